@@ -1,0 +1,65 @@
+#include "base/buffer.h"
+
+#include "base/array.h"
+
+#include <stdarg.h>
+
+void buffer_deinit(struct buffer *buffer)
+{
+	free(buffer->bytes);
+	*buffer = (struct buffer){ 0 };
+}
+
+bool buffer_reserve(struct buffer *buffer, size_t extra)
+{
+	size_t wanted;
+	if (__builtin_add_overflow(buffer->size, extra, &wanted) ||
+	    ARRAY_RESERVE(buffer->bytes, buffer->capacity, wanted) < 0)
+		buffer->failed = true;
+	return !buffer->failed;
+}
+
+void buffer_drop_front(struct buffer *buffer, size_t size)
+{
+	buffer->size -= MIN(size, buffer->size);
+	if (buffer->size > 0)
+		memmove(buffer->bytes, buffer->bytes + size, buffer->size);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+	char *text;
+	va_list arguments;
+	va_start(arguments, format);
+	int length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (length < 0) {
+		buffer->failed = true;
+		return;
+	}
+	buffer_append(buffer, text, (size_t)length);
+	free(text);
+}
+
+const char *buffer_string(struct buffer *buffer)
+{
+	if (!buffer_reserve(buffer, 1))
+		return "";
+	buffer->bytes[buffer->size] = 0;
+	return (const char *)buffer->bytes;
+}
+
+int buffer_read_fd(struct buffer *buffer, int fd, size_t limit)
+{
+	for (size_t total = 0; total <= limit;) {
+		if (!buffer_reserve(buffer, 4096))
+			return -ENOMEM;
+		ssize_t n = TEMP_FAILURE_RETRY(
+			read(fd, buffer->bytes + buffer->size, buffer->capacity - buffer->size));
+		if (n <= 0)
+			return n < 0 ? -errno : 0;
+		buffer->size += (size_t)n;
+		total += (size_t)n;
+	}
+	return -EFBIG;
+}

@@ -1,0 +1,27 @@
+/*
+ * Runs whatever may block (a target's memory, its files, the disk) away from the event loop.
+ * A job's data belongs to the worker from submission until `done` is called, so it needs no lock.
+ * Threads start on demand: one that hangs on a target costs a thread and delays no other job.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/queue.h>
+
+struct job {
+	void (*run)(struct job *job);  /* on a worker */
+	void (*done)(struct job *job); /* in workers_dispatch(); may free or resubmit the job */
+	STAILQ_ENTRY(job) link;
+};
+
+struct workers;
+
+int workers_new(struct workers **out, unsigned max_threads);
+/* Only an idle pool may be freed. */
+void workers_free(struct workers *workers);
+void workers_submit(struct workers *workers, struct job *job);
+/* Readable when workers_dispatch() has something to do. */
+int workers_fd(const struct workers *workers);
+void workers_dispatch(struct workers *workers);
+/* Whether `done` has been called for every job. */
+bool workers_idle(const struct workers *workers);

@@ -1,0 +1,31 @@
+# Each tests/unit/NAME_test.c is a Check program, built as shipped and under ASan and UBSan.
+
+SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
+UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
+LIBRARY_SOURCES = $(filter-out %/main.c,$(COMMON_SOURCES) $(DAEMON_SOURCES) $(CLI_SOURCES))
+UNIT_PROGRAMS := $(foreach flavour,release sanitized,$(UNIT_SOURCES:%.c=$(BUILD)/$(flavour)/%))
+UNIT_LIBS = $(DAEMON_LIBS) $(CLI_LIBS) $(shell $(PKG_CONFIG) --libs check)
+
+.PHONY: check-unit
+check-unit: $(UNIT_PROGRAMS)
+	@set -e; for program in $^; do $$program; done
+
+$(BUILD)/sanitized/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) $(SANITIZE) -c -o $@ $<
+
+.SECONDEXPANSION:
+$(BUILD)/%/libnettraced.a: $$(call objects,$$*,$$(LIBRARY_SOURCES))
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/%/libunit.a: $$(call objects,$$*,$$(UNIT_SUPPORT))
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/release/%_test: $(BUILD)/release/%_test.o $(BUILD)/release/libunit.a \
+		$(BUILD)/release/libnettraced.a
+	$(CC) -pthread $(LDFLAGS) -o $@ $^ $(UNIT_LIBS)
+
+$(BUILD)/sanitized/%_test: $(BUILD)/sanitized/%_test.o $(BUILD)/sanitized/libunit.a \
+		$(BUILD)/sanitized/libnettraced.a
+	$(CC) -pthread $(SANITIZE) $(LDFLAGS) -o $@ $^ $(UNIT_LIBS)
