@@ -1,0 +1,21 @@
+/* What the daemon and its service manager tell each other. Without one, all of it does nothing. */
+#pragma once
+
+#include "base/cleanup.h"
+
+#include <stdbool.h>
+#include <systemd/sd-event.h>
+
+/* For log_use_journal(). */
+bool notify_stderr_is_journal(void);
+/* Sets *fd to the listening control.sock that socket activation passed, or to -1 if none was. */
+int notify_take_control_socket(const char *runtime_dir, int *fd);
+/* The loop answers the watchdog itself, so a loop that hangs gets the daemon restarted. */
+int notify_start_watchdog(sd_event *event);
+
+/* After start-up, and after each reload, whether or not that worked. */
+void notify_ready(void);
+void notify_reloading(void);
+void notify_stopping(void);
+/* One line for `systemctl status`. */
+void notify_status(const char *format, ...) _printf_(1, 2);
