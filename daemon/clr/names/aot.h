@@ -1,0 +1,11 @@
+/* NativeAOT keeps no metadata for most methods, so their names come from its compiler's symbols. */
+#pragma once
+
+#include "daemon/target/function.h"
+
+/*
+ * "Shop_Shop_Cart__Total" in the program `module` is the managed function Shop!Shop.Cart.Total.
+ * NULL if `symbol` is not a managed method's: the runtime's own C++ and assembly, and stubs.
+ */
+const struct function *aot_function(struct function_table *functions, const char *module,
+				    const char *symbol);
