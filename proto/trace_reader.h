@@ -1,0 +1,41 @@
+/*
+ * Makes sense of the items that a nettrace_reader yields, from our traces and from the runtime's:
+ * picks out samples, notices and the process, and gathers names on the way.
+ */
+#pragma once
+
+#include "proto/nettrace_reader.h"
+#include "proto/trace.h"
+
+#define TRACE_READER_NAME_BYTES (512 << 20)
+
+enum trace_item_kind {
+	TRACE_OTHER,
+	TRACE_SAMPLE, /* its time, thread and stack are in the nettrace item */
+	TRACE_NOTICE,
+	TRACE_PROCESS,
+};
+
+struct trace_item {
+	enum trace_item_kind kind;
+	enum trace_sample_type sample_type;
+	const char *text; /* the notice or the command line; untrusted, good until the next call */
+};
+
+struct trace_reader;
+
+int trace_reader_new(struct trace_reader **out);
+void trace_reader_free(struct trace_reader *reader);
+DEFINE_CLEANUP(struct trace_reader *, trace_reader_free)
+
+/* Give it every item. -EFBIG past TRACE_READER_NAME_BYTES. A malformed payload is TRACE_OTHER. */
+int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *item,
+		     struct trace_item *out);
+
+/*
+ * The function at `address` in a stack taken at `time`, or false. Our addresses are named before
+ * their first use, whatever the time. The runtime names its own at the end of the stream, so ask
+ * for those then. The text lives as long as the reader.
+ */
+bool trace_reader_find_function(struct trace_reader *reader, uint64_t address, uint64_t time,
+				struct trace_function *out);

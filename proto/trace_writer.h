@@ -1,0 +1,38 @@
+/*
+ * Adds samples, names and notices to a nettrace stream. A sample is written so:
+ *
+ *	uint32_t id = nettrace_writer_find_stack(nettrace, hash);
+ *	if (!id) {
+ *		addresses[i] = trace_writer_address(trace, &functions[i]);   for each frame
+ *		id = nettrace_writer_add_stack(nettrace, hash, addresses, n);
+ *	}
+ *	trace_writer_add_sample(trace, time, tid, type, id);
+ *
+ * Failures show in the output's `failed`.
+ */
+#pragma once
+
+#include "proto/nettrace_writer.h"
+#include "proto/trace.h"
+
+#define TRACE_TEXT_MAX 8000		 /* bytes in each string of an event; more is cut */
+#define TRACE_WRITER_FUNCTIONS (1 << 20) /* past it, new functions are [unknown] */
+
+struct trace_writer;
+
+/* Starts the stream, and flushes the header and ProcessInfo: that much is a valid start. */
+int trace_writer_new(struct trace_writer **out, struct buffer *output,
+		     const struct nettrace_header *header, const struct trace_process *process);
+void trace_writer_free(struct trace_writer *writer);
+DEFINE_CLEANUP(struct trace_writer *, trace_writer_free)
+
+/* The stream beneath: for stacks, forwarded events, loss, flushing and finishing. */
+struct nettrace_writer *trace_writer_nettrace(const struct trace_writer *writer);
+
+/* The function's address in this stream. Its name is announced the first time. */
+uint64_t trace_writer_address(struct trace_writer *writer, const struct trace_function *function);
+/* A time at or before the header's sync_ticks is moved to just after it. */
+void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_t tid,
+			     enum trace_sample_type type, uint32_t stack_id);
+/* Tells whoever reads the trace what is missing from it, and why. */
+void trace_writer_add_notice(struct trace_writer *writer, const char *format, ...) _printf_(2, 3);
