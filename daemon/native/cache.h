@@ -1,0 +1,14 @@
+/*
+ * What is known of ELF files and of the kernel, shared by all targets and safe on any thread.
+ * Tables live only while some process's view uses them.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+
+struct native_cache;
+
+int native_cache_new(struct native_cache **out);
+/* After every view of it. */
+void native_cache_free(struct native_cache *cache);
+DEFINE_CLEANUP(struct native_cache *, native_cache_free)

@@ -1,0 +1,28 @@
+/* Finds the module of a process that exports a symbol. Answers are remembered for each file. */
+#pragma once
+
+#include "daemon/native/cache.h"
+#include "daemon/target/process.h"
+
+#include <limits.h>
+
+#define NATIVE_MAX_EXPORTS 8
+
+/* Addresses are the process's own. */
+struct native_exporter {
+	uint64_t addresses[NATIVE_MAX_EXPORTS]; /* of each name asked for, or 0 */
+	uint64_t base, end;			/* from its ELF header to the end of its data */
+	uint64_t tls_size;			/* of its PT_TLS block */
+	/* Holds its index in the dynamic thread vector; 0 with static TLS, where a program's is 1.
+	 */
+	uint64_t tls_module_address;
+	char path[PATH_MAX];
+};
+
+/*
+ * Finds a module that exports one of `names`: of several, that with the earliest name. -ENOENT if
+ * there is none. It may block, and is cheap only when asked for the same names each time.
+ */
+int native_find_exporter(struct native_cache *cache, const struct process *process,
+			 const char *const *names, size_t n_names,
+			 struct native_exporter *exporter);

@@ -1,0 +1,49 @@
+/*
+ * One process's native code: from an address to a name and a call-frame rule. A module's tables
+ * are built when an address first falls in it, so calls may block. One thread at a time.
+ */
+#pragma once
+
+#include "daemon/native/cache.h"
+#include "daemon/native/cfi.h"
+#include "daemon/target/function.h"
+#include "daemon/target/process.h"
+
+#define NATIVE_MAX_MODULES 4096
+
+struct native_view;
+
+struct native_code {
+	const struct function *function; /* never NULL; lives as long as the function table */
+	const struct cfi_rule *rule;	 /* NULL if there is none; valid until the next call */
+	uint64_t function_start;
+};
+
+/* Reads nothing yet. All three must outlive the view. */
+int native_view_new(struct native_view **out, struct native_cache *cache,
+		    const struct process *process, struct function_table *functions);
+void native_view_free(struct native_view *view);
+DEFINE_CLEANUP(struct native_view *, native_view_free)
+
+/* Starts a batch of samples. It is free: modules are checked again as they are used. */
+void native_view_refresh(struct native_view *view);
+/*
+ * What was at `address` at `time_ns`; for a return address, pass one less. False if it is in no
+ * known ELF module. Answers are cached here, and a miss is cheap.
+ */
+bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_ns,
+		      struct native_code *code);
+/*
+ * For an address that nobody knows: looks for newly loaded modules, as often as is cheap. True if
+ * there are some, so that native_view_find() is worth another try.
+ */
+bool native_view_rescan(struct native_view *view);
+/* Whether the process has lately unloaded code that was sampled. */
+bool native_view_saw_unloading(const struct native_view *view);
+
+/*
+ * Names a kernel stack, leaf first, and returns how many functions it wrote: at most `n_frames`.
+ * A run of frames without names, as all are without CAP_SYSLOG, becomes one "[kernel]".
+ */
+size_t native_view_name_kernel(struct native_view *view, const uint64_t *frames, size_t n_frames,
+			       const struct function **functions);

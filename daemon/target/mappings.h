@@ -1,0 +1,35 @@
+/* A process's address space, and the files behind it. */
+#pragma once
+
+#include "daemon/target/process.h"
+
+#define PROCESS_MAX_MAPPINGS (1 << 20)
+
+struct mapping {
+	uint64_t start, end, offset;
+	dev_t device;
+	uint64_t inode; /* 0 without a file */
+	bool readable, writable, executable, shared;
+	bool deleted;	  /* or replaced: `path` no longer leads to it */
+	const char *path; /* "[vdso]" and the like too; empty if anonymous */
+};
+
+/* The mapping is borrowed. Any result but 0 ends the walk. */
+typedef int mapping_visitor(void *userdata, const struct mapping *mapping);
+
+/*
+ * Visits mappings in address order. Returns the visitor's last result, -ESRCH if the process has
+ * gone, or -E2BIG past PROCESS_MAX_MAPPINGS.
+ */
+int process_visit_mappings(const struct process *process, mapping_visitor *visit, void *userdata);
+/* The mapping that holds `address`, with its path kept in `path`; -ENOENT if there is none. */
+int process_find_mapping(const struct process *process, uint64_t address, struct mapping *mapping,
+			 char *path, size_t path_size);
+/*
+ * Opens the very file that is mapped, read-only, and never one that has taken its name. A deleted
+ * file other than the program itself needs CAP_CHECKPOINT_RESTORE, and gives -ESTALE without it.
+ */
+int process_open_mapping(const struct process *process, const struct mapping *mapping);
+
+/* Parses one line of /proc/PID/maps in place. */
+int mapping_parse(char *line, struct mapping *mapping);
