@@ -1,0 +1,28 @@
+/* The daemon's own commands, in Diagnostics IPC framing. docs/protocol.md describes them. */
+#pragma once
+
+#include "proto/ipc.h"
+
+#define CONTROL_SOCKET_NAME "control.sock"
+
+enum control_command {
+	/* No payload. The reply is a u32 size, and that many bytes of JSON follow it. */
+	CONTROL_STATUS = 0x4e01,
+	CONTROL_TARGETS,
+	CONTROL_PROFILES,
+	/* The reply is a u64 session id, and nettrace follows it. */
+	CONTROL_HISTORY,
+	/* On a target's socket, with no payload: a session at the recorder's rate. */
+	CONTROL_FOLLOW,
+};
+
+struct control_history {
+	uint32_t pid;	  /* the newest process with this pid; or 0, for */
+	const char *name; /* every process of this name */
+	uint64_t since_unix_ns;
+	uint64_t until_unix_ns; /* 0: now */
+};
+
+void control_write_history(struct buffer *out, const struct control_history *request);
+/* `*name` is what request->name points to; the caller frees it. */
+int control_read_history(struct control_history *request, char **name, struct cursor payload);

@@ -1,0 +1,19 @@
+/* The arguments of the SampleProfiler provider: interval, mode, frames and since. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define SAMPLER_INTERVAL_MIN_NS UINT64_C(100000)
+#define SAMPLER_INTERVAL_MAX_NS UINT64_C(2000000000)
+
+/* Zeroed, it holds the defaults. */
+struct sampler_arguments {
+	uint64_t interval_ns; /* 0: the daemon decides */
+	bool cpu_only;
+	bool managed_only;
+	uint64_t since_ns; /* how much history to start with */
+};
+
+/* On -EINVAL, `problem` has the cause and the cure appended. */
+int sampler_arguments_parse(struct sampler_arguments *arguments, const char *text,
+			    struct buffer *problem);
