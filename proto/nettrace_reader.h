@@ -1,5 +1,5 @@
 /*
- * Reads any nettrace 4 stream of a 64-bit process, in stream order, from bytes fed as they come:
+ * Reads any nettrace 4 stream, in stream order, from bytes fed as they come:
  *
  *	nettrace_reader_feed(reader, bytes, size);
  *	while ((r = nettrace_reader_next(reader, &item)) > 0)

@@ -1,0 +1,248 @@
+#include "proto/trace_reader.h"
+
+#include "base/array.h"
+#include "base/hash.h"
+#include "base/map.h"
+#include "proto/nettrace_wire.h"
+
+/* How many earlier owners of an address are weighed against each other. */
+#define OVERLAPS_MAX 256
+
+/* One event's word on a range of code. */
+struct method {
+	uint64_t start, end;
+	uint64_t furthest_end; /* of this one and all that sort before it */
+	uint64_t module_id;
+	uint64_t time;
+	bool holds_until_time; /* an unload or a final rundown; otherwise it holds from then on */
+	const char *name, *signature;
+	char scope[];
+};
+
+struct trace_reader {
+	struct map modules;	/* names, by id */
+	struct map own_methods; /* by address */
+	struct method **ranges; /* the runtime's */
+	size_t n_ranges, ranges_capacity;
+	bool ranges_sorted;
+	size_t n_bytes;
+	struct buffer text;
+};
+
+static int charge(struct trace_reader *reader, size_t size)
+{
+	reader->n_bytes += size + sizeof(struct map_entry);
+	if (reader->text.failed)
+		return -ENOMEM;
+	return reader->n_bytes > TRACE_READER_NAME_BYTES ? -EFBIG : 0;
+}
+
+static int add_method(struct trace_reader *reader, const struct nettrace_item *item,
+		      struct cursor *in)
+{
+	cursor_u64(in); /* its id */
+	uint64_t module_id = cursor_u64(in), start = cursor_u64(in), size = cursor_u32(in);
+	cursor_u64(in); /* token and flags */
+	wire_read_text(in, &reader->text);
+	size_t name_offset = wire_read_text(in, &reader->text);
+	size_t signature_offset = wire_read_text(in, &reader->text);
+	if (in->failed || map_get(&reader->own_methods, start))
+		return 0;
+	int r = charge(reader, sizeof(struct method) + reader->text.size);
+	if (r < 0)
+		return r;
+
+	_cleanup_free_ struct method *method = malloc(sizeof(*method) + reader->text.size);
+	if (!method)
+		return -ENOMEM;
+	*method = (struct method){
+		.start = start,
+		.end = start + size,
+		.module_id = module_id,
+		.time = item->event.time,
+		.holds_until_time = item->metadata->event_id == TRACE_EVENT_METHOD_END,
+		.name = method->scope + name_offset,
+		.signature = method->scope + signature_offset,
+	};
+	memcpy(method->scope, reader->text.bytes, reader->text.size);
+	if (start >= TRACE_ADDRESS_BASE) {
+		r = map_put_pointer(&reader->own_methods, start, method);
+	} else {
+		r = ARRAY_RESERVE(reader->ranges, reader->ranges_capacity, reader->n_ranges + 1);
+		if (r == 0)
+			reader->ranges[reader->n_ranges++] = method;
+		reader->ranges_sorted = false;
+	}
+	if (r == 0)
+		method = NULL;
+	return r;
+}
+
+static int add_module(struct trace_reader *reader, struct cursor *in)
+{
+	uint64_t id = cursor_u64(in);
+	cursor_take(in, 2 * sizeof(uint64_t)); /* assembly and flags */
+	wire_read_text(in, &reader->text);
+	if (in->failed || map_get(&reader->modules, id))
+		return 0;
+	int r = charge(reader, reader->text.size);
+	if (r < 0)
+		return r;
+
+	const char *base = (const char *)reader->text.bytes;
+	for (const char *at = base; *at && id < TRACE_ADDRESS_BASE; at++)
+		if (*at == '/' || *at == '\\')
+			base = at + 1;
+	const char *extension = strrchr(base, '.');
+	bool assembly =
+		extension && (!strcasecmp(extension, ".dll") || !strcasecmp(extension, ".exe"));
+	char *name = strndup(base, assembly ? (size_t)(extension - base) : strlen(base));
+	if (!name || map_put_pointer(&reader->modules, id, name) < 0) {
+		free(name);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+static int take_text(struct trace_reader *reader, struct cursor *in, enum trace_item_kind kind,
+		     struct trace_item *out)
+{
+	wire_read_text(in, &reader->text);
+	if (reader->text.failed)
+		return -ENOMEM;
+	if (!in->failed)
+		*out = (struct trace_item){ kind, .text = (const char *)reader->text.bytes };
+	return 0;
+}
+
+int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *item,
+		     struct trace_item *out)
+{
+	*out = (struct trace_item){ .kind = TRACE_OTHER };
+	if (item->kind != NETTRACE_EVENT)
+		return 0;
+	const char *provider = item->metadata->provider;
+	uint32_t id = item->metadata->event_id;
+	struct cursor in = cursor_over(item->event.payload, item->event.payload_size);
+	buffer_clear(&reader->text);
+
+	if (id == TRACE_EVENT_THREAD_SAMPLE && !strcmp(provider, TRACE_PROVIDER_SAMPLER)) {
+		uint32_t type = cursor_u32(&in);
+		out->kind = in.failed ? TRACE_OTHER : TRACE_SAMPLE;
+		out->sample_type = type <= TRACE_SAMPLE_MANAGED ? type : TRACE_SAMPLE_ERROR;
+		return 0;
+	}
+	if (id == TRACE_EVENT_PROCESS_INFO && !strcmp(provider, TRACE_PROVIDER_EVENTPIPE))
+		return take_text(reader, &in, TRACE_PROCESS, out);
+	if (id == TRACE_EVENT_NOTICE && !strcmp(provider, TRACE_PROVIDER_NETTRACED))
+		return take_text(reader, &in, TRACE_NOTICE, out);
+
+	bool rundown = !strcmp(provider, TRACE_PROVIDER_RUNDOWN);
+	if (!rundown && strcmp(provider, TRACE_PROVIDER_RUNTIME) != 0)
+		return 0;
+	if (id == TRACE_EVENT_METHOD_START || id == TRACE_EVENT_METHOD_END)
+		return add_method(reader, item, &in);
+	if (id == TRACE_EVENT_MODULE_START ||
+	    id == (rundown ? TRACE_EVENT_MODULE_END : TRACE_EVENT_MODULE_LOAD))
+		return add_module(reader, &in);
+	return 0;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+	uint64_t left = (*(struct method *const *)a)->start;
+	uint64_t right = (*(struct method *const *)b)->start;
+	return (left > right) - (left < right);
+}
+
+static void sort_ranges(struct trace_reader *reader)
+{
+	qsort(reader->ranges, reader->n_ranges, sizeof(*reader->ranges), compare_starts);
+	uint64_t furthest = 0;
+	for (size_t i = 0; i < reader->n_ranges; i++)
+		reader->ranges[i]->furthest_end = furthest = MAX(furthest, reader->ranges[i]->end);
+	reader->ranges_sorted = true;
+}
+
+/* Addresses are reused: best is the next method to end, then the last to start, then any. */
+static bool fits_better(const struct method *a, const struct method *b, uint64_t time)
+{
+	bool a_holds = a->holds_until_time ? a->time >= time : a->time <= time;
+	bool b_holds = b->holds_until_time ? b->time >= time : b->time <= time;
+	if (a_holds != b_holds)
+		return a_holds;
+	if (a->holds_until_time != b->holds_until_time)
+		return a->holds_until_time;
+	return (a->time < b->time) == (a->holds_until_time == a_holds);
+}
+
+static const struct method *find_range(struct trace_reader *reader, uint64_t address, uint64_t time)
+{
+	if (reader->n_ranges > 0 && !reader->ranges_sorted)
+		sort_ranges(reader);
+	size_t low = 0;
+	for (size_t high = reader->n_ranges; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (reader->ranges[middle]->start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	const struct method *best = NULL;
+	for (size_t n = 1; n <= MIN(low, OVERLAPS_MAX); n++) {
+		const struct method *method = reader->ranges[low - n];
+		if (method->furthest_end <= address)
+			break;
+		if (address < method->end && (!best || fits_better(method, best, time)))
+			best = method;
+	}
+	return best;
+}
+
+bool trace_reader_find_function(struct trace_reader *reader, uint64_t address, uint64_t time,
+				struct trace_function *out)
+{
+	const struct method *method = address >= TRACE_ADDRESS_BASE
+					      ? map_get_pointer(&reader->own_methods, address)
+					      : find_range(reader, address, time);
+	if (!method)
+		return false;
+	enum trace_frame_kind kind = trace_address_kind(address);
+	const char *module = map_get_pointer(&reader->modules, method->module_id);
+	*out = (struct trace_function){
+		.kind = kind,
+		.module = module && kind != TRACE_FRAME_MARKER ? module : "",
+		.scope = method->scope,
+		.name = method->name,
+		.signature = method->signature,
+	};
+	const char *parts[] = { out->module, out->scope, out->name,
+				strchrnul(out->signature, '(') };
+	out->hash = kind;
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		out->hash = hash_string(out->hash, parts[i]);
+	return true;
+}
+
+int trace_reader_new(struct trace_reader **out)
+{
+	*out = calloc(1, sizeof(**out));
+	return *out ? 0 : -ENOMEM;
+}
+
+void trace_reader_free(struct trace_reader *reader)
+{
+	if (!reader)
+		return;
+	MAP_FOREACH(entry, &reader->modules)
+		free(entry->pointer);
+	MAP_FOREACH(entry, &reader->own_methods)
+		free(entry->pointer);
+	for (size_t i = 0; i < reader->n_ranges; i++)
+		free(reader->ranges[i]);
+	map_deinit(&reader->modules);
+	map_deinit(&reader->own_methods);
+	free(reader->ranges);
+	buffer_deinit(&reader->text);
+	free(reader);
+}
