@@ -45,9 +45,13 @@ int process_read_owner(const struct process *process, struct process_info *info)
 int process_read_cgroup(const struct process *process, char *path, size_t size);
 /* From the environment that it started with. -ENOENT if unset. */
 int process_getenv(const struct process *process, const char *name, char *value, size_t size);
+/* Reads fail with -EFAULT at a bad address, and -ESRCH after exit or exec. */
 const struct target_memory *process_memory(const struct process *process);
 
 /* Opens a regular file read-only, with every link resolved inside the process's own root. */
 int process_open_file(const struct process *process, const char *path);
-/* Returns a non-blocking connection to the runtime's own diagnostics socket, its peer verified. */
+/*
+ * Returns a non-blocking connection to the runtime's own diagnostics socket, its peer verified.
+ * -ENOENT: it has none. -EPERM: something else has the name. -EAGAIN: its backlog is full.
+ */
 int process_connect_diagnostics(const struct process *process, const struct process_info *info);

@@ -1,0 +1,153 @@
+#include "daemon/target/mappings.h"
+
+#include "daemon/target/procfs.h"
+#include "daemon/target/root.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#define DELETED_SUFFIX " (deleted)"
+
+/* Reads a number that `terminator` follows. A failure leaves *at NULL. */
+static uint64_t take_number(char **at, int base, char terminator)
+{
+	if (!*at)
+		return 0;
+	char *end;
+	uint64_t value = strtoull(*at, &end, base);
+	*at = end > *at && *end == terminator ? end + 1 : NULL;
+	return value;
+}
+
+int mapping_parse(char *line, struct mapping *mapping)
+{
+	char *at = line;
+	mapping->start = take_number(&at, 16, '-');
+	mapping->end = take_number(&at, 16, ' ');
+	if (!at || strnlen(at, 5) < 5 || mapping->end <= mapping->start)
+		return -EBADMSG;
+	mapping->readable = at[0] == 'r';
+	mapping->writable = at[1] == 'w';
+	mapping->executable = at[2] == 'x';
+	mapping->shared = at[3] == 's';
+	at += 5;
+	mapping->offset = take_number(&at, 16, ' ');
+	unsigned device_major = (unsigned)take_number(&at, 16, ':');
+	unsigned device_minor = (unsigned)take_number(&at, 16, ' ');
+	mapping->device = makedev(device_major, device_minor);
+	mapping->inode = take_number(&at, 10, ' ');
+	if (!at)
+		return -EBADMSG;
+
+	at += strspn(at, " ");
+	size_t length = strcspn(at, "\n"), suffix = strlen(DELETED_SUFFIX);
+	mapping->deleted = length > suffix && !memcmp(at + length - suffix, DELETED_SUFFIX, suffix);
+	at[mapping->deleted ? length - suffix : length] = 0;
+	mapping->path = at;
+	return 0;
+}
+
+int process_visit_mappings(const struct process *process, mapping_visitor *visit, void *userdata)
+{
+	_cleanup_close_ int fd = procfs_open(process, "maps", O_RDONLY);
+	if (fd < 0)
+		return fd;
+	_cleanup_(fclosep) FILE *file = fdopen(fd, "r");
+	if (!file)
+		return -errno;
+	TAKE_FD(fd);
+
+	_cleanup_free_ char *line = NULL;
+	size_t capacity = 0, count = 0;
+	uint64_t reached = 0;
+	while (getline(&line, &capacity, file) > 0) {
+		struct mapping mapping;
+		if (++count > PROCESS_MAX_MAPPINGS)
+			return -E2BIG;
+		int r = mapping_parse(line, &mapping);
+		if (r < 0)
+			return r;
+		/* A mapping that changes between two reads of the file can appear in both. */
+		if (mapping.start < reached)
+			continue;
+		reached = mapping.end;
+		r = visit(userdata, &mapping);
+		if (r != 0)
+			return r;
+	}
+	if (ferror(file))
+		return -errno;
+	return count > 0 ? 0 : -ESRCH;
+}
+
+struct search {
+	uint64_t address;
+	struct mapping *found;
+	char *path;
+	size_t path_size;
+};
+
+static int match_address(void *userdata, const struct mapping *mapping)
+{
+	struct search *search = userdata;
+	if (search->address >= mapping->end)
+		return 0;
+	if (search->address < mapping->start)
+		return -ENOENT;
+	snprintf(search->path, search->path_size, "%s", mapping->path);
+	*search->found = *mapping;
+	search->found->path = search->path;
+	return 1;
+}
+
+int process_find_mapping(const struct process *process, uint64_t address, struct mapping *mapping,
+			 char *path, size_t path_size)
+{
+	struct search search = { address, mapping, path, path_size };
+	int r = process_visit_mappings(process, match_address, &search);
+	return r > 0 ? 0 : r ?: -ENOENT;
+}
+
+/*
+ * Takes over `path_fd`. Devices are not compared: on overlayfs and btrfs, stat() and the list of
+ * mappings give different ones for the same file.
+ */
+static int open_if_mapped(int path_fd, const struct mapping *mapping)
+{
+	_cleanup_close_ int fd = path_fd;
+	struct stat file;
+	if (fd < 0)
+		return fd;
+	if (fstat(fd, &file) < 0)
+		return -errno;
+	return file.st_ino == mapping->inode ? root_open_regular(fd) : -ESTALE;
+}
+
+static bool is_program(const struct process *process, const struct mapping *mapping)
+{
+	char path[PATH_MAX];
+	size_t length = strlen(mapping->path);
+	return procfs_read_link(process, "exe", path, sizeof(path)) == 0 &&
+	       !strncmp(path, mapping->path, length) &&
+	       !strcmp(path + length, mapping->deleted ? DELETED_SUFFIX : "");
+}
+
+int process_open_mapping(const struct process *process, const struct mapping *mapping)
+{
+	if (mapping->inode == 0)
+		return -ENOENT;
+
+	char name[64];
+	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+		 mapping->end);
+	int fd = open_if_mapped(procfs_open(process, name, O_PATH), mapping);
+	if (fd >= 0 || fd == -ESRCH || fd == -EMEDIUMTYPE || fd == -EMFILE)
+		return fd;
+	if (is_program(process, mapping))
+		return open_if_mapped(procfs_open(process, "exe", O_PATH), mapping);
+	if (mapping->deleted)
+		return -ESTALE;
+	return open_if_mapped(root_resolve(process, root_strip(process, mapping->path)), mapping);
+}
