@@ -55,6 +55,11 @@ bool event_filter_allows(const struct event_filter *filter, uint32_t event_id);
  * keeps the more verbose level. On -EINVAL, `problem` has the cause and the cure appended.
  */
 int provider_list_parse(struct provider_list *list, const char *text, struct buffer *problem);
+/*
+ * Cuts `*rest` at the first separator outside double quotes, and returns what came before it
+ * without surrounding blanks. `*rest` becomes NULL after the last field.
+ */
+char *provider_next_field(char **rest, char separator);
 
 /* A named set of providers, in the syntax of provider_list_parse(). */
 struct provider_profile {

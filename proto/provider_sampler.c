@@ -1,0 +1,92 @@
+#include "proto/provider_sampler.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "proto/provider.h"
+
+#include <strings.h>
+
+static bool parse_interval(struct sampler_arguments *arguments, const char *value)
+{
+	uint64_t *ns = &arguments->interval_ns;
+	return units_parse_duration(value, NS_PER_MS, ns) == 0 &&
+	       (*ns == 0 || (*ns >= SAMPLER_INTERVAL_MIN_NS && *ns <= SAMPLER_INTERVAL_MAX_NS));
+}
+
+static bool parse_mode(struct sampler_arguments *arguments, const char *value)
+{
+	arguments->cpu_only = strcasecmp(value, "cpu") == 0;
+	return arguments->cpu_only || strcasecmp(value, "wall") == 0;
+}
+
+static bool parse_frames(struct sampler_arguments *arguments, const char *value)
+{
+	arguments->managed_only = strcasecmp(value, "managed") == 0;
+	return arguments->managed_only || strcasecmp(value, "all") == 0;
+}
+
+static bool parse_since(struct sampler_arguments *arguments, const char *value)
+{
+	return units_parse_duration(value, 0, &arguments->since_ns) == 0;
+}
+
+static const struct key {
+	const char *name;
+	bool (*parse)(struct sampler_arguments *arguments, const char *value);
+	const char *expected;
+} keys[] = {
+	{ "interval", parse_interval, "milliseconds from 0.1 to 2000, or 0 for the default" },
+	{ "mode", parse_mode, "wall or cpu" },
+	{ "frames", parse_frames, "all or managed" },
+	{ "since", parse_since, "a duration such as 90s or 5m" },
+};
+
+static char *unquote(char *text)
+{
+	size_t length = strlen(text);
+	if (length < 2 || text[0] != '"' || text[length - 1] != '"')
+		return text;
+	text[length - 1] = '\0';
+	return text + 1;
+}
+
+static int parse_pair(struct sampler_arguments *arguments, char *pair, unsigned *seen,
+		      struct buffer *problem)
+{
+	const char *name = unquote(provider_next_field(&pair, '='));
+	const char *value = pair ? unquote(provider_next_field(&pair, ';')) : "";
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		if (strcasecmp(name, keys[i].name) != 0)
+			continue;
+		if (*seen & 1u << i) {
+			buffer_printf(problem, "the sampler's argument %s is given twice", name);
+			return -EINVAL;
+		}
+		*seen |= 1u << i;
+		if (keys[i].parse(arguments, value))
+			return 0;
+		buffer_printf(problem, "the sampler's %s cannot be '%.64s'; give %s", name, value,
+			      keys[i].expected);
+		return -EINVAL;
+	}
+	buffer_printf(
+		problem,
+		"the sampler has no argument '%.64s'; it takes interval, mode, frames and since",
+		name);
+	return -EINVAL;
+}
+
+int sampler_arguments_parse(struct sampler_arguments *arguments, const char *text,
+			    struct buffer *problem)
+{
+	_cleanup_free_ char *copy = strdup(text);
+	if (!copy)
+		return -ENOMEM;
+	unsigned seen = 0;
+	for (char *rest = copy; rest;) {
+		char *pair = provider_next_field(&rest, ';');
+		if (*pair && parse_pair(arguments, pair, &seen, problem) < 0)
+			return -EINVAL;
+	}
+	return 0;
+}
