@@ -1,0 +1,50 @@
+"""The scenario program in each of the forms in which .NET programs are shipped."""
+
+import shutil
+from pathlib import Path
+
+from harness import testbed
+
+SELF_CONTAINED = {"SelfContained": "true"}
+PUBLISHED = {
+    "framework-dependent": {"SelfContained": "false"},
+    "self-contained": SELF_CONTAINED,
+    "single-file": SELF_CONTAINED | {"PublishSingleFile": "true"},
+    "single-file-compressed": SELF_CONTAINED | {"PublishSingleFile": "true",
+                                                "EnableCompressionInSingleFile": "true"},
+    "ready-to-run": SELF_CONTAINED | {"PublishReadyToRun": "true"},
+    "composite": SELF_CONTAINED | {"PublishReadyToRun": "true", "PublishReadyToRunComposite": "true"},
+    "native-aot": {"PublishAot": "true", "StripSymbols": "false"},
+    "native-aot-stripped": {"PublishAot": "true", "StripSymbols": "true"},
+}
+
+
+def published(deployment: str, runtime: str) -> Path:
+    version = testbed.full_version(runtime)
+    properties = PUBLISHED[deployment] | {
+        "TargetFramework": f"net{version.split('.')[0]}.0",
+        "PinnedVersion": version,
+        "RuntimeIdentifier": f"linux-{testbed.ARCHITECTURE}",
+    }
+    sources = [*testbed.files_in(testbed.APPS / "scenarios", "*.cs"), testbed.helper_library()]
+    folder = testbed.publish(f"{deployment}-{version}", testbed.APPS / "deployment", properties, sources)
+    return folder / "Scenarios"
+
+
+def old_runtime_program(runtime: str) -> Path:
+    """Only the basic scenarios: the others use what .NET 8 added."""
+    sources = [testbed.APPS / "scenarios" / name for name in ("Program.cs", "Basic.cs")]
+    return testbed.piece("basic-scenarios", lambda folder: testbed.compile_program(
+        folder / "Scenarios.dll", sources, runtime), sources, runtime) / "Scenarios.dll"
+
+
+def command(deployment: str = "shared", runtime: str = "10") -> list[str]:
+    """The command to which a scenario's name is added. "shared" is `dotnet Scenarios.dll`, and is quick."""
+    if deployment == "shared":
+        is_old = int(runtime.split(".")[0]) < 8
+        program = old_runtime_program("6") if is_old else testbed.scenarios()
+        return [str(testbed.runtime(runtime)), str(program)]
+    program = str(published(deployment, runtime))
+    if deployment == "framework-dependent":
+        return [shutil.which("env"), f"DOTNET_ROOT={testbed.runtime(runtime).parent}", program]
+    return [program]
