@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "daemon/capture/capture.h"
 #include "daemon/profile/profiler.h"
 #include "daemon/recorder/recorder.h"
@@ -33,3 +34,9 @@ int config_load(struct config **out, int argc, char **argv);
 int config_reload(struct config **out, const struct config *current, int argc, char **argv);
 void config_free(struct config *config);
 DEFINE_CLEANUP(struct config *, config_free)
+
+/* The defaults alone: to read, and as a config of the caller's own. */
+const struct config *config_defaults(void);
+int config_new(struct config **out);
+/* Appends every setting in the file's syntax. */
+void config_write(const struct config *config, struct buffer *out);

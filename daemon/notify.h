@@ -8,8 +8,6 @@
 
 /* For log_use_journal(). */
 bool notify_stderr_is_journal(void);
-/* Sets *fd to the listening control.sock that socket activation passed, or to -1 if none was. */
-int notify_take_control_socket(const char *runtime_dir, int *fd);
 /* The loop answers the watchdog itself, so a loop that hangs gets the daemon restarted. */
 int notify_start_watchdog(sd_event *event);
 

@@ -78,18 +78,28 @@ int privileges_check(void)
 	return 0;
 }
 
+static void keep_if_held(cap_t kept, cap_t held, cap_value_t value)
+{
+	if (!holds(held, value))
+		return;
+	cap_set_flag(kept, CAP_PERMITTED, 1, &value, CAP_SET);
+	cap_set_flag(kept, CAP_EFFECTIVE, 1, &value, CAP_SET);
+}
+
 int privileges_drop(void)
 {
 	_cleanup_(cap_freep) cap_t held = cap_get_proc(), kept = cap_init();
 	if (!held || !kept)
 		return log_failure(-errno, "cannot read the capabilities: %m");
 
-	for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++) {
-		const cap_value_t *value = &capabilities[i].value;
-		if (holds(held, *value)) {
-			cap_set_flag(kept, CAP_PERMITTED, 1, value, CAP_SET);
-			cap_set_flag(kept, CAP_EFFECTIVE, 1, value, CAP_SET);
-		}
+	for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++)
+		keep_if_held(kept, held, capabilities[i].value);
+	/* Root runs the helper that parses ELF files as another user, and must be able to end it.
+	 */
+	if (geteuid() == 0) {
+		keep_if_held(kept, held, CAP_SETUID);
+		keep_if_held(kept, held, CAP_SETGID);
+		keep_if_held(kept, held, CAP_KILL);
 	}
 	/*
 	 * An empty inheritable set empties the ambient one too. Without no_new_privs, root would
