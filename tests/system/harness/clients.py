@@ -25,7 +25,8 @@ def collect(lab: Lab, socket: Path, seconds: int, *arguments: object, tool: str 
     return output
 
 
-def top_n(lab: Lab, trace: Path, *arguments: object, count: int = 20, tool: str = "dotnet-trace") -> list[Row]:
+def top_n(lab: Lab, trace: Path, *arguments: object, count: int = 20,
+          tool: str = "dotnet-trace") -> list[Row]:
     """The rows of `dotnet-trace report topN`, hottest first. The tool cuts long names short."""
     output = lab.run([*testbed.tool(tool), "report", trace, "topN", "-n", count, *arguments]).stdout
     return [Row(name, float(inclusive), float(exclusive))

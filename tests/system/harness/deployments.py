@@ -22,7 +22,7 @@ PUBLISHED = {
 def published(deployment: str, runtime: str) -> Path:
     version = testbed.full_version(runtime)
     properties = PUBLISHED[deployment] | {
-        "TargetFramework": f"net{version.split('.')[0]}.0",
+        "PinnedMajor": version.split(".")[0],
         "PinnedVersion": version,
         "RuntimeIdentifier": f"linux-{testbed.ARCHITECTURE}",
     }

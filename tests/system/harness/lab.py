@@ -61,7 +61,7 @@ class Lab(contextlib.ExitStack):
 
     def start(self, scenario: str, *arguments: object, runtime: str = "10", deployment: str = "shared",
               **options: Any) -> Process:
-        """Starts a class of tests/apps/scenarios, with the options of spawn(), and waits until it is ready."""
+        """Starts a class of tests/apps/scenarios, with the options of spawn(), and waits for "ready"."""
         process = self.spawn([*deployments.command(deployment, runtime), scenario, *arguments], **options)
         process.expect("ready")
         return process
@@ -82,7 +82,8 @@ class Lab(contextlib.ExitStack):
         daemon = Daemon(self, command, folder / "run", folder / "state", **options)
         return self.enter_context(contextlib.closing(daemon))
 
-    def direct_session(self, target: Process, providers: Iterable[ipc.Provider], **options: Any) -> ipc.Session:
+    def direct_session(self, target: Process, providers: Iterable[ipc.Provider],
+                       **options: Any) -> ipc.Session:
         """A session with the runtime itself, which nettraced has no part in."""
         return ipc.Session(ipc.runtime_socket(target.pid, self.tmpdir), self.path(".nettrace"), providers,
                            **options)

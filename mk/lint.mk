@@ -1,0 +1,36 @@
+# `make lint` checks everything; `make lint ONLY='base cli/main.c'` checks those folders and files.
+
+ONLY = $(wildcard base proto bpf daemon cli tests scripts packaging .ci)
+C_FILES = $(shell find $(ONLY) -name '*.[ch]')
+scripts_for = $(shell grep -rlIE '^\#!.*$(1)' $(ONLY))
+SHELL_FILES = $(call scripts_for,\<(ba)?sh\>)
+PYTHON_FILES = $(sort $(shell find $(ONLY) -name '*.py') $(call scripts_for,python))
+
+.PHONY: lint lint-format lint-layout lint-shell lint-python
+lint:
+	@scripts/install-packages build lint
+	@$(MAKE) --no-print-directory --silent --keep-going --output-sync --jobs=$(CORES) \
+		lint-format lint-layout lint-shell lint-python \
+		$(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter-out bpf/%,$(filter %.c,$(C_FILES))))
+	@echo "lint: clean"
+
+lint-format:
+	$(if $(C_FILES),clang-format --dry-run --Werror $(C_FILES))
+
+lint-layout:
+	scripts/check-layout $(C_FILES)
+
+lint-shell:
+	$(if $(SHELL_FILES),shellcheck --external-sources $(SHELL_FILES))
+
+lint-python:
+	$(if $(PYTHON_FILES),flake8 --jobs=1 $(PYTHON_FILES))
+
+# Warnings are the compiler's job, and clang 14 takes a variable that only has a cleanup for unused.
+$(BUILD)/lint/%.tidy: %.c .clang-tidy | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_FLAGS) -MM -MP -MT $@ -MF $(@:.tidy=.d) $<
+	clang-tidy --quiet $< -- $(PROJECT_FLAGS) -w -fno-caret-diagnostics
+	touch $@
+
+-include $(shell find $(BUILD)/lint -name '*.d' 2>/dev/null)

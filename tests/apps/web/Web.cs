@@ -1,0 +1,51 @@
+// An ordinary JSON service. It prints its address, then "ready", and ends when its stdin closes.
+
+using System.Text.Json;
+using System.Text.RegularExpressions;
+
+var builder = WebApplication.CreateBuilder(args);
+builder.Logging.ClearProviders();
+builder.WebHost.UseUrls("http://127.0.0.1:0");
+builder.Services.AddSingleton<Catalog>();
+builder.Services.AddScoped<Orders>();
+
+var app = builder.Build();
+app.MapGet("/orders/{customer:int}", (int customer, Orders orders) => orders.Summarize(customer));
+await app.StartAsync();
+
+Console.WriteLine(app.Urls.Single());
+Console.WriteLine("ready");
+Console.In.ReadToEnd();
+
+record Product(int Id, string Name, string Category, decimal Price);
+record Line(string Product, int Quantity, decimal Total);
+record Summary(int Customer, Dictionary<string, decimal> Categories, List<Line> Lines);
+
+sealed class Catalog
+{
+    public Product[] Products { get; } = [.. Enumerable.Range(0, 500).Select(
+        id => new Product(id, $"Item {id:x4} deluxe", $"category-{id % 7}", 1 + id * 0.37m))];
+}
+
+sealed class Orders(Catalog catalog)
+{
+    static readonly Regex Words = new(@"\s+", RegexOptions.Compiled);
+
+    public async Task<Summary> Summarize(int customer)
+    {
+        Product[] bought = await Load(customer);
+        var lines = bought.OrderBy(product => product.Price)
+            .Select((product, index) => new Line(Words.Replace(product.Name, "-"), index, product.Price * index));
+        var categories = bought.GroupBy(product => product.Category)
+            .ToDictionary(group => group.Key, group => group.Sum(product => product.Price));
+        return new Summary(customer, categories, [.. lines]);
+    }
+
+    async Task<Product[]> Load(int customer)
+    {
+        byte[] stored = JsonSerializer.SerializeToUtf8Bytes(
+            catalog.Products.Where(product => product.Id % 25 == customer % 25));
+        await Task.Yield();
+        return JsonSerializer.Deserialize<Product[]>(stored);
+    }
+}
