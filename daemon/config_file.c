@@ -204,10 +204,23 @@ static int set_option(struct parser *parser, const struct option_entry *option, 
 	return 0;
 }
 
-/* No option shares a name with a profile's settings, so one is understood in any section. */
+/* People head such a file out of habit. Under any other heading, they mean something by it. */
+static bool is_general(const char *section)
+{
+	static const char *const headings[] = { "",	  "nettraced", "daemon",  "general",
+						"global", "main",      "service", "settings" };
+	for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
+		if (strcasecmp(section, headings[i]) == 0)
+			return true;
+	return false;
+}
+
 static int set(struct parser *parser, const char *section, const char *key, const char *value)
 {
 	const struct option_entry *option = options_find(key);
+	if (option && !is_general(section))
+		return parser_refuse(parser, "%s is for the whole daemon; move it above [%s]",
+				     option->name, section);
 	if (option)
 		return set_option(parser, option, value);
 

@@ -4,7 +4,7 @@
 #include <pwd.h>
 #include <sys/un.h>
 
-#define BLANKS " \t"
+#define BLANKS " \t\n"
 #define SEPARATORS ",;"
 #define LARGEST_PID (1 << 22)
 
@@ -146,7 +146,7 @@ static int add_pid(const struct assignment *assignment, const char *item)
 
 static int parse_pids(const struct assignment *assignment, const char *text)
 {
-	return add_items(assignment, text, SEPARATORS BLANKS "\n", add_pid);
+	return add_items(assignment, text, SEPARATORS BLANKS, add_pid);
 }
 
 static int add_user(const struct assignment *assignment, const char *item)
