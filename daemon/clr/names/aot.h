@@ -3,6 +3,8 @@
 
 #include "daemon/target/function.h"
 
+#define AOT_SYMBOL_MAX 2048 /* a longer symbol is shown as it is */
+
 /*
  * "Shop_Shop_Cart__Total" in the program `module` is the managed function Shop!Shop.Cart.Total.
  * NULL if `symbol` is not a managed method's: the runtime's own C++ and assembly, and stubs.

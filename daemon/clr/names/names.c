@@ -157,7 +157,7 @@ int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_m
 
 	/* Memory that was freed or reused halfway gives parts of two names, but not twice alike. */
 	if (lookup.unsteady) {
-		lookup.reader.n_reads = 0;
+		lookup.reader = (struct reader){ .memory = names->memory };
 		r = read_method(names, &lookup, method_desc, &names->second_text, &again);
 		if (r < 0)
 			return r;

@@ -9,12 +9,22 @@
 #include "daemon/clr/names/block_cache.h"
 
 #define READER_MAX_READS 16384 /* for one name */
+#define READER_WINDOW_SIZE 256 /* divides a page */
+#define READER_WINDOWS 4
 
+/* It lasts for one attempt at one name, and may show memory as it was earlier in that attempt. */
 struct reader {
 	const struct target_memory *memory;
 	struct block_cache *cache; /* set while the bytes being read can never change */
 	unsigned n_reads;
 	int error;
+
+	/* The fields of a structure are read one by one, and should cost one system call. */
+	unsigned n_windows_read;
+	struct reader_window {
+		uint64_t address;
+		uint8_t bytes[READER_WINDOW_SIZE];
+	} windows[READER_WINDOWS];
 };
 
 /* Keeps the first error, and returns it. */
