@@ -1,6 +1,6 @@
 /*
  * What is known of ELF files and of the kernel, shared by all targets and safe on any thread.
- * Tables live only while some process's view uses them.
+ * Tables that no process's view uses are freed, but for the latest few.
  */
 #pragma once
 

@@ -29,7 +29,7 @@ static int open_temporary_folder(const struct process *process)
 	r = procfs_read_link(process, "cwd", current, sizeof(current));
 	if (r < 0)
 		return r;
-	snprintf(path, sizeof(path), "%s/%s", root_strip(process, current), folder);
+	snprintf(path, sizeof(path), "%s/%s", process_inner_path(process, current), folder);
 	return root_resolve(process, path);
 }
 

@@ -82,6 +82,17 @@ int process_visit_mappings(const struct process *process, mapping_visitor *visit
 	return count > 0 ? 0 : -ESRCH;
 }
 
+uint64_t process_code_size(const struct process *process)
+{
+	_cleanup_(buffer_deinit) struct buffer status = { 0 };
+	uint64_t program_kb, libraries_kb;
+	if (procfs_read(process, "status", &status) < 0 ||
+	    sscanf(strstr(buffer_string(&status), "\nVmExe:") ?: "",
+		   " VmExe: %" SCNu64 " kB VmLib: %" SCNu64, &program_kb, &libraries_kb) != 2)
+		return 0;
+	return (program_kb + libraries_kb) << 10;
+}
+
 struct search {
 	uint64_t address;
 	struct mapping *found;
@@ -149,5 +160,6 @@ int process_open_mapping(const struct process *process, const struct mapping *ma
 		return open_if_mapped(procfs_open(process, "exe", O_PATH), mapping);
 	if (mapping->deleted)
 		return -ESTALE;
-	return open_if_mapped(root_resolve(process, root_strip(process, mapping->path)), mapping);
+	return open_if_mapped(root_resolve(process, process_inner_path(process, mapping->path)),
+			      mapping);
 }

@@ -31,5 +31,8 @@ int process_find_mapping(const struct process *process, uint64_t address, struct
  */
 int process_open_mapping(const struct process *process, const struct mapping *mapping);
 
+/* Bytes of mapped code, or 0 once the process has gone: a cheap sign that mappings changed. */
+uint64_t process_code_size(const struct process *process);
+
 /* Parses one line of /proc/PID/maps in place. */
 int mapping_parse(char *line, struct mapping *mapping);

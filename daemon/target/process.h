@@ -50,6 +50,8 @@ const struct target_memory *process_memory(const struct process *process);
 
 /* Opens a regular file read-only, with every link resolved inside the process's own root. */
 int process_open_file(const struct process *process, const char *path);
+/* /proc shows a chrooted process's paths from our root: returns the part that is inside its own. */
+const char *process_inner_path(const struct process *process, const char *path);
 /*
  * Returns a non-blocking connection to the runtime's own diagnostics socket, its peer verified.
  * -ENOENT: it has none. -EPERM: something else has the name. -EAGAIN: its backlog is full.

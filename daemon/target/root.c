@@ -94,7 +94,7 @@ int root_resolve(const struct process *process, const char *path)
 	return -ELOOP;
 }
 
-const char *root_strip(const struct process *process, const char *path)
+const char *process_inner_path(const struct process *process, const char *path)
 {
 	char root[PATH_MAX];
 	if (procfs_read_link(process, "root", root, sizeof(root)) < 0)

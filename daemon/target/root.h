@@ -7,7 +7,5 @@
 
 /* Returns an O_PATH descriptor of whatever `path` leads to. Relative paths start at the root. */
 int root_resolve(const struct process *process, const char *path);
-/* /proc shows a chrooted process's paths from our root: returns the part that is inside its own. */
-const char *root_strip(const struct process *process, const char *path);
 /* Opens an O_PATH descriptor for reading, if it is a file whose reads end: -EMEDIUMTYPE if not. */
 int root_open_regular(int path_fd);

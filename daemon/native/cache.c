@@ -1,0 +1,262 @@
+/*
+ * A file is known by its inode and change time, which its owner cannot forge. Copies of one build,
+ * as in each container, share their tables, but only once those have proved equal byte for byte:
+ * anybody can write another's build id into a file.
+ */
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/map.h"
+#include "daemon/native/shared.h"
+#include "daemon/native/worker.h"
+
+#include <pthread.h>
+#include <sys/queue.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+/* The last few unused files are kept, so that a run of short-lived processes is cheap. */
+#define IDLE_MAX_BYTES (4 << 20)
+#define IDLE_MAX_NS (60 * NS_PER_SECOND)
+
+#define BUILDING 1
+
+struct build {
+	LIST_ENTRY(build) link;
+	unsigned n_references;
+	struct buffer bytes;
+	struct tables tables;
+};
+
+struct file_key {
+	uint64_t device, inode, size, question;
+	struct timespec changed;
+};
+
+struct cached_file {
+	TAILQ_ENTRY(cached_file) link; /* the most recently released come first */
+	struct file_key key;
+	unsigned n_references;
+	uint64_t released_ns;
+	int result; /* BUILDING while its first user builds the tables */
+	struct build *build;
+};
+
+struct native_cache {
+	pthread_mutex_t lock;
+	pthread_cond_t built;
+	TAILQ_HEAD(, cached_file) files;
+	LIST_HEAD(, build) builds;
+	size_t n_bytes;
+	uint64_t seed;
+	struct map notes;
+	struct kernel_symbols *kernel;
+};
+
+int native_cache_new(struct native_cache **out)
+{
+	_cleanup_(native_cache_freep) struct native_cache *cache = calloc(1, sizeof(*cache));
+	if (!cache)
+		return -ENOMEM;
+	pthread_mutex_init(&cache->lock, NULL);
+	pthread_cond_init(&cache->built, NULL);
+	TAILQ_INIT(&cache->files);
+	if (getrandom(&cache->seed, sizeof(cache->seed), 0) < 0)
+		return -errno;
+	int r = kernel_symbols_new(&cache->kernel, "/proc/kallsyms", "/proc/modules");
+	if (r < 0)
+		return r;
+	*out = TAKE_PTR(cache);
+	return 0;
+}
+
+static void build_free(struct build *build)
+{
+	buffer_deinit(&build->bytes);
+	free(build);
+}
+DEFINE_CLEANUP(struct build *, build_free)
+
+static void remove_file(struct native_cache *cache, struct cached_file *file)
+{
+	if (file->build && --file->build->n_references == 0) {
+		cache->n_bytes -= file->build->bytes.size;
+		LIST_REMOVE(file->build, link);
+		build_free(file->build);
+	}
+	TAILQ_REMOVE(&cache->files, file, link);
+	free(file);
+}
+
+void native_cache_free(struct native_cache *cache)
+{
+	if (!cache)
+		return;
+	while (!TAILQ_EMPTY(&cache->files))
+		remove_file(cache, TAILQ_FIRST(&cache->files));
+	kernel_symbols_free(cache->kernel);
+	map_deinit(&cache->notes);
+	pthread_cond_destroy(&cache->built);
+	pthread_mutex_destroy(&cache->lock);
+	free(cache);
+}
+
+static void trim_idle_files(struct native_cache *cache)
+{
+	size_t n_bytes = 0;
+	uint64_t now = clock_now();
+	for (struct cached_file *file = TAILQ_FIRST(&cache->files), *next; file; file = next) {
+		next = TAILQ_NEXT(file, link);
+		if (file->n_references > 0)
+			continue;
+		if (file->result < 0 || now - file->released_ns > IDLE_MAX_NS ||
+		    n_bytes + cached_file_size(file) > IDLE_MAX_BYTES)
+			remove_file(cache, file);
+		else
+			n_bytes += cached_file_size(file);
+	}
+}
+
+void cache_release(struct native_cache *cache, struct cached_file *file)
+{
+	if (!file)
+		return;
+	pthread_mutex_lock(&cache->lock);
+	if (--file->n_references == 0) {
+		file->released_ns = clock_now();
+		TAILQ_REMOVE(&cache->files, file, link);
+		TAILQ_INSERT_HEAD(&cache->files, file, link);
+		trim_idle_files(cache);
+	}
+	pthread_mutex_unlock(&cache->lock);
+}
+
+static int build_new(struct build **out, int fd, enum elf_question question)
+{
+	_cleanup_(build_freep) struct build *build = calloc(1, sizeof(*build));
+	if (!build)
+		return -ENOMEM;
+	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	struct elf_request request = { .question = question };
+	int r = worker_ask(&worker, &request, fd, &build->bytes);
+	if (r == 0)
+		r = tables_parse(&build->tables, build->bytes.bytes, build->bytes.size);
+	if (r == 0)
+		*out = TAKE_PTR(build);
+	return r;
+}
+
+/* Takes *fresh unless it has an equal. Tables begin with the build id, so most differ at once. */
+static int attach_build(struct native_cache *cache, struct cached_file *file, struct build **fresh)
+{
+	const struct buffer *bytes = &(*fresh)->bytes;
+	struct build *build;
+	LIST_FOREACH(build, &cache->builds, link)
+		if (build->bytes.size == bytes->size &&
+		    !memcmp(build->bytes.bytes, bytes->bytes, bytes->size))
+			break;
+	if (!build) {
+		if (cache->n_bytes + bytes->size > CACHE_MAX_BYTES)
+			return -ENOSPC;
+		cache->n_bytes += bytes->size;
+		build = TAKE_PTR(*fresh);
+		LIST_INSERT_HEAD(&cache->builds, build, link);
+	}
+	build->n_references++;
+	file->build = build;
+	return 0;
+}
+
+/* Called with the lock held, which it lets go of while the worker runs. */
+static struct cached_file *add_file(struct native_cache *cache, const struct file_key *key, int fd)
+{
+	struct cached_file *file = malloc(sizeof(*file));
+	if (!file)
+		return NULL;
+	*file = (struct cached_file){ .key = *key, .n_references = 1, .result = BUILDING };
+	TAILQ_INSERT_HEAD(&cache->files, file, link);
+
+	pthread_mutex_unlock(&cache->lock);
+	_cleanup_(build_freep) struct build *build = NULL;
+	int r = build_new(&build, fd, (enum elf_question)key->question);
+	pthread_mutex_lock(&cache->lock);
+
+	file->result = r < 0 ? r : attach_build(cache, file, &build);
+	pthread_cond_broadcast(&cache->built);
+	return file;
+}
+
+int cache_acquire(struct native_cache *cache, int fd, enum elf_question question,
+		  struct cached_file **out)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	struct file_key key = { status.st_dev, status.st_ino, (uint64_t)status.st_size, question,
+				status.st_ctim };
+
+	pthread_mutex_lock(&cache->lock);
+	trim_idle_files(cache);
+	struct cached_file *file;
+	TAILQ_FOREACH(file, &cache->files, link)
+		if (!memcmp(&file->key, &key, sizeof(key)))
+			break;
+	if (file)
+		file->n_references++;
+	else
+		file = add_file(cache, &key, fd);
+	while (file && file->result == BUILDING)
+		pthread_cond_wait(&cache->built, &cache->lock);
+	int r = file ? file->result : -ENOMEM;
+	pthread_mutex_unlock(&cache->lock);
+
+	if (r < 0)
+		cache_release(cache, file);
+	else
+		*out = file;
+	return r;
+}
+
+const struct tables *cached_file_tables(const struct cached_file *file)
+{
+	return &file->build->tables;
+}
+
+size_t cached_file_size(const struct cached_file *file)
+{
+	return file ? file->build->bytes.size : 0;
+}
+
+size_t cache_size(struct native_cache *cache)
+{
+	pthread_mutex_lock(&cache->lock);
+	size_t n_bytes = cache->n_bytes;
+	pthread_mutex_unlock(&cache->lock);
+	return n_bytes;
+}
+
+static uint64_t note_key(const struct native_cache *cache, dev_t device, uint64_t inode)
+{
+	return hash_mix(hash_mix(hash_mix(cache->seed, device), cache->seed), inode);
+}
+
+void cache_remember(struct native_cache *cache, dev_t device, uint64_t inode, uint64_t note)
+{
+	pthread_mutex_lock(&cache->lock);
+	if (cache->notes.count >= CACHE_MAX_REMEMBERED)
+		map_clear(&cache->notes);
+	map_put(&cache->notes, note_key(cache, device, inode), note);
+	pthread_mutex_unlock(&cache->lock);
+}
+
+uint64_t cache_recall(struct native_cache *cache, dev_t device, uint64_t inode)
+{
+	pthread_mutex_lock(&cache->lock);
+	uint64_t note = map_get(&cache->notes, note_key(cache, device, inode));
+	pthread_mutex_unlock(&cache->lock);
+	return note;
+}
+
+struct kernel_symbols *cache_kernel_symbols(struct native_cache *cache)
+{
+	return cache->kernel;
+}

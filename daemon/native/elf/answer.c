@@ -1,0 +1,120 @@
+#include "daemon/native/elf/answer.h"
+
+#include "daemon/native/elf/frames.h"
+#include "daemon/native/elf/symbols.h"
+
+#include <elfutils/libdwelf.h>
+#include <zlib.h>
+
+static void read_identity(const struct elf_file *file, bool is_debug_file,
+			  struct tables_header *header)
+{
+	const void *build_id;
+	ssize_t size = dwelf_elf_gnu_build_id(file->elf, &build_id);
+	if (size > 0 && size <= TABLES_MAX_BUILD_ID) {
+		header->build_id_size = (uint32_t)size;
+		memcpy(header->build_id, build_id, (size_t)size);
+	}
+	if (is_debug_file) {
+		if (header->build_id_size == 0)
+			header->crc = (uint32_t)crc32_z(0, file->bytes, file->size);
+		return;
+	}
+	const char *link = dwelf_elf_gnu_debuglink(file->elf, &header->crc);
+	if (link)
+		snprintf(header->debug_link, sizeof(header->debug_link), "%s", basename(link));
+}
+
+static void answer_tables(const struct elf_file *file, bool is_debug_file, struct buffer *answer)
+{
+	_cleanup_(frame_arrays_deinit) struct frame_arrays frames = { 0 };
+	_cleanup_(symbol_arrays_deinit) struct symbol_arrays symbols = { 0 };
+	struct tables_header header = { 0 };
+	struct elf_symbols table;
+
+	read_identity(file, is_debug_file, &header);
+	header.has_symtab = elf_file_symtab(file, &table);
+	if (header.has_symtab || (!is_debug_file && elf_file_dynsym(file, &table)))
+		symbol_arrays_read(&symbols, file, &table);
+	if (!is_debug_file) {
+		elf_file_code_segments(file, &header.code);
+		frame_arrays_read(&frames, file);
+	}
+	header.n_rules = (uint32_t)(frames.rules.size / sizeof(struct cfi_rule));
+	header.n_symbols = (uint32_t)(symbols.symbols.size / sizeof(struct tables_symbol));
+	header.n_rows = (uint32_t)(frames.rows.size / sizeof(uint16_t));
+	header.names_size = (uint32_t)symbols.names.size;
+
+	buffer_append(answer, &header, sizeof(header));
+	const struct buffer *parts[] = { &frames.rules, &symbols.symbols, &frames.row_addresses,
+					 &frames.rows, &symbols.names };
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		buffer_append(answer, parts[i]->bytes, parts[i]->size);
+		answer->failed |= parts[i]->failed;
+	}
+}
+
+/* The loader writes the file's own TLS module index at relocations of its own variables. */
+static uint64_t find_tls_module_address(const struct elf_file *file,
+					const struct elf_symbols *symbols)
+{
+	Elf_Data *data = elf_file_data_at(file, elf_file_dynamic(file, DT_RELA),
+					  elf_file_dynamic(file, DT_RELASZ), ELF_T_RELA);
+	GElf_Rela relocation;
+	GElf_Sym symbol;
+	const char *name;
+	uint64_t of_exported = 0;
+	for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
+		if (GELF_R_TYPE(relocation.r_info) != R_X86_64_DTPMOD64)
+			continue;
+		int index = (int)GELF_R_SYM(relocation.r_info);
+		if (index == STN_UNDEF)
+			return relocation.r_offset - file->base;
+		if (elf_symbols_get(symbols, index, &symbol, &name) && name[0])
+			of_exported = relocation.r_offset - file->base;
+	}
+	return of_exported;
+}
+
+static void answer_exports(const struct elf_file *file, const struct elf_request *request,
+			   struct elf_exports *exports)
+{
+	struct elf_symbols symbols;
+	if (!elf_file_dynsym(file, &symbols))
+		return;
+
+	GElf_Sym symbol;
+	const char *name;
+	bool found = false;
+	for (int i = 0; elf_symbols_get(&symbols, i, &symbol, &name); i++)
+		for (size_t j = 0; j < request->n_names; j++)
+			if (!strcmp(name, request->names[j])) {
+				exports->addresses[j] = symbol.st_value - file->base;
+				found = true;
+			}
+	if (!found)
+		return;
+
+	const Elf64_Phdr *tls = elf_file_segment(file, PT_TLS);
+	exports->tls_size = tls ? tls->p_memsz : 0;
+	exports->tls_module_address = find_tls_module_address(file, &symbols);
+	exports->end = file->end - file->base;
+	elf_file_code_segments(file, &exports->code);
+}
+
+int elf_answer(const struct elf_request *request, void *bytes, struct buffer *answer)
+{
+	_cleanup_(elf_file_deinit) struct elf_file file = { 0 };
+	int r = elf_file_init(&file, bytes, request->file_size);
+	if (r < 0)
+		return r;
+
+	if (request->question == ELF_ASK_EXPORTS) {
+		struct elf_exports exports = { 0 };
+		answer_exports(&file, request, &exports);
+		buffer_append(answer, &exports, sizeof(exports));
+	} else {
+		answer_tables(&file, request->question == ELF_ASK_DEBUG_TABLES, answer);
+	}
+	return answer->failed ? -ENOMEM : 0;
+}

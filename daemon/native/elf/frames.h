@@ -1,0 +1,14 @@
+/* Reduces .eh_frame to rows and rules. */
+#pragma once
+
+#include "daemon/native/elf/file.h"
+
+#define FRAMES_MAX_ROWS 2000000 /* code past them has no rules */
+
+/* Arrays in the form of tables.h; empty when zeroed. */
+struct frame_arrays {
+	struct buffer rules, row_addresses, rows;
+};
+
+void frame_arrays_deinit(struct frame_arrays *arrays);
+void frame_arrays_read(struct frame_arrays *arrays, const struct elf_file *file);

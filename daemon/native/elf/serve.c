@@ -1,0 +1,133 @@
+#include "daemon/native/elf/serve.h"
+
+#include "daemon/native/elf/answer.h"
+
+#include <grp.h>
+#include <linux/audit.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#define NOBODY 65534
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define ALLOW(call)                                                                                \
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1),                                     \
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+
+static int filter_system_calls(void)
+{
+	struct sock_filter filter[] = {
+		LOAD(arch),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		LOAD(nr),
+		ALLOW(recvmsg),
+		ALLOW(write),
+		ALLOW(close),
+		ALLOW(brk),
+		ALLOW(mmap),
+		ALLOW(mremap),
+		ALLOW(munmap),
+		ALLOW(exit_group),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+	};
+	struct sock_fprog program = { ARRAY_SIZE(filter), filter };
+	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
+
+static int lower_limit(int resource, rlim_t wanted)
+{
+	struct rlimit limit;
+	if (getrlimit(resource, &limit) < 0)
+		return -1;
+	limit.rlim_cur = limit.rlim_max = MIN(wanted, limit.rlim_max);
+	return setrlimit(resource, &limit);
+}
+
+static int limit_resources(void)
+{
+	alarm(WORKER_MAX_SECONDS);
+#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory is far beyond any limit */
+	if (lower_limit(RLIMIT_DATA, WORKER_MAX_MEMORY) < 0)
+		return -1;
+#endif
+	return lower_limit(RLIMIT_CPU, WORKER_MAX_CPU_SECONDS);
+}
+
+/* A root daemon that gave up CAP_SETUID stays root here, with no call left that could use it. */
+static int drop_privileges(void)
+{
+	if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
+	    setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM)
+		return -1;
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	return (int)syscall(SYS_capset, &header, none);
+}
+
+int worker_confine(void)
+{
+	if (limit_resources() < 0 || drop_privileges() < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || filter_system_calls() < 0)
+		return -errno;
+	return 0;
+}
+
+/* Returns the file's descriptor. The daemon ends the worker by closing the socket. */
+static int receive_request(struct elf_request *request)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct iovec part = { request, sizeof(*request) };
+	struct msghdr message = { .msg_iov = &part,
+				  .msg_iovlen = 1,
+				  .msg_control = control,
+				  .msg_controllen = sizeof(control) };
+	if (recvmsg(WORKER_SOCKET, &message, MSG_WAITALL) != sizeof(*request) ||
+	    !CMSG_FIRSTHDR(&message))
+		_exit(EXIT_SUCCESS);
+	int fd;
+	memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
+	return fd;
+}
+
+static void send_all(const void *bytes, size_t size)
+{
+	for (size_t sent = 0; sent < size;) {
+		ssize_t n = write(WORKER_SOCKET, (const char *)bytes + sent, size - sent);
+		if (n < 0)
+			_exit(EXIT_FAILURE);
+		sent += (size_t)n;
+	}
+}
+
+static int answer_request(const struct elf_request *request, int fd, struct buffer *answer)
+{
+	void *bytes = mmap(NULL, request->file_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (bytes == MAP_FAILED)
+		return -errno;
+	int r = elf_answer(request, bytes, answer);
+	munmap(bytes, request->file_size);
+	return r;
+}
+
+_Noreturn void worker_serve(void)
+{
+	prctl(PR_SET_NAME, WORKER_NAME);
+	int confined = worker_confine();
+	for (;;) {
+		_cleanup_(buffer_deinit) struct buffer answer = { 0 };
+		struct elf_request request;
+		_cleanup_close_ int fd = receive_request(&request);
+		int r = confined < 0 ? -ENOTSUP : answer_request(&request, fd, &answer);
+		struct worker_reply reply = { (uint32_t)-r, r < 0 ? 0 : (uint32_t)answer.size };
+		send_all(&reply, sizeof(reply));
+		send_all(answer.bytes, reply.size);
+	}
+}

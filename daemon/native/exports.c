@@ -1,0 +1,130 @@
+#include "daemon/native/exports.h"
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "daemon/native/mapped.h"
+#include "daemon/native/shared.h"
+#include "daemon/native/view.h"
+#include "daemon/native/worker.h"
+
+/* Dynamic symbols and relocations lie at the start of a file. */
+#define MAX_COPIED_BYTES (2 << 20)
+
+_Static_assert(NATIVE_MAX_EXPORTS <= ELF_MAX_EXPORTS, "the worker must take every name");
+
+struct search {
+	struct native_cache *cache;
+	const struct process *process;
+	struct worker worker;
+	struct elf_request request;
+	uint64_t names_hash;
+	size_t n_asked;
+	size_t best; /* the earliest name found so far */
+	struct native_exporter *exporter;
+};
+
+/* Says that a file has none of the names. Inodes are reused, so it also describes the file. */
+static uint64_t absence_note(const struct search *search, const struct mapping *mapping)
+{
+	uint64_t hash = hash_string(search->names_hash, mapping->path);
+	return hash_mix(hash_mix(hash, mapping->offset), mapping->end - mapping->start) | 1;
+}
+
+/* Returns how many of the names come before the first that the file exports. */
+static size_t consider(struct search *search, const struct mapping *mapping,
+		       const struct elf_exports *exports)
+{
+	size_t first = 0;
+	while (first < search->request.n_names && !exports->addresses[first])
+		first++;
+	uint64_t base;
+	if (first >= search->best ||
+	    code_segments_find_base(&exports->code, mapping->start, mapping->offset,
+				    mapping->end - mapping->start, &base) < 0)
+		return first;
+
+	search->best = first;
+	struct native_exporter *exporter = search->exporter;
+	*exporter = (struct native_exporter){ .base = base,
+					      .end = base + exports->end,
+					      .tls_size = exports->tls_size };
+	for (size_t i = 0; i < search->request.n_names; i++)
+		exporter->addresses[i] = exports->addresses[i] ? base + exports->addresses[i] : 0;
+	if (exports->tls_module_address)
+		exporter->tls_module_address = base + exports->tls_module_address;
+	snprintf(exporter->path, sizeof(exporter->path), "%s", mapping->path);
+	return first;
+}
+
+/* -ENOENT if the file has none of the names. */
+static int ask(struct search *search, const struct mapping *mapping, int fd)
+{
+	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
+	int r = worker_ask(&search->worker, &search->request, fd, &answer);
+	if (r == -ENOEXEC)
+		return -ENOENT;
+	if (r == 0 && answer.size != sizeof(struct elf_exports))
+		r = -ECHILD;
+	if (r < 0) {
+		log_warning("cannot read the symbols of %s: %s", mapping->path, worker_strerror(r));
+		return r;
+	}
+	size_t first = consider(search, mapping, (const struct elf_exports *)answer.bytes);
+	return first < search->request.n_names ? 0 : -ENOENT;
+}
+
+static int visit(void *userdata, const struct mapped_code *code)
+{
+	struct search *search = userdata;
+	const struct mapping *mapping = &code->mapping;
+	uint64_t note = absence_note(search, mapping);
+	/* What was read from memory could be forged, so it holds only at this very address. */
+	uint64_t copy_key = hash_mix(mapping->inode, code->header);
+	if (mapping->inode == 0 ||
+	    cache_recall(search->cache, mapping->device, mapping->inode) == note ||
+	    cache_recall(search->cache, mapping->device, copy_key) == note)
+		return 0;
+	if (++search->n_asked > NATIVE_MAX_MODULES)
+		return 1;
+
+	_cleanup_close_ int fd = process_open_mapping(search->process, mapping);
+	bool copied = mapped_code_needs_copy(fd);
+	if (copied)
+		fd = mapped_code_copy(process_memory(search->process), code->header,
+				      MAX_COPIED_BYTES);
+	if (fd == -EMEDIUMTYPE || fd == -EFAULT)
+		return 0;
+	int r = fd == -ENOEXEC ? -ENOENT : fd < 0 ? fd : ask(search, mapping, fd);
+	if (r == -ENOENT)
+		cache_remember(search->cache, mapping->device, copied ? copy_key : mapping->inode,
+			       note);
+	else if (r == -ECHILD) /* perhaps only a lack of memory: no reason to hide it from others */
+		cache_remember(search->cache, mapping->device, copy_key, note);
+	else if (r < 0)
+		return r;
+	return search->best == 0;
+}
+
+int native_find_exporter(struct native_cache *cache, const struct process *process,
+			 const char *const *names, size_t n_names, struct native_exporter *exporter)
+{
+	struct search search = { .cache = cache,
+				 .process = process,
+				 .request = { .question = ELF_ASK_EXPORTS, .n_names = n_names },
+				 .best = n_names,
+				 .exporter = exporter };
+	if (n_names > NATIVE_MAX_EXPORTS)
+		return -EINVAL;
+	for (size_t i = 0; i < n_names; i++) {
+		if (strlen(names[i]) >= ELF_EXPORT_NAME_MAX)
+			return -EINVAL;
+		memcpy(search.request.names[i], names[i], strlen(names[i]) + 1);
+		search.names_hash = hash_string(search.names_hash, names[i]);
+	}
+
+	int r = mapped_code_visit(process, visit, &search);
+	worker_deinit(&search.worker);
+	if (r < 0)
+		return r;
+	return search.best < n_names ? 0 : -ENOENT;
+}

@@ -1,0 +1,187 @@
+#include "daemon/native/kernel.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+
+#include <pthread.h>
+
+/* On x86-64 all of the kernel's code, modules included, lies in the top 2 GB. */
+#define TEXT_BASE UINT64_C(0xffffffff80000000)
+/* Symbols have no sizes, so the last of a module would claim whatever code came after it. */
+#define MAX_MODULE_FUNCTION_BYTES (16 << 10)
+#define MODULES_CHECK_NS (10 * NS_PER_SECOND)
+
+struct symbol {
+	uint32_t address; /* from TEXT_BASE */
+	uint32_t
+		name; /* offset of "NAME" or "NAME\t[MODULE]"; 0, the empty name, ends a function */
+};
+
+struct kernel_symbols {
+	pthread_mutex_t lock;
+	const char *symbols_path, *modules_path;
+	struct buffer symbols, names;
+	uint64_t core_start, core_end;
+	bool loaded;
+	uint64_t modules_hash, checked_ns;
+};
+
+int kernel_symbols_new(struct kernel_symbols **out, const char *symbols_path,
+		       const char *modules_path)
+{
+	struct kernel_symbols *kernel = malloc(sizeof(*kernel));
+	if (!kernel)
+		return -ENOMEM;
+	*kernel = (struct kernel_symbols){ .symbols_path = symbols_path,
+					   .modules_path = modules_path };
+	pthread_mutex_init(&kernel->lock, NULL);
+	*out = kernel;
+	return 0;
+}
+
+void kernel_symbols_free(struct kernel_symbols *kernel)
+{
+	if (!kernel)
+		return;
+	buffer_deinit(&kernel->symbols);
+	buffer_deinit(&kernel->names);
+	pthread_mutex_destroy(&kernel->lock);
+	free(kernel);
+}
+
+/* BPF programs come and go unannounced, and the others only pad the function after them. */
+static bool is_worth_naming(const char *name)
+{
+	return !strstr(name, "\t[bpf]") && strncmp(name, "__pfx_", 6) != 0 &&
+	       strncmp(name, "__cfi_", 6) != 0;
+}
+
+static void add_line(struct kernel_symbols *kernel, char *line)
+{
+	char *rest;
+	uint64_t address = strtoull(line, &rest, 16);
+	if (address < TEXT_BASE || strlen(rest) < 4 || !strchr("tTwW", rest[1]))
+		return;
+	char *name = rest + 3;
+	name[strcspn(name, "\n")] = 0;
+	if (!strcmp(name, "_stext"))
+		kernel->core_start = address;
+	if (!strcmp(name, "_etext"))
+		kernel->core_end = address;
+
+	bool named = is_worth_naming(name);
+	if (!named && !strchr(name, '\t'))
+		return;
+	struct symbol symbol = { (uint32_t)(address - TEXT_BASE),
+				 named ? (uint32_t)kernel->names.size : 0 };
+	buffer_append(&kernel->symbols, &symbol, sizeof(symbol));
+	if (named)
+		buffer_append(&kernel->names, name, strlen(name) + 1);
+}
+
+/* Of aliases, the one that the kernel lists first is the one that it prints; it sorts last. */
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	return (a->name < b->name) - (a->name > b->name);
+}
+
+static void load(struct kernel_symbols *kernel)
+{
+	buffer_clear(&kernel->symbols);
+	buffer_clear(&kernel->names);
+	buffer_u8(&kernel->names, 0);
+
+	_cleanup_(fclosep) FILE *file = fopen(kernel->symbols_path, "re");
+	kernel->loaded = file || (errno != EMFILE && errno != ENFILE);
+	_cleanup_free_ char *line = NULL;
+	size_t capacity = 0;
+	while (file && getline(&line, &capacity, file) > 0)
+		add_line(kernel, line);
+	if (kernel->symbols.failed || kernel->names.failed)
+		buffer_clear(&kernel->symbols);
+
+	if (kernel->symbols.size > 0)
+		qsort(kernel->symbols.bytes, kernel->symbols.size / sizeof(struct symbol),
+		      sizeof(struct symbol), compare_symbols);
+	else if (kernel->loaded)
+		log_info("kernel frames will show as [kernel], because %s gives no addresses; "
+			 "naming them needs CAP_SYSLOG and kernel.kptr_restrict below 2",
+			 kernel->symbols_path);
+}
+
+/* Of each module's name and address: the use counts between them change all the time. */
+static uint64_t hash_modules(const char *path)
+{
+	_cleanup_(fclosep) FILE *file = fopen(path, "re");
+	_cleanup_free_ char *line = NULL;
+	size_t capacity = 0;
+	uint64_t hash = 0;
+	while (file && getline(&line, &capacity, file) > 0)
+		hash = hash_string(hash_bytes(hash, line, strcspn(line, " ")),
+				   strstr(line, " 0x") ?: "");
+	return hash;
+}
+
+static void update(struct kernel_symbols *kernel)
+{
+	uint64_t now = clock_now();
+	if (kernel->checked_ns && now - kernel->checked_ns < MODULES_CHECK_NS)
+		return;
+	kernel->checked_ns = now;
+	uint64_t hash = hash_modules(kernel->modules_path);
+	if (!kernel->loaded || (hash != kernel->modules_hash && kernel->symbols.size > 0))
+		load(kernel);
+	kernel->modules_hash = hash;
+}
+
+static bool in_core(const struct kernel_symbols *kernel, uint64_t address)
+{
+	return address >= kernel->core_start && address < kernel->core_end;
+}
+
+static const char *find_name(const struct kernel_symbols *kernel, uint64_t address)
+{
+	const struct symbol *symbols = (const struct symbol *)kernel->symbols.bytes;
+	size_t low = 0, high = kernel->symbols.size / sizeof(*symbols);
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (TEXT_BASE + symbols[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low == 0 || symbols[low - 1].name == 0)
+		return NULL;
+	uint64_t distance = address - TEXT_BASE - symbols[low - 1].address;
+	if (!in_core(kernel, address) && distance >= MAX_MODULE_FUNCTION_BYTES)
+		return NULL;
+	return (const char *)kernel->names.bytes + symbols[low - 1].name;
+}
+
+const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address,
+					   struct function_table *functions, bool *lasting)
+{
+	char name[512] = "", module[64] = "kernel";
+	pthread_mutex_lock(&kernel->lock);
+	if (!in_core(kernel, address))
+		update(kernel);
+	*lasting = in_core(kernel, address) || (kernel->loaded && kernel->symbols.size == 0);
+	sscanf(find_name(kernel, address) ?: "", "%511[^\t]\t[%63[^]]", name, module);
+	pthread_mutex_unlock(&kernel->lock);
+
+	struct function wanted = { .kind = FUNCTION_KERNEL, .module = module, .name = name };
+	return name[0] ? function_intern(functions, &wanted) : NULL;
+}
+
+const struct function *kernel_unnamed_function(struct function_table *functions)
+{
+	struct function wanted = { .kind = FUNCTION_KERNEL,
+				   .module = "kernel",
+				   .name = "[kernel]" };
+	return function_intern(functions, &wanted);
+}

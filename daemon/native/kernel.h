@@ -1,0 +1,18 @@
+/* The kernel's function names, read when the first is wanted. Safe on any thread. */
+#pragma once
+
+#include "daemon/target/function.h"
+
+#include <stdbool.h>
+
+struct kernel_symbols;
+
+/* The paths, in the forms of /proc/kallsyms and /proc/modules, must outlive it. */
+int kernel_symbols_new(struct kernel_symbols **out, const char *symbols_path,
+		       const char *modules_path);
+void kernel_symbols_free(struct kernel_symbols *kernel);
+/* NULL if it has no name. `lasting` tells that the answer can never change. */
+const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address,
+					   struct function_table *functions, bool *lasting);
+/* The frame for code without a name. */
+const struct function *kernel_unnamed_function(struct function_table *functions);

@@ -1,0 +1,160 @@
+#include "daemon/native/module.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "daemon/native/debug_file.h"
+#include "daemon/native/worker.h"
+
+#include <elf.h>
+#include <inttypes.h>
+#include <limits.h>
+
+#define FINGERPRINT_BYTES 1024
+#define MAX_COPIED_BYTES (16 << 20)
+#define RETRY_NS (2 * NS_PER_SECOND)
+#define NEVER UINT64_MAX
+
+static int read_fingerprint(const struct process *process, uint64_t header, uint64_t *fingerprint)
+{
+	uint8_t bytes[FINGERPRINT_BYTES];
+	int r = memory_read(process_memory(process), header, bytes, sizeof(bytes));
+	bool is_elf = r == 0 && !memcmp(bytes, ELFMAG, SELFMAG);
+	*fingerprint = is_elf ? hash_bytes(0, bytes, sizeof(bytes)) | 1 : 0;
+	return r == -EFAULT ? 0 : r;
+}
+
+int module_new(struct module **out, struct module_context *context, const struct mapped_code *code)
+{
+	uint64_t fingerprint;
+	int r = read_fingerprint(context->process, code->header, &fingerprint);
+	if (r < 0)
+		return r;
+	size_t length = fingerprint ? strnlen(code->mapping.path, PATH_MAX) : 0;
+	struct module *module = calloc(1, sizeof(*module) + length + 1);
+	if (!module)
+		return -ENOMEM;
+	module->code = *code;
+	module->code.mapping.path = memcpy(module->path, code->mapping.path, length);
+	module->fingerprint = fingerprint;
+	*out = module;
+	return 0;
+}
+
+void module_free(struct module_context *context, struct module *module)
+{
+	context->table_bytes -=
+		cached_file_size(module->file) + cached_file_size(module->debug_file);
+	cache_release(context->cache, module->file);
+	cache_release(context->cache, module->debug_file);
+	free(module);
+}
+
+bool module_is_present(const struct module_context *context, const struct module *module)
+{
+	uint64_t fingerprint;
+	return read_fingerprint(context->process, module->code.header, &fingerprint) < 0 ||
+	       fingerprint == module->fingerprint;
+}
+
+/* Takes over `file`. */
+static int keep(struct module_context *context, struct cached_file *file, struct cached_file **kept)
+{
+	if (context->table_bytes + cached_file_size(file) > PROCESS_MAX_TABLE_BYTES) {
+		cache_release(context->cache, file);
+		return -ENOSPC;
+	}
+	context->table_bytes += cached_file_size(file);
+	*kept = file;
+	return 0;
+}
+
+static int load_tables(struct module_context *context, struct module *module)
+{
+	const struct mapping *mapping = &module->code.mapping;
+	_cleanup_close_ int fd = process_open_mapping(context->process, mapping);
+	if (mapped_code_needs_copy(fd))
+		fd = mapped_code_copy(process_memory(context->process), module->code.header,
+				      MAX_COPIED_BYTES);
+	if (fd < 0)
+		return fd;
+
+	struct cached_file *file;
+	int r = cache_acquire(context->cache, fd, ELF_ASK_TABLES, &file);
+	if (r < 0)
+		return r;
+	const struct tables_header *header = cached_file_tables(file)->header;
+	r = code_segments_find_base(&header->code, mapping->start, mapping->offset,
+				    mapping->end - mapping->start, &module->base);
+	if (r < 0) {
+		/* Such as the managed code that is bundled in a single-file program. */
+		module->fingerprint = 0;
+		cache_release(context->cache, file);
+		return 0;
+	}
+	r = keep(context, file, &module->file);
+	if (r < 0 || header->has_symtab)
+		return r;
+
+	file = debug_file_find(context->cache, context->process, module->path, header);
+	return keep(context, file, &module->debug_file);
+}
+
+static bool is_passing(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EAGAIN;
+}
+
+static void load_if_due(struct module_context *context, struct module *module)
+{
+	if (module->next_attempt_ns == NEVER || clock_now() < module->next_attempt_ns)
+		return;
+	int r = load_tables(context, module);
+	module->next_attempt_ns = is_passing(r) ? clock_now() + RETRY_NS : NEVER;
+	if (r < 0 && r != -ESRCH)
+		log_warning("frames in %s will lack names: %s", module->path, worker_strerror(r));
+}
+
+static const char *find_name(const struct module *module, uint32_t offset, uint32_t *start)
+{
+	const struct cached_file *files[] = { module->debug_file, module->file };
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		if (!files[i])
+			continue;
+		const struct tables *tables = cached_file_tables(files[i]);
+		const struct tables_symbol *symbol = tables_find_symbol(tables, offset, *start);
+		if (symbol) {
+			*start = symbol->address;
+			return tables->names + symbol->name;
+		}
+	}
+	return NULL;
+}
+
+bool module_find(struct module_context *context, struct module *module, uint64_t address,
+		 struct native_code *code)
+{
+	const char *file_name = module->code.mapping.inode ? basename(module->path) : "vdso";
+	struct function wanted = { .kind = FUNCTION_NATIVE,
+				   .module = file_name,
+				   .name = file_name };
+	char unnamed[NAME_MAX + sizeof("+0xffffffff")];
+	*code = (struct native_code){ .function_start = module->code.mapping.start };
+
+	load_if_due(context, module);
+	if (module->file && address - module->base < UINT32_MAX) {
+		uint32_t offset = (uint32_t)(address - module->base), start;
+		code->rule = tables_find_rule(cached_file_tables(module->file), offset, &start);
+		wanted.name = find_name(module, offset, &start);
+		/* A signal trampoline is returned to at its first byte, and not after a call. */
+		if (!wanted.name && code->rule && code->rule->signal_frame)
+			wanted.name = find_name(module, offset + 1, &start);
+		if (!wanted.name) {
+			snprintf(unnamed, sizeof(unnamed), "%s+0x%" PRIx32, file_name, start);
+			wanted.name = unnamed;
+		}
+		code->function_start = module->base + start;
+	}
+	code->function = function_intern(context->functions, &wanted);
+	return module->next_attempt_ns == NEVER;
+}

@@ -1,0 +1,35 @@
+/* One executable mapping of a process, and the tables that describe it. */
+#pragma once
+
+#include "daemon/native/mapped.h"
+#include "daemon/native/shared.h"
+#include "daemon/native/view.h"
+
+#define PROCESS_MAX_TABLE_BYTES (48 << 20)
+
+/* What the modules of one process have in common. */
+struct module_context {
+	struct native_cache *cache;
+	const struct process *process;
+	struct function_table *functions;
+	size_t table_bytes;
+};
+
+struct module {
+	struct mapped_code code;
+	uint64_t fingerprint;	/* of its headers and build id in memory; 0 unless it is ELF code */
+	uint64_t valid_from_ns; /* earlier samples may be of code that it replaced */
+	uint64_t checked_batch;
+	uint64_t next_attempt_ns;
+	uint64_t base;
+	struct cached_file *file, *debug_file; /* NULL until needed, and if they cannot be had */
+	char path[];
+};
+
+int module_new(struct module **out, struct module_context *context, const struct mapped_code *code);
+void module_free(struct module_context *context, struct module *module);
+/* Whether its place in memory still holds it. True, too, once the process has gone. */
+bool module_is_present(const struct module_context *context, const struct module *module);
+/* Returns whether the answer is final: a failure to get the tables may be worth another try. */
+bool module_find(struct module_context *context, struct module *module, uint64_t address,
+		 struct native_code *code);

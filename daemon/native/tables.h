@@ -1,0 +1,63 @@
+/*
+ * An ELF file reduced to flat, sorted arrays. The worker writes them and the daemon checks them.
+ * Addresses are offsets from the file's base, which is where its ELF header is loaded.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "daemon/native/cfi.h"
+
+#define TABLES_MAX_BYTES (32 << 20)
+#define TABLES_MAX_SEGMENTS 8
+#define TABLES_MAX_BUILD_ID 64
+
+/* A row is one more than the index of its rule, or 0 where there is none, and this flag. */
+#define ROW_STARTS_FUNCTION 0x8000
+#define TABLES_MAX_RULES (ROW_STARTS_FUNCTION - 1)
+
+/* Where the file keeps its code. */
+struct code_segments {
+	uint32_t count;
+	struct {
+		uint32_t address, offset, size;
+	} items[TABLES_MAX_SEGMENTS];
+};
+
+struct tables_symbol {
+	uint32_t address;
+	uint32_t size; /* 0 if the file does not say */
+	uint32_t name; /* offset in the names */
+};
+
+/* Followed by the rules, the symbols, the rows' addresses, the rows, and the names. */
+struct tables_header {
+	uint32_t build_id_size;
+	uint8_t build_id[TABLES_MAX_BUILD_ID];
+	uint32_t n_rules, n_symbols, n_rows, names_size;
+	uint32_t has_symtab;
+	uint32_t crc; /* of the debug file, whether this is that file or links to it */
+	char debug_link[256];
+	struct code_segments code;
+};
+
+/* Points into the bytes that it was made from. */
+struct tables {
+	const struct tables_header *header;
+	const struct cfi_rule *rules;
+	const struct tables_symbol *symbols;
+	const uint32_t *row_addresses;
+	const uint16_t *rows;
+	const char *names;
+};
+
+/* `bytes` must be aligned for 32 bits. After this check no lookup can leave them. */
+int tables_parse(struct tables *tables, const void *bytes, size_t size);
+/* Returns the rule or NULL, and the start of the function, or of the gap between two. */
+const struct cfi_rule *tables_find_rule(const struct tables *tables, uint32_t address,
+					uint32_t *function_start);
+/* A symbol without a size matches only if it is at or after `function_start`. */
+const struct tables_symbol *tables_find_symbol(const struct tables *tables, uint32_t address,
+					       uint32_t function_start);
+/* The base of a file of which `size` bytes of code, from `offset`, are mapped at `start`. */
+int code_segments_find_base(const struct code_segments *code, uint64_t start, uint64_t offset,
+			    uint64_t size, uint64_t *base);

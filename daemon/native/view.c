@@ -1,0 +1,253 @@
+#include "daemon/native/view.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "daemon/native/module.h"
+
+#define N_ANSWERS 512
+/* Reading the mappings holds up the target's own mmap() calls, so it gets a twentieth at most. */
+#define SCAN_PAUSE_FACTOR 20
+/* For when one module has replaced another of the same size. */
+#define SCAN_ANYWAY_NS (5 * NS_PER_SECOND)
+#define UNLOADING_MEMORY_NS (60 * NS_PER_SECOND)
+
+struct module_list {
+	struct module **items; /* by address */
+	size_t count, capacity;
+};
+
+struct answer {
+	uint64_t address;
+	struct module *module; /* NULL for the kernel */
+	struct native_code code;
+};
+
+struct native_view {
+	struct module_context context;
+	struct module_list modules;
+	uint64_t batch, scanned_batch;
+	uint64_t scanned_ns, next_scan_ns;
+	uint64_t scanned_code_size;
+	uint64_t unloaded_ns; /* when a module was last found missing */
+	struct answer answers[N_ANSWERS];
+};
+
+int native_view_new(struct native_view **out, struct native_cache *cache,
+		    const struct process *process, struct function_table *functions)
+{
+	struct native_view *view = calloc(1, sizeof(*view));
+	if (!view)
+		return -ENOMEM;
+	view->context = (struct module_context){ cache, process, functions, 0 };
+	view->batch = 1;
+	*out = view;
+	return 0;
+}
+
+void native_view_free(struct native_view *view)
+{
+	if (!view)
+		return;
+	for (size_t i = 0; i < view->modules.count; i++)
+		module_free(&view->context, view->modules.items[i]);
+	free(view->modules.items);
+	free(view);
+}
+
+void native_view_refresh(struct native_view *view)
+{
+	view->batch++;
+}
+
+static struct module *find_module(const struct module_list *list, uint64_t address)
+{
+	for (size_t low = 0, high = list->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		const struct mapping *mapping = &list->items[middle]->code.mapping;
+		if (address < mapping->start)
+			high = middle;
+		else if (address >= mapping->end)
+			low = middle + 1;
+		else
+			return list->items[middle];
+	}
+	return NULL;
+}
+
+static bool list_holds(const struct module_list *list, const struct module *module)
+{
+	return find_module(list, module->code.mapping.start) == module;
+}
+
+static bool check_module(struct native_view *view, struct module *module)
+{
+	if (module->checked_batch != view->batch && module_is_present(&view->context, module))
+		module->checked_batch = view->batch;
+	return module->checked_batch == view->batch;
+}
+
+struct scan {
+	struct native_view *view;
+	struct module_list found;
+};
+
+static bool same_mapping(const struct mapping *a, const struct mapping *b)
+{
+	return a->start == b->start && a->end == b->end && a->offset == b->offset &&
+	       a->device == b->device && a->inode == b->inode;
+}
+
+static int add_to_scan(void *userdata, const struct mapped_code *code)
+{
+	struct scan *scan = userdata;
+	struct native_view *view = scan->view;
+	if (scan->found.count == NATIVE_MAX_MODULES) {
+		log_warning("a process runs code from over %d files; the rest show as [unknown]",
+			    NATIVE_MAX_MODULES);
+		return 1;
+	}
+	int r = ARRAY_RESERVE(scan->found.items, scan->found.capacity, scan->found.count + 1);
+	if (r < 0)
+		return r;
+
+	struct module *module = find_module(&view->modules, code->mapping.start);
+	if (!module || !same_mapping(&module->code.mapping, &code->mapping) ||
+	    (module->fingerprint && !check_module(view, module)))
+		r = module_new(&module, &view->context, code);
+	if (r == 0)
+		scan->found.items[scan->found.count++] = module;
+	return r;
+}
+
+/* Frees `list`, and those of its modules that are not in `kept`. Returns whether any was ELF. */
+static bool drop_list(struct native_view *view, struct module_list *list,
+		      const struct module_list *kept)
+{
+	bool dropped = false;
+	for (size_t i = 0; i < list->count; i++)
+		if (!list_holds(kept, list->items[i])) {
+			dropped |= list->items[i]->fingerprint != 0;
+			module_free(&view->context, list->items[i]);
+		}
+	free(list->items);
+	return dropped;
+}
+
+/* Returns whether there are new modules. A failure leaves those that were known. */
+static bool scan_modules(struct native_view *view)
+{
+	struct scan scan = { .view = view };
+	uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	view->scanned_batch = view->batch;
+	view->scanned_code_size = process_code_size(view->context.process);
+	int r = mapped_code_visit(view->context.process, add_to_scan, &scan);
+	view->scanned_ns = clock_now();
+	view->next_scan_ns = view->scanned_ns +
+			     SCAN_PAUSE_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
+	/* A process that ends during the scan leaves a list that is merely cut short. */
+	if (r < 0 || process_code_size(view->context.process) == 0) {
+		view->scanned_code_size = 0;
+		drop_list(view, &scan.found, &view->modules);
+		return false;
+	}
+
+	for (size_t i = 0; i < view->modules.count; i++)
+		if (view->modules.items[i]->fingerprint &&
+		    !list_holds(&scan.found, view->modules.items[i]))
+			view->unloaded_ns = view->scanned_ns;
+	bool added = false;
+	for (size_t i = 0; i < scan.found.count; i++)
+		if (scan.found.items[i]->fingerprint &&
+		    !list_holds(&view->modules, scan.found.items[i])) {
+			scan.found.items[i]->valid_from_ns = view->unloaded_ns;
+			added = true;
+		}
+	if (drop_list(view, &view->modules, &scan.found))
+		memset(view->answers, 0, sizeof(view->answers));
+	view->modules = scan.found;
+	return added;
+}
+
+static bool may_scan(const struct native_view *view)
+{
+	return view->scanned_batch != view->batch && clock_now() >= view->next_scan_ns;
+}
+
+bool native_view_rescan(struct native_view *view)
+{
+	if (!may_scan(view))
+		return false;
+	view->scanned_batch = view->batch;
+	if (process_code_size(view->context.process) == view->scanned_code_size &&
+	    clock_now() - view->scanned_ns < SCAN_ANYWAY_NS)
+		return false;
+	return scan_modules(view);
+}
+
+bool native_view_saw_unloading(const struct native_view *view)
+{
+	return view->unloaded_ns && clock_now() - view->unloaded_ns < UNLOADING_MEMORY_NS;
+}
+
+static struct answer *answer_slot(struct native_view *view, uint64_t address)
+{
+	return &view->answers[hash_mix(0, address) % N_ANSWERS];
+}
+
+bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_ns,
+		      struct native_code *code)
+{
+	if (view->scanned_batch == 0)
+		scan_modules(view);
+
+	struct answer *answer = answer_slot(view, address);
+	bool answered = answer->address == address && answer->module;
+	struct module *module = answered ? answer->module : find_module(&view->modules, address);
+	if (!module || !module->fingerprint)
+		return false;
+	if (!check_module(view, module)) {
+		if (may_scan(view))
+			scan_modules(view);
+		return false;
+	}
+	if (time_ns < module->valid_from_ns)
+		return false;
+
+	if (answered)
+		*code = answer->code;
+	else if (module_find(&view->context, module, address, code) && module->fingerprint)
+		*answer = (struct answer){ address, module, *code };
+	return module->fingerprint != 0;
+}
+
+static const struct function *name_kernel_address(struct native_view *view, uint64_t address)
+{
+	struct answer *answer = answer_slot(view, address);
+	if (answer->address == address && !answer->module && answer->code.function)
+		return answer->code.function;
+
+	bool lasting;
+	const struct function *function =
+		kernel_symbols_find(cache_kernel_symbols(view->context.cache), address,
+				    view->context.functions, &lasting)
+			?: kernel_unnamed_function(view->context.functions);
+	if (lasting)
+		*answer = (struct answer){ .address = address, .code.function = function };
+	return function;
+}
+
+size_t native_view_name_kernel(struct native_view *view, const uint64_t *frames, size_t n_frames,
+			       const struct function **functions)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < n_frames; i++) {
+		/* A call that never returns can be the last instruction of its function. */
+		const struct function *function = name_kernel_address(view, frames[i] - (i > 0));
+		if (count == 0 || function != functions[count - 1] ||
+		    function != kernel_unnamed_function(view->context.functions))
+			functions[count++] = function;
+	}
+	return count;
+}
