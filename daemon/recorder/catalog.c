@@ -1,0 +1,215 @@
+#include "daemon/recorder/catalog.h"
+
+#include "base/array.h"
+#include "base/hash.h"
+
+/* A file takes whole blocks, and an entry in its folder. */
+#define BLOCK_SIZE 4096
+#define FOLDER_ENTRY_SIZE 128
+
+static uint64_t disk_cost(uint32_t size)
+{
+	return size > 0 ? roundup((uint64_t)size, BLOCK_SIZE) + FOLDER_ENTRY_SIZE : 0;
+}
+
+static void history_free(struct history *history)
+{
+	buffer_deinit(&history->description);
+	free(history->segments);
+	free(history);
+}
+
+void catalog_deinit(struct catalog *catalog)
+{
+	MAP_FOREACH(entry, &catalog->histories)
+		history_free(entry->pointer);
+	map_deinit(&catalog->histories);
+	catalog->disk_bytes = 0;
+}
+
+struct history *catalog_find_history(const struct catalog *catalog, uint64_t id)
+{
+	return map_get_pointer(&catalog->histories, id);
+}
+
+/* The first segment that starts at or after `start_ns`. */
+static size_t position_of(const struct history *history, uint64_t start_ns)
+{
+	size_t low = 0;
+	for (size_t high = history->n_segments; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (history->segments[middle].start_ns < start_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct segment *catalog_find(const struct catalog *catalog, struct segment_key key)
+{
+	struct history *history = catalog_find_history(catalog, key.history_id);
+	if (!history)
+		return NULL;
+	size_t i = position_of(history, key.start_ns);
+	bool found = i < history->n_segments && history->segments[i].start_ns == key.start_ns;
+	return found ? &history->segments[i] : NULL;
+}
+
+static void describe(struct history *history, const struct buffer *bytes)
+{
+	struct description description;
+	if (format_read_description(bytes, &description) < 0)
+		return;
+	history->service = hash_string(description.process.uid, description.process.name);
+	buffer_clear(&history->description);
+	buffer_append(&history->description, bytes->bytes, bytes->size);
+}
+
+static struct history *add_history(struct catalog *catalog, uint64_t id)
+{
+	struct history *history = calloc(1, sizeof(*history));
+	if (!history)
+		return NULL;
+	history->id = id;
+	if (ARRAY_RESERVE(history->segments, history->segments_capacity, 1) < 0 ||
+	    map_put_pointer(&catalog->histories, id, history) < 0) {
+		history_free(history);
+		return NULL;
+	}
+	return history;
+}
+
+int catalog_add(struct catalog *catalog, uint64_t history_id, const struct segment *segment,
+		const struct buffer *description)
+{
+	if (catalog_find(catalog, (struct segment_key){ history_id, segment->start_ns }))
+		return -EEXIST;
+	struct history *history =
+		catalog_find_history(catalog, history_id) ?: add_history(catalog, history_id);
+	if (!history || ARRAY_RESERVE(history->segments, history->segments_capacity,
+				      history->n_segments + 1) < 0)
+		return -ENOMEM;
+	size_t i = position_of(history, segment->start_ns);
+	if (i == history->n_segments || history->description.size == 0)
+		describe(history, description);
+	memmove(&history->segments[i + 1], &history->segments[i],
+		(history->n_segments++ - i) * sizeof(*segment));
+	history->segments[i] = *segment;
+	history->disk_bytes += disk_cost(segment->size);
+	catalog->disk_bytes += disk_cost(segment->size);
+	return 0;
+}
+
+int catalog_merge(struct catalog *catalog, const struct catalog *other)
+{
+	MAP_FOREACH(entry, &other->histories) {
+		const struct history *history = entry->pointer;
+		for (size_t i = 0; i < history->n_segments; i++)
+			if (catalog_add(catalog, history->id, &history->segments[i],
+					&history->description) == -ENOMEM)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
+void catalog_resize(struct catalog *catalog, struct segment_key key, uint32_t size)
+{
+	struct segment *segment = catalog_find(catalog, key);
+	uint64_t growth = disk_cost(size) - disk_cost(segment->size);
+	segment->size = size;
+	catalog_find_history(catalog, key.history_id)->disk_bytes += growth;
+	catalog->disk_bytes += growth;
+}
+
+void catalog_remove(struct catalog *catalog, struct segment_key key)
+{
+	struct history *history = catalog_find_history(catalog, key.history_id);
+	size_t i = position_of(history, key.start_ns);
+	catalog_resize(catalog, key, 0);
+	memmove(&history->segments[i], &history->segments[i + 1],
+		(--history->n_segments - i) * sizeof(struct segment));
+	if (history->n_segments == 0) {
+		map_remove(&catalog->histories, history->id);
+		history_free(history);
+	}
+}
+
+static uint64_t end_of(const struct segment *segment)
+{
+	return segment_unix_time(segment, segment->end_ns);
+}
+
+/* Of two histories, the one whose oldest segment ended first. */
+static const struct history *older(const struct history *best, const struct history *other)
+{
+	return !best || end_of(other->segments) < end_of(best->segments) ? other : best;
+}
+
+static const struct history *oldest(const struct catalog *catalog)
+{
+	const struct history *best = NULL;
+	MAP_FOREACH(entry, &catalog->histories)
+		best = older(best, entry->pointer);
+	return best;
+}
+
+uint64_t catalog_earliest_end(const struct catalog *catalog)
+{
+	const struct history *history = oldest(catalog);
+	return history ? end_of(history->segments) : UINT64_MAX;
+}
+
+static const struct history *first_to_have_ended(const struct catalog *catalog)
+{
+	const struct history *best = NULL;
+	MAP_FOREACH(entry, &catalog->histories) {
+		const struct history *history = entry->pointer;
+		if (!history->target_id &&
+		    (!best || end_of(&history->segments[history->n_segments - 1]) <
+				      end_of(&best->segments[best->n_segments - 1])))
+			best = history;
+	}
+	return best;
+}
+
+/*
+ * Oldest first, but only among those with more than an equal share: first among services, so that
+ * a crash loop counts as one, and then among each service's processes.
+ */
+static const struct history *oldest_over_its_share(const struct catalog *catalog)
+{
+	_cleanup_(map_deinit) struct map bytes = { 0 }, counts = { 0 };
+	MAP_FOREACH(entry, &catalog->histories) {
+		const struct history *history = entry->pointer;
+		uint64_t service = history->service;
+		if (history->disk_bytes > 0 &&
+		    (map_put(&bytes, service, map_get(&bytes, service) + history->disk_bytes) < 0 ||
+		     map_put(&counts, service, map_get(&counts, service) + 1) < 0))
+			return oldest(catalog);
+	}
+	const struct history *best = NULL;
+	MAP_FOREACH(entry, &catalog->histories) {
+		const struct history *history = entry->pointer;
+		uint64_t service_bytes = map_get(&bytes, history->service);
+		if (service_bytes * bytes.count >= catalog->disk_bytes &&
+		    history->disk_bytes * map_get(&counts, history->service) >= service_bytes)
+			best = older(best, history);
+	}
+	return best;
+}
+
+bool catalog_choose_victim(const struct catalog *catalog, uint64_t max_bytes,
+			   uint64_t expired_before_unix_ns, struct segment_key *victim)
+{
+	const struct history *history = oldest(catalog);
+	if (history && end_of(history->segments) >= expired_before_unix_ns)
+		history = NULL;
+	if (!history && catalog->histories.count > RECORDER_MAX_HISTORIES)
+		history = first_to_have_ended(catalog);
+	if (!history && catalog->disk_bytes > max_bytes)
+		history = oldest_over_its_share(catalog);
+	if (history)
+		*victim = (struct segment_key){ history->id, history->segments[0].start_ns };
+	return history;
+}

@@ -1,0 +1,32 @@
+/*
+ * Reads samples from the contents of pieces, which are untrusted. Pieces may be missing: what they
+ * defined is then unknown, and never mistaken for something else. Empty when zeroed.
+ */
+#pragma once
+
+#include "daemon/recorder/format.h"
+#include "daemon/recorder/tree.h"
+
+struct stored_sample {
+	uint64_t time_ns;
+	uint32_t tid;
+	uint32_t node; /* in the decoder's tree, until the next segment */
+	enum thread_mode mode;
+	enum activity activity;
+	bool restated;
+};
+
+struct decoder {
+	struct function_table functions;
+	struct tree tree;
+	struct cursor in;
+	uint64_t time_ns, until_ns;
+	uint64_t n_lost; /* of the piece */
+};
+
+void decoder_deinit(struct decoder *decoder);
+void decoder_start_segment(struct decoder *decoder);
+/* `contents` must last until the piece is read. 0 or -EBADMSG. */
+int decoder_start_piece(struct decoder *decoder, const struct piece *piece, const void *contents);
+/* 1, 0 at the end of the piece, or -EBADMSG, which ends it too. */
+int decoder_next(struct decoder *decoder, struct stored_sample *sample);

@@ -1,0 +1,33 @@
+/*
+ * Turns samples into the contents of pieces. It follows every thread's state, so that each segment
+ * can open with it. The samples' functions must outlive it. Empty when zeroed.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "daemon/recorder/format.h"
+#include "daemon/recorder/tree.h"
+
+struct encoder {
+	struct map threads; /* by tid: the state byte and the node */
+
+	/* The segment. */
+	struct tree tree;
+	struct map function_ids; /* by hash */
+	struct map node_ids;	 /* by the hash of the path from the root */
+
+	/* The piece. */
+	uint64_t from_ns, until_ns, last_sample_ns;
+	size_t n_earlier_functions, n_earlier_nodes;
+	struct buffer samples;
+	uint64_t n_samples, n_lost;
+};
+
+void encoder_deinit(struct encoder *encoder);
+/* Starts a segment at `until_ns`, and drops the piece that was being filled. */
+void encoder_start_segment(struct encoder *encoder);
+/* A time before `until_ns` is moved up to it. */
+void encoder_add(struct encoder *encoder, const struct sample *sample);
+/* Appends the contents of the piece so far, and describes it. */
+struct piece encoder_write_piece(const struct encoder *encoder, struct buffer *out);
+void encoder_start_piece(struct encoder *encoder);

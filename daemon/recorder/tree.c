@@ -1,0 +1,45 @@
+#include "daemon/recorder/tree.h"
+
+#include "base/array.h"
+
+void tree_deinit(struct tree *tree)
+{
+	free(tree->functions);
+	free(tree->nodes);
+	*tree = (struct tree){ 0 };
+}
+
+uint32_t tree_add_function(struct tree *tree, const struct function *function)
+{
+	if (tree->n_functions == TREE_MAX_FUNCTIONS ||
+	    ARRAY_RESERVE(tree->functions, tree->functions_capacity, tree->n_functions + 1) < 0)
+		return 0;
+	tree->functions[tree->n_functions] = function;
+	return ++tree->n_functions;
+}
+
+uint32_t tree_add_node(struct tree *tree, uint32_t parent, uint32_t function)
+{
+	if (tree->n_nodes == TREE_MAX_NODES ||
+	    ARRAY_RESERVE(tree->nodes, tree->nodes_capacity, tree->n_nodes + 1) < 0)
+		return 0;
+	tree->nodes[tree->n_nodes] = (struct tree_node){ parent, function };
+	return ++tree->n_nodes;
+}
+
+size_t tree_read_frames(const struct tree *tree, uint32_t node, const struct function **frames)
+{
+	if (node == 0 || node > tree->n_nodes || tree->nodes[node - 1].function == 0)
+		return 0;
+	size_t n_frames = 0;
+	for (; node > 0; node = tree->nodes[node - 1].parent) {
+		uint32_t function = tree->nodes[node - 1].function;
+		if (function == 0 || n_frames == STACK_MAX_FRAMES) {
+			frames[n_frames++] = function_marker(MARKER_TRUNCATED);
+			break;
+		}
+		frames[n_frames++] =
+			tree->functions[function - 1] ?: function_marker(MARKER_UNKNOWN);
+	}
+	return n_frames;
+}

@@ -1,0 +1,45 @@
+/*
+ * The stacks of one segment as a prefix tree, and the form that its samples take. Functions and
+ * nodes are numbered from 1 as they first appear. Empty when zeroed.
+ */
+#pragma once
+
+#include "daemon/profile/sample.h"
+
+#define TREE_MAX_NODES (1 << 21)
+#define TREE_MAX_FUNCTIONS TREE_MAX_NODES
+#define TREE_MAX_THREADS (1 << 18)
+/* One more than a stack's own, for [truncated]. */
+#define TREE_MAX_DEPTH (STACK_MAX_FRAMES + 1)
+
+/* A sample's state byte. */
+#define STATE_MODE_MASK 0x03
+#define STATE_ACTIVITY_SHIFT 2
+#define STATE_ACTIVITY_MASK 0x07
+#define STATE_RESTATED 0x80 /* it repeats, at a segment's start, what held before */
+
+_Static_assert(THREAD_MODE_ERROR == 0 && THREAD_MODE_EXTERNAL == 1 && THREAD_MODE_MANAGED == 2 &&
+		       ACTIVITY_RUNNING == 0 && ACTIVITY_BLOCKED == 1 && ACTIVITY_RUNNABLE == 2 &&
+		       ACTIVITY_OFF_CPU == 3 && ACTIVITY_LOST == 4 && ACTIVITY_ENDED == 5 &&
+		       FUNCTION_MANAGED == 0 && FUNCTION_NATIVE == 1 && FUNCTION_KERNEL == 2 &&
+		       FUNCTION_MARKER == 3,
+	       "these numbers are in users' files");
+
+struct tree_node {
+	uint32_t parent;   /* 0 at a root */
+	uint32_t function; /* 0: the node was in a damaged piece */
+};
+
+struct tree {
+	const struct function **functions; /* NULL: it was in a damaged piece */
+	size_t n_functions, functions_capacity;
+	struct tree_node *nodes;
+	size_t n_nodes, nodes_capacity;
+};
+
+void tree_deinit(struct tree *tree);
+/* Both return the new number, or 0 past the limit or when out of memory. */
+uint32_t tree_add_function(struct tree *tree, const struct function *function);
+uint32_t tree_add_node(struct tree *tree, uint32_t parent, uint32_t function);
+/* Fills `frames`, which has room for TREE_MAX_DEPTH, leaf first. 0 if the node is not known. */
+size_t tree_read_frames(const struct tree *tree, uint32_t node, const struct function **frames);
