@@ -1,6 +1,8 @@
 /* What the scenarios reach by P/Invoke. Every file in this folder goes into libhelper.so. */
 #include <sched.h>
 #include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,6 +42,34 @@ int helper_sleep(int64_t nanoseconds)
 {
 	struct timespec time = { nanoseconds / NS_PER_SECOND, nanoseconds % NS_PER_SECOND };
 	return nanosleep(&time, NULL) == 0;
+}
+
+/* Unlike most calls, epoll_wait() also fails with EINTR after a ptrace stop or a freeze. */
+int helper_wait_undisturbed(int milliseconds)
+{
+	struct epoll_event event;
+	int fd = epoll_create1(EPOLL_CLOEXEC);
+	int r = epoll_wait(fd, &event, 1, milliseconds);
+	close(fd);
+	return r == 0;
+}
+
+int helper_bell_new(void)
+{
+	return eventfd(0, EFD_CLOEXEC);
+}
+
+void helper_bell_ring(int bell, uint64_t value)
+{
+	eventfd_write(bell, value);
+}
+
+uint64_t helper_bell_wait(int bell)
+{
+	eventfd_t value = 0;
+	while (eventfd_read(bell, &value) < 0)
+		;
+	return value;
 }
 
 int64_t helper_thread_cpu_time(void)

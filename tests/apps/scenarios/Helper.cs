@@ -16,6 +16,20 @@ static class Helper
     [DllImport("helper", EntryPoint = "helper_sleep")]
     public static extern bool Sleep(long nanoseconds);
 
+    /// <summary>False if a signal, a debugger or a freezer cut the wait short.</summary>
+    [DllImport("helper", EntryPoint = "helper_wait_undisturbed")]
+    public static extern bool WaitUndisturbed(int milliseconds);
+
+    /// <summary>A way for two threads to wake each other that always blocks and never spins.</summary>
+    [DllImport("helper", EntryPoint = "helper_bell_new")]
+    public static extern int NewBell();
+
+    [DllImport("helper", EntryPoint = "helper_bell_ring")]
+    public static extern void Ring(int bell, long value);
+
+    [DllImport("helper", EntryPoint = "helper_bell_wait")]
+    public static extern long WaitForRing(int bell);
+
     [DllImport("helper", EntryPoint = "helper_thread_cpu_time"), SuppressGCTransition]
     public static extern long ThreadCpuNanoseconds();
 

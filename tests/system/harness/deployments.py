@@ -14,6 +14,7 @@ PUBLISHED = {
                                                 "EnableCompressionInSingleFile": "true"},
     "ready-to-run": SELF_CONTAINED | {"PublishReadyToRun": "true"},
     "composite": SELF_CONTAINED | {"PublishReadyToRun": "true", "PublishReadyToRunComposite": "true"},
+    "musl": SELF_CONTAINED | {"RuntimeIdentifier": f"linux-musl-{testbed.ARCHITECTURE}"},
     "native-aot": {"PublishAot": "true", "StripSymbols": "false"},
     "native-aot-stripped": {"PublishAot": "true", "StripSymbols": "true"},
 }
@@ -21,11 +22,11 @@ PUBLISHED = {
 
 def published(deployment: str, runtime: str) -> Path:
     version = testbed.full_version(runtime)
-    properties = PUBLISHED[deployment] | {
+    properties = {
         "PinnedMajor": version.split(".")[0],
         "PinnedVersion": version,
         "RuntimeIdentifier": f"linux-{testbed.ARCHITECTURE}",
-    }
+    } | PUBLISHED[deployment]
     sources = [*testbed.files_in(testbed.APPS / "scenarios", "*.cs"), testbed.helper_library()]
     folder = testbed.publish(f"{deployment}-{version}", testbed.APPS / "deployment", properties, sources)
     return folder / "Scenarios"
@@ -38,6 +39,20 @@ def old_runtime_program(runtime: str) -> Path:
         folder / "Scenarios.dll", sources, runtime), sources, runtime) / "Scenarios.dll"
 
 
+def musl_libraries() -> Path:
+    """The compiler's own libstdc++ and libgcc_s, fitted to musl."""
+    source = testbed.APPS / "musl/glibc_symbols.c"
+
+    def build(folder: Path) -> None:
+        archive, unwinder = (testbed.run("g++", f"-print-file-name={name}").strip()
+                             for name in ("libstdc++.a", "libgcc_s.so.1"))
+        shutil.copy(unwinder, folder)
+        testbed.run("musl-gcc", "-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", "-Wl,--eh-frame-hdr",
+                    "-o", folder / "libstdc++.so.6", source, "-Wl,--whole-archive", archive,
+                    "-Wl,--no-whole-archive", folder / "libgcc_s.so.1")
+    return testbed.piece("musl-libraries", build, [source])
+
+
 def command(deployment: str = "shared", runtime: str = "10") -> list[str]:
     """The command to which a scenario's name is added. "shared" is `dotnet Scenarios.dll`, and is quick."""
     if deployment == "shared":
@@ -46,5 +61,7 @@ def command(deployment: str = "shared", runtime: str = "10") -> list[str]:
         return [str(testbed.runtime(runtime)), str(program)]
     program = str(published(deployment, runtime))
     if deployment == "framework-dependent":
-        return [shutil.which("env"), f"DOTNET_ROOT={testbed.runtime(runtime).parent}", program]
+        return ["env", f"DOTNET_ROOT={testbed.runtime(runtime).parent}", program]
+    if deployment == "musl":
+        return ["env", f"LD_LIBRARY_PATH={musl_libraries()}", program]
     return [program]

@@ -114,10 +114,10 @@ def package(name: str, version: str) -> Path:
     return piece(f"{name}-{version}", build) / name.lower() / version
 
 
-def runtime(version: str = "10", libc: str = "") -> Path:
+def runtime(version: str = "10") -> Path:
     """An installation that holds just this runtime. Returns its `dotnet` host."""
     version = full_version(version)
-    platform_name = "-".join(filter(None, ["linux", libc, ARCHITECTURE]))
+    platform_name = f"linux-{ARCHITECTURE}"
 
     def build(folder: Path) -> None:
         pack = package(f"Microsoft.NETCore.App.Runtime.{platform_name}", version) / "runtimes"

@@ -1,0 +1,51 @@
+"""Traces of the SelfTimed scenario, beside what the program measured itself."""
+
+import json
+from typing import Any, NamedTuple
+
+from harness.daemon import Daemon
+from harness.processes import Process
+from harness.traces import Samples, Trace
+
+WORKLOAD_TIMEOUT = 200
+
+
+class Run(NamedTuple):
+    trace: Trace
+    threads: list[int]
+    phases: dict[str, float]
+    process_cpu_ms: float
+
+    def own(self, samples: Samples) -> Samples:
+        return samples.where(lambda sample: sample.thread in self.threads)
+
+    def assert_shares(self, samples: Samples, points: float = 3) -> None:
+        """Each phase's share of the samples is within so many points of its share on the program's clock."""
+        total = sum(self.phases.values())
+        shares = {phase: (100 * time / total, samples.share(f"SelfTimed.{phase}("))
+                  for phase, time in self.phases.items()}
+        table = ", ".join(f"{phase} {traced:.1f} for {true:.1f}" for phase, (true, traced) in shares.items())
+        print(table)
+        assert all(abs(traced - true) <= points for true, traced in shares.values()), \
+            f"{table}\n{samples.describe()}"
+
+
+def perform(target: Process, workload: str, seconds: float) -> dict:
+    return json.loads(target.ask(f"{workload} {seconds}", WORKLOAD_TIMEOUT))
+
+
+def trace_workload(daemon: Daemon, target: Process, workload: str, seconds: float, arguments: str = "",
+                   **options: Any) -> Run:
+    """The session spans the whole workload, so both sides account for the same stretch of time."""
+    perform(target, workload, 0.01)
+    session = daemon.session(target, arguments, **options)
+    cpu_before = target.cpu_seconds()
+    report = perform(target, workload, seconds)
+    cpu_ms = 1000 * (target.cpu_seconds() - cpu_before)
+    return Run(session.finish(), report["threads"], report["phases"], cpu_ms)
+
+
+def assert_close(traced_ms: float, true_ms: float, percent: float) -> None:
+    figures = f"{traced_ms:.0f} ms for {true_ms:.0f} ms ({100 * (traced_ms / true_ms - 1):+.1f}%)"
+    print(figures)
+    assert abs(traced_ms - true_ms) <= true_ms * percent / 100, figures
