@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #define BLANKS " \t\n"
+#define QUOTES "\"'"
 #define SEPARATORS ",;"
 #define LARGEST_PID (1 << 22)
 
@@ -44,51 +45,38 @@ static int append_text(const struct assignment *assignment, const char *text, si
 	return r;
 }
 
-/* Cuts the next item off `*rest`: in quotes, or else up to a separator. */
-static int next_item(const struct assignment *assignment, char **rest, const char *separators,
-		     char **item)
-{
-	char *start = *rest, *end;
-	if (*start == '"' || *start == '\'') {
-		end = strchr(start + 1, *start);
-		if (!end || end == start + 1)
-			return assignment_refuse(assignment, "cannot read %s; check its quotes",
-						 start);
-		*rest = end + 1;
-		start++;
-	} else {
-		end = start + strcspn(start, separators);
-		*rest = *end ? end + 1 : end;
-		while (end > start && strchr(BLANKS, end[-1]))
-			end--;
-		if (!assignment->from_flag && start + strcspn(start, BLANKS) < end)
-			return assignment_refuse(assignment,
-						 "\"%.*s\" could be one entry or several; put "
-						 "commas between entries, or quotes around one",
-						 (int)(end - start), start);
-	}
-	*end = 0;
-	*item = start;
-	return 0;
-}
-
+/* Quotes protect spaces only, as people also put them around a whole list. */
 static int add_items(const struct assignment *assignment, const char *text, const char *separators,
 		     add_item *add)
 {
-	_cleanup_free_ char *copy = strdup(text);
-	if (!copy)
-		return -ENOMEM;
 	/* An empty --pid must never come to mean every process. */
-	if (assignment->from_flag && !text[strspn(text, SEPARATORS BLANKS)])
+	if (assignment->from_flag && !text[strspn(text, SEPARATORS BLANKS QUOTES)])
 		return assignment_refuse(assignment, "\"%s\" names nothing; give a value", text);
-	for (char *rest = copy, *item; *(rest += strspn(rest, SEPARATORS BLANKS));) {
-		int r = next_item(assignment, &rest, separators, &item);
-		if (r == 0)
-			r = add(assignment, item);
+
+	char quote = 0;
+	for (const char *at = text; *(at += strspn(at, SEPARATORS BLANKS));) {
+		if (*at == quote || (!quote && strchr(QUOTES, *at))) {
+			quote = quote ? 0 : *at;
+			at++;
+			continue;
+		}
+		size_t length = MIN(strcspn(at, separators), strcspn(at, (char[]){ quote, 0 }));
+		while (strchr(BLANKS, at[length - 1]))
+			length--;
+		_cleanup_free_ char *item = strndup(at, length);
+		if (!item)
+			return -ENOMEM;
+		if (!quote && !assignment->from_flag && strpbrk(item, BLANKS))
+			return assignment_refuse(assignment,
+						 "\"%s\" could be one entry or several; put "
+						 "commas between entries, or quotes around one",
+						 item);
+		int r = add(assignment, item);
 		if (r < 0)
 			return r;
+		at += length;
 	}
-	return 0;
+	return quote ? assignment_refuse(assignment, "cannot read %s; check its quotes", text) : 0;
 }
 
 /* A path on the command line is taken whole: the shell has already split and unquoted it. */
@@ -103,9 +91,9 @@ static void format_texts(const struct option_entry *option, const struct config 
 {
 	for (size_t i = 0; i < COUNT(option, config); i++) {
 		const char *text = ITEMS(char *, option, config)[i];
-		const char *quote = !strpbrk(text, SEPARATORS BLANKS "#\"'") ? ""
-				    : strchr(text, '"')			     ? "'"
-									     : "\"";
+		const char *quote = !strpbrk(text, BLANKS QUOTES "#") ? ""
+				    : strchr(text, '"')		      ? "'"
+								      : "\"";
 		buffer_printf(out, "%s%s%s%s", i ? ", " : "", quote, text, quote);
 	}
 }
