@@ -55,6 +55,7 @@ sealed class Reader(TraceLog log)
             methods.Add($"{method.MethodNamespace}.{method.MethodName}{Arguments(method.MethodSignature)}");
         rundown.MethodDCStartVerbose += AddMethod;
         rundown.MethodDCStopVerbose += AddMethod;
+        var functions = new Functions(rundown);
         stream.Clr.All += _ => { };
         stream.Dynamic.All += _ => { };
         new SampleProfilerTraceEventParser(stream).All += _ => { };
@@ -78,7 +79,11 @@ sealed class Reader(TraceLog log)
             else
                 events.Add(Describe(data, stack));
         }
-        return new { lost = stream.EventsLost, disordered, counts, methods, samples, events, weighed = Weigh(), stacks };
+        return new
+        {
+            lost = stream.EventsLost, disordered, counts, methods, functions = functions.List(), samples, events,
+            weighed = Weigh(), stacks,
+        };
     }
 
     static string Arguments(string signature) => signature[Math.Max(signature.IndexOf('('), 0)..];

@@ -102,11 +102,20 @@ static bool is_framework_root(struct text text)
 	return false;
 }
 
+/* Types in no namespace whose names were in angle brackets. */
+static size_t match_bracketed(struct text text)
+{
+	return match(text, "_Module_") ?: match(text, "_PrivateImplementationDetails_");
+}
+
 /* The length of the assembly's name and its "_", or 0 if it cannot be told from the namespace. */
 static size_t measure_assembly(struct text type, const char *program)
 {
 	if (match(type, "S_P_CoreLib_"))
 		return strlen("S_P_CoreLib_");
+	size_t gap = find(type, "__");
+	if (gap < type.size && match_bracketed(after(type, gap + 1)))
+		return gap + 1;
 	for (size_t n = type.size / 2; n > 1; n--)
 		if (type.at[n - 1] == '_' && !memcmp(type.at, type.at + n, n))
 			return n;
@@ -204,11 +213,6 @@ static size_t print_part(struct buffer *out, struct text rest, char *separator)
 	return n;
 }
 
-static size_t match_bracketed(struct text text)
-{
-	return match(text, "_Module_") ?: match(text, "_PrivateImplementationDetails_");
-}
-
 static void print_type_name(struct buffer *out, struct text name)
 {
 	size_t n = match(name, "__f__AnonymousType#");
@@ -229,7 +233,7 @@ static size_t find_separator(struct text text)
 	for (size_t i = 0; i < text.size;) {
 		struct text rest = after(text, i);
 		size_t n = match_closure(rest) ?: match_state_machine(rest, &name_size);
-		n = n ?: match(rest, "___Canon") ?: match(rest, "___f__AnonymousType");
+		n = n ?: match(rest, "System___Canon") ?: match(rest, "___f__AnonymousType");
 		if (!n && match(rest, "_") && match_bracketed(after(rest, 1)))
 			n = 1 + match_bracketed(after(rest, 1));
 		if (!n && i > 0 && match(rest, "__"))

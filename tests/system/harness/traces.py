@@ -43,6 +43,13 @@ class Event(NamedTuple):
     frames: tuple[str, ...]
 
 
+class Function(NamedTuple):
+    module: str
+    scope: str
+    name: str
+    signature: str
+
+
 class Samples(list[Sample]):
     """A list with filters. Text matches any part of a frame."""
 
@@ -95,6 +102,7 @@ class Trace:
     events:  every other event but the rundown.
     counts:  "Provider/Event" to its number, rundown included.
     methods: the names announced by rundown events.
+    functions: the same in full, part by part.
     """
 
     def __init__(self, path: Path, dump: dict) -> None:
@@ -106,6 +114,7 @@ class Trace:
         self.disordered: int = dump["disordered"]
         self.counts = collections.Counter(dump["counts"])
         self.methods: list[str] = dump["methods"]
+        self.functions = {Function(*parts) for parts in dump["functions"]}
 
         stacks = [split_at_thread(stack) for stack in dump["stacks"]]
         self.events = [Event(frames=stacks[event.pop("stack")][0], **event) for event in dump["events"]]
