@@ -7,8 +7,10 @@
 #define MAX_TYPOS 3
 
 #define FIELD(member) .offset = offsetof(struct config, member)
+/* NOLINTBEGIN(bugprone-macro-parentheses): a member's name cannot have them */
 #define LIST(owner, member)                                                                        \
 	FIELD(owner.member), .count_offset = offsetof(struct config, owner.n_##member)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define INTERVAL_RANGE .least = 100 * NS_PER_US, .most = 2 * NS_PER_SECOND
 #define BUFFER_RANGE .least = UINT64_C(1) << 20, .most = UINT64_C(64) << 30
 

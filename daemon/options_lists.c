@@ -9,7 +9,7 @@
 #define SEPARATORS ",;"
 #define LARGEST_PID (1 << 22)
 
-#define ITEMS(type, option, config) (*(type **)option_field(config, (option)->offset))
+#define ITEMS(type, option, config) (*(__typeof__(type) **)option_field(config, (option)->offset))
 #define COUNT(option, config) (*(size_t *)option_field(config, (option)->count_offset))
 
 typedef int add_item(const struct assignment *assignment, const char *item);
