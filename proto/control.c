@@ -5,6 +5,7 @@ void control_write_history(struct buffer *out, const struct control_history *req
 	size_t start = ipc_begin(out, CONTROL_HISTORY);
 	buffer_u32(out, request->pid);
 	ipc_write_string(out, request->name ?: "");
+	buffer_u64(out, request->start_ticks);
 	buffer_u64(out, request->since_unix_ns);
 	buffer_u64(out, request->until_unix_ns);
 	ipc_end(out, start);
@@ -14,6 +15,7 @@ int control_read_history(struct control_history *request, char **name, struct cu
 {
 	request->pid = cursor_u32(&payload);
 	_cleanup_free_ char *text = ipc_read_string(&payload);
+	request->start_ticks = cursor_u64(&payload);
 	request->since_unix_ns = cursor_u64(&payload);
 	request->until_unix_ns = cursor_u64(&payload);
 	if (payload.failed)

@@ -17,8 +17,9 @@ enum control_command {
 };
 
 struct control_history {
-	uint32_t pid;	  /* the newest process with this pid; or 0, for */
-	const char *name; /* every process of this name */
+	uint32_t pid;	      /* the newest process with this pid; or 0, for */
+	const char *name;     /* every process of this name */
+	uint64_t start_ticks; /* with a pid: 0, or which of the processes that had it */
 	uint64_t since_unix_ns;
 	uint64_t until_unix_ns; /* 0: now */
 };

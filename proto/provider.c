@@ -4,13 +4,17 @@
 
 #include <strings.h>
 
+void provider_deinit(struct provider *provider)
+{
+	free(provider->name);
+	free(provider->arguments);
+	free(provider->filter.ids);
+}
+
 void provider_list_deinit(struct provider_list *list)
 {
-	for (size_t i = 0; i < list->count; i++) {
-		free(list->items[i].name);
-		free(list->items[i].arguments);
-		free(list->items[i].filter.ids);
-	}
+	for (size_t i = 0; i < list->count; i++)
+		provider_deinit(&list->items[i]);
 	free(list->items);
 	*list = (struct provider_list){ 0 };
 }

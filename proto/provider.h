@@ -40,6 +40,7 @@ struct provider_list {
 	size_t count, capacity;
 };
 
+void provider_deinit(struct provider *provider);
 void provider_list_deinit(struct provider_list *list);
 /* Appends a copy; `arguments` may be NULL. -E2BIG past PROVIDER_LIST_MAX. */
 int provider_list_add(struct provider_list *list, const char *name, uint64_t keywords,

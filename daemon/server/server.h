@@ -38,18 +38,17 @@ struct server_settings {
 		.record_interval_ns = 10 * NS_PER_MS,                                              \
 		.min_user_interval_ns = NS_PER_MS,                                                 \
 		.max_connections_per_user = 128,                                                   \
-		.max_sessions_per_user = 32,                                                       \
+		.max_sessions_per_user = 64,                                                       \
 		.max_buffer_bytes = UINT64_C(64) << 20,                                            \
 		.max_queued_bytes_per_user = UINT64_C(128) << 20,                                  \
 	})
 
 /*
- * Makes and locks the folder, clears what an earlier daemon left in it, and listens on control.sock.
- * `control_fd` is that socket as systemd made it, which the server then owns, or -1. Logs the cause
- * and the cure of a failure.
+ * Makes and locks the folder, clears what an earlier daemon left in it, and listens on control.sock
+ * or takes it over from systemd (sd_listen_fds). Logs the cause and the cure of a failure.
  */
 int server_new(struct server **out, sd_event *event, struct workers *workers,
-	       const char *runtime_dir, int control_fd);
+	       const char *runtime_dir);
 /* Once the workers are idle, and before the profiler and the recorder are freed. */
 void server_free(struct server *server);
 DEFINE_CLEANUP(struct server *, server_free)

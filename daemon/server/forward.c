@@ -1,0 +1,283 @@
+#include "daemon/server/forward.h"
+
+#include "daemon/server/runtime_call.h"
+#include "daemon/server/timer.h"
+
+#include <sys/socket.h>
+
+#define TICK_NS (50 * NS_PER_MS)
+/* The runtime writes every 100 ms, and says nothing while it has no events. */
+#define LATENESS_NS (400 * NS_PER_MS)
+#define STOP_TIMEOUT_NS (120 * NS_PER_SECOND) /* for a rundown that keeps coming */
+#define READ_SIZE (128 << 10)
+
+struct forward {
+	struct endpoint *endpoint;
+	const struct forward_sink *sink; /* NULL once abandoned */
+	void *userdata;
+	struct ipc_collect request;
+	uint16_t command;
+	struct runtime_call *call;
+
+	int fd; /* -1 until it has started */
+	uint64_t session_id;
+	sd_event_source *io, *tick;
+	struct nettrace_reader *reader;
+	const char *problem;
+	uint64_t settled_ns, last_data_ns, n_lost;
+	uint64_t stop_ns; /* 0 until it is to stop */
+	LIST_ENTRY(forward) link;
+};
+
+static void forward_free(struct forward *forward)
+{
+	LIST_REMOVE(forward, link);
+	runtime_call_cancel(forward->call);
+	sd_event_source_disable_unref(forward->io);
+	sd_event_source_disable_unref(forward->tick);
+	closep(&forward->fd);
+	nettrace_reader_freep(&forward->reader);
+	ipc_collect_deinit(&forward->request);
+	forward->endpoint->n_forwards--;
+	endpoint_unref(forward->endpoint);
+	free(forward);
+}
+
+static void report_progress(struct forward *forward)
+{
+	if (forward->sink)
+		forward->sink->progress(forward->userdata, forward->settled_ns,
+					TAKE(forward->n_lost, 0));
+}
+
+static void end(struct forward *forward, const char *problem)
+{
+	if (forward->n_lost > 0)
+		report_progress(forward);
+	if (forward->sink)
+		forward->sink->ended(forward->userdata, problem);
+	forward_free(forward);
+}
+
+static void on_stop_reply(void *userdata, int fd, const struct message *reply)
+{
+	struct forward *forward = userdata;
+	forward->call = NULL;
+	closep(&fd);
+}
+
+/* Whether this gets through or not, the end of the stream or its silence ends the forward. */
+static void send_stop(struct forward *forward)
+{
+	_cleanup_(buffer_deinit) struct buffer request = { 0 };
+	ipc_write_u64(&request, IPC_STOP_TRACING, forward->session_id);
+	runtime_call_start(&forward->call, forward->endpoint, &request, STOP_TIMEOUT_NS,
+			   on_stop_reply, forward);
+}
+
+/* An older runtime cannot be asked to filter, so it is done here. */
+static bool is_wanted(const struct forward *forward, const struct nettrace_metadata *metadata)
+{
+	if (forward->command >= IPC_COLLECT_TRACING_5)
+		return true;
+	const struct provider *provider =
+		provider_list_find(&forward->request.providers, metadata->provider);
+	return !provider || event_filter_allows(&provider->filter, metadata->event_id);
+}
+
+static void take_item(struct forward *forward, struct nettrace_item *item)
+{
+	forward->n_lost += item->n_lost;
+	if (item->kind == NETTRACE_EVENT) {
+		int64_t offset =
+			target_status(forward->endpoint->target)->process.monotonic_offset_ns;
+		/* One time from the future would drag all later ones with it. */
+		uint64_t time = MIN(item->event.time - (uint64_t)offset, forward->last_data_ns);
+		uint64_t settled = item->sorted ? time : time - MIN(time, LATENESS_NS);
+		forward->settled_ns = MAX(forward->settled_ns, settled);
+		item->event.time = time;
+		if (!forward->request.stacks)
+			item->n_frames = 0;
+		if (!is_wanted(forward, item->metadata))
+			return;
+	} else if (item->kind != NETTRACE_METADATA) {
+		return;
+	}
+	if (forward->sink)
+		forward->sink->item(forward->userdata, item);
+}
+
+static void parse(struct forward *forward, const uint8_t *bytes, size_t size)
+{
+	struct nettrace_item item;
+	int r = nettrace_reader_feed(forward->reader, bytes, size);
+	while (r >= 0 && (r = nettrace_reader_next(forward->reader, &item)) > 0)
+		take_item(forward, &item);
+	if (r < 0) {
+		forward->problem = nettrace_reader_error(forward->reader) ?: "out of memory";
+		forward_stop(forward);
+	}
+}
+
+/* False if the forward has ended. */
+static bool receive(struct forward *forward)
+{
+	uint8_t bytes[READ_SIZE];
+	ssize_t n = recv(forward->fd, bytes, sizeof(bytes), 0);
+	if (n < 0 && errno == EAGAIN)
+		return true;
+	if (n > 0) {
+		forward->last_data_ns = clock_now();
+		if (forward->sink && !forward->problem)
+			parse(forward, bytes, (size_t)n);
+	}
+	bool whole = nettrace_reader_ended(forward->reader);
+	if (n > 0 && !whole)
+		return true;
+	end(forward, whole ? NULL : forward->problem ?: "its stream was cut off");
+	return false;
+}
+
+static int on_readable(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+	if (receive(userdata))
+		report_progress(userdata);
+	return 0;
+}
+
+static int on_tick(sd_event_source *source, uint64_t now_us, void *userdata)
+{
+	struct forward *forward = userdata;
+	uint64_t now = clock_now();
+	/* Silence counts only if it is the runtime's, and not the daemon's failure to read. */
+	if (!receive(forward))
+		return 0;
+	if (now > forward->last_data_ns + LATENESS_NS)
+		forward->settled_ns = MAX(forward->settled_ns, now - LATENESS_NS);
+	if (forward->stop_ns &&
+	    (now > MAX(forward->stop_ns, forward->last_data_ns) + FORWARD_PATIENCE_NS ||
+	     now > forward->stop_ns + STOP_TIMEOUT_NS)) {
+		end(forward, forward->problem ?: runtime_call_failure(-ETIMEDOUT));
+		return 0;
+	}
+	report_progress(forward);
+	return timer_start(forward->endpoint->server->event, &forward->tick, TICK_NS, on_tick,
+			   forward);
+}
+
+static int start_reading(struct forward *forward)
+{
+	sd_event *event = forward->endpoint->server->event;
+	forward->last_data_ns = clock_now();
+	int r = nettrace_reader_new(&forward->reader);
+	if (r >= 0)
+		r = sd_event_add_io(event, &forward->io, forward->fd, EPOLLIN, on_readable,
+				    forward);
+	return r < 0 ? r : timer_start(event, &forward->tick, TICK_NS, on_tick, forward);
+}
+
+static runtime_call_done on_start_reply;
+
+static int send_start(struct forward *forward)
+{
+	_cleanup_(buffer_deinit) struct buffer request = { 0 };
+	ipc_write_collect(&request, forward->command, &forward->request);
+	return runtime_call_start(&forward->call, forward->endpoint, &request, FORWARD_PATIENCE_NS,
+				  on_start_reply, forward);
+}
+
+static void handle_refusal(struct forward *forward, uint32_t hresult)
+{
+	if (hresult == IPC_E_UNKNOWN_COMMAND && forward->command > IPC_COLLECT_TRACING_2) {
+		forward->command--;
+		if (send_start(forward) >= 0)
+			return;
+	}
+	char problem[64];
+	snprintf(problem, sizeof(problem), "the runtime refused the session (0x%08x)", hresult);
+	end(forward, problem);
+}
+
+static void on_start_reply(void *userdata, int fd, const struct message *reply)
+{
+	struct forward *forward = userdata;
+	forward->call = NULL;
+	if (fd < 0)
+		return end(forward, runtime_call_failure(fd));
+	struct cursor payload = message_payload(reply);
+	if (reply->header.command != IPC_OK) {
+		close(fd);
+		return handle_refusal(forward, cursor_u32(&payload));
+	}
+	forward->fd = fd;
+	forward->session_id = cursor_u64(&payload);
+	int r = payload.failed ? -EBADMSG : start_reading(forward);
+	if (r < 0)
+		return end(forward, runtime_call_failure(r));
+	if (forward->stop_ns)
+		send_stop(forward);
+	if (forward->sink)
+		forward->sink->started(forward->userdata);
+}
+
+static uint16_t newest_command(const struct runtime_info *runtime)
+{
+	if (runtime->major >= 10)
+		return IPC_COLLECT_TRACING_5;
+	return runtime->major == 9 ? IPC_COLLECT_TRACING_4 : IPC_COLLECT_TRACING_2;
+}
+
+int forward_start(struct forward **out, struct endpoint *endpoint, struct ipc_collect *request,
+		  const struct forward_sink *sink, void *userdata)
+{
+	if (endpoint->n_forwards >= FORWARD_MAX_PER_TARGET)
+		return -EBUSY;
+	struct forward *forward = malloc(sizeof(*forward));
+	if (!forward)
+		return -ENOMEM;
+	*forward = (struct forward){
+		.endpoint = endpoint_ref(endpoint),
+		.sink = sink,
+		.userdata = userdata,
+		.request = *request,
+		.command = newest_command(&target_status(endpoint->target)->runtime),
+		.fd = -1,
+	};
+	request->providers = (struct provider_list){ 0 };
+	endpoint->n_forwards++;
+	LIST_INSERT_HEAD(&endpoint->server->forwards, forward, link);
+	int r = send_start(forward);
+	if (r < 0) {
+		forward_free(forward);
+		return r;
+	}
+	*out = forward;
+	return 0;
+}
+
+void forward_stop(struct forward *forward)
+{
+	if (forward->stop_ns)
+		return;
+	forward->stop_ns = clock_now();
+	if (forward->fd >= 0)
+		send_stop(forward);
+}
+
+/*
+ * Just closing the stream would leave an idle session in the runtime until its next event. Stopping
+ * it after closing could hit another session, since the runtime reuses their ids.
+ */
+void forward_abandon(struct forward *forward)
+{
+	if (!forward)
+		return;
+	forward->sink = NULL;
+	forward_stop(forward);
+}
+
+void forward_free_all(struct server *server)
+{
+	while (!LIST_EMPTY(&server->forwards))
+		forward_free(LIST_FIRST(&server->forwards));
+}

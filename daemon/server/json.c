@@ -1,0 +1,64 @@
+#include "daemon/server/json.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+json_t *json_text(const char *untrusted)
+{
+	if (!untrusted || !*untrusted)
+		return json_null();
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	text_append_valid(&text, untrusted);
+	return json_string(buffer_string(&text));
+}
+
+json_t *json_time(uint64_t unix_ns)
+{
+	return unix_ns ? json_real((double)unix_ns / NS_PER_SECOND) : json_null();
+}
+
+json_t *json_nonzero(uint64_t value)
+{
+	return value ? json_integer((json_int_t)value) : json_null();
+}
+
+json_t *json_counters(const struct profile_counters *counters)
+{
+	json_t *stack_ends = json_object(), *lost = json_object();
+	for (enum unwind_stop stop = 0; stop < N_UNWIND_STOPS; stop++)
+		json_object_set_new(stack_ends, unwind_stop_name(stop),
+				    json_integer(counters->n_stops[stop]));
+	for (enum loss loss = 0; loss < N_LOSSES; loss++)
+		json_object_set_new(lost, loss_name(loss), json_integer(counters->n_lost[loss]));
+	return JSON_OBJECT(
+		{ "samples", json_integer(counters->n_samples) },
+		{ "unreadable_modes", json_integer(counters->n_unreadable_modes) },
+		{ "samples_with_unknown_frames", json_integer(counters->n_with_unknown_frames) },
+		{ "stack_ends", stack_ends }, { "lost", lost },
+		{ "cpu_ns",
+		  JSON_OBJECT({ "managed", json_integer(counters->cpu_ns[THREAD_MODE_MANAGED]) },
+			      { "external", json_integer(counters->cpu_ns[THREAD_MODE_EXTERNAL]) },
+			      { "error", json_integer(counters->cpu_ns[THREAD_MODE_ERROR]) }) });
+}
+
+const char *target_state_name(enum target_state state)
+{
+	static const char *const names[] = {
+		[TARGET_STARTING] = "starting",
+		[TARGET_READY] = "ready",
+		[TARGET_STALLED] = "stalled",
+		[TARGET_UNSUPPORTED] = "unsupported",
+	};
+	return names[state];
+}
+
+json_t *json_from_members(const struct json_member *members)
+{
+	json_t *object = json_object();
+	bool failed = false;
+	for (; members->key; members++)
+		failed |= json_object_set_new(object, members->key, members->value) < 0;
+	if (failed)
+		json_decref(TAKE_PTR(object));
+	return object;
+}

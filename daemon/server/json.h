@@ -1,0 +1,21 @@
+/* Values as docs/protocol.md has them. Like Jansson's own, each is NULL when memory is short. */
+#pragma once
+
+#include "daemon/profile/target.h"
+
+#include <jansson.h>
+
+/* These three are null for "" and 0. */
+json_t *json_text(const char *untrusted);
+json_t *json_time(uint64_t unix_ns);
+json_t *json_nonzero(uint64_t value);
+json_t *json_counters(const struct profile_counters *counters);
+const char *target_state_name(enum target_state state);
+
+struct json_member {
+	const char *key;
+	json_t *value; /* is taken */
+};
+
+json_t *json_from_members(const struct json_member *members);
+#define JSON_OBJECT(...) json_from_members((const struct json_member[]){ __VA_ARGS__, { 0 } })

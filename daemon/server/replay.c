@@ -1,0 +1,41 @@
+#include "daemon/server/replay.h"
+
+#include "base/units.h"
+
+#define SAMPLES_PER_TURN 8192
+#define BACKLOG_BYTES (256 << 10)
+
+bool replay_may_continue(struct connection *connection, unsigned n_written)
+{
+	if (n_written < SAMPLES_PER_TURN && connection_backlog(connection) < BACKLOG_BYTES)
+		return true;
+	connection_want_more(connection);
+	return false;
+}
+
+void replay_note_reach(struct stream *stream, const struct history_summary *summary,
+		       uint64_t asked_ns)
+{
+	uint64_t found_ns = summary->end_ns - summary->start_ns;
+	if (summary->interval_ns == 0)
+		trace_writer_add_notice(stream_trace(stream),
+					"the history is missing: this process was not recorded");
+	else if (found_ns + NS_PER_SECOND < asked_ns)
+		trace_writer_add_notice(
+			stream_trace(stream),
+			"the history reaches back %s, not the %s that were asked for",
+			units_duration(found_ns).text, units_duration(asked_ns).text);
+}
+
+void replay_note_gaps(struct stream *stream, const struct history_summary *summary)
+{
+	nettrace_writer_add_loss(stream_nettrace(stream), summary->n_lost);
+	if (summary->unrecorded_ns > 0)
+		trace_writer_add_notice(stream_trace(stream),
+					"%s of the history was not recorded, and shows as [lost]",
+					units_duration(summary->unrecorded_ns).text);
+	if (summary->n_damaged > 0)
+		trace_writer_add_notice(stream_trace(stream),
+					"%u torn or corrupt pieces of the history were skipped",
+					summary->n_damaged);
+}

@@ -1,0 +1,191 @@
+#include "daemon/server/request.h"
+
+#include "base/log.h"
+#include "daemon/recorder/recorder.h"
+#include "daemon/server/dump.h"
+#include "daemon/server/relay.h"
+#include "daemon/server/report.h"
+#include "daemon/server/session.h"
+#include "daemon/server/timer.h"
+#include "proto/control.h"
+#include "proto/ipc_relay.h"
+
+#define HISTORY_POLL_NS (20 * NS_PER_MS)
+#define HISTORY_PATIENCE_NS (5 * NS_PER_SECOND)
+
+static void serve(void *userdata, struct connection *connection);
+
+static void serve_process_info(struct connection *connection, uint16_t command)
+{
+	const struct target_status *status = target_status(connection->endpoint->target);
+	const struct ipc_process_info info = {
+		.pid = (uint64_t)status->process.pid,
+		.cookie = connection->endpoint->cookie,
+		.command_line = status->process.command_line,
+		.os = STREAM_OS,
+		.architecture = STREAM_ARCHITECTURE,
+		.entry_assembly = status->process.name,
+		.runtime_version = status->runtime.version,
+		.runtime_identifier = status->runtime.identifier,
+	};
+	ipc_write_process_info(&connection->output, command, &info);
+	connection_finish(connection);
+}
+
+static void serve_stop(struct connection *connection)
+{
+	struct cursor payload = message_payload(&connection->request);
+	uint64_t id = cursor_u64(&payload);
+	if (payload.failed)
+		return connection_refuse(connection, IPC_E_BAD_ENCODING,
+					 "StopTracing names no session");
+	if (session_stop_for(connection, id) < 0)
+		return connection_refuse(
+			connection, IPC_E_ACCESS_DENIED,
+			"access denied: only its own user or root may stop a session");
+	ipc_write_u64(&connection->output, IPC_OK, id);
+	connection_finish(connection);
+}
+
+static bool admit_stream(struct connection *connection)
+{
+	unsigned limit = connection->server->settings.max_sessions_per_user;
+	if (connection->user->n_streams >= limit) {
+		connection_refuse(connection, IPC_E_QUOTA,
+				  "this user already has %u sessions; end one, or raise "
+				  "max-sessions-per-user",
+				  limit);
+		return false;
+	}
+	connection_set_role(connection, CONNECTION_STREAM);
+	return true;
+}
+
+static void serve_target(struct connection *connection, uint16_t command)
+{
+	struct process_info process;
+	enum access access = access_to_target(&connection->peer, connection->endpoint->target,
+					      &connection->server->settings, &process);
+	if (access == ACCESS_NONE)
+		return connection_refuse(connection, IPC_E_ACCESS_DENIED, "%s",
+					 access_refusal(&connection->peer, &process));
+	switch (command) {
+	case IPC_COLLECT_TRACING_1 ... IPC_COLLECT_TRACING_6:
+	case CONTROL_FOLLOW:
+		if (admit_stream(connection))
+			session_serve(connection, access);
+		return;
+	case IPC_PROCESS_INFO_1:
+	case IPC_PROCESS_INFO_2:
+	case IPC_PROCESS_INFO_3:
+		return serve_process_info(connection, command);
+	case IPC_RESUME_RUNTIME:
+		/* A runtime that can be traced is already running. */
+		ipc_write_u32(&connection->output, IPC_OK, 0);
+		return connection_finish(connection);
+	}
+	if (!ipc_relayed_name(command))
+		return connection_refuse(connection, IPC_E_UNKNOWN_COMMAND,
+					 "unknown command %02x.%02x", command >> 8, command & 0xff);
+	if (access < ACCESS_COMMANDS)
+		return connection_refuse(
+			connection, IPC_E_ACCESS_DENIED,
+			"access denied: the %s command is only for the process's own "
+			"user and root",
+			ipc_relayed_name(command));
+	relay_serve(connection);
+}
+
+static int on_history_poll(sd_event_source *source, uint64_t now_us, void *userdata)
+{
+	serve(NULL, userdata);
+	return 0;
+}
+
+/* Just after the start, an answer would pass for "there is no history". */
+static bool waits_for_history(struct connection *connection)
+{
+	struct server *server = connection->server;
+	if (recorder_loaded(server->recorder) ||
+	    clock_read(CLOCK_REALTIME) - server->start_unix_ns > HISTORY_PATIENCE_NS)
+		return false;
+	connection->deadline = sd_event_source_disable_unref(connection->deadline);
+	return timer_start(server->event, &connection->deadline, HISTORY_POLL_NS, on_history_poll,
+			   connection) >= 0;
+}
+
+static void serve(void *userdata, struct connection *connection)
+{
+	struct server *server = connection->server;
+	uint16_t command = connection->request.header.command;
+	/* The configured group may have changed since the peer connected. */
+	if (access_read_peer(&connection->peer, connection->fd, &server->settings) < 0)
+		return connection_refuse(connection, IPC_E_ACCESS_DENIED, "the caller is unknown");
+	if (command == IPC_STOP_TRACING)
+		return serve_stop(connection);
+	if (server->shutting_down)
+		return connection_refuse(connection, IPC_E_FAIL, "the daemon is shutting down");
+	switch (command) {
+	case CONTROL_STATUS:
+	case CONTROL_TARGETS:
+	case CONTROL_PROFILES:
+		if (!waits_for_history(connection))
+			report_serve(connection);
+		return;
+	case CONTROL_HISTORY:
+		if (!waits_for_history(connection) && admit_stream(connection))
+			dump_serve(connection);
+		return;
+	}
+	if (!connection->endpoint)
+		return connection_refuse(connection, IPC_E_UNKNOWN_COMMAND,
+					 "control.sock stands for no process; connect to PID.sock");
+	serve_target(connection, command);
+}
+
+static const struct connection_handler awaiting = { .request = serve };
+
+/* At the limit, the user's oldest connection that has yet to make its request gives way. */
+static bool admit(struct connection *connection)
+{
+	struct server *server = connection->server;
+	unsigned limit = server->settings.max_connections_per_user;
+	struct connection *loser = NULL;
+	if (connection->user->n_connections >= limit) {
+		TAILQ_FOREACH(loser, &server->connections, link)
+			if (loser->user == connection->user && loser->receiving &&
+			    loser->role == CONNECTION_PLAIN)
+				break;
+		loser = loser ?: connection;
+		connection_refuse(loser, IPC_E_QUOTA,
+				  "this user already has %u connections; close some, or raise "
+				  "max-connections-per-user",
+				  limit);
+	}
+	if (loser == connection)
+		return false;
+	if (loser)
+		connection_free(loser);
+	connection_set_role(connection, CONNECTION_PLAIN);
+	return true;
+}
+
+void request_await(struct server *server, int fd, struct endpoint *endpoint)
+{
+	struct connection *connection;
+	int r = connection_new(&connection, server, fd, endpoint);
+	if (r < 0) {
+		log_error("cannot serve a client: %s", strerror(-r));
+		return;
+	}
+	connection_attach(connection, &awaiting, NULL);
+	if (!admit(connection) || connection_start_deadline(connection) < 0)
+		connection_free(connection);
+}
+
+void request_adopt(struct connection *connection)
+{
+	connection_attach(connection, &awaiting, NULL);
+	if (admit(connection))
+		serve(NULL, connection);
+}

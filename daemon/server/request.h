@@ -1,0 +1,9 @@
+/* Decides what becomes of each request: the quotas, access, and which part serves it. */
+#pragma once
+
+#include "daemon/server/connection.h"
+
+/* Takes a newly accepted socket, and serves the request that comes on it. */
+void request_await(struct server *server, int fd, struct endpoint *endpoint);
+/* Serves a request that has come on a connection of the daemon's own making. */
+void request_adopt(struct connection *connection);

@@ -1,0 +1,12 @@
+/*
+ * Reverse mode. A collector listens, and for each target that it may see the daemon keeps one spare
+ * connection to it, which starts with the target's advertisement and waits for a command.
+ */
+#pragma once
+
+#include "daemon/server/endpoint.h"
+
+/* Makes the collectors those of the settings; none, once the server is shutting down. */
+void reverse_configure(struct server *server);
+void reverse_target_ready(struct server *server);
+void reverse_target_gone(struct endpoint *endpoint);

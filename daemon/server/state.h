@@ -1,0 +1,33 @@
+/* What the parts of the server share. Each list is kept by the file that defines its members. */
+#pragma once
+
+#include "daemon/server/server.h"
+
+struct server {
+	sd_event *event;
+	struct workers *workers; /* NULL while the server is freed: no job may start then */
+	struct profiler *profiler;
+	struct recorder *recorder;
+	struct server_settings settings;
+
+	struct runtime_dir *folder;
+	struct listener *control;
+	struct map endpoints;		      /* by target id */
+	struct map users;		      /* by uid */
+	TAILQ_HEAD(, connection) connections; /* oldest first */
+	LIST_HEAD(, session) sessions;
+	LIST_HEAD(, dump) dumps;
+	LIST_HEAD(, forward) forwards;
+	LIST_HEAD(, collector) collectors;
+
+	uint64_t start_unix_ns;
+	uint64_t last_session_id;
+	uint64_t n_sessions_started, n_refused;
+	uint64_t n_events_lost; /* to slow clients */
+
+	bool shutting_down;
+	uint64_t shutdown_start_ns;
+	sd_event_source *shutdown_timer;
+	void (*shutdown_done)(void *userdata);
+	void *shutdown_userdata;
+};

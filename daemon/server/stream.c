@@ -1,0 +1,289 @@
+#include "daemon/server/stream.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+#include <inttypes.h>
+
+/* Ticks are snapped to a grid, so a sample may be stamped a little ahead of an event. */
+#define TOLERATED_LATENESS_NS NS_PER_MS
+
+struct thread {
+	struct sample current; /* holds a reference to its stack */
+	const struct function *root;
+	bool written; /* it has a sample in the trace */
+};
+
+struct stream {
+	struct trace_writer *trace;
+	struct nettrace_writer *nettrace;
+	bool managed_only, congested;
+	struct map threads;
+	uint64_t latest_ns; /* of all that was added, dropped or not */
+	uint64_t n_dropped, n_late;
+	uint64_t addresses[NETTRACE_STACK_MAX_FRAMES];
+};
+
+_Static_assert(STACK_MAX_FRAMES + 2 <= NETTRACE_STACK_MAX_FRAMES, "room for a leaf and a root");
+
+int stream_new(struct stream **out, struct buffer *output, const struct stream_options *options)
+{
+	_cleanup_free_ struct stream *stream = calloc(1, sizeof(*stream));
+	if (!stream)
+		return -ENOMEM;
+	const struct trace_process process = {
+		.command_line = options->command_line,
+		.os = STREAM_OS,
+		.architecture = STREAM_ARCHITECTURE,
+	};
+	int r = trace_writer_new(&stream->trace, output, &options->header, &process);
+	if (r < 0)
+		return r;
+	stream->nettrace = trace_writer_nettrace(stream->trace);
+	stream->managed_only = options->managed_only;
+	*out = TAKE_PTR(stream);
+	return 0;
+}
+
+static void thread_free(struct thread *thread)
+{
+	stack_unref(thread->current.stack);
+	free(thread);
+}
+
+void stream_free(struct stream *stream)
+{
+	MAP_FOREACH(entry, &stream->threads)
+		thread_free(entry->pointer);
+	map_deinit(&stream->threads);
+	trace_writer_free(stream->trace);
+	free(stream);
+}
+
+struct trace_writer *stream_trace(const struct stream *stream)
+{
+	return stream->trace;
+}
+
+struct nettrace_writer *stream_nettrace(const struct stream *stream)
+{
+	return stream->nettrace;
+}
+
+static uint64_t address_of(struct stream *stream, const struct function *function)
+{
+	static const enum trace_frame_kind kinds[] = {
+		[FUNCTION_MANAGED] = TRACE_FRAME_MANAGED,
+		[FUNCTION_NATIVE] = TRACE_FRAME_NATIVE,
+		[FUNCTION_KERNEL] = TRACE_FRAME_KERNEL,
+		[FUNCTION_MARKER] = TRACE_FRAME_MARKER,
+	};
+	const struct trace_function named = {
+		.hash = function->hash,
+		.kind = kinds[function->kind],
+		.module = function->module,
+		.scope = function->scope,
+		.name = function->name,
+		.signature = function->signature,
+	};
+	return trace_writer_address(stream->trace, &named);
+}
+
+static bool shows(const struct stream *stream, const struct function *function)
+{
+	return !stream->managed_only || function->kind == FUNCTION_MANAGED ||
+	       function->kind == FUNCTION_MARKER;
+}
+
+static const struct function *leaf_of(enum activity activity)
+{
+	switch (activity) {
+	case ACTIVITY_BLOCKED:
+		return function_marker(MARKER_BLOCKED);
+	case ACTIVITY_RUNNABLE:
+		return function_marker(MARKER_RUNNABLE);
+	case ACTIVITY_OFF_CPU:
+		return function_marker(MARKER_OFF_CPU);
+	case ACTIVITY_LOST:
+		return function_marker(MARKER_LOST);
+	default:
+		return NULL;
+	}
+}
+
+static uint32_t sample_stack_id(struct stream *stream, const struct sample *sample,
+				const struct function *root)
+{
+	if (sample->activity == ACTIVITY_ENDED)
+		return 0;
+	const struct stack *stack = sample->stack;
+	uint64_t hash = hash_mix(stack ? stack->hash : 0, sample->activity);
+	hash = hash_mix(hash, root ? root->hash : 0);
+	uint32_t id = nettrace_writer_find_stack(stream->nettrace, hash);
+	if (id)
+		return id;
+
+	size_t count = 0;
+	const struct function *leaf = leaf_of(sample->activity);
+	if (leaf)
+		stream->addresses[count++] = address_of(stream, leaf);
+	for (size_t i = 0; stack && i < stack->n_frames; i++)
+		if (shows(stream, stack->frames[i]))
+			stream->addresses[count++] = address_of(stream, stack->frames[i]);
+	if (root)
+		stream->addresses[count++] = address_of(stream, root);
+	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
+}
+
+static enum trace_sample_type type_of(const struct sample *sample)
+{
+	bool has_mode = sample->activity < ACTIVITY_OFF_CPU;
+	return has_mode ? (enum trace_sample_type)sample->mode : TRACE_SAMPLE_EXTERNAL;
+}
+
+static void write_sample(struct stream *stream, struct thread *thread, const struct sample *sample,
+			 uint64_t time_ns)
+{
+	trace_writer_add_sample(stream->trace, time_ns, thread->current.tid, type_of(sample),
+				sample_stack_id(stream, sample, thread->root));
+	thread->written = true;
+}
+
+static void write_marker(struct stream *stream, struct thread *thread, enum activity activity,
+			 uint64_t time_ns)
+{
+	if (thread->written)
+		write_sample(stream, thread, &(struct sample){ .activity = activity }, time_ns);
+}
+
+static struct thread *find_or_add_thread(struct stream *stream, uint32_t tid)
+{
+	struct thread *thread = map_get_pointer(&stream->threads, tid);
+	if (thread || stream->threads.count >= STREAM_MAX_THREADS)
+		return thread;
+	thread = calloc(1, sizeof(*thread));
+	if (!thread || map_put_pointer(&stream->threads, tid, thread) < 0) {
+		free(thread);
+		return NULL;
+	}
+	thread->current = (struct sample){ .tid = tid, .activity = ACTIVITY_OFF_CPU };
+	return thread;
+}
+
+void stream_add_sample(struct stream *stream, const struct sample *sample,
+		       const struct function *root)
+{
+	stream->latest_ns = MAX(stream->latest_ns, sample->time_ns);
+	struct thread *thread = find_or_add_thread(stream, sample->tid);
+	if (!thread)
+		return stream_drop(stream, 1);
+	if (sample->activity == ACTIVITY_ENDED) {
+		/* Even when congested: there is at most one for each thread that was written. */
+		write_marker(stream, thread, ACTIVITY_ENDED, sample->time_ns);
+		map_remove(&stream->threads, sample->tid);
+		return thread_free(thread);
+	}
+	stack_ref(sample->stack);
+	stack_unref(thread->current.stack);
+	thread->current = *sample;
+	thread->root = root;
+	if (stream->congested)
+		stream_drop(stream, 1);
+	else
+		write_sample(stream, thread, sample, sample->time_ns);
+}
+
+static uint32_t event_stack_id(struct stream *stream, const struct stream_event *event)
+{
+	size_t n_frames = MIN(event->n_frames, NETTRACE_STACK_MAX_FRAMES);
+	uint64_t hash = n_frames;
+	for (size_t i = 0; i < n_frames; i++) {
+		const struct event_frame *frame = &event->frames[i];
+		hash = hash_mix(hash, frame->function ? frame->function->hash : frame->address);
+	}
+	uint32_t id = nettrace_writer_find_stack(stream->nettrace, hash);
+	if (id)
+		return id;
+	size_t count = 0;
+	for (size_t i = 0; i < n_frames; i++) {
+		const struct event_frame *frame = &event->frames[i];
+		if (!frame->function)
+			stream->addresses[count++] = frame->address;
+		else if (shows(stream, frame->function))
+			stream->addresses[count++] = address_of(stream, frame->function);
+	}
+	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
+}
+
+void stream_add_event(struct stream *stream, const struct stream_event *event)
+{
+	struct nettrace_event written = event->event;
+	stream->latest_ns = MAX(stream->latest_ns, written.time);
+	if (stream->congested)
+		return stream_drop(stream, 1);
+	if (written.time + TOLERATED_LATENESS_NS < nettrace_writer_time(stream->nettrace))
+		stream->n_late++;
+	written.stack_id = event->n_frames > 0 ? event_stack_id(stream, event) : 0;
+	nettrace_writer_add_event(stream->nettrace, &written);
+
+	/* A thread that no tick has met yet is off the CPU as far as the samples know. */
+	struct thread *thread =
+		event->takes_weight ? find_or_add_thread(stream, (uint32_t)written.tid) : NULL;
+	if (thread)
+		write_sample(stream, thread, &thread->current, written.time);
+}
+
+void stream_end_threads(struct stream *stream, uint64_t time_ns, enum activity activity)
+{
+	MAP_FOREACH(entry, &stream->threads) {
+		write_marker(stream, entry->pointer, activity, time_ns);
+		thread_free(entry->pointer);
+	}
+	map_clear(&stream->threads);
+}
+
+void stream_set_congested(struct stream *stream, bool congested, uint64_t time_ns)
+{
+	if (stream->congested == congested)
+		return;
+	stream->congested = congested;
+	MAP_FOREACH(entry, &stream->threads) {
+		struct thread *thread = entry->pointer;
+		if (congested)
+			write_marker(stream, thread, ACTIVITY_LOST, time_ns);
+		else
+			write_sample(stream, thread, &thread->current, time_ns);
+	}
+}
+
+bool stream_congested(const struct stream *stream)
+{
+	return stream->congested;
+}
+
+void stream_drop(struct stream *stream, uint64_t n_events)
+{
+	stream->n_dropped += n_events;
+	nettrace_writer_add_loss(stream->nettrace, n_events);
+}
+
+uint64_t stream_n_dropped(const struct stream *stream)
+{
+	return stream->n_dropped;
+}
+
+void stream_finish(struct stream *stream)
+{
+	stream_end_threads(stream, stream->latest_ns, ACTIVITY_ENDED);
+	if (stream->n_dropped > 0)
+		trace_writer_add_notice(stream->trace,
+					"%" PRIu64 " events were lost because the client did not "
+					"keep up; read faster, ask for less or use a larger buffer",
+					stream->n_dropped);
+	if (stream->n_late > 0)
+		trace_writer_add_notice(stream->trace,
+					"%" PRIu64 " of the runtime's events arrived too late for "
+					"their place, and carry a later time than their own",
+					stream->n_late);
+	nettrace_writer_finish(stream->nettrace);
+}

@@ -1,0 +1,65 @@
+/*
+ * Writes samples and the runtime's events, given in time order, as one trace. Readers weigh a
+ * sample by the gap to its thread's next one, so this keeps each thread's current sample: to repeat
+ * it after an event that would take its weight, and to end it with [lost] while the client lags.
+ */
+#pragma once
+
+#include "daemon/profile/sample.h"
+#include "proto/trace_writer.h"
+
+#define STREAM_OS "Linux"
+#if defined(__x86_64__)
+#define STREAM_ARCHITECTURE "x64"
+#elif defined(__aarch64__)
+#define STREAM_ARCHITECTURE "arm64"
+#endif
+
+#define STREAM_MAX_THREADS (1 << 17) /* followed at once; samples of more are counted as lost */
+
+struct stream_options {
+	struct nettrace_header header;
+	const char *command_line;
+	bool managed_only;
+};
+
+/* A frame of one of the runtime's stacks. */
+struct event_frame {
+	uint64_t address;
+	const struct function *function; /* NULL: the address stays, for the rundown to name */
+};
+
+/* An event of the runtime's. */
+struct stream_event {
+	struct nettrace_event event; /* with a metadata id of this stream's */
+	bool takes_weight;	     /* readers treat it as a sample */
+	size_t n_frames;
+	struct event_frame *frames;
+};
+
+struct stream;
+
+int stream_new(struct stream **out, struct buffer *output, const struct stream_options *options);
+void stream_free(struct stream *stream);
+DEFINE_CLEANUP(struct stream *, stream_free)
+/* For notices. */
+struct trace_writer *stream_trace(const struct stream *stream);
+/* For metadata, losses that happened elsewhere, and flushing. */
+struct nettrace_writer *stream_nettrace(const struct stream *stream);
+
+/* `root`, if not NULL, goes above the stack. Functions must live until the thread has ended. */
+void stream_add_sample(struct stream *stream, const struct sample *sample,
+		       const struct function *root);
+void stream_add_event(struct stream *stream, const struct stream_event *event);
+/* Ends every thread's current sample with `activity`, which has no stack, and forgets them. */
+void stream_end_threads(struct stream *stream, uint64_t time_ns, enum activity activity);
+
+/* While it is congested, what is added is counted as lost. */
+void stream_set_congested(struct stream *stream, bool congested, uint64_t time_ns);
+bool stream_congested(const struct stream *stream);
+/* Counts events that found no room on their way here. */
+void stream_drop(struct stream *stream, uint64_t n_events);
+uint64_t stream_n_dropped(const struct stream *stream);
+
+/* Ends the threads that are left, says what was dropped or moved, and ends the trace. */
+void stream_finish(struct stream *stream);
