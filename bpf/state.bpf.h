@@ -1,0 +1,105 @@
+/* The maps and settings of all programs, and the way into the ring. */
+#pragma once
+
+#include "bpf/kernel.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+static __always_inline int probe_read(const void *source, __u64 address, void *out, __u32 size)
+{
+	return bpf_probe_read_user(out, size, (const void *)address);
+}
+#define PROBE_READER
+#include "bpf/records.h"
+
+/* Set by the daemon before loading. */
+const volatile __u32 daemon_pid_namespace;
+const volatile __u32 n_wait_buffers; /* 0 where waits are captured on resume */
+const volatile __u64 ring_bytes;
+
+struct shared_tables shared;
+
+/* The spare page lets the verifier see that a copy stays inside. */
+struct scratch {
+	struct stack_record head;
+	__u8 bytes[STACK_COPY_MAX + STACK_PAGE_BYTES];
+};
+
+struct wait_buffer {
+	struct stack_record head;
+	__u8 bytes[WAIT_BUFFER_COPY_MAX + STACK_PAGE_BYTES];
+};
+
+#define MAP(name, map_type, key_type, value_type, count)                                           \
+	struct {                                                                                   \
+		__uint(type, map_type);                                                            \
+		__type(key, key_type);                                                             \
+		__type(value, value_type);                                                         \
+		__uint(max_entries, count);                                                        \
+	} name SEC(".maps")
+
+/* Two for each CPU, because a tick can interrupt a scheduler hook. */
+MAP(scratches, BPF_MAP_TYPE_ARRAY, __u32, struct scratch, 1);
+MAP(wait_buffers, BPF_MAP_TYPE_ARRAY, __u32, struct wait_buffer, 1);
+MAP(target_of_pid, BPF_MAP_TYPE_HASH, __u32, __u32, MAX_TARGETS);
+/* Preallocated: the scheduler's hooks must not allocate. */
+MAP(slot_of_task, BPF_MAP_TYPE_HASH, __u64, __u32, MAX_THREADS);
+MAP(examined, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 4096);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_STACK);
+	__type(value, __u32);
+	__uint(max_entries, MAX_THREADS);
+} free_slots SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+/* Hides a value's origin from the compiler, so that the verifier sees the checks made on it. */
+#define OPAQUE(variable) asm volatile("" : "+r"(variable))
+
+static __always_inline struct cpu_state *this_cpu(void)
+{
+	return &shared.cpus[bpf_get_smp_processor_id() & (MAX_CPUS - 1)];
+}
+
+/* For what the daemon must hear of at once. */
+static __always_inline void send_notice(struct record *record)
+{
+	if (bpf_ringbuf_output(&ring, record, sizeof(*record), BPF_RB_FORCE_WAKEUP))
+		__sync_fetch_and_add(&shared.n_dropped_notices, 1);
+}
+
+static __always_inline void send_bare(struct target_entry *target, struct record *record)
+{
+	if (bpf_ringbuf_output(&ring, record, sizeof(*record), BPF_RB_NO_WAKEUP))
+		__sync_fetch_and_add(&target->n_dropped, 1);
+}
+
+/* The last eighth of the ring is kept for bare records, so that a loss has a thread and a time. */
+static __always_inline bool ring_is_full(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > ring_bytes / 8 * 7;
+}
+
+static __always_inline void send_lost(struct target_entry *target, struct record *record)
+{
+	record->kind = RECORD_LOST;
+	send_bare(target, record);
+}
+
+/* The daemon drains on a timer, and is woken only when the ring starts to fill. */
+static __always_inline void send_stack(struct target_entry *target, struct stack_record *head,
+				       __u32 limit)
+{
+	__u64 size = (__u64)head->extent.size[0] + head->extent.size[1];
+	OPAQUE(size);
+	if (size > limit)
+		return;
+	bool filling = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > ring_bytes / 4;
+	if (bpf_ringbuf_output(&ring, head, sizeof(*head) + size,
+			       filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+		send_lost(target, &head->record);
+}

@@ -1,0 +1,138 @@
+/* Reading a task: who it is, its registers and its stack. */
+#pragma once
+
+#include "bpf/state.bpf.h"
+
+static __always_inline struct target_entry *target_of_pid_alone(struct task_struct *task)
+{
+	__u32 pid = task->tgid;
+	__u32 *index = bpf_map_lookup_elem(&target_of_pid, &pid);
+	return index ? &shared.targets[*index & (MAX_TARGETS - 1)] : NULL;
+}
+
+static __always_inline struct target_entry *target_of(struct task_struct *task)
+{
+	struct target_entry *target = target_of_pid_alone(task);
+	if (!target || target->identity.exec_id != task->self_exec_id ||
+	    target->identity.start_time != task->group_leader->start_time)
+		return NULL;
+	return target;
+}
+
+static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
+{
+	return (void *)pid + bpf_core_field_offset(pid->numbers) +
+	       level * bpf_core_type_size(struct upid);
+}
+
+static __always_inline __u32 inner_tid_of(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *upid = pid_at_level(pid, BPF_CORE_READ(pid, level));
+	return BPF_CORE_READ(upid, nr);
+}
+
+/* 0 for a task that the daemon's pid namespace cannot see. */
+static __noinline __u32 daemon_tid_of(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	__u32 depth = BPF_CORE_READ(pid, level);
+	for (__u32 level = 0; level <= MAX_PID_NAMESPACE_DEPTH && level <= depth; level++) {
+		struct upid *upid = pid_at_level(pid, level);
+		if (BPF_CORE_READ(upid, ns, ns.inum) == daemon_pid_namespace)
+			return BPF_CORE_READ(upid, nr);
+	}
+	return 0;
+}
+
+/* The field's width differs between kernels. */
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+static __always_inline void read_registers(struct task_struct *task, struct registers *out)
+{
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+	out->values[REGISTER_AX] = regs->ax;
+	out->values[REGISTER_DX] = regs->dx;
+	out->values[REGISTER_CX] = regs->cx;
+	out->values[REGISTER_BX] = regs->bx;
+	out->values[REGISTER_SI] = regs->si;
+	out->values[REGISTER_DI] = regs->di;
+	out->values[REGISTER_BP] = regs->bp;
+	out->values[REGISTER_SP] = regs->sp;
+	out->values[REGISTER_R8] = regs->r8;
+	out->values[REGISTER_R9] = regs->r9;
+	out->values[REGISTER_R10] = regs->r10;
+	out->values[REGISTER_R11] = regs->r11;
+	out->values[REGISTER_R12] = regs->r12;
+	out->values[REGISTER_R13] = regs->r13;
+	out->values[REGISTER_R14] = regs->r14;
+	out->values[REGISTER_R15] = regs->r15;
+	out->values[REGISTER_IP] = regs->ip;
+	out->thread_pointer = task->thread.fsbase;
+}
+
+/* glibc and musl both put a new thread's control block just above its stack. */
+static __always_inline __u64 stack_top_of(struct task_struct *task)
+{
+	return task->pid == task->tgid ? task->mm->start_stack : task->thread.fsbase;
+}
+
+/* Page by page: a page that was never written cannot be read, and must not cost us the rest. */
+static __always_inline void copy_pages(__u8 *out, __u64 address, __u64 size, const __u32 limit)
+{
+	__u64 done = 0;
+#pragma nounroll
+	for (__u32 i = 0; i <= limit / STACK_PAGE_BYTES && done < size; i++) {
+		__u64 chunk = STACK_PAGE_BYTES - ((address + done) & (STACK_PAGE_BYTES - 1));
+		if (chunk > size - done)
+			chunk = size - done;
+		__u64 offset = done & (limit - 1), last = (chunk - 1) & (STACK_PAGE_BYTES - 1);
+		OPAQUE(last);
+		bpf_probe_read_user(out + offset, last + 1, (const void *)(address + done));
+		done += chunk;
+	}
+}
+
+/* For the current task only. `bytes` has room for `limit`, a power of two, and a page more. */
+static __always_inline void take_user_state(struct task_struct *task, struct target_entry *target,
+					    __u32 tid, struct stack_record *head, __u8 *bytes,
+					    const __u32 limit)
+{
+	read_registers(task, &head->registers);
+	thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid,
+			  &head->reading);
+	head->extent =
+		stack_extent_of(head->registers.values[REGISTER_SP], stack_top_of(task), limit);
+	copy_pages(bytes, head->extent.address[0], head->extent.size[0], limit);
+	if (head->extent.size[1])
+		copy_pages(bytes + limit / 2, head->extent.address[1], limit / 2, limit / 2);
+}
+
+static __always_inline __u32 frames_in(long n_bytes)
+{
+	return n_bytes > 0 ? n_bytes / sizeof(__u64) : 0;
+}
+
+/* Sends `record` with the current task's state and both its stacks. */
+static __always_inline void send_current(void *context, struct task_struct *task,
+					 struct target_entry *target, struct record *record,
+					 __u64 now)
+{
+	__u32 index = bpf_get_smp_processor_id() * 2 + (record->kind == RECORD_WAIT);
+	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
+	if (!scratch || ring_is_full()) {
+		send_lost(target, record);
+		return;
+	}
+	struct stack_record *head = &scratch->head;
+	head->record = *record;
+	head->time_ns = now;
+	head->n_kernel_frames = frames_in(
+		bpf_get_stack(context, head->kernel_frames, sizeof(head->kernel_frames), 0));
+	take_user_state(task, target, record->tid, head, scratch->bytes, STACK_COPY_MAX);
+	send_stack(target, head, STACK_COPY_MAX);
+	this_cpu()->capture_ns += bpf_ktime_get_ns() - now;
+}

@@ -1,0 +1,17 @@
+/*
+ * One perf timer on each CPU, all ticking in phase on a grid that starts at time 0. Putting them
+ * in phase means waiting for instants of that grid, so a thread of their own does it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+struct timers;
+
+/* Opens them, stopped. No thread starts yet, so that privileges can still be dropped. */
+int timers_new(struct timers **out, unsigned n_possible_cpus, int program_fd);
+void timers_free(struct timers *timers);
+/* Returns at once; 0 stops them. */
+void timers_set_period(struct timers *timers, uint64_t period_ns);
+/* Among the CPUs that are online. */
+void timers_count_cpus(const struct timers *timers, unsigned *n_sampled, unsigned *n_unsampled);
