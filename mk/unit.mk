@@ -1,6 +1,6 @@
 # Each tests/unit/NAME_test.c is a Check program, built as shipped and under ASan and UBSan.
 
-SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 LIBRARY_SOURCES = $(filter-out %/main.c,$(COMMON_SOURCES) $(DAEMON_SOURCES) $(CLI_SOURCES))

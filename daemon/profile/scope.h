@@ -24,6 +24,9 @@ struct scope {
 	struct selector exclude; /* wins over include */
 };
 
+bool scope_names_pid(const struct scope *scope, pid_t pid);
+/* False where the pid alone rules a process out. */
+bool scope_may_reach(const struct scope *scope, pid_t pid);
 /* The first check, before anything else is read of the process. Never blocks. */
 bool scope_reaches(const struct scope *scope, pid_t pid, const struct process *process);
 bool scope_selects(const struct scope *scope, const struct process_info *info);

@@ -1,4 +1,4 @@
-/* An immutable call stack. Only one thread at a time may hold references to it. */
+/* An immutable call stack. */
 #pragma once
 
 #include "base/cleanup.h"
@@ -8,7 +8,7 @@
 
 struct stack {
 	uint64_t hash; /* of its functions' hashes: equal stacks have equal hashes everywhere */
-	uint32_t n_references;
+	_Atomic uint32_t n_references;
 	uint32_t n_frames;
 	const struct function *frames[]; /* leaf first */
 };

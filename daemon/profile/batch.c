@@ -1,0 +1,167 @@
+#include "daemon/profile/batch.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+
+/* Past the limit, bare records still fit in this much more. */
+#define BARE_RECORDS_BYTES (2 << 20)
+/* A buffer that a burst grew past this is given back. */
+#define KEPT_RECORD_BYTES (1 << 20)
+
+bool batch_append_record(struct buffer *records, const struct record *record, size_t size)
+{
+	struct record bare = *record;
+	bool whole = size == sizeof(bare) || records->size + size <= BATCH_MAX_RECORD_BYTES;
+	if (!whole) {
+		bare.kind = RECORD_LOST;
+		record = &bare;
+		size = sizeof(bare);
+	}
+	if (records->size > BATCH_MAX_RECORD_BYTES + BARE_RECORDS_BYTES ||
+	    !buffer_reserve(records, sizeof(uint64_t) + size))
+		return false;
+	buffer_u64(records, size);
+	buffer_append(records, record, size);
+	return whole;
+}
+
+/* A wait's kernel stack ends in the scheduler or, beyond it, in our own program. */
+static void drop_scheduler_frames(struct stack **stack)
+{
+	const struct function **frames = (*stack)->frames;
+	for (uint32_t i = 0; i < (*stack)->n_frames && frames[i]->kind != FUNCTION_MANAGED; i++) {
+		if (frames[i]->kind != FUNCTION_KERNEL ||
+		    strcmp(frames[i]->name, "__schedule") != 0)
+			continue;
+		struct stack *shorter = stack_new(frames + i + 1, (*stack)->n_frames - i - 1);
+		if (shorter) {
+			stack_unref(*stack);
+			*stack = shorter;
+		}
+		return;
+	}
+}
+
+static bool has_unknown_frame(const struct stack *stack)
+{
+	const struct function *unknown = function_marker(MARKER_UNKNOWN);
+	for (uint32_t i = 0; i < stack->n_frames; i++)
+		if (stack->frames[i] == unknown)
+			return true;
+	return false;
+}
+
+void batch_observe(struct batch *batch, struct observation seen, const struct unwind_input *input)
+{
+	struct profile_counters *counters = &batch->counters;
+	if (ARRAY_RESERVE(batch->observations, batch->observations_capacity,
+			  batch->n_observations + 1) < 0) {
+		counters->n_lost[LOSS_BACKLOG]++;
+		return;
+	}
+	enum unwind_stop stop = UNWIND_COMPLETE;
+	if (input)
+		seen.stack = unwinder_unwind(batch->unwinder, input, &stop);
+	if (seen.stack) {
+		if (seen.activity == ACTIVITY_BLOCKED)
+			drop_scheduler_frames(&seen.stack);
+		seen.mode = input->reading.mode;
+		counters->n_samples++;
+		counters->n_stops[stop]++;
+		counters->n_unreadable_modes += seen.mode == THREAD_MODE_ERROR;
+		counters->n_with_unknown_frames += has_unknown_frame(seen.stack);
+		if (seen.activity == ACTIVITY_RUNNING)
+			counters->cpu_ns[seen.mode] += seen.period_ns;
+	} else if (input) {
+		counters->n_lost[LOSS_BACKLOG]++;
+		seen.activity = ACTIVITY_LOST;
+	}
+	if (seen.activity == ACTIVITY_LOST)
+		seen.mode = THREAD_MODE_EXTERNAL;
+	batch->observations[batch->n_observations++] = seen;
+}
+
+static void observe_record(struct batch *batch, const struct record *record, size_t size)
+{
+	static const enum activity activities[] = {
+		[RECORD_RUNNING] = ACTIVITY_RUNNING,
+		[RECORD_WAIT] = ACTIVITY_BLOCKED,
+		[RECORD_LOST] = ACTIVITY_LOST,
+		[RECORD_THREAD_EXIT] = ACTIVITY_ENDED,
+	};
+	struct observation seen = {
+		.tid = record->tid,
+		.activity = activities[record->kind],
+		.period_ns = record->period_ns,
+		.from_ns = record->from_ns,
+		.to_ns = record->to_ns,
+		.runnable_ns = record->runnable_ns,
+	};
+	if (size == sizeof(*record)) {
+		batch_observe(batch, seen, NULL);
+		return;
+	}
+	const struct stack_record *taken = (const struct stack_record *)record;
+	const struct stack_extent *extent = &taken->extent;
+	const uint8_t *bytes = (const uint8_t *)(taken + 1);
+	struct unwind_input input = {
+		.time_ns = taken->time_ns,
+		.registers = &taken->registers,
+		.reading = taken->reading,
+		.windows = { { extent->address[0], extent->size[0], bytes },
+			     { extent->address[1], extent->size[1], bytes + extent->size[0] } },
+		.kernel_frames = (const uint64_t *)taken->kernel_frames,
+		.n_kernel_frames = taken->n_kernel_frames,
+	};
+	batch_observe(batch, seen, &input);
+}
+
+bool batch_has_work(const struct batch *batch)
+{
+	return batch->records.size > 0 || batch->n_long_waits > 0 || batch->enrol ||
+	       !STAILQ_EMPTY(&batch->namings);
+}
+
+void batch_run(struct batch *batch)
+{
+	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	if (batch->enrol) {
+		_cleanup_(buffer_deinit) struct buffer nothing = { 0 };
+		capture_visit_threads(batch->capture, THREADS_ENROL, batch->pid, 0, &nothing);
+	}
+	unwinder_refresh(batch->unwinder);
+	for (size_t at = 0; at < batch->records.size;) {
+		const uint64_t *size = (const uint64_t *)(batch->records.bytes + at);
+		observe_record(batch, (const struct record *)(size + 1), *size);
+		at += sizeof(*size) + *size;
+	}
+	batch_snapshot_long_waits(batch);
+	/* Skipping ticks would not make naming cheaper, so the governor does not hear of it. */
+	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+
+	struct naming *naming;
+	STAILQ_FOREACH(naming, &batch->namings, link)
+		for (size_t i = 0; i < naming->count; i++)
+			naming->functions[i] = unwinder_name(batch->unwinder, naming->addresses[i]);
+	batch->saw_freeable_code = unwinder_saw_freeable_code(batch->unwinder);
+}
+
+void batch_clear(struct batch *batch)
+{
+	for (size_t i = 0; i < batch->n_observations; i++)
+		stack_unref(batch->observations[i].stack);
+	if (batch->records.capacity > MAX(KEPT_RECORD_BYTES, 4 * batch->records.size))
+		buffer_deinit(&batch->records);
+	buffer_clear(&batch->records);
+	batch->n_observations = batch->n_long_waits = batch->n_threads = batch->cost_ns = 0;
+	batch->counters = (struct profile_counters){ 0 };
+	batch->enrol = false;
+}
+
+void batch_deinit(struct batch *batch)
+{
+	batch_clear(batch);
+	buffer_deinit(&batch->records);
+	free(batch->long_waits);
+	free(batch->observations);
+}
