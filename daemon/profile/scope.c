@@ -41,7 +41,7 @@ bool scope_reaches(const struct scope *scope, pid_t pid, const struct process *p
 static bool selector_matches(const struct selector *selector, const struct process_info *info)
 {
 	for (size_t i = 0; i < selector->n_names; i++)
-		if (!fnmatch(selector->names[i], info->name, 0))
+		if (!fnmatch(selector->names[i], info->name, FNM_CASEFOLD))
 			return true;
 	for (size_t i = 0; i < selector->n_users; i++)
 		if (selector->users[i] == info->uid)

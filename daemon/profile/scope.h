@@ -5,7 +5,7 @@
 
 /* Matches a process that any one of its entries matches. */
 struct selector {
-	char **names; /* shell patterns */
+	char **names; /* shell patterns, in any letter case */
 	size_t n_names;
 	uid_t *users;
 	size_t n_users;
