@@ -62,8 +62,8 @@ $(DEB): $(BUILD)/nettraced $(BUILD)/nettracectl $(MAN_PAGES) mk/install.mk \
 	sed -i -e 's|@VERSION@|$(VERSION)|' -e 's|@MAINTAINER@|$(DEB_MAINTAINER)|' \
 		-e "s|@DATE@|$$(date -uR -d @$(SOURCE_DATE_EPOCH))|" \
 		$(BUILD)/package/debian/changelog $(BUILD)/package/debian/control
-	cd $(BUILD)/package && SOURCE_TREE="$(CURDIR)" DEB_RULES_REQUIRES_ROOT=no \
-		debian/rules binary
+	cd $(BUILD)/package && SOURCE_TREE="$(CURDIR)" BUILD="$(BUILD)" MAKEFLAGS= \
+		DEB_RULES_REQUIRES_ROOT=no debian/rules binary
 
 # Boots Debian's stock kernel under QEMU, which takes minutes.
 check-kernel:
