@@ -46,6 +46,18 @@ _printf_(2, 0) static int log_libbpf(enum libbpf_print_level level, const char *
 	return 0;
 }
 
+/* BPF stamps records with the host's clock. */
+static int check_clock(void)
+{
+	_cleanup_(fclosep) FILE *offsets = fopen("/proc/self/timens_offsets", "re");
+	char line[64];
+	if (offsets && fgets(line, sizeof(line), offsets) && strpbrk(line, "123456789"))
+		return log_failure(-EOPNOTSUPP,
+				   "the daemon's monotonic clock is shifted; run it in "
+				   "the host's time namespace");
+	return 0;
+}
+
 static int choose_wait_capture(enum wait_capture wanted)
 {
 	if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
@@ -125,7 +137,9 @@ int capture_new(struct capture **out, enum wait_capture wait_capture)
 	if (!capture)
 		return -ENOMEM;
 	libbpf_set_print(log_libbpf);
-	int r = choose_wait_capture(wait_capture);
+	int r = check_clock();
+	if (r >= 0)
+		r = choose_wait_capture(wait_capture);
 	if (r < 0)
 		return r;
 	capture->wait_capture = r;
