@@ -17,50 +17,134 @@ enum thread_mode {
 	THREAD_MODE_MANAGED = 2,
 };
 
+enum thread_layout {
+	THREAD_LAYOUT_CORECLR,	  /* TLS points at the Thread, which has a mode word */
+	THREAD_LAYOUT_NATIVE_AOT, /* TLS holds the Thread; it is cooperative without a frame */
+};
+
+#define DTV_POINTER_OFFSET 8 /* from the thread pointer, in glibc and musl alike */
+#define DTV_UNALLOCATED ((__u64)-1)
+#define CORECLR_STATE_HIJACKED 0x80
+#define CORECLR_DETACHED_OS_ID 0xbaadf00d
+#define NATIVE_AOT_STATE_ATTACHED 1
+#define NATIVE_AOT_STATE_DETACHED 2
+
 struct thread_probe {
-	__u32 tls_module;   /* index in the dynamic thread vector */
-	__u32 dtv_stride;   /* bytes per entry: 16 in glibc, 8 in musl */
-	__u32 tls_offset;   /* of the Thread pointer in the module's block */
-	__u32 state_offset; /* these four are within the Thread */
+	__u32 layout;		 /* enum thread_layout */
+	__u32 tls_module;	 /* index in the dynamic thread vector */
+	__u32 dtv_stride;	 /* bytes per entry: 16 in glibc, 8 in musl */
+	__s32 dtv_length_offset; /* where the vector's highest index is */
+	__u32 tls_offset;	 /* in the module's block */
+	__u32 trapped_mask;	 /* state bits that mean "parked for a suspension", or 0 */
+	__u32 state_offset;	 /* the rest are within the Thread */
 	__u32 mode_offset;
 	__u32 frame_offset;
 	__u32 os_id_offset;
-	__u32 trapped_mask; /* state bits that mean "parked for a suspension", or 0 */
+	__u32 hijacked_slot_offset; /* 0 if it is not known */
+	__u32 hijacked_return_offset;
 };
 
 struct thread_reading {
 	__u64 frame; /* the head of the runtime's chain of transition frames, or 0 */
+	/* To stop a thread, the runtime swaps one of its return addresses: where, and which. */
+	__u64 hijacked_slot;
+	__u64 hijacked_return;
 	__u32 mode;  /* enum thread_mode */
 	__u32 state; /* the runtime's own state bits */
 };
 
 #ifdef PROBE_READER
-/* `tid` is as the target sees it. A thread that the runtime does not know is External. */
-static inline __attribute__((always_inline)) void
-thread_probe_read(const struct thread_probe *probe, const void *source, __u64 thread_pointer,
-		  __u32 tid, struct thread_reading *reading)
-{
-	__u64 dtv, block, thread = 0;
-	__u32 cooperative, os_id;
+#define PROBE_FUNCTION static inline __attribute__((always_inline))
 
-	*reading = (struct thread_reading){ .mode = THREAD_MODE_ERROR };
-	if (probe_read(source, thread_pointer + 8, &dtv, 8) ||
-	    probe_read(source, dtv + (__u64)probe->dtv_stride * probe->tls_module, &block, 8))
-		return;
-	if (block && block != (__u64)-1 &&
-	    probe_read(source, block + probe->tls_offset, &thread, 8))
-		return;
-	if (!thread) {
-		reading->mode = THREAD_MODE_EXTERNAL;
-		return;
-	}
-	if (probe_read(source, thread + probe->os_id_offset, &os_id, 4) || os_id != tid ||
-	    probe_read(source, thread + probe->state_offset, &reading->state, 4) ||
+/* `*block` is 0 for a thread that has never used the module's TLS. */
+PROBE_FUNCTION int thread_probe_find_block(const struct thread_probe *probe, const void *source,
+					   __u64 thread_pointer, __u64 *block)
+{
+	__u64 dtv = 0, length = 0;
+
+	*block = 0;
+	if (!thread_pointer)
+		return 0;
+	if (probe_read(source, thread_pointer + DTV_POINTER_OFFSET, &dtv, 8) ||
+	    probe_read(source, dtv + (__s64)probe->dtv_length_offset, &length, 8))
+		return -1;
+	if (probe->tls_module > length)
+		return 0;
+	if (probe_read(source, dtv + (__u64)probe->dtv_stride * probe->tls_module, block, 8))
+		return -1;
+	if (*block == DTV_UNALLOCATED)
+		*block = 0;
+	return 0;
+}
+
+PROBE_FUNCTION void thread_probe_read_hijack(const struct thread_probe *probe, const void *source,
+					     __u64 thread, struct thread_reading *reading)
+{
+	if (!probe->hijacked_slot_offset ||
+	    probe_read(source, thread + probe->hijacked_slot_offset, &reading->hijacked_slot, 8) ||
+	    !reading->hijacked_slot ||
+	    probe_read(source, thread + probe->hijacked_return_offset, &reading->hijacked_return,
+		       8))
+		reading->hijacked_slot = 0;
+}
+
+PROBE_FUNCTION __u32 thread_probe_read_coreclr(const struct thread_probe *probe, const void *source,
+					       __u64 slot, __u32 tid,
+					       struct thread_reading *reading)
+{
+	__u64 thread = 0;
+	__u32 cooperative = 0, os_id = 0;
+
+	if (probe_read(source, slot, &thread, 8))
+		return THREAD_MODE_ERROR;
+	if (!thread)
+		return THREAD_MODE_EXTERNAL;
+	if (probe_read(source, thread + probe->os_id_offset, &os_id, 4))
+		return THREAD_MODE_ERROR;
+	if (os_id == 0 || os_id == CORECLR_DETACHED_OS_ID) /* it is starting or ending */
+		return THREAD_MODE_EXTERNAL;
+	if (os_id != tid || probe_read(source, thread + probe->state_offset, &reading->state, 4) ||
 	    probe_read(source, thread + probe->mode_offset, &cooperative, 4) ||
 	    probe_read(source, thread + probe->frame_offset, &reading->frame, 8))
+		return THREAD_MODE_ERROR;
+	if (reading->state & CORECLR_STATE_HIJACKED)
+		thread_probe_read_hijack(probe, source, thread, reading);
+	return cooperative || (reading->state & probe->trapped_mask) ? THREAD_MODE_MANAGED
+								     : THREAD_MODE_EXTERNAL;
+}
+
+PROBE_FUNCTION __u32 thread_probe_read_native_aot(const struct thread_probe *probe,
+						  const void *source, __u64 thread,
+						  struct thread_reading *reading)
+{
+	if (probe_read(source, thread + probe->state_offset, &reading->state, 4))
+		return THREAD_MODE_ERROR;
+	if ((reading->state & (NATIVE_AOT_STATE_ATTACHED | NATIVE_AOT_STATE_DETACHED)) !=
+	    NATIVE_AOT_STATE_ATTACHED)
+		return THREAD_MODE_EXTERNAL;
+	if (probe_read(source, thread + probe->frame_offset, &reading->frame, 8))
+		return THREAD_MODE_ERROR;
+	thread_probe_read_hijack(probe, source, thread, reading);
+	return reading->frame ? THREAD_MODE_EXTERNAL : THREAD_MODE_MANAGED;
+}
+
+/* `tid` is as the target sees it. A thread that the runtime does not know is External. */
+PROBE_FUNCTION void thread_probe_read(const struct thread_probe *probe, const void *source,
+				      __u64 thread_pointer, __u32 tid,
+				      struct thread_reading *reading)
+{
+	__u64 block;
+
+	*reading = (struct thread_reading){ .mode = THREAD_MODE_ERROR };
+	if (thread_probe_find_block(probe, source, thread_pointer, &block))
 		return;
-	reading->mode = cooperative || (reading->state & probe->trapped_mask)
-				? THREAD_MODE_MANAGED
-				: THREAD_MODE_EXTERNAL;
+	if (!block)
+		reading->mode = THREAD_MODE_EXTERNAL;
+	else if (probe->layout == THREAD_LAYOUT_NATIVE_AOT)
+		reading->mode = thread_probe_read_native_aot(probe, source,
+							     block + probe->tls_offset, reading);
+	else
+		reading->mode = thread_probe_read_coreclr(probe, source, block + probe->tls_offset,
+							  tid, reading);
 }
 #endif

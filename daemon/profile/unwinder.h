@@ -6,29 +6,10 @@
 #pragma once
 
 #include "bpf/registers.h"
-#include "bpf/thread_probe.h"
+#include "daemon/clr/runtime.h"
 #include "daemon/profile/stack.h"
-#include "daemon/target/process.h"
 
-#define UNWINDER_REASON_MAX 256
-
-struct native_cache;
 struct unwinder;
-
-/* A plain value. Text is empty until it is known. */
-struct runtime_info {
-	char name[16];			  /* "CoreCLR", "NativeAOT", "Mono" */
-	char version[32];		  /* "10.0.12" */
-	char identifier[32];		  /* "linux-x64", "linux-musl-x64" */
-	unsigned major;			  /* 10 */
-	uint64_t interval_ns;		  /* from DOTNET_EventPipeThreadSamplingRate, or 0 */
-	char reason[UNWINDER_REASON_MAX]; /* why it cannot be traced, or what its traces lack */
-};
-
-struct thread_address {
-	uint32_t tid; /* as the target sees it */
-	uint64_t thread_pointer;
-};
 
 /* Bytes of a thread's stack at the moment of the sample. Pages that were absent read as zero. */
 struct stack_window {
@@ -64,7 +45,12 @@ enum unwind_stop {
  */
 int unwinder_new(struct unwinder **out, const struct process *process, struct native_cache *natives,
 		 struct runtime_info *info);
+/* The same, with the runtime's structures read through `memory`: a recording, for one. */
+int unwinder_new_with_memory(struct unwinder **out, const struct process *process,
+			     const struct target_memory *memory, struct native_cache *natives,
+			     struct runtime_info *info);
 void unwinder_free(struct unwinder *unwinder);
+DEFINE_CLEANUP(struct unwinder *, unwinder_free)
 
 /*
  * Checks the runtime's layout against the live threads. -EAGAIN: ask again, the runtime may still

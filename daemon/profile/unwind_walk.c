@@ -1,0 +1,295 @@
+/*
+ * Unwind data is trusted as long as it leads to known code. Whatever else we go by (instructions,
+ * a search of the stack, the frame pointer) must lead to just after a call. Where frames may have
+ * been skipped, one [unknown] stands for them.
+ */
+#include "daemon/profile/unwind_walk.h"
+
+#include "base/clock.h"
+
+#define STUB_SEARCH_WORDS 8	 /* a stub pushes a few registers at most */
+#define FUNCTION_SEARCH_WORDS 64 /* for a function that never returns */
+/* While addresses are being reused, code first seen this long after a sample is not trusted. */
+#define UNPROVEN_CODE_NS (20 * NS_PER_MS)
+#define REUSE_REMEMBERED_NS (10 * NS_PER_SECOND)
+
+#define BP_BIT REGISTER_BIT(REGISTER_BP)
+#define BX_BIT REGISTER_BIT(REGISTER_BX)
+#define ALWAYS_KNOWN (REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP))
+
+struct walk {
+	struct steps *steps;
+	const struct unwind_input *input;
+	struct registers registers;
+	uint32_t known;
+	bool is_return; /* of the ip */
+	bool distrusts_new_code;
+};
+
+static inline bool read_stack(const struct walk *walk, uint64_t address, uint64_t *word)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(walk->input->windows); i++) {
+		const struct stack_window *window = &walk->input->windows[i];
+		uint64_t offset = address - window->address;
+		if (offset < window->size && window->size - offset >= sizeof(*word)) {
+			memcpy(word, window->bytes + offset, sizeof(*word));
+			return true;
+		}
+	}
+	return false;
+}
+
+static int read_stack_memory(void *walk, uint64_t address, void *out, size_t size)
+{
+	uint64_t word;
+	if (size != sizeof(word) || !read_stack(walk, address, &word))
+		return -EFAULT;
+	memcpy(out, &word, sizeof(word));
+	return 0;
+}
+
+static inline bool read_return_address(const struct walk *walk, uint64_t slot, uint64_t *ip)
+{
+	const struct thread_reading *reading = &walk->input->reading;
+	if (slot != reading->hijacked_slot || !slot)
+		return read_stack(walk, slot, ip);
+	*ip = reading->hijacked_return;
+	return true;
+}
+
+static bool is_return_address(struct walk *walk, uint64_t word)
+{
+	return steps_is_return_address(walk->steps, word, walk->input->time_ns);
+}
+
+static inline void restore(struct walk *walk, enum register_number number, uint64_t cfa,
+			   int16_t slot)
+{
+	uint64_t value;
+	if (slot == SLOT_UNCHANGED)
+		return;
+	if (slot != SLOT_LOST && read_stack(walk, cfa + (uint64_t)(int64_t)slot, &value)) {
+		walk->registers.values[number] = value;
+		walk->known |= REGISTER_BIT(number);
+	} else {
+		walk->known &= ~REGISTER_BIT(number);
+	}
+}
+
+static inline void return_to(struct walk *walk, uint64_t ip, uint64_t sp)
+{
+	walk->registers.values[REGISTER_IP] = ip;
+	walk->registers.values[REGISTER_SP] = sp;
+	walk->known &= ALWAYS_KNOWN | BP_BIT | BX_BIT;
+	walk->is_return = true;
+}
+
+/* Each way of stepping returns UNWIND_COMPLETE if it did, and otherwise changes nothing. */
+static inline enum unwind_stop step_by_rule(struct walk *walk, const struct frame_rule *rule)
+{
+	if (!(walk->known & REGISTER_BIT(rule->cfa_base)))
+		return UNWIND_NO_RULE;
+	uint64_t cfa = walk->registers.values[rule->cfa_base] + (uint64_t)(int64_t)rule->cfa_offset;
+	uint64_t ip;
+	if (cfa <= walk->registers.values[REGISTER_SP])
+		return UNWIND_BAD_FRAME;
+	if (!read_return_address(walk, cfa - sizeof(ip), &ip))
+		return UNWIND_BEYOND_COPY;
+	if (!steps_can_be_code(ip) || (rule->kind == RULE_INFERRED && !is_return_address(walk, ip)))
+		return UNWIND_BAD_FRAME;
+
+	restore(walk, REGISTER_BP, cfa, rule->bp_slot);
+	restore(walk, REGISTER_BX, cfa, rule->bx_slot);
+	return_to(walk, ip, cfa);
+	return UNWIND_COMPLETE;
+}
+
+static enum unwind_stop step_by_cfi(struct walk *walk)
+{
+	struct code_address address = { walk->registers.values[REGISTER_IP], walk->is_return };
+	struct target_memory stack = { read_stack_memory, walk };
+	struct registers registers = walk->registers;
+	uint32_t known = walk->known;
+	struct native_code code;
+
+	if (!native_view_find(walk->steps->natives, code_address_inside(address),
+			      walk->input->time_ns, &code) ||
+	    !code.rule)
+		return UNWIND_NO_RULE;
+	int r = cfi_step(code.rule, &stack, &registers, &known);
+	if (r < 0)
+		return r == -EFAULT ? UNWIND_BEYOND_COPY : UNWIND_NO_RULE;
+	if (!(known & REGISTER_BIT(REGISTER_IP)) ||
+	    !steps_can_be_code(registers.values[REGISTER_IP]) ||
+	    (!code.rule->signal_frame &&
+	     registers.values[REGISTER_SP] < walk->registers.values[REGISTER_SP]))
+		return UNWIND_BAD_FRAME;
+
+	walk->registers = registers;
+	walk->known = known;
+	walk->is_return = !code.rule->signal_frame;
+	return UNWIND_COMPLETE;
+}
+
+/* Takes the first return address in the words from `slot` on. */
+static bool step_by_search(struct walk *walk, uint64_t slot, unsigned n_words)
+{
+	uint64_t word;
+	for (; n_words > 0 && read_return_address(walk, slot, &word); n_words--) {
+		slot += sizeof(word);
+		if (is_return_address(walk, word)) {
+			return_to(walk, word, slot);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool step_by_frame_pointer(struct walk *walk)
+{
+	static const struct frame_rule rule = {
+		.kind = RULE_INFERRED,
+		.cfa_base = REGISTER_BP,
+		.cfa_offset = 16,
+		.bp_slot = -16,
+		.bx_slot = SLOT_LOST,
+	};
+	return step_by_rule(walk, &rule) == UNWIND_COMPLETE;
+}
+
+static bool step_to_transition(struct walk *walk)
+{
+	const struct runtime *runtime = walk->steps->runtime;
+	struct target_memory stack = { read_stack_memory, walk };
+	uint64_t frame = walk->input->reading.frame;
+	struct transition transition;
+
+	if (!runtime->ops->read_transition ||
+	    runtime->ops->read_transition(runtime, &stack, frame, &transition) < 0 ||
+	    transition.sp <= walk->registers.values[REGISTER_SP] || transition.sp > frame ||
+	    !is_return_address(walk, transition.ip))
+		return false;
+	walk->registers.values[REGISTER_BP] = transition.bp;
+	walk->known = ALWAYS_KNOWN | BP_BIT;
+	return_to(walk, transition.ip, transition.sp);
+	return true;
+}
+
+static bool skip_frames(struct walk *walk)
+{
+	return step_to_transition(walk) || step_by_frame_pointer(walk);
+}
+
+static bool is_in_runtime(const struct walk *walk, uint64_t ip)
+{
+	return ip >= walk->steps->runtime->module_start && ip < walk->steps->runtime->module_end;
+}
+
+static inline enum unwind_stop step_out(struct walk *walk, const struct step *step)
+{
+	enum unwind_stop stop = UNWIND_NO_RULE;
+
+	if (step->rule.kind == RULE_CFI)
+		return step_by_cfi(walk);
+	if (step->rule.kind != RULE_NONE)
+		stop = step_by_rule(walk, &step->rule);
+	if (stop == UNWIND_COMPLETE ||
+	    (step->rule.kind == RULE_EXACT &&
+	     (stop != UNWIND_BAD_FRAME ||
+	      !is_in_runtime(walk, walk->registers.values[REGISTER_IP]))))
+		return stop;
+	/* Managed frames are large, and full of old return addresses. */
+	if (step->function->kind == FUNCTION_MANAGED)
+		return stop;
+	return step_by_search(walk, walk->registers.values[REGISTER_SP],
+			      walk->is_return ? FUNCTION_SEARCH_WORDS : STUB_SEARCH_WORDS)
+		       ? UNWIND_COMPLETE
+		       : stop;
+}
+
+/* A freeable address may have held other code when the sample was taken. */
+static bool can_trust_freeable(struct walk *walk, const struct step *step)
+{
+	return !(step->flags & STEP_UNPROVEN && walk->distrusts_new_code) &&
+	       (!walk->is_return || is_return_address(walk, walk->registers.values[REGISTER_IP]));
+}
+
+static void append_unknown(struct walk_result *result)
+{
+	const struct function *unknown = function_marker(MARKER_UNKNOWN);
+	if (result->n_frames == 0 || result->frames[result->n_frames - 1] != unknown)
+		result->frames[result->n_frames++] = unknown;
+}
+
+static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64_t callee_ip,
+			      struct walk_result *result)
+{
+	uint64_t sp = walk->registers.values[REGISTER_SP];
+	bool is_code = !walk->is_return || step->flags & STEP_MANAGED_HEAP;
+
+	/* Stubs enter some of the runtime's assembly with words pushed that its tables omit. */
+	if (!is_code && is_in_runtime(walk, callee_ip) &&
+	    step_by_search(walk, sp, STUB_SEARCH_WORDS))
+		return true;
+	bool passed = (!walk->is_return && step_by_search(walk, sp, 1)) || skip_frames(walk);
+	if (passed || is_code)
+		append_unknown(result);
+	return passed;
+}
+
+enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *input,
+			    struct walk_result *result)
+{
+	uint64_t last_reuse_ns = steps->runtime->last_reuse_ns;
+	struct walk walk = {
+		.steps = steps,
+		.input = input,
+		.registers = *input->registers,
+		.known = ALL_REGISTERS,
+		.distrusts_new_code = last_reuse_ns &&
+				      last_reuse_ns + REUSE_REMEMBERED_NS > steps->batch_ns &&
+				      input->time_ns + UNPROVEN_CODE_NS < steps->batch_ns,
+	};
+	const struct function *funclet = NULL;
+	uint64_t callee_ip = 0;
+
+	if (!steps_can_be_code(walk.registers.values[REGISTER_IP]))
+		return UNWIND_UNKNOWN_CODE;
+	/* A turn may add no frame. */
+	for (unsigned turn = 0; turn < 2 * STACK_MAX_FRAMES; turn++) {
+		if (result->n_frames >= STACK_MAX_FRAMES)
+			break;
+		struct code_address address = { walk.registers.values[REGISTER_IP],
+						walk.is_return };
+		struct step step = *steps_find(steps, address, input->time_ns);
+
+		if (step.flags & STEP_FREEABLE) {
+			result->saw_freeable_code = true;
+			if (!can_trust_freeable(&walk, &step))
+				step.function = NULL;
+		}
+		if (!step.function) {
+			result->saw_freeable_code |= step.flags & STEP_MANAGED_HEAP;
+			if (!pass_unknown_code(&walk, &step, TAKE(callee_ip, 0), result))
+				return UNWIND_UNKNOWN_CODE;
+			funclet = NULL;
+			continue;
+		}
+
+		/* A method calls its own finally handlers, which is no recursion. */
+		if (step.function != funclet)
+			result->frames[result->n_frames++] = step.function;
+		funclet = step.flags & STEP_FUNCLET ? step.function : NULL;
+		callee_ip = address.ip;
+		if (step.rule.kind == RULE_OUTERMOST)
+			return UNWIND_COMPLETE;
+
+		enum unwind_stop stop = step_out(&walk, &step);
+		if (stop == UNWIND_COMPLETE)
+			continue;
+		if (result->n_frames == STACK_MAX_FRAMES || !skip_frames(&walk))
+			return stop;
+		append_unknown(result);
+	}
+	return UNWIND_TOO_DEEP;
+}

@@ -1,0 +1,14 @@
+/* Walks one captured user stack from its leaf to its thread's start. */
+#pragma once
+
+#include "daemon/profile/unwind_steps.h"
+#include "daemon/profile/unwinder.h"
+
+struct walk_result {
+	const struct function **frames; /* room for STACK_MAX_FRAMES */
+	size_t n_frames;		/* the walk appends */
+	bool saw_freeable_code;
+};
+
+enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *input,
+			    struct walk_result *result);
