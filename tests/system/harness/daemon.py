@@ -18,11 +18,18 @@ NETTRACED = testbed.BUILD / "nettraced"
 NETTRACECTL = testbed.BUILD / "nettracectl"
 
 
+def wait_captures() -> list[str]:
+    """The values of --wait-capture that this kernel can serve."""
+    has_tracepoint = b"btf_trace_sched_exit_tp\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
+    return ["resume", "switch-out"] if has_tracepoint else ["switch-out"]
+
+
 class Daemon:
     def __init__(self, lab: "Lab", command: list[object], runtime_dir: Path, state_dir: Path,
                  **spawn_options: Any) -> None:
         self.lab, self.runtime_dir, self.state_dir = lab, runtime_dir, state_dir
         self.control = runtime_dir / "control.sock"
+        self.config_file = runtime_dir.parent / "nettraced.conf"
         self._command, self._spawn_options = command, spawn_options
         self.start()
 
@@ -74,6 +81,13 @@ class Daemon:
 
     def ctl_json(self, command: str) -> Any:
         return json.loads(self.ctl(command, "--json").stdout)
+
+    def status(self) -> Any:
+        """What `nettracectl status --json` prints, without the cost of starting a program."""
+        with ipc.connect(self.control) as connection:
+            connection.sendall(ipc.message(ipc.CONTROL, ipc.STATUS))
+            size = int.from_bytes(ipc.read_reply(connection), "little")
+            return json.loads(ipc.receive(connection, size))
 
     def stop(self) -> None:
         self.process.send_signal(signal.SIGTERM)

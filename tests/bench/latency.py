@@ -1,0 +1,67 @@
+"""How long a client waits: for a socket, for the first sample and for the end."""
+
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import Callable
+
+from harness import Lab, deployments, ipc
+from harness.processes import PATIENCE
+from pairs import estimate, print_table
+
+METHODS = 100_000
+
+
+def moment_of(condition: Callable[[], object]) -> float:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.001)
+    return time.monotonic()
+
+
+def has_sample(stream: bytes) -> bool:
+    """With only the sampler on, the first block of events after a block of stacks holds one."""
+    return b"EventBlock" in stream.partition(b"StackBlock")[2]
+
+
+def start_and_stop(lab: Lab, socket: Path) -> tuple[float, float]:
+    asked = time.monotonic()
+    session = ipc.Session(socket, lab.directory / "session.nettrace", [ipc.sampler()], rundown=True)
+    sampled = moment_of(lambda: has_sample(session.output.read_bytes()))
+    time.sleep(0.3)
+    stopping = time.monotonic()
+    session.stop()
+    return sampled - asked, time.monotonic() - stopping
+
+
+def socket_delays(count: int) -> list[float]:
+    """From the runtime's own socket, which it opens as it starts, to ours."""
+    delays = []
+    with Lab() as lab:
+        cgroup = lab.cgroup()
+        daemon = lab.daemon(cgroup, record=True)
+        for _ in range(count):
+            target = lab.spawn([*deployments.command(), "Idle"], cgroup=cgroup)
+            started = moment_of(lambda: list(lab.tmpdir.glob(f"dotnet-diagnostic-{target.pid}-*")))
+            delays.append(moment_of((daemon.runtime_dir / f"{target.pid}.sock").exists) - started)
+            target.kill()
+    return delays
+
+
+def row(what: str, seconds: list[float], target: str) -> list[str]:
+    return [what, f"{estimate(1000 * each for each in seconds):.0f}", f"{1000 * max(seconds):.0f}", target]
+
+
+def latency(options: Namespace) -> None:
+    count = max(options.pairs // 3, 2)
+    with Lab() as lab:
+        target = lab.start("CompiledMethods", METHODS)
+        ours, theirs = [list(zip(*(start_and_stop(lab, socket) for _ in range(count)))) for socket in
+                        (lab.daemon(target).socket(target), ipc.runtime_socket(target.pid, lab.tmpdir))]
+    print_table("Latency", f"In ms, over {count} tries. Sessions are on a target with {METHODS:,} compiled "
+                "methods, and ask for a rundown as dotnet-trace does.", ["", "Mean", "Worst", "Target"],
+                [row("Socket after the runtime starts", socket_delays(count), "1,000"),
+                 row("First sample", ours[0], "200"), row("Stop", ours[1], "500"),
+                 row("First sample, the runtime's sampler", theirs[0], ""),
+                 row("Stop, the runtime's sampler", theirs[1], "")])

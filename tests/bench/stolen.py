@@ -1,0 +1,102 @@
+"""Time taken from threads that want every core, which counts a profiler's own CPU time too."""
+
+import os
+import time
+from argparse import Namespace
+from typing import NamedTuple
+
+import profilers
+from harness import Daemon, Lab, Process
+from pairs import Estimate, alternate, estimate, print_table
+from profilers import Usage
+
+CORES = len(os.sched_getaffinity(0))
+# Three of the recorder's writes to disk.
+LONG_RUN_SECONDS = 9
+
+
+class Window(NamedTuple):
+    stolen_percent: float
+    daemon: Usage
+
+
+def window(target: Process, daemon: Daemon, seconds: float) -> Window:
+    usage = profilers.usage(daemon)
+    stolen_before, watched_before = map(int, target.ask("").split())
+    time.sleep(seconds)
+    stolen, watched = map(int, target.ask("").split())
+    return Window(100 * (stolen - stolen_before) / (watched - watched_before),
+                  profilers.usage(daemon).since(usage))
+
+
+def stolen_by(pairs: list[tuple[Window, Window]]) -> Estimate:
+    return estimate(profiled.stolen_percent - without.stolen_percent for without, profiled in pairs)
+
+
+def daemon_usage(pairs: list[tuple[Window, Window]]) -> Usage:
+    return Usage(*map(sum, zip(*(profiled.daemon for _, profiled in pairs))))
+
+
+def machine_percent(usage: Usage) -> float:
+    return 100 * usage.cpu_ns / (usage.seconds * 1e9 * CORES)
+
+
+def daemon_columns(usage: Usage) -> list[str]:
+    return [f"{usage.samples / usage.seconds:,.0f}", f"{usage.cpu_ns / 1000 / usage.samples:.1f}"]
+
+
+def comparison(options: Namespace) -> None:
+    with Lab() as lab:
+        target = lab.start("Spinners", 200)
+        daemon = profilers.start_daemon(lab, target)
+        readings = alternate(profilers.field(lab, target, daemon),
+                             lambda: window(target, daemon, options.window), options.pairs)
+    stolen = {name: stolen_by(pairs) for name, pairs in readings.items()}
+    print_table(
+        "Stolen time at 1 ms", f"{CORES} busy threads beside 200 parked ones. The target for nettraced is "
+        "at most 3%, and at least 15 times less than the runtime's sampler.",
+        ["Profiler", "Stolen, %", "Samples a second", "Daemon's CPU a sample, µs"],
+        ([name, f"{stolen[name]:.2f}",
+          *(daemon_columns(daemon_usage(pairs)) if "nettraced" in name else ["", ""])]
+         for name, pairs in readings.items()))
+    theirs, ours = stolen["the runtime's sampler"], stolen["nettraced, wall"]
+    print(f"\nThe runtime's sampler takes {theirs.mean / ours.mean:.0f} times as much as nettraced, and at "
+          f"least {(theirs.mean - theirs.margin) / (ours.mean + ours.margin):.0f} times by both intervals.")
+
+
+class Costs(NamedTuple):
+    session: Estimate
+    recorder: Estimate
+    recorder_usage: Usage
+
+
+def costs_beside(parked: int, options: Namespace) -> Costs:
+    with Lab() as lab:
+        target = lab.start("Spinners", parked)
+        daemon = profilers.start_daemon(lab, target)
+        recorder = profilers.recorder(daemon)
+        readings = alternate({"session": profilers.sampler_session(lab, daemon.socket(target)),
+                              "recorder": recorder},
+                             lambda: window(target, daemon, options.window), options.pairs)
+        with recorder():
+            long_run = window(target, daemon, LONG_RUN_SECONDS).daemon
+    in_windows = stolen_by(readings["recorder"])
+    between_windows = max(machine_percent(long_run) - machine_percent(daemon_usage(readings["recorder"])), 0)
+    return Costs(stolen_by(readings["session"]), in_windows._replace(mean=in_windows.mean + between_windows),
+                 long_run)
+
+
+def parked(options: Namespace) -> None:
+    few, many = costs_beside(0, options), costs_beside(1000, options)
+    print_table(
+        "The recorder, and parked threads",
+        f"Stolen time with {CORES} busy threads, %. A window can miss the recorder's periodic writes, so "
+        f"whatever more CPU the daemon uses over {LONG_RUN_SECONDS} s is added. The targets are at most 0.4% "
+        "for the recorder, and a rise of at most 0.3 points.",
+        ["nettraced", "No parked thread", "1,000 parked", "Rise"],
+        [["Session at 1 ms", f"{few.session:.2f}", f"{many.session:.2f}",
+          f"{many.session.minus(few.session):+.2f}"],
+         ["Recorder", f"{few.recorder:.2f}", f"{many.recorder:.2f}",
+          f"{many.recorder.minus(few.recorder):+.2f}"],
+         ["of which the daemon's own CPU", f"{machine_percent(few.recorder_usage):.2f}",
+          f"{machine_percent(many.recorder_usage):.2f}", ""]])
