@@ -42,7 +42,7 @@ void capture_drain(struct capture *capture,
 
 /* The entry captures nothing until it is given a probe and a period. -ENOSPC past MAX_TARGETS. */
 int capture_add_target(struct capture *capture, const struct process_identity *identity,
-		       struct target_entry **entry);
+		       struct target_entry **out);
 void capture_remove_target(struct capture *capture, struct target_entry *entry);
 /* Starts afresh to note the target's waits; threads that already wait need THREADS_ENROL. */
 void capture_follow_waits(struct capture *capture, struct target_entry *entry, uint64_t since_ns);

@@ -44,7 +44,7 @@ void timeline_reset(struct timeline *timeline, uint64_t time_ns);
  * The stack is borrowed. -ERANGE: the sample found no free slot. -ENODATA: the wait was added, but
  * its stack is not known. -ENOSPC, -ENOMEM: there is no room for it.
  */
-int timeline_add(struct timeline *timeline, const struct observation *observation);
+int timeline_add(struct timeline *timeline, const struct observation *seen);
 
 typedef void timeline_visitor(void *userdata, const struct sample *change);
 /* Gives out every change before `time_ns`. */
