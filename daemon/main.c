@@ -1,0 +1,215 @@
+/* Wires the parts together, and takes them through start-up, reload and shutdown. */
+#include "base/log.h"
+#include "daemon/config.h"
+#include "daemon/native/cache.h"
+#include "daemon/notify.h"
+#include "daemon/privileges.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+/* Each target that hangs keeps one of them. */
+#define MAX_WORKERS 64
+#define SHUTDOWN_DEADLINE_NS (SERVER_SHUTDOWN_NS + NS_PER_SECOND)
+
+struct daemon {
+	int argc;
+	char **argv;
+	struct config *config;
+	sd_event *event;
+	struct workers *workers;
+	struct capture *capture;
+	struct native_cache *natives;
+	struct server *server;
+	struct recorder *recorder;
+	struct profiler *profiler;
+	bool stopping, server_finished;
+};
+
+static void daemon_deinit(struct daemon *daemon)
+{
+	if (daemon->server)
+		server_free(daemon->server);
+	if (daemon->recorder)
+		recorder_free(daemon->recorder);
+	if (daemon->profiler)
+		profiler_free(daemon->profiler);
+	if (daemon->natives)
+		native_cache_free(daemon->natives);
+	if (daemon->capture)
+		capture_free(daemon->capture);
+	sd_event_unref(daemon->event);
+	if (daemon->workers)
+		workers_free(daemon->workers);
+	if (daemon->config)
+		config_free(daemon->config);
+}
+
+static void on_target_ready(void *userdata, struct target *target)
+{
+	struct daemon *daemon = userdata;
+	recorder_target_ready(daemon->recorder, target);
+	server_target_ready(daemon->server, target);
+}
+
+static void on_target_gone(void *userdata, struct target *target)
+{
+	struct daemon *daemon = userdata;
+	server_target_gone(daemon->server, target);
+	recorder_target_gone(daemon->recorder, target);
+}
+
+static void apply_config(struct daemon *daemon)
+{
+	log_set_level(daemon->config->log_level);
+	server_configure(daemon->server, &daemon->config->server);
+	recorder_configure(daemon->recorder, &daemon->config->recorder);
+	profiler_configure(daemon->profiler, &daemon->config->profiler);
+}
+
+static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+{
+	struct daemon *daemon = userdata;
+	_cleanup_(config_freep) struct config *other = NULL;
+	if (daemon->stopping)
+		return 0;
+	notify_reloading();
+	if (config_reload(&other, daemon->config, daemon->argc, daemon->argv) >= 0) {
+		other = TAKE(daemon->config, other);
+		apply_config(daemon);
+	}
+	notify_ready();
+	return 0;
+}
+
+static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+{
+	((struct daemon *)userdata)->stopping = true;
+	return 0;
+}
+
+static int on_jobs_done(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+	workers_dispatch(userdata);
+	return 0;
+}
+
+static int open_event_loop(struct daemon *daemon)
+{
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+
+	int r;
+	if ((r = sd_event_new(&daemon->event)) < 0 ||
+	    (r = sd_event_add_signal(daemon->event, NULL, SIGTERM, on_stop, daemon)) < 0 ||
+	    (r = sd_event_add_signal(daemon->event, NULL, SIGINT, on_stop, daemon)) < 0 ||
+	    (r = sd_event_add_signal(daemon->event, NULL, SIGHUP, on_reload, daemon)) < 0 ||
+	    (r = workers_new(&daemon->workers, MAX_WORKERS)) < 0 ||
+	    (r = sd_event_add_io(daemon->event, NULL, workers_fd(daemon->workers), EPOLLIN,
+				 on_jobs_done, daemon->workers)) < 0)
+		return log_failure(r, "cannot set up the event loop: %s", strerror(-r));
+	return 0;
+}
+
+static void tune_process(void)
+{
+	/* A target takes a few descriptors, and a CPU one. */
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	/* Jobs go to any worker; with an arena each, memory freed by one would not serve the next.
+	 */
+	mallopt(M_ARENA_MAX, 1);
+}
+
+static int check_pids(const struct scope *scope)
+{
+	for (size_t i = 0; i < scope->n_pids; i++)
+		if (kill(scope->pids[i], 0) == 0 || errno != ESRCH)
+			return 0;
+	if (scope->n_pids == 0 || scope->n_cgroups > 0)
+		return 0;
+	return log_failure(-ESRCH, "there is no process with pid %d; give --pid a running one",
+			   scope->pids[0]);
+}
+
+static int start(struct daemon *daemon)
+{
+	const struct config *config = daemon->config;
+	const struct profiler_listener listener = { on_target_ready, on_target_gone, daemon };
+	log_set_level(config->log_level);
+	tune_process();
+
+	/* These log their own failures. No thread may start before the privileges are dropped. */
+	int r;
+	if ((r = privileges_check()) < 0 || (r = check_pids(&config->profiler.scope)) < 0 ||
+	    (r = open_event_loop(daemon)) < 0 ||
+	    (r = capture_new(&daemon->capture, config->wait_capture)) < 0 ||
+	    (r = privileges_drop()) < 0 ||
+	    (r = server_new(&daemon->server, daemon->event, daemon->workers, config->runtime_dir)) <
+		    0 ||
+	    (r = recorder_new(&daemon->recorder, daemon->event, daemon->workers,
+			      config->state_dir)) < 0)
+		return r;
+	if ((r = native_cache_new(&daemon->natives)) < 0 ||
+	    (r = profiler_new(&daemon->profiler, daemon->event, daemon->workers, daemon->capture,
+			      daemon->natives, &listener)) < 0 ||
+	    (r = notify_start_watchdog(daemon->event)) < 0)
+		return log_failure(r, "cannot start: %s", strerror(-r));
+
+	server_set_sources(daemon->server, daemon->profiler, daemon->recorder);
+	apply_config(daemon);
+	log_info("version %s is listening in %s", NETTRACED_VERSION, config->runtime_dir);
+	notify_ready();
+	return 0;
+}
+
+static void on_server_finished(void *userdata)
+{
+	((struct daemon *)userdata)->server_finished = true;
+}
+
+static void shut_down(struct daemon *daemon)
+{
+	notify_stopping();
+	server_shut_down(daemon->server, on_server_finished, daemon);
+	recorder_shut_down(daemon->recorder);
+	profiler_shut_down(daemon->profiler);
+	uint64_t deadline = clock_now() + SHUTDOWN_DEADLINE_NS;
+	while (clock_now() < deadline &&
+	       !(daemon->server_finished && recorder_finished(daemon->recorder) &&
+		 workers_idle(daemon->workers)))
+		sd_event_run(daemon->event, 100 * NS_PER_MS / NS_PER_US);
+}
+
+int main(int argc, char **argv)
+{
+	_cleanup_(daemon_deinit) struct daemon daemon = { .argc = argc, .argv = argv };
+	log_use_journal(notify_stderr_is_journal());
+	if (config_load(&daemon.config, argc, argv) < 0)
+		return EXIT_FAILURE;
+	if (!daemon.config)
+		return EXIT_SUCCESS;
+
+	int r = start(&daemon);
+	if (r >= 0) {
+		while (r >= 0 && !daemon.stopping)
+			r = sd_event_run(daemon.event, UINT64_MAX);
+		if (r < 0)
+			log_error("the event loop failed: %s", strerror(-r));
+		shut_down(&daemon);
+	}
+	/* What a job still uses cannot be freed, and a hung one cannot be waited for. */
+	if (daemon.workers && !workers_idle(daemon.workers))
+		_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
