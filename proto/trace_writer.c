@@ -15,6 +15,11 @@
 #define KEYWORD_LOADER 0x8
 #define KEYWORD_JIT 0x10
 #define MARKER_MODULE "nettraced"
+/*
+ * Stock reports weigh an event with fields, like a sample, by the time to its thread's next one.
+ * So each notice has a thread of its own, with an id that Linux never gives out.
+ */
+#define FIRST_NOTICE_THREAD (UINT64_C(1) << 30)
 
 enum event_kind {
 	EVENT_PROCESS,
@@ -58,6 +63,7 @@ struct trace_writer {
 	struct nettrace_writer *nettrace;
 	struct buffer *output;
 	uint64_t first_time;
+	uint32_t n_notices;
 	uint32_t metadata_ids[N_EVENT_KINDS];
 	struct map addresses;  /* by the function's hash */
 	struct map module_ids; /* by the hash of its name */
@@ -79,8 +85,10 @@ static void add_event(struct trace_writer *writer, enum event_kind kind,
 static void send_payload(struct trace_writer *writer, enum event_kind kind)
 {
 	writer->output->failed |= writer->payload.failed;
+	uint64_t tid = kind == EVENT_NOTICE ? FIRST_NOTICE_THREAD + writer->n_notices++ : 0;
 	add_event(writer, kind,
-		  &(struct nettrace_event){ .payload = writer->payload.bytes,
+		  &(struct nettrace_event){ .tid = tid,
+					    .payload = writer->payload.bytes,
 					    .payload_size = writer->payload.size });
 	buffer_clear(&writer->payload);
 }
@@ -125,6 +133,8 @@ static uint64_t announce(struct trace_writer *writer, const struct trace_functio
 {
 	const char *module =
 		function->kind == TRACE_FRAME_MARKER ? MARKER_MODULE : function->module;
+	if (!*module)
+		module = "?";
 	uint64_t module_hash = hash_string(0, module);
 	uint64_t known_id = map_get(&writer->module_ids, module_hash);
 	uint64_t module_id = known_id ?: TRACE_ADDRESS_BASE + writer->module_ids.count;

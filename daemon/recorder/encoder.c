@@ -60,6 +60,15 @@ static uint64_t write_sample(struct encoder *encoder, uint32_t tid, uint8_t stat
 	       write_stack(encoder, frames, n_frames);
 }
 
+static void remember(struct encoder *encoder, uint32_t tid, uint64_t thread)
+{
+	if (map_put(&encoder->threads, tid, thread) < 0) {
+		/* Its old node may be another segment's. */
+		map_remove(&encoder->threads, tid);
+		encoder->samples.failed = true;
+	}
+}
+
 void encoder_add(struct encoder *encoder, const struct sample *sample)
 {
 	const struct stack *stack = sample->stack;
@@ -76,7 +85,7 @@ void encoder_add(struct encoder *encoder, const struct sample *sample)
 	if (sample->activity == ACTIVITY_ENDED)
 		map_remove(&encoder->threads, sample->tid);
 	else
-		encoder->samples.failed |= map_put(&encoder->threads, sample->tid, thread) < 0;
+		remember(encoder, sample->tid, thread);
 }
 
 void encoder_start_piece(struct encoder *encoder)
@@ -88,17 +97,36 @@ void encoder_start_piece(struct encoder *encoder)
 	buffer_deinit(&encoder->samples);
 }
 
+static int compare_tids(const void *a, const void *b)
+{
+	uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
+	return (left > right) - (left < right);
+}
+
 void encoder_start_segment(struct encoder *encoder)
 {
 	_cleanup_(tree_deinit) struct tree old = TAKE(encoder->tree, (struct tree){ 0 });
 	map_deinit(&encoder->function_ids);
 	map_deinit(&encoder->node_ids);
 	encoder_start_piece(encoder);
-	MAP_FOREACH(thread, &encoder->threads) {
+
+	/* In order, the ids compress well. */
+	_cleanup_free_ uint32_t *tids = calloc(encoder->threads.count + 1, sizeof(*tids));
+	size_t n_threads = 0;
+	if (!tids) {
+		encoder->samples.failed = true;
+		map_clear(&encoder->threads);
+		return;
+	}
+	MAP_FOREACH(thread, &encoder->threads)
+		tids[n_threads++] = thread->key;
+	qsort(tids, n_threads, sizeof(*tids), compare_tids);
+	for (size_t i = 0; i < n_threads; i++) {
 		const struct function *frames[TREE_MAX_DEPTH];
-		size_t n_frames = tree_read_frames(&old, (uint32_t)thread->value, frames);
-		uint8_t state = (uint8_t)(thread->value >> THREAD_STATE_SHIFT) | STATE_RESTATED;
-		thread->value = write_sample(encoder, thread->key, state, frames, n_frames);
+		uint64_t thread = map_get(&encoder->threads, tids[i]);
+		size_t n_frames = tree_read_frames(&old, (uint32_t)thread, frames);
+		uint8_t state = (uint8_t)(thread >> THREAD_STATE_SHIFT) | STATE_RESTATED;
+		remember(encoder, tids[i], write_sample(encoder, tids[i], state, frames, n_frames));
 	}
 }
 
