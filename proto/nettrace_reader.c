@@ -35,6 +35,7 @@ struct nettrace_reader {
 	struct buffer input;
 	size_t position;    /* in `input` */
 	uint64_t n_dropped; /* bytes of the stream ahead of `input` */
+	uint64_t whole_bytes;
 	bool started, has_header, ended;
 	int error;
 	const char *error_text;
@@ -374,6 +375,7 @@ static int read_object(struct nettrace_reader *reader, struct nettrace_item *ite
 	if (closing != WIRE_END)
 		return fail(reader, -EBADMSG, "a block does not end where it should");
 	consume(reader, &in);
+	reader->whole_bytes = reader->n_dropped + reader->position;
 	return read_body(reader, type, &body, item);
 }
 
@@ -448,6 +450,11 @@ const struct nettrace_header *nettrace_reader_header(const struct nettrace_reade
 bool nettrace_reader_ended(const struct nettrace_reader *reader)
 {
 	return reader->ended;
+}
+
+uint64_t nettrace_reader_whole_bytes(const struct nettrace_reader *reader)
+{
+	return reader->whole_bytes;
 }
 
 const char *nettrace_reader_error(const struct nettrace_reader *reader)

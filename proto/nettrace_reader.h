@@ -55,5 +55,7 @@ int nettrace_reader_next(struct nettrace_reader *reader, struct nettrace_item *i
 const struct nettrace_header *nettrace_reader_header(const struct nettrace_reader *reader);
 /* Whether NETTRACE_END was read. */
 bool nettrace_reader_ended(const struct nettrace_reader *reader);
+/* Where the last whole block ends. A stream cut there needs only its end byte, 01. */
+uint64_t nettrace_reader_whole_bytes(const struct nettrace_reader *reader);
 /* After an error, its cause in words, such as "an event uses undefined metadata". */
 const char *nettrace_reader_error(const struct nettrace_reader *reader);
