@@ -1,11 +1,13 @@
 #include "daemon/native/debug_file.h"
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "daemon/native/worker.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
@@ -14,6 +16,7 @@ struct search {
 	const struct process *process;
 	const char *module_path;
 	const struct tables_header *module;
+	struct debug_rejects *rejects;
 	struct cached_file *found;
 };
 
@@ -26,13 +29,13 @@ static bool belongs_to(const struct tables_header *debug, const struct tables_he
 	return module->debug_link[0] && debug->crc == module->crc;
 }
 
-static void try_file(struct search *search, int fd, const char *path)
+static int read_file(struct search *search, int fd, const char *path)
 {
 	struct cached_file *file;
 	int r = cache_acquire(search->cache, fd, ELF_ASK_DEBUG_TABLES, &file);
 	if (r < 0) {
 		log_warning("ignoring the debug file %s: %s", path, worker_strerror(r));
-		return;
+		return r;
 	}
 	const struct tables_header *header = cached_file_tables(file)->header;
 	if (!belongs_to(header, search->module))
@@ -41,6 +44,21 @@ static void try_file(struct search *search, int fd, const char *path)
 	else if (header->has_symtab)
 		search->found = TAKE_PTR(file);
 	cache_release(search->cache, file);
+	return 0;
+}
+
+static void try_file(struct search *search, int fd, const char *path)
+{
+	struct debug_rejects *rejects = search->rejects;
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return;
+	uint64_t version = hash_bytes(status.st_ino, &status.st_ctim, sizeof(status.st_ctim));
+	for (size_t i = 0; i < ARRAY_SIZE(rejects->files); i++)
+		if (rejects->files[i] == version)
+			return;
+	if (!worker_may_recover(read_file(search, fd, path)))
+		rejects->files[rejects->count++ % ARRAY_SIZE(rejects->files)] = version;
 }
 
 static _printf_(2, 3) void try_in_target(struct search *search, const char *format, ...)
@@ -73,12 +91,13 @@ static void try_build_id(struct search *search)
 }
 
 struct cached_file *debug_file_find(struct native_cache *cache, const struct process *process,
-				    const char *module_path, const struct tables_header *module)
+				    const char *module_path, const struct tables_header *module,
+				    struct debug_rejects *rejects)
 {
 	const char *path = process_inner_path(process, module_path), *name = basename(path);
 	const char *link = module->debug_link;
 	int folder_length = (int)(name - path);
-	struct search search = { cache, process, module_path, module, NULL };
+	struct search search = { cache, process, module_path, module, rejects, NULL };
 
 	if (module->build_id_size > 0)
 		try_build_id(&search);

@@ -1,6 +1,6 @@
 #include "daemon/native/mapped.h"
 
-#include "base/cleanup.h"
+#include "daemon/native/worker.h"
 
 #include <elf.h>
 #include <string.h>
@@ -43,8 +43,8 @@ int mapped_code_visit(const struct process *process, mapped_code_visitor *visit,
 
 bool mapped_code_needs_copy(int open_error)
 {
-	return open_error < 0 && open_error != -ESRCH && open_error != -EMFILE &&
-	       open_error != -ENFILE && open_error != -ENOMEM && open_error != -EMEDIUMTYPE;
+	return open_error < 0 && open_error != -ESRCH && open_error != -EMEDIUMTYPE &&
+	       !worker_may_recover(open_error);
 }
 
 static int write_at(int fd, const void *bytes, size_t size, uint64_t offset)

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "daemon/native/debug_file.h"
 #include "daemon/native/worker.h"
 
 #include <elf.h>
@@ -12,7 +11,7 @@
 
 #define FINGERPRINT_BYTES 1024
 #define MAX_COPIED_BYTES (16 << 20)
-#define RETRY_NS (2 * NS_PER_SECOND)
+#define RETRY_NS (5 * NS_PER_SECOND)
 #define NEVER UINT64_MAX
 
 static int read_fingerprint(const struct process *process, uint64_t header, uint64_t *fingerprint)
@@ -92,27 +91,35 @@ static int load_tables(struct module_context *context, struct module *module)
 		cache_release(context->cache, file);
 		return 0;
 	}
-	r = keep(context, file, &module->file);
-	if (r < 0 || header->has_symtab)
-		return r;
-
-	file = debug_file_find(context->cache, context->process, module->path, header);
-	return keep(context, file, &module->debug_file);
+	return keep(context, file, &module->file);
 }
 
-static bool is_passing(int error)
+static bool lacks_symbols(const struct module *module)
 {
-	return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EAGAIN;
+	return module->file && !module->debug_file && module->code.mapping.inode &&
+	       !cached_file_tables(module->file)->header->has_symtab;
 }
 
-static void load_if_due(struct module_context *context, struct module *module)
+bool module_load(struct module_context *context, struct module *module)
 {
 	if (module->next_attempt_ns == NEVER || clock_now() < module->next_attempt_ns)
-		return;
-	int r = load_tables(context, module);
-	module->next_attempt_ns = is_passing(r) ? clock_now() + RETRY_NS : NEVER;
+		return false;
+
+	size_t before = context->table_bytes;
+	int r = module->file ? 0 : load_tables(context, module);
+	if (lacks_symbols(module))
+		r = keep(context,
+			 debug_file_find(context->cache, context->process, module->path,
+					 cached_file_tables(module->file)->header,
+					 &module->rejects),
+			 &module->debug_file);
 	if (r < 0 && r != -ESRCH)
 		log_warning("frames in %s will lack names: %s", module->path, worker_strerror(r));
+
+	/* People fetch symbols once they have seen frames without names. */
+	bool again = r < 0 ? worker_may_recover(r) : lacks_symbols(module);
+	module->next_attempt_ns = again ? clock_now() + RETRY_NS : NEVER;
+	return context->table_bytes != before;
 }
 
 static const char *find_name(const struct module *module, uint32_t offset, uint32_t *start)
@@ -131,7 +138,7 @@ static const char *find_name(const struct module *module, uint32_t offset, uint3
 	return NULL;
 }
 
-bool module_find(struct module_context *context, struct module *module, uint64_t address,
+void module_find(struct module_context *context, struct module *module, uint64_t address,
 		 struct native_code *code)
 {
 	const char *file_name = module->code.mapping.inode ? basename(module->path) : "vdso";
@@ -141,7 +148,6 @@ bool module_find(struct module_context *context, struct module *module, uint64_t
 	char unnamed[NAME_MAX + sizeof("+0xffffffff")];
 	*code = (struct native_code){ .function_start = module->code.mapping.start };
 
-	load_if_due(context, module);
 	if (module->file && address - module->base < UINT32_MAX) {
 		uint32_t offset = (uint32_t)(address - module->base), start;
 		code->rule = tables_find_rule(cached_file_tables(module->file), offset, &start);
@@ -156,5 +162,4 @@ bool module_find(struct module_context *context, struct module *module, uint64_t
 		code->function_start = module->base + start;
 	}
 	code->function = function_intern(context->functions, &wanted);
-	return module->next_attempt_ns == NEVER;
 }

@@ -1,6 +1,7 @@
 /* One executable mapping of a process, and the tables that describe it. */
 #pragma once
 
+#include "daemon/native/debug_file.h"
 #include "daemon/native/mapped.h"
 #include "daemon/native/shared.h"
 #include "daemon/native/view.h"
@@ -19,10 +20,11 @@ struct module {
 	struct mapped_code code;
 	uint64_t fingerprint;	/* of its headers and build id in memory; 0 unless it is ELF code */
 	uint64_t valid_from_ns; /* earlier samples may be of code that it replaced */
-	uint64_t checked_batch;
+	uint64_t checked_batch, used_batch;
 	uint64_t next_attempt_ns;
 	uint64_t base;
 	struct cached_file *file, *debug_file; /* NULL until needed, and if they cannot be had */
+	struct debug_rejects rejects;
 	char path[];
 };
 
@@ -30,6 +32,7 @@ int module_new(struct module **out, struct module_context *context, const struct
 void module_free(struct module_context *context, struct module *module);
 /* Whether its place in memory still holds it. True, too, once the process has gone. */
 bool module_is_present(const struct module_context *context, const struct module *module);
-/* Returns whether the answer is final: a failure to get the tables may be worth another try. */
-bool module_find(struct module_context *context, struct module *module, uint64_t address,
+/* Gets the tables that it lacks, or tries again every few seconds. Returns whether it got any. */
+bool module_load(struct module_context *context, struct module *module);
+void module_find(struct module_context *context, struct module *module, uint64_t address,
 		 struct native_code *code);

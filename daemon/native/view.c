@@ -196,6 +196,20 @@ static struct answer *answer_slot(struct native_view *view, uint64_t address)
 	return &view->answers[hash_mix(0, address) % N_ANSWERS];
 }
 
+/* At its first use in a batch. False if it has been unloaded, or proves to hold no ELF code. */
+static bool prepare_module(struct native_view *view, struct module *module)
+{
+	if (!check_module(view, module)) {
+		if (may_scan(view))
+			scan_modules(view);
+		return false;
+	}
+	if (module_load(&view->context, module))
+		memset(view->answers, 0, sizeof(view->answers));
+	module->used_batch = view->batch;
+	return module->fingerprint != 0;
+}
+
 bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_ns,
 		      struct native_code *code)
 {
@@ -203,23 +217,20 @@ bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_
 		scan_modules(view);
 
 	struct answer *answer = answer_slot(view, address);
-	bool answered = answer->address == address && answer->module;
-	struct module *module = answered ? answer->module : find_module(&view->modules, address);
-	if (!module || !module->fingerprint)
-		return false;
-	if (!check_module(view, module)) {
-		if (may_scan(view))
-			scan_modules(view);
-		return false;
-	}
-	if (time_ns < module->valid_from_ns)
+	struct module *module = answer->address == address && answer->module
+					? answer->module
+					: find_module(&view->modules, address);
+	if (!module || !module->fingerprint ||
+	    (module->used_batch != view->batch && !prepare_module(view, module)) ||
+	    time_ns < module->valid_from_ns)
 		return false;
 
-	if (answered)
-		*code = answer->code;
-	else if (module_find(&view->context, module, address, code) && module->fingerprint)
-		*answer = (struct answer){ address, module, *code };
-	return module->fingerprint != 0;
+	if (answer->address != address || answer->module != module) {
+		*answer = (struct answer){ .address = address, .module = module };
+		module_find(&view->context, module, address, &answer->code);
+	}
+	*code = answer->code;
+	return true;
 }
 
 static const struct function *name_kernel_address(struct native_view *view, uint64_t address)

@@ -144,6 +144,11 @@ int worker_ask(struct worker *worker, struct elf_request *request, int file_fd,
 	return r;
 }
 
+bool worker_may_recover(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EAGAIN;
+}
+
 const char *worker_strerror(int error)
 {
 	switch (error) {

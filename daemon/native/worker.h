@@ -22,5 +22,7 @@ void worker_deinit(struct worker *worker);
  */
 int worker_ask(struct worker *worker, struct elf_request *request, int file_fd,
 	       struct buffer *answer);
+/* Whether the error is a shortage, which may pass, and not the file's fault. */
+bool worker_may_recover(int error);
 /* For a log line: why a file could not be read. */
 const char *worker_strerror(int error);
