@@ -52,30 +52,33 @@ static bool owns_user_namespace(const struct process *process, uid_t uid)
 	return false;
 }
 
-/* The files of a process that is not dumpable belong to root. */
-static bool is_dumpable(const struct process *process, uid_t uid)
+/* The files of a process that is not dumpable, or is exiting, belong to root. */
+static uid_t owner_of_files(const struct process *process)
 {
 	struct stat file;
 	_cleanup_close_ int fd = procfs_open(process, "status", O_PATH);
-	return fd >= 0 && fstat(fd, &file) == 0 && file.st_uid == uid;
+	return fd >= 0 && fstat(fd, &file) == 0 ? file.st_uid : 0;
 }
 
 static int read_owner(const struct process *process, struct buffer *status,
 		      struct process_info *info)
 {
 	info->owner_may_trace = false;
+	uid_t file_owner = owner_of_files(process);
 	bool one_user, one_group;
 	uint64_t capabilities;
 	int r = procfs_read(process, "status", status);
 	if (r < 0)
 		return r;
+	if (!*status_field(status, "\nVmSize:"))
+		return -ESRCH;
 	if (parse_ids(status_field(status, "\nUid:"), &info->uid, &one_user) < 0 ||
 	    parse_ids(status_field(status, "\nGid:"), &info->gid, &one_group) < 0 ||
 	    sscanf(status_field(status, "\nCapPrm:"), "%" SCNx64, &capabilities) != 1)
 		return -EBADMSG;
 
 	info->owner_may_trace =
-		info->uid == 0 || (one_user && one_group && is_dumpable(process, info->uid) &&
+		info->uid == 0 || (one_user && one_group && file_owner == info->uid &&
 				   (capabilities == 0 || owns_user_namespace(process, info->uid)));
 	return 0;
 }

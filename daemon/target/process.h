@@ -39,7 +39,10 @@ int process_open(struct process **out, pid_t pid);
 void process_free(struct process *process);
 
 int process_describe(const struct process *process, struct process_info *info);
-/* Reads uid, gid and owner_may_trace afresh, as they can change at any time. Never blocks. */
+/*
+ * Reads uid, gid and owner_may_trace afresh, as they can change at any time. Never blocks. -ESRCH
+ * as soon as it starts to exit.
+ */
 int process_read_owner(const struct process *process, struct process_info *info);
 /* Never blocks. */
 int process_read_cgroup(const struct process *process, char *path, size_t size);

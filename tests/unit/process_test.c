@@ -136,6 +136,9 @@ START_TEST(memory_is_read_until_the_process_has_gone)
 	ck_assert_uint_eq(found, value);
 	ck_assert_int_eq(memory_read_u64(memory, 8, &found), -EFAULT);
 	ck_assert_int_eq(memory_read_u64(memory, UINT64_MAX - 3, &found), -EFAULT);
+	kill(child, SIGKILL);
+	waitid(P_PID, (id_t)child, &(siginfo_t){ 0 }, WEXITED | WNOWAIT);
+	ck_assert_int_eq(process_read_owner(process, &info), -ESRCH);
 	end_child();
 	ck_assert_int_eq(memory_read_u64(memory, (uint64_t)&value, &found), -ESRCH);
 	ck_assert_int_eq(process_describe(process, &info), -ESRCH);
