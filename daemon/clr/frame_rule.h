@@ -10,6 +10,7 @@ enum rule_kind {
 	RULE_EXACT,    /* from unwind data */
 	RULE_INFERRED, /* from the instructions: the return address that it gives must be checked */
 	RULE_CFI,      /* only the module's full call-frame rule will do */
+	RULE_SIGNAL,   /* a signal handler returns here, with the interrupted context at sp */
 	RULE_OUTERMOST, /* the thread starts here */
 };
 

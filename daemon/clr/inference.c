@@ -2,6 +2,8 @@
 
 #include "daemon/clr/instruction.h"
 
+#include <string.h>
+
 #define MAX_PATHS 128
 #define MAX_STUB_INSTRUCTIONS 64
 #define MAX_FRAME_BYTES (1 << 24)
@@ -189,12 +191,23 @@ static struct frame_rule follow(struct search *search, struct path path)
 	return none;
 }
 
+static bool is_in_signal_return(const struct target_memory *memory, uint64_t ip)
+{
+	static const uint8_t code[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, /* mov rax, rt_sigreturn */
+					0x0f, 0x05 };		       /* syscall */
+	uint8_t around[2 * sizeof(code)];
+	return memory_read(memory, ip - sizeof(code), around, sizeof(around)) == 0 &&
+	       memmem(around, sizeof(around), code, sizeof(code));
+}
+
 struct frame_rule infer_rule(const struct target_memory *memory, struct code_address address,
 			     enum code_shape shape)
 {
 	const struct value sp = { 0, REGISTER_SP };
 	struct search search; /* not zeroed, as it is large and stubs are many */
 
+	if (shape == SHAPE_FUNCTION && is_in_signal_return(memory, address.ip))
+		return (struct frame_rule){ .kind = RULE_SIGNAL };
 	search.memory = memory;
 	search.shape = shape;
 	search.budget = shape == SHAPE_STUB ? MAX_STUB_INSTRUCTIONS : INFERENCE_MAX_INSTRUCTIONS;

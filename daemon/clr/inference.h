@@ -13,6 +13,6 @@ enum code_shape {
 	SHAPE_FUNCTION, /* a compiler's work: a jump may well stay inside it */
 };
 
-/* RULE_INFERRED, RULE_OUTERMOST, or RULE_NONE if no way out was found. */
+/* RULE_INFERRED, RULE_SIGNAL, RULE_OUTERMOST, or RULE_NONE if no way out was found. */
 struct frame_rule infer_rule(const struct target_memory *memory, struct code_address address,
 			     enum code_shape shape);

@@ -7,6 +7,8 @@
 
 #include "base/clock.h"
 
+#include <ucontext.h>
+
 #define STUB_SEARCH_WORDS 8	 /* a stub pushes a few registers at most */
 #define FUNCTION_SEARCH_WORDS 64 /* for a function that never returns */
 /* While addresses are being reused, code first seen this long after a sample is not trusted. */
@@ -127,7 +129,33 @@ static enum unwind_stop step_by_cfi(struct walk *walk)
 
 	walk->registers = registers;
 	walk->known = known;
-	walk->is_return = !code.rule->signal_frame;
+	/* To handle a fault, the runtime fakes a call from the faulting instruction. */
+	walk->is_return =
+		!code.rule->signal_frame && code.rule->saved[REGISTER_IP].offset >= -RED_ZONE_BYTES;
+	return UNWIND_COMPLETE;
+}
+
+static enum unwind_stop step_by_signal_context(struct walk *walk)
+{
+	static const struct {
+		uint8_t number, index;
+	} saved[] = { { REGISTER_IP, REG_RIP },
+		      { REGISTER_SP, REG_RSP },
+		      { REGISTER_BP, REG_RBP },
+		      { REGISTER_BX, REG_RBX } };
+	uint64_t values[ARRAY_SIZE(saved)],
+		context = walk->registers.values[REGISTER_SP] +
+			  __builtin_offsetof(ucontext_t, uc_mcontext.gregs);
+
+	for (size_t i = 0; i < ARRAY_SIZE(saved); i++)
+		if (!read_stack(walk, context + saved[i].index * sizeof(*values), &values[i]))
+			return UNWIND_BEYOND_COPY;
+	if (!steps_can_be_code(values[0]))
+		return UNWIND_BAD_FRAME;
+	for (size_t i = 0; i < ARRAY_SIZE(saved); i++)
+		walk->registers.values[saved[i].number] = values[i];
+	walk->known = ALWAYS_KNOWN | BP_BIT | BX_BIT;
+	walk->is_return = false;
 	return UNWIND_COMPLETE;
 }
 
@@ -191,6 +219,8 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 
 	if (step->rule.kind == RULE_CFI)
 		return step_by_cfi(walk);
+	if (step->rule.kind == RULE_SIGNAL)
+		return step_by_signal_context(walk);
 	if (step->rule.kind != RULE_NONE)
 		stop = step_by_rule(walk, &step->rule);
 	if (stop == UNWIND_COMPLETE ||

@@ -1,0 +1,75 @@
+"""Runs the Chains scenario, and says which of its samples have exactly the chain that was run."""
+
+import re
+from typing import NamedTuple
+
+from harness.traces import Sample, Samples
+
+INTERVAL_MS = 0.25
+METHOD = re.compile(r"^Scenarios!Chains[.+_]([\w.+]+)", re.IGNORECASE)
+
+
+class Chain(NamedTuple):
+    """`paths` are the scenario's own methods below Repeat, root first; a sample may stop anywhere on one."""
+
+    paths: list[list[str]]
+    shows: str  # a frame without which the run would prove nothing
+
+
+SMALL = [["Small", "First", "Second", "Third"]]
+THROWN = ["Catch", "Unwound", "Throw"]
+CHAINS = {
+    "small": Chain(SMALL, "Chains.Third"),
+    "sort": Chain([["Sort", "Compare"], ["Sort", "NativeSort", "Compare"]], "Chains.Compare"),
+    "recursion": Chain([["Recursion", *["Descend"] * 500, "Work"]], "Chains.Work"),
+    # A handler runs above the frames that are being unwound, under its own method's name.
+    "throw": Chain([[*THROWN, "Catch", "Work"], [*THROWN, "Unwound", "Work"]], "Chains.Work"),
+    "null": Chain([["CatchNull", "Length", "CatchNull"]], "Chains.Length"),
+    "finally": Chain([["Protected", "Work"]], "Chains.Work"),
+    "stackalloc": Chain([["LargeFrame", "Allocate", "Work"]], "Chains.Work"),
+    "huge-frame": Chain([["HugeFrame", "Allocate", "Work"]], "Chains.Work"),
+    "loop": Chain([["LongLoop", "Third"]], "Chains.Third"),
+    "stubs": Chain([["Dispatch", f"{shape}.Corners"] for shape in ("Square", "Circle", "Line")], "Corners"),
+    "signal": Chain([["Signal", "SpinInSignalHandler"]], "spin_in_handler"),
+    "clock": Chain([["Clock"]], "clock_gettime"),
+    "hijack": Chain(SMALL, "Chains.Third"),
+}
+
+
+def run_chains(daemon, target, names, milliseconds: int = 250) -> dict[str, Samples]:
+    """Each chain's samples that have a stack, waits included."""
+    session = daemon.session(target, f"interval={INTERVAL_MS}")
+    threads = {}
+    for name in names:
+        target.tell(f"{name} {milliseconds}")
+        threads[name] = int(target.read_line())
+    samples = session.finish().samples.where(has_stack)
+    return {name: samples.on_thread(thread) for name, thread in threads.items()}
+
+
+def has_stack(sample: Sample) -> bool:
+    return any(not frame.endswith(("[blocked]", "[runnable]", "[off-cpu]", "[lost]"))
+               for frame in sample.frames)
+
+
+def is_whole(sample: Sample) -> bool:
+    return not sample.has("[truncated]") and not sample.has("[unknown]")
+
+
+def own_methods(sample: Sample) -> list[str]:
+    names = (METHOD.match(frame) for frame in reversed(sample.frames) if "DisplayClass" not in frame)
+    return [name[1] for name in names if name]
+
+
+def is_exact(sample: Sample, chain: Chain) -> bool:
+    methods = own_methods(sample)
+    return is_whole(sample) and any(methods == ["Repeat", *path][:len(methods)] for path in chain.paths)
+
+
+def assert_exact(samples: Samples, name: str) -> None:
+    chain = CHAINS[name]
+    wrong = samples.where(lambda sample: not is_exact(sample, chain))
+    assert len(samples) >= 200
+    assert len(wrong) <= 0.005 * len(samples), f"{len(wrong)} of {len(samples)}:\n{wrong.describe(depth=14)}"
+    assert len(samples.under("Chains.Repeat")) >= 0.95 * len(samples), samples.describe()
+    assert samples.under(chain.shows), samples.describe()
