@@ -1,0 +1,81 @@
+/* The command line. One table of options is behind both parsing and --help. */
+#pragma once
+
+#include "cli/client/targets.h"
+#include "cli/profile/profile.h"
+
+#define EXIT_USAGE 2
+#define ARGUMENTS_MAX_REPEATS 16
+#define DEFAULT_RUNTIME_DIR "/run/nettraced"
+
+enum argument {
+	ARGUMENT_PID,
+	ARGUMENT_NAME,
+	ARGUMENT_SINCE,
+	ARGUMENT_UNTIL,
+	ARGUMENT_DURATION,
+	ARGUMENT_OUTPUT,
+	ARGUMENT_FORMAT,
+	ARGUMENT_INTERVAL,
+	ARGUMENT_MODE,
+	ARGUMENT_FRAMES,
+	ARGUMENT_PROFILE,
+	ARGUMENT_PROVIDERS,
+	ARGUMENT_BUFFERSIZE,
+	ARGUMENT_INCLUSIVE,
+	ARGUMENT_ROWS,
+	ARGUMENT_DELAY,
+	ARGUMENT_JSON,
+	ARGUMENT_LISTEN,
+	ARGUMENT_TOKEN_FILE,
+	ARGUMENT_RUNTIME_DIR,
+	ARGUMENT_HELP,
+	N_ARGUMENTS,
+};
+
+#define TAKES(argument) (1u << ARGUMENT_##argument)
+
+struct repeated_argument {
+	const char *values[ARGUMENTS_MAX_REPEATS];
+	size_t count;
+};
+
+/* Text points into argv. What was not given is NULL or 0. */
+struct arguments {
+	unsigned given; /* TAKES() bits */
+	const char *runtime_dir;
+	struct target_choice target;
+	const char *since, *until;
+	uint64_t duration_ns, interval_ns, delay_ns, buffer_bytes;
+	struct repeated_argument outputs, profiles, providers;
+	const char *format;
+	enum profile_view view;
+	bool managed_only;
+	size_t max_rows;
+	const char *listen, *token_file;
+	char **operands; /* ends in NULL */
+};
+
+enum operands {
+	OPERANDS_NONE,
+	OPERANDS_FILE,
+	OPERANDS_COMMAND, /* in place of -p or -n */
+};
+
+struct command {
+	const char *name;
+	const char *summary;
+	const char *synopsis;
+	const char *details; /* ends the command's --help */
+	unsigned takes;
+	enum operands operands;
+	/* An exit status; or a negative errno with the problem set, where -EINVAL means misuse. */
+	int (*run)(const struct arguments *arguments, struct problem *problem);
+};
+
+/* argv[0] is the command's name. */
+int arguments_parse(struct arguments *arguments, const struct command *command, int argc,
+		    char **argv, struct problem *problem);
+void arguments_print_help(const struct command *command);
+/* A whole decimal number from 1 to `max`, or 0. */
+uint64_t arguments_parse_count(const char *text, uint64_t max);

@@ -1,0 +1,52 @@
+#include "base/clock.h"
+#include "cli/commands/commands.h"
+#include "cli/moment.h"
+#include "cli/sink.h"
+#include "cli/terminal.h"
+
+#define DEFAULT_SINCE "10m"
+
+static int run(const struct arguments *arguments, struct problem *problem)
+{
+	struct control_history request = { .pid = arguments->target.pid,
+					   .name = arguments->target.name ?: "" };
+	char pid[16];
+	snprintf(pid, sizeof(pid), "%u", request.pid);
+	_cleanup_(client_stream_deinit) struct client_stream stream = CLIENT_STREAM_INIT;
+	_cleanup_(sink_deinit) struct sink sink = { 0 };
+	terminal_catch_interrupts();
+	int r = moment_parse_range(arguments->since ?: DEFAULT_SINCE, arguments->until, "--",
+				   &request.since_unix_ns, &request.until_unix_ns, problem);
+	if (r == 0)
+		r = sink_init(&sink, arguments, arguments->target.name ?: pid, problem);
+	if (r == 0)
+		r = client_history(&stream, arguments->runtime_dir, &request, problem);
+	if (r == 0)
+		r = sink_drain(&sink, &stream, problem);
+	if (r < 0)
+		return r;
+	if (loader_summary(sink.loader)->n_samples == 0) {
+		sink_warn_of_gaps(sink.loader);
+		return problem_fail(
+			problem, -ENODATA,
+			"nothing was recorded between %s and %s; 'nettracectl ps' shows how "
+			"much history there is",
+			moment_format(request.since_unix_ns).text,
+			moment_format(request.until_unix_ns ?: clock_read(CLOCK_REALTIME)).text);
+	}
+	sink_warn_of_unfiltered(&sink);
+	return sink_finish(&sink, problem);
+}
+
+const struct command command_dump = {
+	.name = "dump",
+	.summary = "Save a stretch of recorded history, also of a process that has gone",
+	.synopsis = "-p PID | -n NAME [--since TIME] [--until TIME] [-o FILE]",
+	.details = "-p means the newest process that had the pid. -n means every process of that\n"
+		   "name, each under a root frame of its own, so it spans restarts.\n\n"
+		   "A TIME is local unless it names a zone: 10m (ago), 03:15, 'yesterday 23:50',\n"
+		   "'2026-03-14 03:15:20', 2026-03-14T03:15:20Z or @1773458120.\n\n" HELP_OUTPUTS,
+	.takes = TAKES(PID) | TAKES(NAME) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(OUTPUT) |
+		 TAKES(FORMAT) | TAKES(MODE) | TAKES(FRAMES),
+	.run = run,
+};

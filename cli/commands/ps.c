@@ -1,0 +1,85 @@
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal.h"
+
+#define SHORT_ID_LENGTH 12
+
+static void add_place(struct table *table, const json_t *target)
+{
+	if (field(target, "pod_name"))
+		table_add(table, "%s/%s", field_text(target, "pod_namespace"),
+			  field_text(target, "pod_name"));
+	else if (field(target, "container_id"))
+		table_add(table, "%.*s", SHORT_ID_LENGTH, field_text(target, "container_id"));
+	else
+		table_add(table, "%s", field(target, "unit") ? field_text(target, "unit") : "-");
+}
+
+static struct units_text span_between(double from, double until)
+{
+	return units_duration((uint64_t)(MAX(until - from, 0) * NS_PER_SECOND));
+}
+
+static void add_target(struct table *table, const json_t *target)
+{
+	double newest = field_number(target, "history.newest_time");
+	double now = (double)clock_read(CLOCK_REALTIME) / NS_PER_SECOND;
+	const char *socket = field_text(target, "socket"), *reason = field_text(target, "reason");
+	const char *version = field_text(target, "runtime.version");
+
+	table_add(table, "%ju", (uintmax_t)field_count(target, "pid"));
+	table_add(table, "%s", field_text(target, "name"));
+	table_add(table, "%s%s%.*s",
+		  field(target, "runtime") ? field_text(target, "runtime.name") : "-",
+		  *version ? " " : "", (int)strcspn(version, "+"), version);
+	add_place(table, target);
+	table_add(table, "%s",
+		  newest > 0
+			  ? span_between(field_number(target, "history.oldest_time"), newest).text
+			  : "-");
+	table_add(table, "%s", field_text(target, "state"));
+	if (*socket && *reason)
+		table_add(table, "%s (%s)", socket, reason);
+	else if (*socket || *reason)
+		table_add(table, "%s%s", socket, reason);
+	else if (newest > 0)
+		table_add(table, "last seen %s ago", span_between(newest, now).text);
+	else
+		table_add(table, "-");
+}
+
+static int run(const struct arguments *arguments, struct problem *problem)
+{
+	static const char *const headings[] = { "PID",	   "NAME",  "RUNTIME", "UNIT/CONTAINER",
+						"HISTORY", "STATE", "SOCKET" };
+	json_auto_t *reply = NULL;
+	int r = client_query(arguments->runtime_dir, CONTROL_TARGETS, &reply, problem);
+	if (r < 0)
+		return r;
+	if (arguments->given & TAKES(JSON))
+		return terminal_print_json(reply, problem);
+
+	_cleanup_(table_deinit) struct table table = { .n_columns = ARRAY_SIZE(headings) };
+	for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
+		table_add(&table, "%s", headings[i]);
+	size_t i;
+	json_t *target;
+	json_array_foreach(field(reply, "targets"), i, target)
+		add_target(&table, target);
+	r = table_print(&table, problem);
+	if (r == 0 && table.n_cells == table.n_columns)
+		log_info("no .NET process is being captured%s",
+			 geteuid() == 0 ? "" : " that you may see; other users' need sudo");
+	return r;
+}
+
+const struct command command_ps = {
+	.name = "ps",
+	.summary = "List the .NET processes that can be traced or have history",
+	.synopsis = "[--json]",
+	.details = "A process that cannot be traced has the reason in place of its socket.\n",
+	.takes = TAKES(JSON),
+	.run = run,
+};

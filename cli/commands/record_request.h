@@ -1,0 +1,8 @@
+/* What `record` asks the daemon for: its profiles, providers and sampling options together. */
+#pragma once
+
+#include "cli/arguments.h"
+
+/* Without `runtime_events`, the default profile gives way to the sampler alone. */
+int record_request_make(struct ipc_collect *collect, const struct arguments *arguments,
+			bool runtime_events, struct problem *problem);

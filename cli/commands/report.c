@@ -1,0 +1,108 @@
+#include "base/log.h"
+#include "cli/commands/commands.h"
+#include "cli/format/format.h"
+#include "cli/sink.h"
+#include "cli/terminal.h"
+
+#include <fcntl.h>
+
+#define DEFAULT_ROWS 25
+
+/* A file that is cut off or damaged gives what comes before that point. */
+static int read_trace(struct sink *sink, int fd, const char *name, struct problem *problem)
+{
+	const struct loader_summary *summary = loader_summary(sink->loader);
+	struct problem cause = { "it is cut off" };
+	uint8_t bytes[CLIENT_READ_BYTES];
+	int r = 0;
+	for (ssize_t n = 1; n != 0 && r == 0;) {
+		n = read(fd, bytes, sizeof(bytes));
+		if (terminal_n_interrupts())
+			return problem_fail(problem, -EINTR, "interrupted");
+		if (n < 0)
+			return problem_fail(problem, -EIO, "cannot read %s: %m", name);
+		r = sink_feed(sink, bytes, n, &cause);
+	}
+	if (r == 0 && summary->ended)
+		return 0;
+	if (r < 0 && r != -EBADMSG && r != -EPROTONOSUPPORT && r != -EFBIG)
+		return problem_fail(problem, r, "%s", cause.text);
+	if (summary->n_samples == 0 && summary->n_other_events == 0)
+		return problem_fail(problem, -EBADMSG, "cannot read %s as nettrace 4: %s", name,
+				    sink->n_bytes ? cause.text : "it is empty");
+	log_warning("%s is incomplete (%s); using its first %ju bytes", name, cause.text,
+		    (uintmax_t)summary->whole_bytes);
+	return 0;
+}
+
+static void warn_of_runtime_limits(const struct arguments *arguments, const struct profile *profile)
+{
+	if (profile->n_frames == 1 && !strcmp(profile->frames[0].name, "[unknown]"))
+		log_warning("no frame has a name: the runtime writes names last, in its rundown, "
+			    "and this trace lacks it");
+	if (!profile->facts.knows_scheduler && arguments->view == VIEW_CPU &&
+	    (arguments->given & TAKES(MODE)))
+		log_warning(
+			"the runtime's own sampler cannot tell running from waiting, so this is "
+			"wall time");
+}
+
+static int print_ranking(const struct arguments *arguments, struct loader *loader,
+			 struct problem *problem)
+{
+	_cleanup_(profile_freep) struct profile *profile = NULL;
+	int r = loader_make_profile(loader, arguments->managed_only, &profile, problem);
+	if (r < 0)
+		return r;
+	struct ranking_options options = {
+		.view = arguments->view,
+		.by_total = arguments->given & TAKES(INCLUSIVE),
+		.max_rows = arguments->max_rows ?: DEFAULT_ROWS,
+	};
+	if (!(arguments->given & TAKES(MODE)) && profile_view_ns(profile, VIEW_CPU) == 0) {
+		log_info("no thread ran, so this is where they waited");
+		options.view = VIEW_WALL;
+	}
+	warn_of_runtime_limits(arguments, profile);
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	if (format_ranking(&text, profile, &options) < 0)
+		return problem_no_memory(problem);
+	return terminal_print(&text, problem);
+}
+
+static int run(const struct arguments *arguments, struct problem *problem)
+{
+	const char *name = arguments->operands[0];
+	_cleanup_close_ int fd =
+		strcmp(name, "-") ? open(name, O_RDONLY | O_CLOEXEC | O_NOCTTY) : dup(STDIN_FILENO);
+	if (fd < 0)
+		return problem_fail(problem, -EIO, "cannot read %s: %m", name);
+	if (arguments->outputs.count > 0)
+		terminal_catch_interrupts();
+	_cleanup_(sink_deinit) struct sink sink = { 0 };
+	int r = sink_init(&sink, arguments, NULL, problem);
+	if (r == 0)
+		r = read_trace(&sink, fd, name, problem);
+	if (r < 0)
+		return r;
+	if (loader_summary(sink.loader)->n_samples == 0 && !sink_has_format(&sink, OUTPUT_NETTRACE))
+		return problem_fail(problem, -ENODATA,
+				    "%s has no samples; record with the provider " PROVIDER_SAMPLER,
+				    name);
+	sink_warn_of_unfiltered(&sink);
+	r = sink_finish(&sink, problem);
+	return r < 0 || sink.n_outputs > 0 ? r : print_ranking(arguments, sink.loader, problem);
+}
+
+const struct command command_report = {
+	.name = "report",
+	.summary = "Print the hottest methods of a .nettrace file, or convert it",
+	.synopsis = "FILE [OPTION]...",
+	.details =
+		"It needs no daemon, and also reads the runtime's own traces. The table is of CPU\n"
+		"time unless --mode wall is given.\n\n" HELP_COLUMNS "\n" HELP_OUTPUTS,
+	.takes = TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(MODE) | TAKES(FRAMES) | TAKES(INCLUSIVE) |
+		 TAKES(ROWS),
+	.operands = OPERANDS_FILE,
+	.run = run,
+};

@@ -1,0 +1,40 @@
+#include "cli/commands/commands.h"
+#include "cli/serve/http.h"
+
+static int run(const struct arguments *arguments, struct problem *problem)
+{
+#if HAVE_MICROHTTPD
+	struct http_access access;
+	if (!arguments->listen)
+		return problem_fail(problem, -EINVAL,
+				    "say where to listen, such as --listen 127.0.0.1:9780");
+	int r = http_access_init(&access, arguments->listen, arguments->token_file, problem);
+	return r < 0 ? r : http_serve(&access, arguments->runtime_dir, problem);
+#else
+	return problem_fail(
+		problem, -ENOSYS,
+		"this nettracectl was built without HTTP; install libmicrohttpd-dev, then run "
+		"'make clean all'");
+#endif
+}
+
+const struct command command_serve = {
+	.name = "serve",
+	.summary = "Serve profiles and metrics over HTTP, for Prometheus, Alloy and Parca",
+	.synopsis = "--listen ADDR:PORT [--token-file FILE]",
+	.details =
+		"Routes:\n"
+		"  /                                    the targets, with links\n"
+		"  /PID/debug/pprof/profile?seconds=N   CPU time, as pprof\n"
+		"  /PID/debug/fgprof?seconds=N          wall time, as pprof\n"
+		"  /PID/trace?seconds=N or ?since=5m    nettrace\n"
+		"  /PID/flame?since=5m                  a flame graph\n"
+		"  /targets                             Prometheus service discovery\n"
+		"  /metrics                             Prometheus metrics\n"
+		"  /healthz                             200 if the daemon answers; needs no "
+		"token\n\n"
+		"Any address but loopback needs a token. Without one, every local user can read\n"
+		"all that the user of this command can.\n",
+	.takes = TAKES(LISTEN) | TAKES(TOKEN_FILE),
+	.run = run,
+};

@@ -1,0 +1,52 @@
+#include "cli/commands/commands.h"
+#include "cli/format/format.h"
+#include "cli/sink.h"
+#include "cli/terminal.h"
+
+/* Long enough for a tick to fall on each running thread. */
+#define SAMPLER_ARGUMENTS "mode=wall;interval=1"
+#define SESSION_US 30000
+
+static int run(const struct arguments *arguments, struct problem *problem)
+{
+	json_auto_t *target = NULL;
+	_cleanup_(client_stream_deinit) struct client_stream stream = CLIENT_STREAM_INIT;
+	_cleanup_(sink_deinit) struct sink sink = { 0 };
+	int r = targets_find_live(arguments->runtime_dir, &arguments->target, &target, problem);
+	if (r == 0)
+		r = sink_init(&sink, arguments, NULL, problem);
+	if (r == 0)
+		r = client_sample(&stream, arguments->runtime_dir, field_count(target, "pid"),
+				  SAMPLER_ARGUMENTS, problem);
+	if (r < 0)
+		return r;
+	usleep(SESSION_US);
+	client_stop(&stream);
+	r = sink_drain(&sink, &stream, problem);
+	if (r < 0)
+		return r;
+	sink_warn_of_gaps(sink.loader);
+
+	_cleanup_(profile_freep) struct profile *profile = NULL;
+	r = loader_make_profile(sink.loader, arguments->managed_only, &profile, problem);
+	if (r < 0)
+		return r;
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	if (format_stacks(&text, profile) < 0)
+		return problem_no_memory(problem);
+	if (text.size == 0)
+		return problem_fail(problem, -ENODATA,
+				    "no thread was seen: the process has ended or is stalled; see "
+				    "'nettracectl ps'");
+	return terminal_print(&text, problem);
+}
+
+const struct command command_stacks = {
+	.name = "stacks",
+	.summary = "Print where every thread is now, with equal stacks grouped",
+	.synopsis = "-p PID | -n NAME [OPTION]...",
+	.details = "The largest group comes first, and in each stack the innermost call.\n"
+		   "The process is not stopped.\n",
+	.takes = TAKES(PID) | TAKES(NAME) | TAKES(FRAMES),
+	.run = run,
+};

@@ -1,0 +1,222 @@
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands/commands.h"
+#include "cli/format/format.h"
+#include "cli/sink.h"
+#include "cli/terminal.h"
+
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#define DEFAULT_DELAY_NS (2 * NS_PER_SECOND)
+#define FIRST_DELAY_NS NS_PER_SECOND
+#define DEFAULT_ROWS 20
+#define LINES_ABOVE_ROWS 5
+/* The alternate screen, with no cursor and no wrapping. */
+#define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
+#define LEAVE_SCREEN "\033[?7h\033[?25h\033[?1049l"
+#define CLEAR_SCREEN "\033[H\033[J"
+
+struct top {
+	const struct arguments *arguments;
+	json_t *target;
+	struct client_stream stream;
+	struct sink sink;
+	struct profile *shown[2]; /* with all frames, and with managed ones */
+	bool by_total, managed_only, paused;
+	bool owns_screen, owns_keys;
+	struct termios saved_keys;
+	struct winsize size;
+};
+
+static void take_terminal(struct top *top)
+{
+	const char *kind = getenv("TERM");
+	top->owns_screen = isatty(STDOUT_FILENO) && !(kind && !strcmp(kind, "dumb"));
+	if (!top->owns_screen)
+		return;
+	top->owns_keys =
+		terminal_is_ours(STDIN_FILENO) && tcgetattr(STDIN_FILENO, &top->saved_keys) == 0;
+	if (top->owns_keys) {
+		struct termios raw = top->saved_keys;
+		raw.c_lflag &= ~(ICANON | ECHO);
+		raw.c_cc[VMIN] = 1;
+		/* Ctrl+Z and Ctrl+\ would leave the terminal as it is now. */
+		raw.c_cc[VSUSP] = raw.c_cc[VQUIT] = _POSIX_VDISABLE;
+		tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+	}
+	fputs(ENTER_SCREEN, stdout);
+}
+
+static void release_terminal(struct top *top)
+{
+	if (TAKE(top->owns_keys, false))
+		tcsetattr(STDIN_FILENO, TCSANOW, &top->saved_keys);
+	if (TAKE(top->owns_screen, false))
+		fputs(LEAVE_SCREEN, stdout);
+	fflush(stdout);
+}
+
+static void top_deinit(struct top *top)
+{
+	release_terminal(top);
+	client_stream_deinit(&top->stream);
+	sink_deinit(&top->sink);
+	profile_freep(&top->shown[0]);
+	profile_freep(&top->shown[1]);
+	json_decref(top->target);
+}
+
+static int draw(const struct top *top, struct problem *problem)
+{
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	struct ranking_options options = {
+		.view = top->arguments->view,
+		.by_total = top->by_total,
+		.max_rows = top->arguments->max_rows ?: DEFAULT_ROWS,
+	};
+	if (top->owns_screen && top->size.ws_row > LINES_ABOVE_ROWS) {
+		options.max_rows = MIN(top->arguments->max_rows ?: SIZE_MAX,
+				       (size_t)top->size.ws_row - LINES_ABOVE_ROWS);
+		options.max_columns = top->size.ws_col;
+	}
+	buffer_puts(&text, top->owns_screen ? CLEAR_SCREEN : "");
+	text_append_printable(&text, field_text(top->target, "name"));
+	buffer_printf(&text, " (%ju)", (uintmax_t)field_count(top->target, "pid"));
+	if (top->owns_keys)
+		buffer_printf(&text, "   [s] by %s  [m] %s frames  [space] %s  [q] quit",
+			      top->by_total ? "total" : "self",
+			      top->managed_only ? "managed" : "all",
+			      top->paused ? "resume" : "pause");
+	buffer_u8(&text, '\n');
+	const struct profile *profile = top->shown[top->managed_only];
+	if (!profile)
+		buffer_puts(&text, "Sampling...\n");
+	else if (format_ranking(&text, profile, &options) < 0)
+		return problem_no_memory(problem);
+	buffer_puts(&text, top->owns_screen ? "" : "\n");
+	return terminal_print(&text, problem);
+}
+
+/* An idle process sends nothing, so the length of a quiet period comes from our own clock. */
+static int turn_period(struct top *top, uint64_t period_ns, struct problem *problem)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(top->shown) && !top->paused; i++) {
+		struct profile *profile;
+		int r = loader_make_profile(top->sink.loader, i, &profile, problem);
+		if (r < 0)
+			return r;
+		profile->facts.duration_ns = profile->facts.duration_ns ?: period_ns;
+		profile_freep(&top->shown[i]);
+		top->shown[i] = profile;
+	}
+	return loader_restart(top->sink.loader, problem);
+}
+
+/* Returns false to quit. */
+static bool take_key(struct top *top)
+{
+	char key = 'q';
+	if (read(STDIN_FILENO, &key, 1) < 0 && errno == EINTR)
+		return true;
+	top->by_total ^= key == 's';
+	top->managed_only ^= key == 'm';
+	top->paused ^= key == ' ';
+	return key != 'q' && key != 'Q';
+}
+
+static bool was_resized(struct top *top)
+{
+	struct winsize old = top->size;
+	return top->owns_screen && ioctl(STDOUT_FILENO, TIOCGWINSZ, &top->size) == 0 &&
+	       (old.ws_row != top->size.ws_row || old.ws_col != top->size.ws_col);
+}
+
+/* Returns 1 when it is time to stop, and 0 if the stream ended first. */
+static int watch(struct top *top, struct problem *problem)
+{
+	const struct arguments *arguments = top->arguments;
+	uint64_t delay_ns = arguments->delay_ns ?: DEFAULT_DELAY_NS, turned_ns = clock_now();
+	uint64_t end_ns = arguments->duration_ns ? turned_ns + arguments->duration_ns : UINT64_MAX;
+	uint64_t turn_ns =
+		turned_ns + (top->owns_screen ? MIN(delay_ns, FIRST_DELAY_NS) : delay_ns);
+	struct pollfd fds[] = {
+		{ .fd = top->stream.fd, .events = POLLIN },
+		{ .fd = top->owns_keys ? STDIN_FILENO : -1, .events = POLLIN },
+	};
+	for (bool is_stale = top->owns_screen; !terminal_n_interrupts();) {
+		is_stale |= was_resized(top);
+		int r = TAKE(is_stale, false) ? draw(top, problem) : 0;
+		if (r < 0)
+			return r;
+		terminal_wait(fds, ARRAY_SIZE(fds), MIN(turn_ns, end_ns));
+		if (fds[0].revents && (r = sink_pull(&top->sink, &top->stream, problem)) <= 0)
+			return r;
+		uint64_t now_ns = clock_now();
+		if (now_ns >= end_ns || ((is_stale = fds[1].revents) && !take_key(top)))
+			break;
+		if (now_ns >= turn_ns && loader_summary(top->sink.loader)->whole_bytes > 0) {
+			r = turn_period(top, now_ns - TAKE(turned_ns, now_ns), problem);
+			if (r < 0)
+				return r;
+			is_stale = true;
+		}
+		if (now_ns >= turn_ns)
+			turn_ns = now_ns + delay_ns;
+	}
+	return 1;
+}
+
+static int run(const struct arguments *arguments, struct problem *problem)
+{
+	_cleanup_(top_deinit) struct top top = {
+		.arguments = arguments,
+		.stream = CLIENT_STREAM_INIT,
+		.by_total = arguments->given & TAKES(INCLUSIVE),
+		.managed_only = arguments->managed_only,
+	};
+	char sampler[64];
+	snprintf(sampler, sizeof(sampler), "mode=%s;interval=%.6f",
+		 arguments->view == VIEW_CPU ? "cpu" : "wall",
+		 (double)arguments->interval_ns / NS_PER_MS);
+	int r = targets_find_live(arguments->runtime_dir, &arguments->target, &top.target, problem);
+	if (r == 0)
+		r = sink_init(&top.sink, arguments, NULL, problem);
+	if (r == 0)
+		r = client_sample(&top.stream, arguments->runtime_dir,
+				  field_count(top.target, "pid"), sampler, problem);
+	if (r < 0)
+		return r;
+	terminal_catch_interrupts();
+	take_terminal(&top);
+	r = watch(&top, problem);
+	release_terminal(&top);
+	if (r == 0)
+		log_info("the trace has ended: the process exited, or nettraced stopped");
+	if (r > 0) {
+		client_stop(&top.stream);
+		r = sink_drain(&top.sink, &top.stream, problem);
+	}
+
+	/* The last period stays on the screen, unless it is too short to mean much. */
+	if (r == 0 && (!top.shown[0] ||
+		       loader_span_ns(top.sink.loader) * 2 >= top.shown[0]->facts.duration_ns))
+		r = turn_period(&top, 0, problem);
+	if (r < 0)
+		return r;
+	sink_warn_of_gaps(top.sink.loader);
+	return draw(&top, problem);
+}
+
+const struct command command_top = {
+	.name = "top",
+	.summary = "Watch the hottest methods, live",
+	.synopsis = "-p PID | -n NAME [OPTION]...",
+	.details = HELP_COLUMNS
+	"\nKeys: s sorts by self or total, m hides native frames, space pauses, q quits.\n"
+	"Without a terminal, it prints one table after another.\n",
+	.takes = TAKES(PID) | TAKES(NAME) | TAKES(DURATION) | TAKES(INTERVAL) | TAKES(MODE) |
+		 TAKES(FRAMES) | TAKES(INCLUSIVE) | TAKES(ROWS) | TAKES(DELAY),
+	.run = run,
+};

@@ -1,0 +1,154 @@
+/* Fills the page in cli/page/ with a profile, as JSON that cli/page/model.js reads. */
+#include "base/clock.h"
+#include "cli/format/format.h"
+
+#include <jansson.h>
+
+#define EMBED(symbol, path)                                                                        \
+	__asm__(".pushsection .rodata\n" #symbol ": .incbin \"" path "\"\n.byte 0\n.popsection");  \
+	extern const char(symbol)[] __attribute__((visibility("hidden")))
+
+EMBED(flame_html, "cli/page/flame.html");
+EMBED(flame_css, "cli/page/flame.css");
+EMBED(flame_model_js, "cli/page/model.js");
+EMBED(flame_view_js, "cli/page/view.js");
+
+/* No '<' reaches the page, so no name can end the element that holds it. */
+static void append_string(struct buffer *out, const char *text)
+{
+	json_auto_t *string = json_string(text);
+	_cleanup_free_ char *json = json_dumps(string, JSON_ENCODE_ANY);
+	out->failed |= !json;
+	for (const char *at = json ?: ""; *at; at++)
+		if (*at == '<')
+			buffer_puts(out, "\\u003c");
+		else
+			buffer_u8(out, *at);
+}
+
+static const char *comma(size_t index)
+{
+	return index ? "," : "";
+}
+
+static void append_data(struct buffer *out, const struct profile *profile, enum profile_view view)
+{
+	const struct profile_facts *facts = &profile->facts;
+	buffer_puts(out, "{\"title\":");
+	append_string(out, profile->title ?: "");
+	buffer_printf(out,
+		      ",\"view\":\"%s\",\"knowsScheduler\":%d,\"startMs\":%ju,\"durationUs\":%ju,"
+		      "\"intervalUs\":%ju,\"bucketUs\":%ju,\"lostEvents\":%ju,\n\"frames\":[",
+		      view == VIEW_CPU ? "cpu" : "wall", facts->knows_scheduler,
+		      (uintmax_t)(facts->start_unix_ns / NS_PER_MS),
+		      (uintmax_t)(facts->duration_ns / NS_PER_US),
+		      (uintmax_t)(facts->interval_ns / NS_PER_US),
+		      (uintmax_t)(profile->bucket_ns / NS_PER_US), (uintmax_t)facts->n_lost_events);
+	for (size_t i = 0; i < profile->n_frames; i++) {
+		buffer_printf(out, "%s%d,", comma(i), profile->frames[i].kind);
+		append_string(out, profile->frames[i].name);
+	}
+	buffer_puts(out, "],\n\"nodes\":[");
+	for (size_t i = 0; i < profile->n_nodes; i++)
+		buffer_printf(out, "%s%zu,%u", comma(i), i - profile->nodes[i].parent,
+			      profile->nodes[i].frame);
+	buffer_puts(out, "],\n\"states\":[");
+	for (size_t i = 0; i < profile->n_states; i++)
+		buffer_printf(out, "%s%u,%d,%d", comma(i), profile->states[i].node,
+			      profile->states[i].mode, profile->states[i].activity);
+	buffer_puts(out, "],\n\"cells\":[");
+	for (size_t i = 0; i < profile->cells.count; i++) {
+		const struct profile_weight *cell = &profile->cells.items[i];
+		buffer_printf(out, "%s%u,%u,%ju", comma(i), cell->state, cell->bucket,
+			      (uintmax_t)((cell->ns + NS_PER_US / 2) / NS_PER_US));
+	}
+	buffer_puts(out, "]}");
+}
+
+/* A node weighs its larger share, of CPU or of wall time, so that both views keep their detail. */
+static void weigh_nodes(const struct profile *profile, double (*shares)[2])
+{
+	double cpu_ns = (double)profile_view_ns(profile, VIEW_CPU);
+	double wall_ns = (double)profile_view_ns(profile, VIEW_WALL);
+	for (size_t i = 0; i < profile->tallies.count; i++) {
+		const struct profile_weight *tally = &profile->tallies.items[i];
+		const struct profile_state *state = &profile->states[tally->state];
+		shares[state->node][VIEW_WALL] += (double)tally->ns / wall_ns;
+		if (profile_in_view(state, VIEW_CPU))
+			shares[state->node][VIEW_CPU] += (double)tally->ns / cpu_ns;
+	}
+	for (size_t node = profile->n_nodes - 1; node != PROFILE_ROOT; node--)
+		for (int view = VIEW_CPU; view <= VIEW_WALL; view++)
+			shares[profile->nodes[node].parent][view] += shares[node][view];
+}
+
+static bool is_light(const double share[2], double threshold)
+{
+	return MAX(share[VIEW_CPU], share[VIEW_WALL]) < threshold;
+}
+
+static int keep_heaviest(struct profile **out, const struct profile *full)
+{
+	_cleanup_(profile_freep) struct profile *kept = NULL;
+	_cleanup_free_ double(*shares)[2] = calloc(full->n_nodes, sizeof(*shares));
+	_cleanup_free_ uint32_t *node_map = calloc(full->n_nodes, sizeof(*node_map));
+	if (!shares || !node_map || profile_new(&kept, full->max_items, true) < 0)
+		return -ENOMEM;
+	weigh_nodes(full, shares);
+
+	/* Each node that stays may gain one child for those that go. */
+	double threshold = 1e-9;
+	for (size_t n_heavy = SIZE_MAX; n_heavy > FLAME_MAX_NODES / 2;) {
+		threshold *= 1.5;
+		n_heavy = 0;
+		for (size_t node = 0; node < full->n_nodes; node++)
+			n_heavy += !is_light(shares[node], threshold);
+	}
+	for (size_t node = 1; node < full->n_nodes; node++) {
+		uint32_t parent = full->nodes[node].parent;
+		const struct profile_frame *frame = &full->frames[full->nodes[node].frame];
+		node_map[node] = node_map[parent];
+		if (is_light(shares[parent], threshold))
+			continue;
+		int r = is_light(shares[node], threshold)
+				? profile_add_frame(kept, "[small calls]", FRAME_OTHER)
+				: profile_add_frame(kept, frame->name, frame->kind);
+		if (r >= 0)
+			r = profile_add_node(kept, node_map[parent], r);
+		if (r < 0)
+			return r;
+		node_map[node] = r;
+	}
+	int r = profile_take_times(kept, full, node_map);
+	if (r < 0)
+		return r;
+	*out = TAKE_PTR(kept);
+	return 0;
+}
+
+/* Appends the template up to its next "{{...}}", and returns what follows that. */
+static const char *append_until_slot(struct buffer *out, const char *template)
+{
+	const char *slot = strstr(template, "{{");
+	buffer_append(out, template, slot - template);
+	return strstr(slot, "}}") + 2;
+}
+
+int format_flame(struct buffer *out, const struct profile *profile, enum profile_view view)
+{
+	_cleanup_(profile_freep) struct profile *heaviest = NULL;
+	if (profile->n_nodes > FLAME_MAX_NODES) {
+		int r = keep_heaviest(&heaviest, profile);
+		if (r < 0)
+			return r;
+	}
+	const char *rest = append_until_slot(out, flame_html);
+	buffer_puts(out, flame_css);
+	rest = append_until_slot(out, rest);
+	append_data(out, heaviest ?: profile, view);
+	rest = append_until_slot(out, rest);
+	buffer_puts(out, flame_model_js);
+	buffer_puts(out, flame_view_js);
+	buffer_puts(out, rest);
+	return out->failed ? -ENOMEM : 0;
+}

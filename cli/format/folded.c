@@ -1,0 +1,59 @@
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/format/format.h"
+
+/* The format has no escapes, so the separator gives way to its full-width twin. */
+static void append_frame(struct buffer *out, const char *name)
+{
+	_cleanup_(buffer_deinit) struct buffer printable = { 0 };
+	text_append_printable(&printable, name);
+	for (const char *at = buffer_string(&printable); *at;) {
+		size_t length = strcspn(at, ";");
+		buffer_append(out, at, length);
+		at += length;
+		if (*at) {
+			buffer_puts(out, "\uff1b");
+			at++;
+		}
+	}
+	out->failed |= printable.failed;
+}
+
+static void append_line(struct buffer *out, const struct profile *profile, uint32_t node,
+			enum profile_activity activity, uint64_t us)
+{
+	uint32_t path[PROFILE_MAX_DEPTH], depth = 0;
+	for (; node != PROFILE_ROOT; node = profile->nodes[node].parent)
+		path[depth++] = profile->nodes[node].frame;
+	const char *leaf = profile_activity_frame(activity);
+	if (!leaf && depth == 0)
+		leaf = "[unknown]";
+	while (depth-- > 0) {
+		append_frame(out, profile->frames[path[depth]].name);
+		if (depth > 0 || leaf)
+			buffer_u8(out, ';');
+	}
+	buffer_printf(out, "%s %ju\n", leaf ?: "", (uintmax_t)us);
+}
+
+int format_folded(struct buffer *out, const struct profile *profile, enum profile_view view)
+{
+	_cleanup_free_ uint64_t(*ns)[N_PROFILE_ACTIVITIES] = calloc(profile->n_nodes, sizeof(*ns));
+	if (!ns)
+		return -ENOMEM;
+	for (size_t i = 0; i < profile->tallies.count; i++) {
+		const struct profile_state *state =
+			&profile->states[profile->tallies.items[i].state];
+		if (profile_in_view(state, view))
+			ns[state->node][state->activity] += profile->tallies.items[i].ns;
+	}
+	for (size_t node = 0; node < profile->n_nodes; node++)
+		for (int activity = 0; activity < N_PROFILE_ACTIVITIES; activity++) {
+			uint64_t us = (ns[node][activity] + NS_PER_US / 2) / NS_PER_US;
+			if (us > 0)
+				append_line(out, profile, node, activity, us);
+			if (out->size > FORMAT_MAX_BYTES)
+				return -EFBIG;
+		}
+	return out->failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,28 @@
+/* Each of these appends a whole rendering of a profile, and returns 0 or a negative errno. */
+#pragma once
+
+#include "base/buffer.h"
+#include "cli/profile/profile.h"
+
+#define FORMAT_MAX_BYTES (1 << 30) /* past it, -EFBIG */
+#define FLAME_MAX_NODES 200000	   /* past it, the lightest calls are drawn as [small calls] */
+
+/* One line for each stack, root first, with its microseconds. */
+int format_folded(struct buffer *out, const struct profile *profile, enum profile_view view);
+/* Gzipped profile.proto. */
+int format_pprof(struct buffer *out, const struct profile *profile, enum profile_view view);
+/* A page that holds both views and opens with `view`. The profile needs a timeline. */
+int format_flame(struct buffer *out, const struct profile *profile, enum profile_view view);
+/* Each thread's first stack; equal ones are grouped, the largest group first. */
+int format_stacks(struct buffer *out, const struct profile *profile);
+
+struct ranking_options {
+	enum profile_view view;
+	bool by_total; /* else by self */
+	size_t max_rows;
+	size_t max_columns; /* 0 leaves names whole */
+};
+
+/* The hottest methods as a table, under a line of totals. */
+int format_ranking(struct buffer *out, const struct profile *profile,
+		   const struct ranking_options *options);

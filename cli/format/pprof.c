@@ -1,0 +1,237 @@
+/*
+ * profile.proto, of which a writer needs only varints and nested messages. A function and its
+ * location share one id. CPU and wall time never share a file: Pyroscope files a profile that has
+ * any wall column as wall time.
+ */
+#include "cli/format/format.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+
+enum {
+	WIRE_VARINT = 0,
+	WIRE_BYTES = 2
+};
+enum {
+	FIELD_SAMPLE_TYPE = 1,
+	FIELD_SAMPLE,
+	FIELD_MAPPING,
+	FIELD_LOCATION,
+	FIELD_FUNCTION,
+	FIELD_STRING,
+	FIELD_TIME = 9,
+	FIELD_DURATION,
+	FIELD_PERIOD_TYPE,
+	FIELD_PERIOD,
+};
+enum {
+	VALUE_TYPE_TYPE = 1,
+	VALUE_TYPE_UNIT
+};
+enum {
+	SAMPLE_LOCATIONS = 1,
+	SAMPLE_VALUES,
+	SAMPLE_LABEL
+};
+enum {
+	LABEL_KEY = 1,
+	LABEL_TEXT
+};
+enum {
+	MAPPING_ID = 1,
+	MAPPING_HAS_FUNCTIONS = 7
+};
+enum {
+	LOCATION_ID = 1,
+	LOCATION_MAPPING,
+	LOCATION_LINE = 4
+};
+enum {
+	LINE_FUNCTION = 1
+};
+enum {
+	FUNCTION_ID = 1,
+	FUNCTION_NAME
+};
+#define ONLY_MAPPING 1
+
+struct encoder {
+	const struct profile *profile;
+	struct buffer out, message, part;
+	uint64_t n_strings;
+	struct map string_by_constant, string_by_tid;
+	bool *is_written; /* by function id */
+};
+
+static void encoder_deinit(struct encoder *encoder)
+{
+	buffer_deinit(&encoder->out);
+	buffer_deinit(&encoder->message);
+	buffer_deinit(&encoder->part);
+	map_deinit(&encoder->string_by_constant);
+	map_deinit(&encoder->string_by_tid);
+	free(encoder->is_written);
+}
+
+static void put_number(struct buffer *out, unsigned field, uint64_t value)
+{
+	buffer_varint(out, field << 3 | WIRE_VARINT);
+	buffer_varint(out, value);
+}
+
+static void put_bytes(struct buffer *out, unsigned field, const void *bytes, size_t size)
+{
+	buffer_varint(out, field << 3 | WIRE_BYTES);
+	buffer_varint(out, size);
+	buffer_append(out, bytes, size);
+}
+
+/* Moves `message` into a field of `out`. */
+static void put_message(struct buffer *out, unsigned field, struct buffer *message)
+{
+	put_bytes(out, field, message->bytes, message->size);
+	out->failed |= message->failed;
+	buffer_clear(message);
+}
+
+static uint64_t add_string(struct encoder *encoder, const char *text)
+{
+	put_bytes(&encoder->out, FIELD_STRING, text, strlen(text));
+	return encoder->n_strings++;
+}
+
+static uint64_t add_string_once(struct encoder *encoder, struct map *known, uint64_t key,
+				const char *text)
+{
+	uint64_t index = map_get(known, key);
+	if (!index) {
+		index = add_string(encoder, text);
+		encoder->out.failed |= map_put(known, key, index) < 0;
+	}
+	return index;
+}
+
+static uint64_t add_constant(struct encoder *encoder, const char *text)
+{
+	return add_string_once(encoder, &encoder->string_by_constant, (uintptr_t)text, text);
+}
+
+static void put_value_type(struct encoder *encoder, unsigned field, const char *type,
+			   const char *unit)
+{
+	put_number(&encoder->message, VALUE_TYPE_TYPE, add_constant(encoder, type));
+	put_number(&encoder->message, VALUE_TYPE_UNIT, add_constant(encoder, unit));
+	put_message(&encoder->out, field, &encoder->message);
+}
+
+/* A function has no system name, or pprof would strip from it all that looks like C++ syntax. */
+static uint64_t add_function(struct encoder *encoder, uint64_t id, const char *name)
+{
+	if (encoder->is_written[id])
+		return id;
+	encoder->is_written[id] = true;
+	_cleanup_(buffer_deinit) struct buffer message = { 0 }, line = { 0 };
+	put_number(&message, FUNCTION_ID, id);
+	put_number(&message, FUNCTION_NAME, add_string(encoder, name));
+	put_message(&encoder->out, FIELD_FUNCTION, &message);
+	put_number(&message, LOCATION_ID, id);
+	put_number(&message, LOCATION_MAPPING, ONLY_MAPPING);
+	put_number(&line, LINE_FUNCTION, id);
+	put_message(&message, LOCATION_LINE, &line);
+	put_message(&encoder->out, FIELD_LOCATION, &message);
+	return id;
+}
+
+static void put_label(struct encoder *encoder, const char *key, uint64_t text)
+{
+	put_number(&encoder->part, LABEL_KEY, add_constant(encoder, key));
+	put_number(&encoder->part, LABEL_TEXT, text);
+	put_message(&encoder->message, SAMPLE_LABEL, &encoder->part);
+}
+
+static void put_sample(struct encoder *encoder, const struct profile_weight *tally)
+{
+	const struct profile *profile = encoder->profile;
+	const struct profile_state *state = &profile->states[tally->state];
+	const char *leaf = profile_activity_frame(state->activity);
+	if (leaf || state->node == PROFILE_ROOT)
+		buffer_varint(&encoder->part,
+			      add_function(encoder, 1 + state->activity, leaf ?: "[unknown]"));
+	for (uint32_t node = state->node; node != PROFILE_ROOT;
+	     node = profile->nodes[node].parent) {
+		uint32_t frame = profile->nodes[node].frame;
+		buffer_varint(&encoder->part,
+			      add_function(encoder, 1 + N_PROFILE_ACTIVITIES + frame,
+					   profile->frames[frame].name));
+	}
+	put_message(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
+
+	uint64_t interval_ns = MAX(profile->facts.interval_ns, 1);
+	buffer_varint(&encoder->part, MAX((tally->ns + interval_ns / 2) / interval_ns, 1));
+	buffer_varint(&encoder->part, tally->ns);
+	put_message(&encoder->message, SAMPLE_VALUES, &encoder->part);
+
+	char tid[16];
+	snprintf(tid, sizeof(tid), "%u", tally->tid);
+	put_label(encoder, "thread",
+		  add_string_once(encoder, &encoder->string_by_tid, tally->tid, tid));
+	put_label(encoder, "mode", add_constant(encoder, profile_mode_name(state->mode)));
+	put_message(&encoder->out, FIELD_SAMPLE, &encoder->message);
+}
+
+static void put_header(struct encoder *encoder, enum profile_view view)
+{
+	const struct profile *profile = encoder->profile;
+	const char *type = view == VIEW_CPU && profile->facts.knows_scheduler ? "cpu" : "wall";
+	add_string(encoder, "");
+	put_value_type(encoder, FIELD_SAMPLE_TYPE, "samples", "count");
+	put_value_type(encoder, FIELD_SAMPLE_TYPE, type, "nanoseconds");
+	put_value_type(encoder, FIELD_PERIOD_TYPE, type, "nanoseconds");
+	put_number(&encoder->out, FIELD_PERIOD, profile->facts.interval_ns);
+	put_number(&encoder->out, FIELD_TIME, profile->facts.start_unix_ns);
+	put_number(&encoder->out, FIELD_DURATION, profile->facts.duration_ns);
+
+	/* It tells readers that there is nothing left to symbolize. */
+	put_number(&encoder->message, MAPPING_ID, ONLY_MAPPING);
+	put_number(&encoder->message, MAPPING_HAS_FUNCTIONS, true);
+	put_message(&encoder->out, FIELD_MAPPING, &encoder->message);
+}
+
+static int append_gzipped(struct buffer *out, const struct buffer *plain)
+{
+	z_stream stream = { .next_in = plain->bytes, .avail_in = plain->size };
+	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
+			 Z_DEFAULT_STRATEGY) != Z_OK)
+		return -ENOMEM;
+	stream.avail_out = deflateBound(&stream, plain->size);
+	bool done = buffer_reserve(out, stream.avail_out);
+	if (done) {
+		stream.next_out = out->bytes + out->size;
+		done = deflate(&stream, Z_FINISH) == Z_STREAM_END;
+		out->size += stream.total_out;
+	}
+	deflateEnd(&stream);
+	return done ? 0 : -ENOMEM;
+}
+
+int format_pprof(struct buffer *out, const struct profile *profile, enum profile_view view)
+{
+	_cleanup_(encoder_deinit) struct encoder encoder = {
+		.profile = profile,
+		.is_written = calloc(1 + N_PROFILE_ACTIVITIES + profile->n_frames, sizeof(bool)),
+	};
+	if (!encoder.is_written)
+		return -ENOMEM;
+	put_header(&encoder, view);
+	for (size_t i = 0; i < profile->tallies.count; i++) {
+		const struct profile_weight *tally = &profile->tallies.items[i];
+		if (profile_in_view(&profile->states[tally->state], view))
+			put_sample(&encoder, tally);
+		if (encoder.out.size > FORMAT_MAX_BYTES)
+			return -EFBIG;
+	}
+	return encoder.out.failed ? -ENOMEM : append_gzipped(out, &encoder.out);
+}

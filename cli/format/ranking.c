@@ -1,0 +1,141 @@
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/format/format.h"
+
+#include <wchar.h>
+
+#define HEADING "   SELF    TOTAL  MANAGED  EXTERNAL  METHOD\n"
+#define COLUMNS_BEFORE_NAME 37
+
+struct row {
+	const char *name;
+	uint64_t self_ns, total_ns;
+	uint64_t mode_ns[N_PROFILE_MODES]; /* they add up to total_ns */
+	size_t last_state;		   /* plus one: recursion counts once in a stack */
+};
+
+static void charge(struct row *row, size_t state, enum profile_mode mode, uint64_t ns)
+{
+	if (row->last_state == state + 1)
+		return;
+	row->last_state = state + 1;
+	row->total_ns += ns;
+	row->mode_ns[mode] += ns;
+}
+
+/* Rows are the frames, and then the activities. */
+static void charge_state(struct row *rows, const struct profile *profile, size_t index, uint64_t ns)
+{
+	const struct profile_state *state = &profile->states[index];
+	struct row *activity = &rows[profile->n_frames + state->activity];
+	if (state->activity != PROFILE_RUNNING || state->node == PROFILE_ROOT)
+		charge(activity, index, state->mode, ns);
+	if (state->node == PROFILE_ROOT)
+		activity->self_ns += ns;
+	else
+		rows[profile->nodes[state->node].frame].self_ns += ns;
+	for (uint32_t node = state->node; node != PROFILE_ROOT; node = profile->nodes[node].parent)
+		charge(&rows[profile->nodes[node].frame], index, state->mode, ns);
+}
+
+static int descending(uint64_t a, uint64_t b)
+{
+	return (a < b) - (a > b);
+}
+
+static int compare_rows(const void *left, const void *right, void *by_total)
+{
+	const struct row *a = left, *b = right;
+	int self = descending(a->self_ns, b->self_ns), total = descending(a->total_ns, b->total_ns);
+	return (*(bool *)by_total ? total ?: self : self ?: total) ?: strcmp(a->name, b->name);
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void append_name(struct buffer *out, const char *name, size_t max_columns)
+{
+	size_t start = out->size;
+	text_append_printable(out, name);
+	if (max_columns == 0)
+		return;
+	size_t n_columns = 0, cut = start;
+	for (size_t at = start; at < out->size;) {
+		wchar_t character = '?';
+		size_t left = out->size - at;
+		size_t length =
+			mbrtowc(&character, (char *)out->bytes + at, left, &(mbstate_t){ 0 });
+		at += length <= left ? length : 1;
+		n_columns += MAX(wcwidth(character), 0);
+		if (n_columns < max_columns)
+			cut = at;
+	}
+	if (n_columns > max_columns) {
+		out->size = cut;
+		buffer_puts(out, "\u2026");
+	}
+}
+
+static void append_totals(struct buffer *out, const struct profile *profile, enum profile_view view,
+			  const struct row *all)
+{
+	bool is_cpu = view == VIEW_CPU && profile->facts.knows_scheduler;
+	buffer_printf(out, "%s of %s time in %s: %.1f%% Managed, %.1f%% External",
+		      units_duration(all->total_ns).text, is_cpu ? "CPU" : "thread",
+		      units_duration(profile->facts.duration_ns).text,
+		      percent(all->mode_ns[PROFILE_MANAGED], all->total_ns),
+		      percent(all->mode_ns[PROFILE_EXTERNAL], all->total_ns));
+	if (all->mode_ns[PROFILE_ERROR])
+		buffer_printf(out, ", %.1f%% unreadable",
+			      percent(all->mode_ns[PROFILE_ERROR], all->total_ns));
+	uint64_t lost_ns = profile_activity_ns(profile, PROFILE_LOST);
+	if (lost_ns)
+		buffer_printf(out, "; %s lost", units_duration(lost_ns).text);
+	buffer_puts(out, "\n\n");
+}
+
+int format_ranking(struct buffer *out, const struct profile *profile,
+		   const struct ranking_options *options)
+{
+	size_t n_rows = profile->n_frames + N_PROFILE_ACTIVITIES;
+	_cleanup_free_ struct row *rows = calloc(n_rows, sizeof(*rows));
+	_cleanup_free_ uint64_t *state_ns = calloc(profile->n_states + 1, sizeof(*state_ns));
+	if (!rows || !state_ns)
+		return -ENOMEM;
+	for (size_t i = 0; i < profile->n_frames; i++)
+		rows[i].name = profile->frames[i].name;
+	for (int activity = 0; activity < N_PROFILE_ACTIVITIES; activity++)
+		rows[profile->n_frames + activity].name =
+			profile_activity_frame(activity) ?: "[no stack]";
+	for (size_t i = 0; i < profile->tallies.count; i++)
+		state_ns[profile->tallies.items[i].state] += profile->tallies.items[i].ns;
+
+	struct row all = { 0 };
+	for (size_t i = 0; i < profile->n_states; i++)
+		if (state_ns[i] && profile_in_view(&profile->states[i], options->view)) {
+			charge(&all, i, profile->states[i].mode, state_ns[i]);
+			charge_state(rows, profile, i, state_ns[i]);
+		}
+	bool by_total = options->by_total;
+	qsort_r(rows, n_rows, sizeof(*rows), compare_rows, &by_total);
+
+	append_totals(out, profile, options->view, &all);
+	buffer_puts(out, HEADING);
+	size_t name_columns = 0;
+	if (options->max_columns)
+		name_columns =
+			MAX(options->max_columns, COLUMNS_BEFORE_NAME + 2) - COLUMNS_BEFORE_NAME;
+	for (struct row *row = rows; row < rows + MIN(n_rows, options->max_rows) && row->total_ns;
+	     row++) {
+		buffer_printf(out, "%6.2f%%  %6.2f%%  %6.2f%%   %6.2f%%  ",
+			      percent(row->self_ns, all.total_ns),
+			      percent(row->total_ns, all.total_ns),
+			      percent(row->mode_ns[PROFILE_MANAGED], all.total_ns),
+			      percent(row->mode_ns[PROFILE_EXTERNAL], all.total_ns));
+		append_name(out, row->name, name_columns);
+		buffer_u8(out, '\n');
+	}
+	return out->failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,39 @@
+/*
+ * A file that appears whole or not at all: it is written under a hidden name beside its own, and
+ * renamed at the end. Standard output, pipes and devices are written directly.
+ */
+#pragma once
+
+#include "cli/problem.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum output_format {
+	OUTPUT_NETTRACE,
+	OUTPUT_FLAME,
+	OUTPUT_PPROF,
+	OUTPUT_FOLDED,
+};
+
+struct output {
+	enum output_format format;
+	int fd;
+	uint64_t size;
+	char name[PATH_MAX];	  /* as the user knows it */
+	char path[PATH_MAX];	  /* with links followed */
+	char temporary[PATH_MAX]; /* empty when writing directly */
+};
+
+/* The extension picks the format, unless `format` names one. "-" is standard output. */
+int output_open(struct output *output, const char *name, const char *format,
+		struct problem *problem);
+/* Removes what was not committed. */
+void output_deinit(struct output *output);
+int output_write(struct output *output, const void *bytes, size_t size, struct problem *problem);
+/* Takes back all past `size`; false where that cannot be done. */
+bool output_truncate(struct output *output, uint64_t size);
+/* Aims at NAME.partial.EXTENSION, so that the remains of a failed run replace nothing whole. */
+void output_mark_partial(struct output *output);
+int output_commit(struct output *output, struct problem *problem);

@@ -1,0 +1,128 @@
+// The profile as cli/format/flame.c writes it, and the sums over it. Times are microseconds.
+// Nothing recurses: a stack may be thousands of frames deep.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const KINDS = ["managed", "native", "kernel", "other"];
+const EXTERNAL = 1, MANAGED = 2, RUNNING = 0;
+const bucketCount = Math.max(1, Math.ceil(data.durationUs / data.bucketUs));
+
+// "App!Shop.Cart.Total(int32)" reads "Cart.Total" where there is little room.
+function shortName(name, kind) {
+  const method = name.slice(name.indexOf("!") + 1);
+  if (kind === "other" || method.startsWith("0x")) return name;
+  if (kind !== "managed") return method.replace(/(?<=\w)\(.*$/s, "");
+  const dots = [];
+  let depth = 0, end = 0;
+  for (; end < method.length && (depth > 0 || method[end] !== "("); end++) {
+    depth += "[<".includes(method[end]) - "]>".includes(method[end]);
+    if (depth === 0 && method[end] === "." && method[end - 1] !== ".") dots.push(end);
+  }
+  return method.slice((dots.at(-2) ?? -1) + 1, end).replace(/`\d+(\[.*\])?(?=[.+])/, "") || name;
+}
+
+function makeFrame(name, kind) {
+  let hash = 0;
+  for (const character of name) hash = (hash * 31 + character.codePointAt(0)) % 997;
+  return { name, kind, label: shortName(name, kind), tint: (hash % 7) * 0.05, matches: false };
+}
+
+const frames = [];
+for (let i = 0; i < data.frames.length; i += 2)
+  frames.push(makeFrame(data.frames[i + 1], KINDS[data.frames[i]]));
+const leaves = [null, makeFrame("[runnable]", "waiting"), makeFrame("[blocked]", "waiting"),
+  makeFrame("[off-cpu]", "waiting"), makeFrame("[lost]", "other")];
+const rootFrame = makeFrame("all", "other");
+
+const states = [];
+for (let i = 0; i < data.states.length; i += 3)
+  states.push({ node: data.states[i], mode: data.states[i + 1], activity: data.states[i + 2] });
+
+const parentOf = node => node - data.nodes[2 * node];
+const frameOf = node => frames[data.nodes[2 * node + 1]];
+const inView = (state, view) => view === "wall" || state.activity === RUNNING;
+
+function forEachCell(view, visit) {
+  for (let i = 0; i < data.cells.length; i += 3)
+    if (inView(states[data.cells[i]], view)) visit(data.cells[i], data.cells[i + 1], data.cells[i + 2]);
+}
+
+// Innermost first.
+function stackOf(state, managedOnly) {
+  const stack = leaves[state.activity] ? [leaves[state.activity]] : [];
+  for (let node = state.node; node !== 0; node = parentOf(node)) {
+    const frame = frameOf(node);
+    if (!managedOnly || frame.kind === "managed" || frame.kind === "other") stack.push(frame);
+  }
+  return stack;
+}
+
+function makeCall(frame, parent) {
+  return { frame, parent, children: new Map(), total: 0, self: 0, managed: 0, external: 0, matched: 0 };
+}
+
+function charge(call, state, us, matches) {
+  call.total += us;
+  if (state.activity === RUNNING && state.mode === MANAGED) call.managed += us;
+  if (state.activity === RUNNING && state.mode === EXTERNAL) call.external += us;
+  if (matches) call.matched += us;
+}
+
+// The tree of calls in the chosen range, and each method's sums, in which recursion counts once.
+function summarize({ view, managedOnly, inverted, range }) {
+  const times = new Float64Array(states.length);
+  forEachCell(view, (state, bucket, us) => {
+    if (!range || (bucket >= range[0] && bucket < range[1])) times[state] += us;
+  });
+  const root = makeCall(rootFrame, null), methods = new Map();
+  states.forEach((state, index) => {
+    const us = times[index];
+    if (!us) return;
+    const stack = stackOf(state, managedOnly);
+    const innermost = stack[state.activity !== RUNNING && stack.length > 1 ? 1 : 0];
+    const matches = stack.some(frame => frame.matches);
+    for (const frame of new Set(stack)) {
+      if (!methods.has(frame)) methods.set(frame, makeCall(frame, null));
+      charge(methods.get(frame), state, us, matches);
+      if (frame === innermost) methods.get(frame).self += us;
+    }
+    let call = root;
+    charge(call, state, us, matches);
+    for (const frame of inverted ? stack : stack.reverse()) {
+      if (!call.children.has(frame)) call.children.set(frame, makeCall(frame, call));
+      call = call.children.get(frame);
+      charge(call, state, us, matches);
+    }
+    if (!inverted) call.self += us;
+  });
+  return { root, methods: [...methods.values()] };
+}
+
+// For each bucket: Managed, External and waiting time, and the part that the search matches.
+function activityOverTime({ view, managedOnly, query }) {
+  const buckets = Array.from({ length: bucketCount }, () => ({ managed: 0, native: 0, waiting: 0, match: 0 }));
+  const layers = states.map(state => {
+    if (query && stackOf(state, managedOnly).some(frame => frame.matches)) return "match";
+    return state.activity !== RUNNING ? "waiting" : state.mode === MANAGED ? "managed" : "native";
+  });
+  forEachCell(view, (state, bucket, us) => {
+    buckets[Math.min(bucket, bucketCount - 1)][layers[state]] += us;
+  });
+  return buckets;
+}
+
+// Plain text matches in any letter case, since names are full of what a pattern would misread.
+function markMatches(query) {
+  const lower = query.toLowerCase();
+  let test = name => query !== "" && name.toLowerCase().includes(lower);
+  let isValid = true;
+  if (/^\/.+\/$/s.test(query)) {
+    try {
+      const pattern = new RegExp(query.slice(1, -1), "i");
+      test = name => pattern.test(name);
+    } catch {
+      isValid = false;
+    }
+  }
+  for (const frame of [...frames, ...leaves.slice(1)]) frame.matches = test(frame.name);
+  return isValid;
+}

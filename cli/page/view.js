@@ -1,0 +1,245 @@
+
+// Draws what model.js adds up. Names reach the page only through textContent.
+
+const ROW_PX = 20, MIN_FRAME_PX = 1.5, MIN_LABEL_PX = 26, CHARACTER_PX = 7, MAX_METHODS = 200;
+const $ = id => document.getElementById(id);
+const hasCpu = data.knowsScheduler && states.some(state => state.activity === RUNNING);
+const hasWall = !hasCpu || states.some(state => leaves[state.activity]?.kind === "waiting" && state.node);
+
+const choice = {
+  view: !hasCpu || (hasWall && data.view === "wall") ? "wall" : "cpu",
+  managedOnly: false, inverted: false, byTotal: false, query: "",
+  range: null, // [first bucket, bucket past the last]
+  zoom: [],    // frames, from the root down
+};
+let sums, buckets;
+
+function formatTime(us) {
+  const units = [[3600e6, "h"], [60e6, "min"], [1e6, "s"], [1e3, "ms"]];
+  const [scale, name] = units.find(([least]) => us >= least) ?? units.at(-1);
+  return `${Number((us / scale).toPrecision(3))} ${name}`;
+}
+
+const percent = (part, whole = sums.root.total) => `${(whole ? 100 * part / whole : 0).toFixed(1)}%`;
+const bucketStart = bucket => Math.min(bucket * data.bucketUs, data.durationUs);
+
+function clockTime(us) {
+  return new Date(data.startMs + us / 1000).toLocaleTimeString([], {
+    hourCycle: "h23", hour: "2-digit", minute: "2-digit", second: "2-digit",
+    fractionalSecondDigits: data.bucketUs < 1e6 ? 2 : undefined,
+  });
+}
+
+function element(tag, className, text) {
+  return Object.assign(document.createElement(tag), { className, textContent: text });
+}
+
+function describe(call) {
+  const waiting = call.total - call.managed - call.external;
+  const parts = [[call.managed, "Managed"], [call.external, "External"],
+    [waiting, choice.view === "wall" ? "not running" : "unreadable"]];
+  return parts.filter(([us]) => us > 0).map(([us, name]) => `${percent(us, call.total)} ${name}`).join(", ");
+}
+
+function drawGraph() {
+  const width = $("graph").clientWidth, boxes = document.createDocumentFragment();
+  let rows = 0;
+  const addBox = (call, x, px, depth) => {
+    const { name, label, kind, tint, matches } = call.frame;
+    const text = px < MIN_LABEL_PX ? "" : name.length * CHARACTER_PX < px ? name : label;
+    const box = element("div", `frame ${kind}${matches ? " match" : ""}`, text);
+    box.style.cssText = `left:${x}px;top:${depth * ROW_PX}px;width:${Math.max(px - 1, 1)}px;--tint:${tint}`;
+    box.call = call;
+    rows = Math.max(rows, depth + 1);
+    return boxes.appendChild(box);
+  };
+
+  // A zoom outlives a change of range as far as its frames are still there.
+  let top = sums.root, depth = 0;
+  for (; top.children.has(choice.zoom[depth]); depth++) {
+    addBox(top, 0, width, depth).classList.add("above");
+    top = top.children.get(choice.zoom[depth]);
+  }
+  for (const pending = top.total ? [[top, 0, depth]] : []; pending.length;) {
+    const [call, left, row] = pending.pop();
+    const box = addBox(call, left, call.total / top.total * width, row);
+    let x = left;
+    for (const child of [...call.children.values()].sort((a, b) => b.total - a.total)) {
+      const px = child.total / top.total * width;
+      if (px >= MIN_FRAME_PX) pending.push([child, x, row + 1]);
+      else if (child.matched) box.classList.add("holds-match");
+      x += px;
+    }
+  }
+  $("graph").replaceChildren(rows ? boxes : element("p", "", "No samples here."));
+  $("graph").style.height = `${rows * ROW_PX}px`;
+  $("reset").disabled = !depth && !choice.range && !choice.query;
+}
+
+function drawMethods() {
+  const [first, second] = choice.byTotal ? ["total", "self"] : ["self", "total"];
+  const listed = sums.methods.filter(method => !choice.query || method.frame.matches)
+    .sort((a, b) => b[first] - a[first] || b[second] - a[second]).slice(0, MAX_METHODS);
+  $("methods").replaceChildren(...listed.map(method => {
+    const row = Object.assign(document.createElement("tr"), { call: method });
+    row.append(element("td", "", percent(method.self)), element("td", "", percent(method.total)),
+      element("td", `name ${method.frame.kind}`, method.frame.label));
+    return row;
+  }));
+}
+
+function drawStrip(range = choice.range) {
+  const canvas = $("strip"), pen = canvas.getContext("2d"), style = getComputedStyle(canvas);
+  const width = canvas.width = canvas.clientWidth * devicePixelRatio;
+  const height = canvas.height = canvas.clientHeight * devicePixelRatio;
+  const xOf = bucket => Math.round(bucketStart(bucket) / data.durationUs * width);
+  const peak = Math.max(1, ...buckets.map(b => b.managed + b.native + b.waiting + b.match));
+  const layers = ["match", "managed", "native", "waiting"]
+    .map(name => [name, `hsl(${style.getPropertyValue(`--${name}`)})`]);
+  buckets.forEach((bucket, index) => {
+    const stretch = Math.min(data.bucketUs / (bucketStart(index + 1) - bucketStart(index)), 4);
+    let y = height;
+    pen.globalAlpha = !range || (index >= range[0] && index < range[1]) ? 1 : 0.3;
+    for (const [name, color] of layers) {
+      const px = bucket[name] * stretch / peak * height * 0.92;
+      pen.fillStyle = color;
+      pen.fillRect(xOf(index), y -= px, xOf(index + 1) - xOf(index), px);
+    }
+  });
+  $("range").textContent = "Drag above to pick a range";
+  if (!range) return;
+  pen.globalAlpha = 1;
+  pen.strokeStyle = style.getPropertyValue("--accent");
+  pen.lineWidth = 2 * devicePixelRatio;
+  pen.strokeRect(xOf(range[0]), 0, xOf(range[1]) - xOf(range[0]), height);
+  const [from, until] = range.map(bucketStart);
+  $("range").textContent = `${clockTime(from)} to ${clockTime(until)} (${formatTime(until - from)})`;
+}
+
+function update(changes = {}) {
+  Object.assign(choice, changes);
+  const isValid = markMatches(choice.query);
+  sums = summarize(choice);
+  buckets = activityOverTime(choice);
+  const pressed = {
+    cpu: choice.view === "cpu", wall: choice.view === "wall", managed: choice.managedOnly,
+    inverted: choice.inverted, "by-self": !choice.byTotal, "by-total": choice.byTotal,
+  };
+  for (const [id, isOn] of Object.entries(pressed)) $(id).setAttribute("aria-pressed", isOn);
+  $("search").value = choice.query;
+  const { root } = sums;
+  $("summary").textContent = `${formatTime(root.total)} of ${choice.view === "cpu" ? "CPU" : "thread"} time` +
+    (root.total ? `: ${describe(root)}` : "");
+  $("matches").textContent = !choice.query ? "" : !isValid ? "That is not a valid pattern"
+    : root.matched ? `Matched ${percent(root.matched)} (${formatTime(root.matched)})` : "No match";
+  drawStrip();
+  drawGraph();
+  drawMethods();
+}
+
+function showTip(event, lines) {
+  const tip = $("tip");
+  tip.hidden = !lines;
+  if (!lines) return;
+  tip.replaceChildren(...lines.map(line => element("div", "", line)));
+  tip.style.left = tip.style.top = 0;
+  const below = event.clientY + 18, above = event.clientY - tip.offsetHeight - 10;
+  tip.style.left = `${Math.max(4, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 8))}px`;
+  tip.style.top = `${below + tip.offsetHeight < innerHeight ? below : Math.max(above, 0)}px`;
+}
+
+const callAt = event => event.target.closest(".frame, tr")?.call;
+
+function listenToCalls() {
+  for (const area of [$("graph"), $("methods")]) {
+    area.onmouseleave = event => showTip(event, null);
+    area.onmousemove = event => {
+      const call = callAt(event);
+      showTip(event, call && [call.frame.name, `${formatTime(call.total)} (${percent(call.total)})` +
+        (call.self ? `, of which self ${formatTime(call.self)} (${percent(call.self)})` : ""), describe(call)]);
+    };
+  }
+  $("graph").onclick = event => {
+    if (!callAt(event)) return;
+    choice.zoom = [];
+    for (let call = callAt(event); call.parent; call = call.parent) choice.zoom.unshift(call.frame);
+    drawGraph();
+  };
+  $("methods").onclick = event => {
+    const { name } = callAt(event).frame;
+    update({ query: choice.query === name ? "" : name });
+  };
+}
+
+function listenToStrip() {
+  const strip = $("strip");
+  let anchor = null;
+  const bucketAt = event => {
+    const us = (event.clientX - strip.getBoundingClientRect().left) / strip.clientWidth * data.durationUs;
+    return Math.max(0, Math.min(Math.floor(us / data.bucketUs), bucketCount - 1));
+  };
+  const rangeTo = event => Math.abs(event.clientX - anchor.clientX) < 3 ? null
+    : [Math.min(bucketAt(anchor), bucketAt(event)), Math.max(bucketAt(anchor), bucketAt(event)) + 1];
+  strip.onpointerdown = event => {
+    anchor = event;
+    strip.setPointerCapture(event.pointerId);
+  };
+  strip.onpointermove = event => {
+    const index = bucketAt(event), us = Object.values(buckets[index]).reduce((a, b) => a + b);
+    const threads = (us / (bucketStart(index + 1) - bucketStart(index) || 1)).toFixed(2);
+    showTip(event, [clockTime(bucketStart(index)), `${threads} ${choice.view === "cpu" ? "cores busy" : "threads"}`]);
+    if (anchor) drawStrip(rangeTo(event));
+  };
+  strip.onpointerleave = event => showTip(event, null);
+  strip.onpointerup = event => {
+    if (anchor) update({ range: rangeTo(event) });
+    anchor = null;
+  };
+}
+
+function listenToControls() {
+  $("cpu").onclick = () => update({ view: "cpu" });
+  $("wall").onclick = () => update({ view: "wall" });
+  $("managed").onclick = () => update({ managedOnly: !choice.managedOnly, zoom: [] });
+  $("inverted").onclick = () => update({ inverted: !choice.inverted, zoom: [] });
+  $("by-self").onclick = () => update({ byTotal: false });
+  $("by-total").onclick = () => update({ byTotal: true });
+  $("reset").onclick = () => update({ zoom: [], range: null, query: "" });
+  $("search").oninput = () => update({ query: $("search").value });
+  const buttons = { c: "cpu", w: "wall", m: "managed", i: "inverted" };
+  addEventListener("keydown", event => {
+    const isPlain = event.target !== $("search") && !event.ctrlKey && !event.metaKey && !event.altKey;
+    if (event.key === "Escape") {
+      $("search").blur();
+      $("reset").click();
+    } else if ((isPlain && event.key === "/") || (event.key === "f" && (event.ctrlKey || event.metaKey))) {
+      event.preventDefault();
+      $("search").select();
+    } else if (isPlain && buttons[event.key]) {
+      $(buttons[event.key]).click();
+    }
+  });
+  addEventListener("resize", () => update());
+}
+
+function showFacts() {
+  // The folders of a command line would crowd out the program's name.
+  const title = data.title.replace(/(^|\s)\/\S*\//g, "$1") || "Flame graph";
+  $("title").textContent = document.title = title;
+  $("title").title = data.title;
+  const start = new Date(data.startMs).toLocaleString([], { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
+  $("facts").textContent = [start, formatTime(data.durationUs),
+    data.intervalUs && `sampled every ${formatTime(data.intervalUs)}`,
+    data.lostEvents && `${data.lostEvents} events lost`].filter(Boolean).join(" \u00b7 ");
+  $("from").textContent = clockTime(0);
+  $("until").textContent = clockTime(data.durationUs);
+  if (!hasCpu) Object.assign($("cpu"), { disabled: true, title: data.knowsScheduler
+    ? "No thread ran" : "The runtime's own sampler cannot tell running from waiting" });
+  if (!hasWall) Object.assign($("wall"), { disabled: true, title: "This trace has no waits" });
+}
+
+showFacts();
+listenToCalls();
+listenToStrip();
+listenToControls();
+update();

@@ -1,0 +1,44 @@
+/*
+ * Builds a profile from nettrace bytes, fed as they come. A sample lasts until its thread's next
+ * one, as in TraceEvent; samples are never counted, because the daemon repeats some and leaves out
+ * those that would say nothing new.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "cli/problem.h"
+#include "cli/profile/profile.h"
+
+#define LOADER_MAX_NOTICES 20
+
+struct loader_options {
+	size_t max_items; /* 0: only check the stream and keep its summary */
+	bool with_timeline;
+};
+
+struct loader_summary {
+	uint64_t n_samples, n_other_events, n_lost_events;
+	uint64_t duration_ns;
+	uint64_t whole_bytes; /* the stream may be cut here */
+	bool ended;	      /* the stream's last byte was read */
+	unsigned n_notices;
+	struct buffer notices; /* the daemon's first LOADER_MAX_NOTICES, as C strings in a row */
+};
+
+struct loader;
+
+int loader_new(struct loader **out, const struct loader_options *options);
+void loader_free(struct loader *loader);
+DEFINE_CLEANUP(struct loader *, loader_free)
+
+/* -EBADMSG: damaged from here on, but what came before it is still there. */
+int loader_feed(struct loader *loader, const void *bytes, size_t size, struct problem *problem);
+const struct loader_summary *loader_summary(const struct loader *loader);
+
+/* A profile of all that was fed, under the names known by now. */
+int loader_make_profile(struct loader *loader, bool managed_only, struct profile **out,
+			struct problem *problem);
+/* How long a time that profile would cover. */
+uint64_t loader_span_ns(const struct loader *loader);
+/* Forgets all but where each thread is now. For live streams of the daemon. */
+int loader_restart(struct loader *loader, struct problem *problem);

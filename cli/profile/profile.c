@@ -1,0 +1,241 @@
+#include "cli/profile/profile.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/hash.h"
+
+#define FIRST_BUCKET_NS (5 * NS_PER_MS)
+
+static uint64_t pair(uint32_t high, uint32_t low)
+{
+	return (uint64_t)high << 32 | low;
+}
+
+static void weights_deinit(struct profile_weights *weights)
+{
+	free(weights->items);
+	map_deinit(&weights->index);
+	*weights = (struct profile_weights){ 0 };
+}
+
+static int weights_add(struct profile_weights *weights, struct profile_weight weight, size_t limit)
+{
+	uint64_t key = pair(weight.state, weight.tid);
+	uint64_t known = map_get(&weights->index, key);
+	if (known) {
+		weights->items[known - 1].ns += weight.ns;
+		return 0;
+	}
+	if (weights->count >= limit)
+		return -E2BIG;
+	if (ARRAY_RESERVE(weights->items, weights->capacity, weights->count + 1) < 0 ||
+	    map_put(&weights->index, key, weights->count + 1) < 0)
+		return -ENOMEM;
+	weights->items[weights->count++] = weight;
+	return 0;
+}
+
+int profile_new(struct profile **out, size_t max_items, bool with_timeline)
+{
+	_cleanup_(profile_freep) struct profile *profile = calloc(1, sizeof(*profile));
+	if (!profile || ARRAY_RESERVE(profile->nodes, profile->nodes_capacity, 1) < 0)
+		return -ENOMEM;
+	profile->nodes[profile->n_nodes++] = (struct profile_node){ 0 };
+	profile->max_items = max_items;
+	profile->bucket_ns = with_timeline ? FIRST_BUCKET_NS : 0;
+	*out = TAKE_PTR(profile);
+	return 0;
+}
+
+void profile_free(struct profile *profile)
+{
+	for (size_t i = 0; i < profile->n_frames; i++)
+		free(profile->frames[i].name);
+	free(profile->title);
+	free(profile->frames);
+	free(profile->nodes);
+	free(profile->states);
+	map_deinit(&profile->frame_index);
+	map_deinit(&profile->node_index);
+	map_deinit(&profile->state_index);
+	profile_forget_times(profile);
+	free(profile);
+}
+
+void profile_forget_times(struct profile *profile)
+{
+	weights_deinit(&profile->tallies);
+	weights_deinit(&profile->cells);
+}
+
+int profile_add_frame(struct profile *profile, const char *name, enum frame_kind kind)
+{
+	uint64_t key = hash_string(0, name);
+	for (uint64_t known; (known = map_get(&profile->frame_index, key)); key++)
+		if (!strcmp(profile->frames[known - 1].name, name))
+			return (int)known - 1;
+
+	size_t size = strlen(name) + 1;
+	if (profile->n_frames >= profile->max_items ||
+	    profile->n_name_bytes + size > PROFILE_MAX_NAME_BYTES)
+		return -E2BIG;
+	_cleanup_free_ char *copy = strdup(name);
+	if (!copy ||
+	    ARRAY_RESERVE(profile->frames, profile->frames_capacity, profile->n_frames + 1) < 0 ||
+	    map_put(&profile->frame_index, key, profile->n_frames + 1) < 0)
+		return -ENOMEM;
+	profile->n_name_bytes += size;
+	profile->frames[profile->n_frames] = (struct profile_frame){ TAKE_PTR(copy), kind };
+	return (int)profile->n_frames++;
+}
+
+int profile_add_node(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	uint64_t known = map_get(&profile->node_index, pair(parent, frame));
+	if (known)
+		return (int)known;
+	uint32_t depth = profile->nodes[parent].depth + 1;
+	if (profile->n_nodes >= profile->max_items || depth > PROFILE_MAX_DEPTH)
+		return -E2BIG;
+	if (ARRAY_RESERVE(profile->nodes, profile->nodes_capacity, profile->n_nodes + 1) < 0 ||
+	    map_put(&profile->node_index, pair(parent, frame), profile->n_nodes) < 0)
+		return -ENOMEM;
+	profile->nodes[profile->n_nodes] = (struct profile_node){ parent, frame, depth };
+	return (int)profile->n_nodes++;
+}
+
+int profile_add_state(struct profile *profile, struct profile_state state)
+{
+	uint64_t key = pair(state.node, state.activity * N_PROFILE_MODES + state.mode);
+	uint64_t known = map_get(&profile->state_index, key);
+	if (known)
+		return (int)known - 1;
+	if (profile->n_states >= profile->max_items)
+		return -E2BIG;
+	if (ARRAY_RESERVE(profile->states, profile->states_capacity, profile->n_states + 1) < 0 ||
+	    map_put(&profile->state_index, key, profile->n_states + 1) < 0)
+		return -ENOMEM;
+	profile->states[profile->n_states] = state;
+	return (int)profile->n_states++;
+}
+
+/* Halves the timeline's resolution. */
+static int widen_buckets(struct profile *profile)
+{
+	_cleanup_(weights_deinit) struct profile_weights narrow = profile->cells;
+	profile->cells = (struct profile_weights){ 0 };
+	profile->bucket_ns *= 2;
+	for (size_t i = 0; i < narrow.count; i++) {
+		narrow.items[i].bucket /= 2;
+		int r = weights_add(&profile->cells, narrow.items[i], SIZE_MAX);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static int add_to_timeline(struct profile *profile, uint32_t state, uint64_t from_ns,
+			   uint64_t until_ns)
+{
+	/* One bucket holds no more cells than there are states, so widening always makes room. */
+	while ((until_ns - 1) / profile->bucket_ns >= PROFILE_MAX_BUCKETS ||
+	       profile->cells.count > profile->max_items) {
+		int r = widen_buckets(profile);
+		if (r < 0)
+			return r;
+	}
+	while (from_ns < until_ns) {
+		uint64_t bucket = from_ns / profile->bucket_ns;
+		uint64_t ns = MIN(until_ns, (bucket + 1) * profile->bucket_ns) - from_ns;
+		struct profile_weight cell = { .state = state, .bucket = bucket, .ns = ns };
+		int r = weights_add(&profile->cells, cell, SIZE_MAX);
+		if (r < 0)
+			return r;
+		from_ns += ns;
+	}
+	return 0;
+}
+
+int profile_add_time(struct profile *profile, uint32_t state, uint32_t tid, uint64_t from_ns,
+		     uint64_t until_ns)
+{
+	if (until_ns <= from_ns)
+		return 0;
+	if (until_ns > INT64_MAX / 2)
+		return -E2BIG;
+	struct profile_weight tally = { .state = state, .tid = tid, .ns = until_ns - from_ns };
+	int r = weights_add(&profile->tallies, tally, profile->max_items);
+	if (r < 0)
+		return r;
+	profile->facts.duration_ns = MAX(profile->facts.duration_ns, until_ns);
+	return profile->bucket_ns ? add_to_timeline(profile, state, from_ns, until_ns) : 0;
+}
+
+static int take_weights(struct profile *profile, struct profile_weights *weights,
+			const struct profile *source, const struct profile_weights *source_weights,
+			const uint32_t *node_map)
+{
+	for (size_t i = 0; i < source_weights->count; i++) {
+		struct profile_weight weight = source_weights->items[i];
+		struct profile_state state = source->states[weight.state];
+		state.node = node_map[state.node];
+		int r = profile_add_state(profile, state);
+		if (r < 0)
+			return r;
+		weight.state = r;
+		r = weights_add(weights, weight, SIZE_MAX);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+int profile_take_times(struct profile *profile, const struct profile *source,
+		       const uint32_t *node_map)
+{
+	profile->facts = source->facts;
+	profile->bucket_ns = source->bucket_ns;
+	if (source->title && !(profile->title = strdup(source->title)))
+		return -ENOMEM;
+	int r = take_weights(profile, &profile->tallies, source, &source->tallies, node_map);
+	if (r < 0)
+		return r;
+	return take_weights(profile, &profile->cells, source, &source->cells, node_map);
+}
+
+uint64_t profile_activity_ns(const struct profile *profile, enum profile_activity activity)
+{
+	uint64_t ns = 0;
+	for (size_t i = 0; i < profile->tallies.count; i++)
+		if (profile->states[profile->tallies.items[i].state].activity == activity)
+			ns += profile->tallies.items[i].ns;
+	return ns;
+}
+
+uint64_t profile_view_ns(const struct profile *profile, enum profile_view view)
+{
+	uint64_t ns = 0;
+	for (size_t i = 0; i < profile->tallies.count; i++)
+		if (profile_in_view(&profile->states[profile->tallies.items[i].state], view))
+			ns += profile->tallies.items[i].ns;
+	return ns;
+}
+
+bool profile_has_waits(const struct profile *profile)
+{
+	return profile_activity_ns(profile, PROFILE_BLOCKED) > 0 ||
+	       profile_activity_ns(profile, PROFILE_RUNNABLE) > 0;
+}
+
+const char *profile_mode_name(enum profile_mode mode)
+{
+	static const char *const names[] = { "Error", "External", "Managed" };
+	return names[mode];
+}
+
+const char *profile_activity_frame(enum profile_activity activity)
+{
+	static const char *const frames[] = { NULL, "[runnable]", "[blocked]", "[off-cpu]",
+					      "[lost]" };
+	return frames[activity];
+}

@@ -1,0 +1,134 @@
+/*
+ * Where threads spent their time: a tree of calls, and the time spent at its nodes. Every output
+ * but nettrace itself is made from this. Its size follows the variety of stacks, not the length
+ * of the trace.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/map.h"
+
+#include <stdbool.h>
+
+#define PROFILE_MAX_ITEMS 4000000	   /* of frames, nodes, states and tallies, each */
+#define PROFILE_MAX_NAME_BYTES (256 << 20) /* of all frames together */
+#define PROFILE_MAX_DEPTH 8200		   /* more than nettrace can carry */
+#define PROFILE_MAX_BUCKETS 600
+#define PROFILE_ROOT 0 /* the node of the empty stack */
+
+enum frame_kind {
+	FRAME_MANAGED,
+	FRAME_NATIVE,
+	FRAME_KERNEL,
+	FRAME_OTHER, /* not code: [truncated], [unknown], a process */
+};
+
+/* The sample's type, as on the wire. */
+enum profile_mode {
+	PROFILE_ERROR,
+	PROFILE_EXTERNAL,
+	PROFILE_MANAGED,
+	N_PROFILE_MODES,
+};
+
+enum profile_activity {
+	PROFILE_RUNNING, /* and every sample of the runtime's own sampler, which cannot tell */
+	PROFILE_RUNNABLE,
+	PROFILE_BLOCKED,
+	PROFILE_OFF_CPU,
+	PROFILE_LOST,
+	N_PROFILE_ACTIVITIES,
+};
+
+enum profile_view {
+	VIEW_CPU,
+	VIEW_WALL,
+};
+
+struct profile_frame {
+	char *name; /* "App!Shop.Cart.Total(int32)"; valid UTF-8, but untrusted */
+	enum frame_kind kind;
+};
+
+/* A parent's index is always lower than its children's. */
+struct profile_node {
+	uint32_t parent, frame, depth;
+};
+
+/* All that a sample says about its thread. */
+struct profile_state {
+	uint32_t node;
+	enum profile_mode mode;
+	enum profile_activity activity;
+};
+
+/* Time in one state, for one thread (a tally) or one stretch of the timeline (a cell). */
+struct profile_weight {
+	uint32_t state;
+	union {
+		uint32_t tid, bucket;
+	};
+	uint64_t ns;
+};
+
+struct profile_weights {
+	struct profile_weight *items; /* in order of first appearance */
+	size_t count, capacity;
+	struct map index;
+};
+
+/* What is known of the trace as a whole. */
+struct profile_facts {
+	uint64_t start_unix_ns, duration_ns, interval_ns;
+	uint64_t n_lost_events;
+	bool knows_scheduler; /* if not, CPU time cannot be told from waiting */
+};
+
+struct profile {
+	struct profile_facts facts;
+	char *title;
+	size_t max_items;
+
+	struct profile_frame *frames;
+	size_t n_frames, frames_capacity, n_name_bytes;
+	struct profile_node *nodes;
+	size_t n_nodes, nodes_capacity;
+	struct profile_state *states;
+	size_t n_states, states_capacity;
+	struct map frame_index, node_index, state_index;
+
+	struct profile_weights tallies;
+	struct profile_weights cells;
+	uint64_t bucket_ns; /* 0 without a timeline; doubles as the trace grows */
+};
+
+/* Functions that add return an index or 0, else -ENOMEM, or -E2BIG past a limit. */
+int profile_new(struct profile **out, size_t max_items, bool with_timeline);
+void profile_free(struct profile *profile);
+DEFINE_CLEANUP(struct profile *, profile_free)
+
+int profile_add_frame(struct profile *profile, const char *name, enum frame_kind kind);
+int profile_add_node(struct profile *profile, uint32_t parent, uint32_t frame);
+int profile_add_state(struct profile *profile, struct profile_state state);
+/* Charges [from_ns, until_ns), counted from the start of the trace. */
+int profile_add_time(struct profile *profile, uint32_t state, uint32_t tid, uint64_t from_ns,
+		     uint64_t until_ns);
+/* Gives an empty profile the facts and times of `source`, whose node N becomes node_map[N]. */
+int profile_take_times(struct profile *profile, const struct profile *source,
+		       const uint32_t *node_map);
+void profile_forget_times(struct profile *profile);
+
+uint64_t profile_activity_ns(const struct profile *profile, enum profile_activity activity);
+uint64_t profile_view_ns(const struct profile *profile, enum profile_view view);
+/* Whether any wait has a stack, as in a trace made in wall mode. */
+bool profile_has_waits(const struct profile *profile);
+
+static inline bool profile_in_view(const struct profile_state *state, enum profile_view view)
+{
+	return view == VIEW_WALL || state->activity == PROFILE_RUNNING;
+}
+
+/* "Managed", "External" or "Error". */
+const char *profile_mode_name(enum profile_mode mode);
+/* The leaf frame, such as "[blocked]"; NULL while running. */
+const char *profile_activity_frame(enum profile_activity activity);

@@ -1,0 +1,149 @@
+/*
+ * The library's own timeout only measures silence, which a byte now and then defeats. So each
+ * connection has a deadline, and the main thread shuts down those that pass it.
+ */
+#include "cli/serve/http.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/serve/routes.h"
+
+#include <jansson.h>
+#include <malloc.h>
+#include <netdb.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+#define THREAD_STACK_BYTES (1 << 20)
+#define MALLOC_ARENAS 2
+
+struct deadline {
+	int fd;
+	uint64_t ns; /* 0 in a free place */
+};
+
+struct http_server {
+	const struct http_access *access;
+	const char *runtime_dir;
+	pthread_mutex_t lock;
+	struct deadline deadlines[HTTP_MAX_CONNECTIONS];
+};
+
+static void set_deadline(struct http_server *server, struct deadline *deadline, unsigned seconds)
+{
+	pthread_mutex_lock(&server->lock);
+	if (deadline)
+		deadline->ns = seconds ? clock_now() + seconds * NS_PER_SECOND : 0;
+	pthread_mutex_unlock(&server->lock);
+}
+
+static struct deadline *add_deadline(struct http_server *server, int fd)
+{
+	struct deadline *place = NULL;
+	pthread_mutex_lock(&server->lock);
+	for (size_t i = 0; i < ARRAY_SIZE(server->deadlines) && !place; i++)
+		if (!server->deadlines[i].ns)
+			place = &server->deadlines[i];
+	if (place)
+		*place =
+			(struct deadline){ fd, clock_now() + HTTP_REQUEST_SECONDS * NS_PER_SECOND };
+	else
+		shutdown(fd, SHUT_RDWR);
+	pthread_mutex_unlock(&server->lock);
+	return place;
+}
+
+static void enforce_deadlines(struct http_server *server, uint64_t now_ns)
+{
+	pthread_mutex_lock(&server->lock);
+	for (size_t i = 0; i < ARRAY_SIZE(server->deadlines); i++)
+		if (server->deadlines[i].ns && server->deadlines[i].ns <= now_ns)
+			shutdown(server->deadlines[i].fd, SHUT_RDWR);
+	pthread_mutex_unlock(&server->lock);
+}
+
+/* The library closes the descriptor only after it has told us. */
+static void on_connection(void *server, struct MHD_Connection *connection, void **deadline,
+			  enum MHD_ConnectionNotificationCode code)
+{
+	if (code == MHD_CONNECTION_NOTIFY_STARTED)
+		*deadline = add_deadline(
+			server,
+			MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+				->connect_fd);
+	else
+		set_deadline(server, *deadline, 0);
+}
+
+/* Answering at the first call, with only the headers in, leaves any body unread. */
+static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connection,
+				  const char *path, const char *method, const char *version,
+				  const char *body, size_t *body_size, void **state)
+{
+	struct http_server *server = userdata;
+	set_deadline(server,
+		     MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+			     ->socket_context,
+		     HTTP_RESPONSE_SECONDS);
+	return routes_answer(connection, method, path, server->access, server->runtime_dir);
+}
+
+static int open_listener(const struct http_access *access, struct problem *problem)
+{
+	_cleanup_close_ int fd =
+		socket(access->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
+	    bind(fd, (const struct sockaddr *)&access->address, access->address_size) < 0 ||
+	    listen(fd, HTTP_MAX_CONNECTIONS) < 0)
+		return problem_fail(problem, -EIO,
+				    "cannot listen on %s: %m; choose another with --listen",
+				    access->listen);
+	return TAKE_FD(fd);
+}
+
+static void announce(const struct http_access *access, int fd)
+{
+	struct sockaddr_storage address;
+	socklen_t size = sizeof(address);
+	char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
+	if (getsockname(fd, (struct sockaddr *)&address, &size) == 0)
+		getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), port,
+			    sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
+	bool is_v6 = strchr(host, ':');
+	log_info("serving http://%s%s%s:%s/ to %s", is_v6 ? "[" : "", host, is_v6 ? "]" : "", port,
+		 *access->token ? "holders of the token" : "every user of this machine");
+}
+
+int http_serve(const struct http_access *access, const char *runtime_dir, struct problem *problem)
+{
+	struct http_server server = { access, runtime_dir, .lock = PTHREAD_MUTEX_INITIALIZER };
+	int fd = open_listener(access, problem);
+	if (fd < 0)
+		return fd;
+	sigset_t endings;
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGTERM);
+	pthread_sigmask(SIG_BLOCK, &endings, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	/* By default a big machine gives each thread an arena, and each keeps its peak. */
+	mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+	json_object_seed(0);
+
+	struct MHD_Daemon *daemon = MHD_start_daemon(
+		MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
+		NULL, on_request, &server, MHD_OPTION_LISTEN_SOCKET, fd,
+		MHD_OPTION_NOTIFY_CONNECTION, on_connection, &server, MHD_OPTION_CONNECTION_LIMIT,
+		HTTP_MAX_CONNECTIONS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+		(size_t)HTTP_REQUEST_BYTES, MHD_OPTION_THREAD_STACK_SIZE,
+		(size_t)THREAD_STACK_BYTES, MHD_OPTION_END);
+	if (!daemon)
+		return problem_fail(problem, -EIO, "cannot start the HTTP server: %m");
+	announce(access, fd);
+	while (sigtimedwait(&endings, NULL, &(struct timespec){ .tv_sec = 1 }) < 0)
+		enforce_deadlines(&server, clock_now());
+	enforce_deadlines(&server, UINT64_MAX);
+	MHD_stop_daemon(daemon);
+	return 0;
+}

@@ -1,0 +1,229 @@
+#include "cli/serve/listings.h"
+
+#include "base/map.h"
+#include "base/text.h"
+#include "cli/client/targets.h"
+
+#define NANO 1e-9
+
+/* A metric whose value is an object has one series for each key, under `label`. */
+static const struct metric {
+	const char *name, *path, *label;
+	double scale;
+	const char *help;
+} metrics[] = {
+	{ "start_time_seconds", "start_time", NULL, 1, "When the daemon started." },
+	{ "targets", "targets", "state", 1, "Live .NET processes." },
+	{ "samples_total", "counters.samples", NULL, 1, "Stacks captured and unwound." },
+	{ "samples_lost_total", "counters.lost", "reason", 1, "Samples that were lost." },
+	{ "unreadable_modes_total", "counters.unreadable_modes", NULL, 1,
+	  "Samples that are neither Managed nor External." },
+	{ "unknown_frame_samples_total", "counters.samples_with_unknown_frames", NULL, 1,
+	  "Samples with a frame that has no name." },
+	{ "unwind_failures_total", "counters.stack_ends", "reason", 1,
+	  "Stacks that stop short of their root." },
+	{ "cpu_seconds_total", "cpu_ns", NULL, NANO, "CPU time of the daemon's process." },
+	{ "cost_ratio", "capture.cost_share", NULL, 1, "Share of the machine that capture costs." },
+	{ "budget_ratio", "capture.budget_share", NULL, 1,
+	  "Share of the machine that it may cost." },
+	{ "interval_seconds", "capture.interval_ns", NULL, NANO,
+	  "Interval of the timers in force." },
+	{ "throttle_factor", "capture.skip", NULL, 1, "One tick in this many is kept." },
+	{ "unsampled_cpus", "capture.cpus_unsampled", NULL, 1, "CPUs that have no timer." },
+	{ "resident_memory_bytes", "memory.resident_bytes", NULL, 1, "Memory of the daemon." },
+	{ "bpf_memory_bytes", "memory.bpf_bytes", NULL, 1, "Kernel memory in BPF maps." },
+	{ "connections", "clients.connections", NULL, 1, "Clients that are connected." },
+	{ "sessions_started_total", "clients.sessions_started", NULL, 1, "Sessions started." },
+	{ "requests_refused_total", "clients.requests_refused", NULL, 1, "Requests refused." },
+	{ "session_events_lost_total", "clients.events_lost", NULL, 1,
+	  "Events that slow clients lost." },
+	{ "history_bytes", "recorder.bytes", NULL, 1, "Disk space that history takes." },
+	{ "history_limit_bytes", "recorder.max_bytes", NULL, 1, "Disk space that it may take." },
+	{ "history_oldest_time_seconds", "recorder.oldest_time", NULL, 1,
+	  "How far back history reaches." },
+	{ "history_samples_lost_total", "recorder.samples_lost", NULL, 1,
+	  "Samples that the recorder could not keep." },
+	{ "history_damaged_pieces_total", "recorder.damaged_pieces", NULL, 1,
+	  "Pieces of history that could not be read." },
+};
+
+static const struct {
+	const char *name, *path;
+} target_labels[] = {
+	{ "service_name", "name" }, { "unit", "unit" },	    { "container_id", "container_id" },
+	{ "pod", "pod_name" },	    { "pod_id", "pod_id" }, { "namespace", "pod_namespace" },
+};
+
+static void append_heading(struct buffer *out, const char *name, const char *help)
+{
+	const char *suffix = strrchr(name, '_');
+	buffer_printf(out, "# HELP nettraced_%s %s\n# TYPE nettraced_%s %s\n", name, help, name,
+		      suffix && !strcmp(suffix, "_total") ? "counter" : "gauge");
+}
+
+static void append_label(struct buffer *out, const char *name, const char *value)
+{
+	buffer_printf(out, "%s=\"", name);
+	for (; *value; value++) {
+		if (strchr("\\\"\n", *value))
+			buffer_u8(out, '\\');
+		buffer_u8(out, *value == '\n' ? 'n' : *value);
+	}
+	buffer_u8(out, '"');
+}
+
+static void append_metric(struct buffer *out, const struct metric *metric, json_t *value)
+{
+	append_heading(out, metric->name, metric->help);
+	if (!metric->label) {
+		buffer_printf(out, "nettraced_%s %.15g\n", metric->name,
+			      json_number_value(value) * metric->scale);
+		return;
+	}
+	const char *key;
+	json_t *part;
+	json_object_foreach(value, key, part) {
+		if (!strcmp(key, "complete")) /* the one end of a stack that is no failure */
+			continue;
+		buffer_printf(out, "nettraced_%s{", metric->name);
+		append_label(out, metric->label, key);
+		buffer_printf(out, "} %.15g\n", json_number_value(part) * metric->scale);
+	}
+}
+
+static void append_target_cpu(struct buffer *out, const json_t *target)
+{
+	const char *mode;
+	json_t *ns;
+	json_object_foreach(field(target, "counters.cpu_ns"), mode, ns) {
+		buffer_printf(out, "nettraced_target_cpu_seconds_total{pid=\"%ju\",",
+			      (uintmax_t)field_count(target, "pid"));
+		for (size_t i = 0; i < ARRAY_SIZE(target_labels); i++) {
+			const char *value = field_text(target, target_labels[i].path);
+			if (*value) {
+				append_label(out, target_labels[i].name, value);
+				buffer_u8(out, ',');
+			}
+		}
+		append_label(out, "mode", mode);
+		buffer_printf(out, "} %.15g\n", json_number_value(ns) * NANO);
+	}
+}
+
+void listing_metrics(struct buffer *out, const json_t *status, const json_t *targets)
+{
+	append_heading(out, "build_info", "The daemon's version.");
+	buffer_puts(out, "nettraced_build_info{");
+	append_label(out, "version", field_text(status, "version"));
+	buffer_puts(out, "} 1\n");
+	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++)
+		if (field(status, metrics[i].path))
+			append_metric(out, &metrics[i], field(status, metrics[i].path));
+	append_heading(out, "recording", "1 while history is being recorded.");
+	buffer_printf(out, "nettraced_recording %d\n",
+		      !strcmp(field_text(status, "recorder.state"), "recording"));
+
+	append_heading(out, "target_cpu_seconds_total",
+		       "Sampled CPU time of a process, by whether it ran managed code.");
+	size_t i;
+	json_t *target;
+	json_array_foreach(targets, i, target)
+		if (targets_is_traceable(target))
+			append_target_cpu(out, target);
+}
+
+void listing_discovery(struct buffer *out, const json_t *targets, const char *host)
+{
+	json_auto_t *groups = json_array();
+	size_t i;
+	json_t *target;
+	json_array_foreach(targets, i, target) {
+		if (!targets_is_traceable(target))
+			continue;
+		char prefix[24];
+		snprintf(prefix, sizeof(prefix), "/%ju", (uintmax_t)field_count(target, "pid"));
+		json_t *labels =
+			json_pack("{ssss}", "__profile_path_prefix__", prefix, "pid", prefix + 1);
+		for (size_t k = 0; k < ARRAY_SIZE(target_labels); k++)
+			if (*field_text(target, target_labels[k].path))
+				out->failed |=
+					json_object_set(labels, target_labels[k].name,
+							field(target, target_labels[k].path));
+		out->failed |= json_array_append_new(
+			groups, json_pack("{s[s]so}", "targets", host, "labels", labels));
+	}
+	_cleanup_free_ char *text = json_dumps(groups, JSON_INDENT(1) | JSON_ENSURE_ASCII);
+	out->failed |= !text;
+	buffer_printf(out, "%s\n", text ?: "");
+}
+
+static void append_cell(struct buffer *out, const char *text)
+{
+	_cleanup_(buffer_deinit) struct buffer printable = { 0 };
+	text_append_printable(&printable, text);
+	buffer_puts(out, "<td>");
+	for (const char *at = buffer_string(&printable); *at; at++)
+		if (strchr("<>&\"'", *at))
+			buffer_printf(out, "&#%d;", *at);
+		else
+			buffer_u8(out, *at);
+	buffer_puts(out, "</td>");
+}
+
+static void append_link(struct buffer *out, uintmax_t pid, const char *route, const char *text)
+{
+	buffer_printf(out, "<a href=\"%ju/%s\">%s</a> ", pid, route, text);
+}
+
+static void append_row(struct buffer *out, const json_t *target, bool is_newest)
+{
+	static const char *const columns[] = { "name",	       "runtime.version", "unit",
+					       "container_id", "pod_name",	  "state",
+					       "reason" };
+	uintmax_t pid = field_count(target, "pid");
+	buffer_printf(out, "<tr><td>%ju</td><td>", pid);
+	if (is_newest && field(target, "history")) {
+		bool has_exited = !strcmp(field_text(target, "state"), "exited");
+		uintmax_t end = (uintmax_t)field_number(target, "history.newest_time");
+		char range[64] = "since=5m", route[80];
+		if (has_exited)
+			snprintf(range, sizeof(range), "since=@%ju", end - MIN(end, 5 * 60));
+		snprintf(route, sizeof(route), "flame?%s", range);
+		append_link(out, pid, route, "flame graph");
+		snprintf(route, sizeof(route), "trace?%s", range);
+		append_link(out, pid, route, "nettrace");
+	}
+	buffer_puts(out, "</td><td>");
+	if (targets_is_traceable(target)) {
+		append_link(out, pid, "flame?seconds=10", "flame graph");
+		append_link(out, pid, "trace?seconds=10", "nettrace");
+		append_link(out, pid, "debug/pprof/profile?seconds=10", "CPU pprof");
+		append_link(out, pid, "debug/fgprof?seconds=10", "wall pprof");
+	}
+	buffer_puts(out, "</td>");
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+		append_cell(out, field_text(target, columns[i]));
+	buffer_puts(out, "</tr>\n");
+}
+
+void listing_page(struct buffer *out, const json_t *targets)
+{
+	buffer_puts(out,
+		    "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
+		    "<title>nettraced</title>\n<style>:root{color-scheme:light dark}"
+		    "body{font:14px system-ui,sans-serif;margin:2em}a{margin-right:.6em}"
+		    "td,th{padding:.3em 1.2em .3em 0;text-align:left}</style>\n"
+		    "<h1>nettraced</h1>\n<p><a href=\"metrics\">metrics</a> "
+		    "<a href=\"targets\">service discovery</a></p>\n<table>\n<tr><th>PID</th>"
+		    "<th>Last 5 minutes</th><th>Next 10 seconds</th><th>Name</th><th>Runtime</th>"
+		    "<th>Unit</th><th>Container</th><th>Pod</th><th>State</th><th></th></tr>\n");
+	/* A pid in a path means the newest process that had it, which is listed first. */
+	_cleanup_(map_deinit) struct map seen = { 0 };
+	size_t i;
+	json_t *target;
+	json_array_foreach(targets, i, target) {
+		append_row(out, target, !map_get(&seen, field_count(target, "pid")));
+		out->failed |= map_put(&seen, field_count(target, "pid"), true) < 0;
+	}
+	buffer_puts(out, i ? "</table>\n" : "</table>\n<p>No .NET process is in sight.</p>\n");
+}

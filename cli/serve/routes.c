@@ -1,0 +1,238 @@
+#include "cli/serve/routes.h"
+
+#include "base/text.h"
+#include "cli/client/targets.h"
+#include "cli/format/format.h"
+#include "cli/serve/listings.h"
+#include "cli/serve/source.h"
+
+#define TEXT "text/plain; charset=utf-8"
+#define HTML "text/html; charset=utf-8"
+#define BINARY "application/octet-stream"
+#define METRICS "text/plain; version=0.0.4; charset=utf-8"
+#define CONTENT_POLICY                                                                             \
+	"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
+#define PID_MAX_DIGITS 9
+
+static const struct trace_route {
+	const char *path, *type, *extension;
+	struct source_range default_range;
+	/* NULL passes the stream on as it is. */
+	int (*format)(struct buffer *out, const struct profile *profile, enum profile_view view);
+	enum profile_view view;
+} trace_routes[] = {
+	{ "/debug/pprof/profile",
+	  BINARY,
+	  "cpu.pb.gz",
+	  { .seconds = "30" },
+	  format_pprof,
+	  VIEW_CPU },
+	{ "/debug/fgprof", BINARY, "wall.pb.gz", { .seconds = "30" }, format_pprof, VIEW_WALL },
+	{ "/flame", HTML, NULL, { .since = "5m" }, format_flame, VIEW_CPU },
+	{ "/trace", BINARY, "nettrace", { .seconds = "30" }, NULL, VIEW_WALL },
+};
+
+struct request {
+	struct MHD_Connection *connection;
+	const char *runtime_dir;
+	struct source_range range;
+	struct problem problem;
+	char disposition[64];
+};
+
+static const char *header(const struct request *request, const char *name)
+{
+	return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+static enum MHD_Result send_response(const struct request *request, unsigned status,
+				     const char *type, struct MHD_Response *response)
+{
+	if (!response)
+		return MHD_NO;
+	MHD_add_response_header(response, "Content-Type", type);
+	MHD_add_response_header(response, "Connection", "close");
+	MHD_add_response_header(response, "Cache-Control", "no-store");
+	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+	MHD_add_response_header(response, "Content-Security-Policy", CONTENT_POLICY);
+	if (status == MHD_HTTP_OK && *request->disposition)
+		MHD_add_response_header(response, "Content-Disposition", request->disposition);
+	if (status == MHD_HTTP_UNAUTHORIZED)
+		MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+		MHD_add_response_header(response, "Allow", "GET");
+	if (status != MHD_HTTP_OK) /* Go's pprof shows an error's text only with this */
+		MHD_add_response_header(response, "X-Go-Pprof", "1");
+	enum MHD_Result result = MHD_queue_response(request->connection, status, response);
+	MHD_destroy_response(response);
+	return result;
+}
+
+static enum MHD_Result send_body(const struct request *request, unsigned status, const char *type,
+				 struct buffer *body)
+{
+	if (body->failed)
+		return MHD_NO;
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(body->size, body->bytes, MHD_RESPMEM_MUST_FREE);
+	if (response)
+		*body = (struct buffer){ 0 };
+	return send_response(request, status, type, response);
+}
+
+static enum MHD_Result send_line(const struct request *request, unsigned status, const char *text)
+{
+	_cleanup_(buffer_deinit) struct buffer body = { 0 };
+	text_append_printable(&body, text);
+	buffer_u8(&body, '\n');
+	return send_body(request, status, TEXT, &body);
+}
+
+static enum MHD_Result send_failure(const struct request *request, int r)
+{
+	unsigned status = r == -EINVAL || r == -E2BIG ? MHD_HTTP_BAD_REQUEST
+			  : r == -ESRCH		      ? MHD_HTTP_NOT_FOUND
+			  : r == -EACCES	      ? MHD_HTTP_FORBIDDEN
+						      : MHD_HTTP_SERVICE_UNAVAILABLE;
+	return send_line(request, status, request->problem.text);
+}
+
+static enum MHD_Result take_parameter(void *userdata, enum MHD_ValueKind kind, const char *key,
+				      size_t key_size, const char *value, size_t value_size)
+{
+	struct request *request = userdata;
+	const char **slot = !strcmp(key, "seconds") ? &request->range.seconds
+			    : !strcmp(key, "since") ? &request->range.since
+			    : !strcmp(key, "until") ? &request->range.until
+						    : NULL;
+	value = value ?: "";
+	if (!*key || (!strcmp(key, "format") && !strcmp(value, "pprof"))) /* as fgprof takes it */
+		return MHD_YES;
+	if (!slot)
+		return problem_fail(
+			&request->problem, MHD_NO,
+			"there is no parameter '%.64s'; use seconds, or since and until", key);
+	if (*slot || strlen(value) != value_size)
+		return problem_fail(&request->problem, MHD_NO, "%s wants one value", key);
+	*slot = value;
+	return MHD_YES;
+}
+
+static ssize_t pass_stream(void *source, uint64_t position, char *bytes, size_t size)
+{
+	ssize_t n = source_read(source, bytes, size, &(struct problem){ "" });
+	return n > 0	? n
+	       : n == 0 ? MHD_CONTENT_READER_END_OF_STREAM
+			: MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static void end_stream(void *source)
+{
+	source_free(source);
+}
+
+static enum MHD_Result answer_trace(struct request *request, const struct trace_route *route,
+				    uint32_t pid)
+{
+	MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, take_parameter,
+				    request);
+	if (*request->problem.text)
+		return send_failure(request, -EINVAL);
+	if (!request->range.seconds && !request->range.since && !request->range.until)
+		request->range = route->default_range;
+	if (route->extension)
+		snprintf(request->disposition, sizeof(request->disposition),
+			 "attachment; filename=\"%u.%s\"", pid, route->extension);
+
+	struct loader_options options = { .max_items = route->format ? SOURCE_MAX_ITEMS : 0,
+					  .with_timeline = route->format == format_flame };
+	int client_fd =
+		MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+			->connect_fd;
+	_cleanup_(source_freep) struct source *source = NULL;
+	int r = source_open(&source, request->runtime_dir, pid, &request->range, &options,
+			    client_fd, &request->problem);
+	if (r < 0)
+		return send_failure(request, r);
+	if (!route->format) {
+		struct MHD_Response *response = MHD_create_response_from_callback(
+			MHD_SIZE_UNKNOWN, CLIENT_READ_BYTES, pass_stream, source, end_stream);
+		if (response)
+			source = NULL;
+		return send_response(request, MHD_HTTP_OK, route->type, response);
+	}
+
+	_cleanup_(profile_freep) struct profile *profile = NULL;
+	_cleanup_(buffer_deinit) struct buffer body = { 0 };
+	r = source_make_profile(source, &profile, &request->problem);
+	if (r == 0 && route->format(&body, profile, route->view) < 0)
+		r = problem_fail(&request->problem, -E2BIG,
+				 "the result is too large; take a shorter range");
+	return r < 0 ? send_failure(request, r)
+		     : send_body(request, MHD_HTTP_OK, route->type, &body);
+}
+
+static enum MHD_Result answer_listing(struct request *request, const char *path,
+				      const struct http_access *access)
+{
+	_cleanup_(buffer_deinit) struct buffer body = { 0 };
+	json_auto_t *targets = NULL, *status = NULL;
+	bool is_metrics = !strcmp(path, "/metrics");
+	int r = targets_list(request->runtime_dir, &targets, &request->problem);
+	if (r == 0 && is_metrics)
+		r = client_query(request->runtime_dir, CONTROL_STATUS, &status, &request->problem);
+	if (r < 0)
+		return send_failure(request, r);
+	if (is_metrics) {
+		listing_metrics(&body, status, targets);
+		return send_body(request, MHD_HTTP_OK, METRICS, &body);
+	}
+	if (!strcmp(path, "/")) {
+		listing_page(&body, targets);
+		return send_body(request, MHD_HTTP_OK, HTML, &body);
+	}
+	const char *host = header(request, "Host") ?: access->listen;
+	if (!*host || host[strspn(host, HOST_CHARACTERS)])
+		return send_line(request, MHD_HTTP_BAD_REQUEST, "the Host header is not HOST:PORT");
+	listing_discovery(&body, targets, host);
+	return send_body(request, MHD_HTTP_OK, "application/json", &body);
+}
+
+/* It needs no token, so it tells nothing but yes or no. */
+static enum MHD_Result answer_health(struct request *request)
+{
+	json_auto_t *profiles = NULL;
+	if (client_query(request->runtime_dir, CONTROL_PROFILES, &profiles, &request->problem) < 0)
+		return send_line(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+				 "nettraced does not answer");
+	return send_line(request, MHD_HTTP_OK, "ok");
+}
+
+enum MHD_Result routes_answer(struct MHD_Connection *connection, const char *method,
+			      const char *path, const struct http_access *access,
+			      const char *runtime_dir)
+{
+	struct request request = { .connection = connection, .runtime_dir = runtime_dir };
+	if (strcmp(method, "GET") != 0)
+		return send_line(&request, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET is served");
+	if (!strcmp(path, "/healthz"))
+		return answer_health(&request);
+	if (!http_access_has_token(access, header(&request, "Authorization")))
+		return send_line(&request, MHD_HTTP_UNAUTHORIZED,
+				 "send the token, as 'Authorization: Bearer TOKEN'");
+	if (!http_access_trusts_host(access, header(&request, "Host")))
+		return send_line(
+			&request, MHD_HTTP_FORBIDDEN,
+			"without a token, the host must be localhost or an IP address; to be "
+			"reached by name, serve with --token-file");
+	if (!strcmp(path, "/") || !strcmp(path, "/metrics") || !strcmp(path, "/targets"))
+		return answer_listing(&request, path, access);
+
+	size_t n_digits = *path == '/' ? strspn(path + 1, "0123456789") : 0;
+	uint32_t pid = n_digits > 0 && n_digits <= PID_MAX_DIGITS ? strtoul(path + 1, NULL, 10) : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(trace_routes) && pid > 0; i++)
+		if (!strcmp(path + 1 + n_digits, trace_routes[i].path))
+			return answer_trace(&request, &trace_routes[i], pid);
+	return send_line(&request, MHD_HTTP_NOT_FOUND, "no such page; / lists what there is");
+}

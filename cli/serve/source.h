@@ -1,0 +1,32 @@
+/* The trace behind one HTTP request: the next few seconds, or a range of history. */
+#pragma once
+
+#include "cli/client/client.h"
+#include "cli/profile/loader.h"
+
+#define SOURCE_MAX_SECONDS 300
+#define SOURCE_MAX_LIVE 128
+#define SOURCE_MAX_HISTORIES 4
+#define SOURCE_MAX_ITEMS 1000000 /* in a profile; see PROFILE_MAX_ITEMS */
+
+/* The query's parameters, or NULL. */
+struct source_range {
+	const char *seconds, *since, *until;
+};
+
+struct source;
+
+/*
+ * `client_fd` is watched, so that a client who leaves ends the session. -EINVAL for a bad range,
+ * -EDQUOT past the limits above, or a failure of cli/client/client.h.
+ */
+int source_open(struct source **out, const char *runtime_dir, uint32_t pid,
+		const struct source_range *range, const struct loader_options *options,
+		int client_fd, struct problem *problem);
+void source_free(struct source *source);
+DEFINE_CLEANUP(struct source *, source_free)
+
+/* Waits for more of the stream, which its loader also gets. 0 after a proper end. */
+ssize_t source_read(struct source *source, void *bytes, size_t size, struct problem *problem);
+/* Reads all of it. */
+int source_make_profile(struct source *source, struct profile **out, struct problem *problem);

@@ -1,0 +1,13 @@
+# `nettracectl serve` is built where libmicrohttpd is installed; `make HTTP=no` leaves it out.
+
+HTTP ?= $(shell $(PKG_CONFIG) --exists libmicrohttpd && echo yes)
+ifeq ($(HTTP),yes)
+FEATURES += -DHAVE_MICROHTTPD=1
+CLI_LIBS += -lmicrohttpd
+else
+FEATURES += -DHAVE_MICROHTTPD=0
+CLI_SOURCES := $(filter-out cli/serve/%,$(CLI_SOURCES))
+endif
+
+# The assembler embeds the page, which the compiler's own list of dependencies misses.
+$(foreach flavour,release sanitized fuzz,$(BUILD)/$(flavour)/cli/format/flame.o): $(wildcard cli/page/*)
