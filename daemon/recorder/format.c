@@ -115,10 +115,8 @@ bool format_read_piece(struct cursor *in, struct piece *piece)
 	if (!packed || memcmp(header.magic, PIECE_MAGIC, PIECE_MAGIC_SIZE) != 0 ||
 	    header.from_ns > header.until_ns || header.until_ns >= TIME_MAX)
 		return false;
-#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 	if (header.checksum != checksum(header, packed))
 		return false;
-#endif
 	*piece = (struct piece){ header.kind, header.from_ns,	  header.until_ns,
 				 header.size, header.packed_size, packed };
 	*in = ahead;

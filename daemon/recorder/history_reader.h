@@ -30,7 +30,7 @@ struct history_summary {
 
 /*
  * For a dump. The range and the samples' times are clock time, in nanoseconds since 1970, and each
- * thread's last sample is ACTIVITY_ENDED or ACTIVITY_LOST. -ENOENT: no such history.
+ * thread's last sample is ACTIVITY_ENDED. -ENOENT: no such history.
  */
 int history_reader_new(struct history_reader **out, struct recorder *recorder, uint64_t history_id,
 		       uint64_t since_unix_ns, uint64_t until_unix_ns,

@@ -2,11 +2,15 @@
 
 #include "base/array.h"
 
-/* A thread that ends this close to a gap was ended by the recording's stop, and may come back. */
-#define STOP_SLACK_NS (100 * NS_PER_MS)
+/*
+ * When a recording stops it ends every thread, and when it starts it names every thread, each
+ * within an interval and this much.
+ */
+#define SLACK_NS (100 * NS_PER_MS)
 
 struct thread {
 	struct stored_sample state;
+	bool absent;		      /* it has not been seen since a gap between segments */
 	bool shown;		      /* it has been in the output */
 	enum activity shown_activity; /* most recently */
 };
@@ -16,6 +20,7 @@ enum sweep {
 	SWEEP_NONE,
 	SWEEP_OPEN,
 	SWEEP_GAP,
+	SWEEP_ABSENT, /* ends the threads that did not outlive a gap */
 	SWEEP_CLOSE,
 };
 
@@ -39,6 +44,7 @@ struct player {
 
 	enum sweep sweep;
 	size_t sweep_position;
+	uint64_t absent_until_ns; /* when SWEEP_ABSENT is due, or 0 */
 	bool opened, closed;
 	bool in_gap; /* it starts at `known_until_ns`, and every thread has been told */
 };
@@ -126,14 +132,20 @@ static int sweep_thread(struct player *player, struct thread *thread, struct sam
 	switch (player->sweep) {
 	case SWEEP_GAP:
 		if (ended && player->known_until_ns - thread->state.time_ns >
-				     options->interval_ns + STOP_SLACK_NS)
+				     options->interval_ns + SLACK_NS)
 			return 0;
 		set_stackless(thread, ACTIVITY_LOST);
 		return player->opened ? show(player, thread, player->known_until_ns, sample) : 0;
+	case SWEEP_ABSENT:
+		if (!TAKE(thread->absent, false))
+			return 0;
+		set_stackless(thread, ACTIVITY_ENDED);
+		thread->state.time_ns = 0;
+		return player->opened ? show(player, thread, player->absent_until_ns, sample) : 0;
 	case SWEEP_CLOSE:
 		if (ended)
 			return 0;
-		if (!options->continues)
+		if (!options->continues || player->in_gap)
 			set_stackless(thread, ACTIVITY_ENDED);
 		else if (options->sampling == SAMPLING_CPU)
 			set_stackless(thread, ACTIVITY_OFF_CPU);
@@ -150,20 +162,25 @@ static int continue_sweep(struct player *player, struct sample *sample)
 	player->opened |= player->sweep == SWEEP_OPEN;
 	player->in_gap |= player->sweep == SWEEP_GAP;
 	player->closed |= player->sweep == SWEEP_CLOSE;
+	if (player->sweep == SWEEP_ABSENT)
+		player->absent_until_ns = 0;
 	player->sweep = SWEEP_NONE;
 	player->sweep_position = 0;
 	return 0;
 }
 
-/* A segment names all threads that are still there, so the others can be forgotten. */
-static int forget_absent_threads(struct player *player)
+static int start_segment(struct player *player, uint64_t start_ns)
 {
 	size_t n_kept = 0;
+	decoder_start_segment(&player->decoder);
+	if (player->in_gap)
+		player->absent_until_ns = start_ns + player->options.interval_ns + SLACK_NS;
 	map_clear(&player->positions);
 	for (size_t i = 0; i < player->n_threads; i++) {
 		struct thread thread = player->threads[i];
-		if (player->in_gap || thread.state.activity == ACTIVITY_ENDED)
+		if (thread.state.activity == ACTIVITY_ENDED)
 			continue;
+		thread.absent |= player->in_gap;
 		player->threads[n_kept++] = thread;
 		if (map_put(&player->positions, thread.state.tid, n_kept) < 0)
 			return -ENOMEM;
@@ -191,15 +208,18 @@ static int apply_held(struct player *player, struct sample *sample)
 	struct thread *thread = &player->threads[position - 1];
 	bool same = known && state->restated && thread->state.activity == state->activity;
 	thread->state = *state;
+	thread->absent = false;
 	return player->opened && !same ? show(player, thread, state->time_ns, sample) : 0;
 }
 
-/* Whether the range has been opened, if it starts before `time_ns`. If not, that is begun. */
-static bool open_before(struct player *player, uint64_t time_ns)
+/* Whether the sweeps that are due before `time_ns` are done. If not, begins the first. */
+static bool swept_before(struct player *player, uint64_t time_ns)
 {
-	if (player->opened || time_ns <= player->options.start_ns)
+	uint64_t open_at = player->opened ? UINT64_MAX : player->options.start_ns;
+	uint64_t absent_at = player->absent_until_ns ?: UINT64_MAX;
+	if (MIN(open_at, absent_at) >= time_ns)
 		return true;
-	player->sweep = SWEEP_OPEN;
+	player->sweep = open_at < absent_at ? SWEEP_OPEN : SWEEP_ABSENT;
 	return false;
 }
 
@@ -209,13 +229,13 @@ static bool skip_to(struct player *player, uint64_t time_ns)
 	uint64_t gap_end = MIN(time_ns, player->options.end_ns);
 	if (gap_end <= player->known_until_ns)
 		return true;
-	if (!open_before(player, player->known_until_ns))
+	if (!swept_before(player, player->known_until_ns))
 		return false;
 	if (!player->in_gap) {
 		player->sweep = SWEEP_GAP;
 		return false;
 	}
-	if (!open_before(player, gap_end))
+	if (!swept_before(player, gap_end))
 		return false;
 	uint64_t gap_start = MAX(player->known_until_ns, player->options.start_ns);
 	player->summary->unrecorded_ns += gap_end - MIN(gap_start, gap_end);
@@ -249,14 +269,11 @@ static int start_piece(struct player *player)
 		return 0;
 	}
 	/* The states that the range opens with may refer to a tree that is about to go. */
-	if (!skip_to(player, piece.from_ns) || !open_before(player, piece.from_ns))
+	if (!skip_to(player, piece.from_ns) || !swept_before(player, piece.from_ns))
 		return 0;
 	player->pieces = ahead;
-	if (TAKE(player->new_segment, false)) {
-		decoder_start_segment(&player->decoder);
-		if (forget_absent_threads(player) < 0)
-			return -ENOMEM;
-	}
+	if (TAKE(player->new_segment, false) && start_segment(player, piece.from_ns) < 0)
+		return -ENOMEM;
 	player->in_piece = decoder_start_piece(&player->decoder, &piece, contents) == 0;
 	player->in_gap &= !player->in_piece;
 	if (!player->in_piece)
@@ -286,7 +303,7 @@ static int step(struct player *player, struct sample *sample)
 	if (player->sweep != SWEEP_NONE)
 		return continue_sweep(player, sample);
 	if (player->holding)
-		return open_before(player, player->held.time_ns) ? apply_held(player, sample) : 0;
+		return swept_before(player, player->held.time_ns) ? apply_held(player, sample) : 0;
 	if (player->in_piece) {
 		read_sample(player);
 		return 0;
@@ -295,7 +312,7 @@ static int step(struct player *player, struct sample *sample)
 		return start_piece(player);
 	if (!player->last_segment)
 		return -EAGAIN;
-	if (skip_to(player, player->options.end_ns) && open_before(player, UINT64_MAX))
+	if (skip_to(player, player->options.end_ns) && swept_before(player, player->options.end_ns))
 		player->sweep = SWEEP_CLOSE;
 	return 0;
 }

@@ -1,0 +1,144 @@
+/*
+ * History files. Checksums and compression would stop nearly every mutation at the door, so an
+ * input is tried both as a file and as the contents of pieces that are framed here.
+ */
+#include "daemon/recorder/encoder.h"
+#include "daemon/recorder/player.h"
+#include "tests/fuzz/fuzz.h"
+
+#define FILE_LIMIT (1 << 20)
+#define FLAG_NEW_SEGMENT 1
+#define FLAG_CPU 2
+#define FLAG_CONTINUES 4
+
+/* Whatever the pieces hold, what comes out is in order and in range, and every thread is ended. */
+struct check {
+	struct player_options options;
+	struct history_summary summary;
+	struct player *player;
+	uint64_t time_ns;
+	struct map open_threads;
+};
+
+static void drain(struct check *check)
+{
+	struct sample sample;
+	while (player_next(check->player, &sample) > 0) {
+		if (sample.time_ns < MAX(check->time_ns, check->options.start_ns) ||
+		    sample.time_ns > check->options.end_ns ||
+		    (sample.stack && sample.stack->n_frames > TREE_MAX_DEPTH))
+			abort();
+		check->time_ns = sample.time_ns;
+		if (sample.activity == ACTIVITY_ENDED)
+			map_remove(&check->open_threads, sample.tid);
+		else
+			map_put(&check->open_threads, sample.tid, 1);
+	}
+}
+
+static void start(struct check *check, uint64_t start_ns, uint64_t end_ns, uint8_t flags)
+{
+	*check = (struct check){ .options = { start_ns, end_ns, NS_PER_MS,
+					      flags & FLAG_CPU ? SAMPLING_CPU : SAMPLING_WALL,
+					      flags & FLAG_CONTINUES } };
+	if (player_new(&check->player, &check->options, &check->summary) < 0)
+		abort();
+}
+
+static void play(struct check *check, struct buffer *pieces)
+{
+	player_give_segment(check->player, pieces);
+	drain(check);
+	buffer_clear(pieces);
+}
+
+static void finish(struct check *check)
+{
+	player_give_end(check->player);
+	drain(check);
+	if ((!check->options.continues && check->open_threads.count > 0) ||
+	    check->summary.unrecorded_ns > check->options.end_ns - check->options.start_ns)
+		abort();
+	map_deinit(&check->open_threads);
+	player_free(check->player);
+}
+
+static void try_as_file(const uint8_t *data, size_t size)
+{
+	_cleanup_(buffer_deinit) struct buffer pieces = { 0 }, contents = { 0 };
+	struct cursor in = cursor_over(data, size);
+	struct description description;
+	struct piece piece;
+	struct check check;
+	if (format_read_file_header(&in) < 0)
+		return;
+	for (unsigned n_damaged = 0; format_find_piece(&in, &piece, &n_damaged);) {
+		buffer_clear(&contents);
+		if (format_unpack_piece(&piece, &contents, FILE_LIMIT) == 0)
+			piece_list_append(&pieces, &piece, contents.bytes);
+	}
+	format_read_description(&(struct buffer){ .bytes = (uint8_t *)data, .size = size },
+				&description);
+	start(&check, 0, NS_PER_SECOND, 0);
+	play(&check, &pieces);
+	finish(&check);
+}
+
+/* Flags and the range, then for each piece: flags, its span and its size. Times are in 10 ms. */
+static void try_as_pieces(const uint8_t *data, size_t size)
+{
+	_cleanup_(buffer_deinit) struct buffer pieces = { 0 };
+	struct cursor in = cursor_over(data, size);
+	struct check check;
+	uint8_t flags = cursor_u8(&in);
+	uint64_t start_ns = cursor_u8(&in) * 10 * NS_PER_MS;
+	start(&check, start_ns, start_ns + (cursor_u8(&in) + 1) * 10 * NS_PER_MS, flags);
+	while (in.left > 0) {
+		if (cursor_u8(&in) & FLAG_NEW_SEGMENT)
+			play(&check, &pieces);
+		struct piece piece = { PIECE_SAMPLES, .from_ns = cursor_u8(&in) * 10 * NS_PER_MS };
+		piece.until_ns = piece.from_ns + cursor_u8(&in) * 10 * NS_PER_MS;
+		piece.size = cursor_u8(&in);
+		const uint8_t *contents = cursor_take(&in, piece.size);
+		if (contents)
+			piece_list_append(&pieces, &piece, contents);
+	}
+	play(&check, &pieces);
+	finish(&check);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	try_as_file(data, size);
+	try_as_pieces(data, size);
+	return 0;
+}
+
+void fuzz_add_seeds(void)
+{
+	static const struct function total = { 9, FUNCTION_MANAGED, "Shop", "Cart", "Total", "()" };
+	const struct function *frames[] = { &total, &total, function_marker(MARKER_TRUNCATED) };
+	_cleanup_(buffer_deinit) struct buffer file = { 0 }, framed = { 0 }, contents = { 0 };
+	_cleanup_(encoder_deinit) struct encoder encoder = { 0 };
+	format_append_file_header(&file);
+	buffer_append(&framed, (uint8_t[]){ 0, 3, 200 }, 3);
+	for (uint8_t i = 0; i < 6; i++) {
+		_cleanup_(stack_unrefp) struct stack *stack =
+			stack_new(frames + 2 - i % 3, 1 + i % 3);
+		uint8_t from = i * 20 + (i >= 4) * 30;
+		encoder.until_ns = from * 10 * NS_PER_MS;
+		(i % 2 ? encoder_start_piece : encoder_start_segment)(&encoder);
+		encoder_add(&encoder, &(struct sample){ encoder.until_ns + 5, i % 3,
+							THREAD_MODE_MANAGED, i, stack });
+		buffer_clear(&contents);
+		struct piece piece = encoder_write_piece(&encoder, &contents);
+		if (i < 2)
+			format_append_piece(&file, &piece, contents.bytes);
+		buffer_append(&framed, (uint8_t[]){ i % 2 == 0, from, 20, piece.size }, 4);
+		buffer_append(&framed, contents.bytes, contents.size);
+	}
+	fuzz_seed(file.bytes, file.size);
+	fuzz_seed(framed.bytes, framed.size);
+	format_append_description(&file, &(struct description){ .process.name = "Shop" });
+	fuzz_seed(file.bytes, file.size);
+}
