@@ -99,7 +99,7 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 	Connections that one user may have open. Default: 128.
 
 *max-sessions-per-user* = _N_
-	Sessions that one user may run. Default: 32.
+	Sessions that one user may run. Default: 64.
 
 *max-buffer* = _SIZE_
 	The most data queued for one slow session, whatever its client asks for.
