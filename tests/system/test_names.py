@@ -1,0 +1,183 @@
+"""Managed frames bear the runtime's own names. The oracle is its rundown of the same process."""
+
+import collections
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import deployments, ipc, testbed, workloads
+from harness.processes import wait_until
+
+RUNTIMES = ["8", "9", "10"]
+JIT_EVENTS = ipc.Provider(ipc.RUNTIME, keywords=0x10, level=5)
+NO_EVENTS = ipc.Provider("Nothing")
+# The runtime first uses up a large range of fresh addresses, unless its address space is limited.
+# .NET 8 has no such setting.
+PROMPT_REUSE = {"prefix": ["prlimit", f"--as={1 << 40}"], "env": {"DOTNET_InitialExecMemoryPercent": "0"}}
+CALLER = "(class System.Func`1<int32>)"
+
+COMPILED = {
+    "signature": "Scenarios!Naming.Signatures.Größe(class System.Func`1<int32>,unsigned int,int8,wchar,float32&,"
+                 "void*,int32[][,],value class System.Decimal&,fnptr unmanaged cdecl void(int32),"
+                 "class KeyCollection<class System.String,value class System.Nullable`1<unsigned int16>>)",
+    "generic": "Scenarios!Naming.Outer`1+Inner`1[System.Int32,System.ValueTuple`2[System.__Canon,System.DayOfWeek]]"
+               ".Call(!!0,class System.Func`1<int32>)",
+    "shared": "Scenarios!Naming.Outer`1+Inner`1[System.__Canon,System.Guid].Call(!!0,",
+    "derived": f"Scenarios!Naming.Derived`1[System.Int64].Call{CALLER}",
+    "lambda": "Scenarios!Naming.Generated+<>c__DisplayClass0_0.<Lambda>b__0()",
+    "local": "Scenarios!Naming.Generated.<Local>g__Function|1_0(",
+    "iterator": "Scenarios!Naming.Generated+<Iterate>d__2.MoveNext()",
+    "async": "Scenarios!Naming.Generated+<Await>d__3.MoveNext()",
+    "catch": f"Scenarios!Naming.Funclets.Catch{CALLER}",
+    "filter": f"Scenarios!Naming.Funclets.Filter{CALLER}",
+    "library": "System.Private.CoreLib!System.Collections.Generic.List`1[System.__Canon].ConvertAll(",
+    "stub": "dynamicClass.IL_STUB_ReversePInvoke(",
+}
+MADE_AT_RUN_TIME = {
+    "dynamic": "Scenarios!dynamicClass.Made 1(pMT: 0x",
+    "expression": "Anonymously Hosted DynamicMethods Assembly!dynamicClass.lambda_method",
+    "emitted": rf"Emitted!Made.A\,\[B\]+Nested.Call{CALLER}",
+    "emitted-collectible": rf"Emitted!Made.A\,\[B\]+Nested.CallBriefly{CALLER}",
+    "file": f"Renamed.Plugin!Naming.Plugin.Call0000{CALLER}",
+    "bytes": f"Scenarios!Naming.Plugin.Call0001{CALLER}",
+    "collectible": f"Scenarios!Naming.Plugin.Call0002{CALLER}",
+}
+NATIVE_AOT = {
+    "generic": "Scenarios!Naming.Outer`1+Inner`1[System.Int32,System.ValueTuple`2[System.__Canon,System.DayOfWeek]]"
+               ".Call",
+    "derived": "Scenarios!Naming.Derived`1[System.Int64].Call",
+    "lambda": "Scenarios!Naming.Generated+<>c__DisplayClass0_0.<Lambda>b__0",
+    "local": "Scenarios!Naming.Generated.<Local>g__Function|1_0",
+    "async": "Scenarios!Naming.Generated+<Await>d__3.MoveNext",
+    "catch": "Scenarios!Naming.Funclets.Catch",
+}
+
+
+def start_zoo(lab, *arguments, runtime="10", deployment="shared", **options):
+    """The process, and the thread that is parked in each kind of method."""
+    target = lab.spawn([*deployments.command(deployment, runtime), "NameZoo", *arguments], **options)
+    return target, {kind: int(thread) for kind, thread in map(str.split, iter(target.read_line, "ready"))}
+
+
+def copy_plugin(lab):
+    return shutil.copy(testbed.scenarios(), lab.directory / "Renamed.Plugin.dll")
+
+
+def replace_plugin(path):
+    """As a deployment does. The new file differs only in the name of the method that is running."""
+    new = path.with_suffix(".new")
+    new.write_bytes(path.read_bytes().replace(b"Call0000", b"Call9999"))
+    os.rename(new, path)
+
+
+def assert_parked_in(trace, threads, expected):
+    for kind, frame in expected.items():
+        samples = trace.samples.on_thread(threads[kind])
+        assert samples and samples[0].has(frame), f"{kind}:\n{samples.describe(depth=30)}"
+
+
+def managed_functions(trace):
+    return {function for function in trace.functions if function.signature}
+
+
+def let_run(target, cpu_seconds):
+    end = target.cpu_seconds() + cpu_seconds
+    wait_until(lambda: target.cpu_seconds() >= end, "the target to do its work")
+
+
+def rundown(lab, target):
+    return lab.direct_session(target, [NO_EVENTS], rundown=True).finish().functions
+
+
+@pytest.mark.parametrize("runtime", [
+    *RUNTIMES, *(pytest.param(first, marks=pytest.mark.full) for first in ["8.0.0", "9.0.4", "10.0.0"])])
+def test_every_kind_of_method_has_the_runtimes_name(lab, runtime):
+    plugin = copy_plugin(lab)
+    target, threads = start_zoo(lab, plugin, runtime=runtime)
+    replace_plugin(plugin)
+    trace = lab.daemon(target).trace(target, 0.3, "interval=50")
+
+    assert_parked_in(trace, threads, COMPILED | MADE_AT_RUN_TIME)
+    assert managed_functions(trace) - rundown(lab, target) == set()
+
+
+def test_names_need_neither_diagnostics_nor_the_file(lab):
+    plugin = copy_plugin(lab)
+    target, threads = start_zoo(lab, plugin, env={"DOTNET_EnableDiagnostics": "0"})
+    plugin.unlink()
+    assert_parked_in(lab.daemon(target).trace(target, 0.3, "interval=50"), threads, COMPILED | MADE_AT_RUN_TIME)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("deployment", ["single-file", "single-file-compressed", "ready-to-run", "composite"])
+def test_every_deployment_has_the_runtimes_names(lab, deployment, runtime):
+    target, threads = start_zoo(lab, copy_plugin(lab), runtime=runtime, deployment=deployment)
+    trace = lab.daemon(target).trace(target, 0.3, "interval=50")
+
+    assert_parked_in(trace, threads, COMPILED | MADE_AT_RUN_TIME)
+    assert managed_functions(trace) - rundown(lab, target) == set()
+
+
+@pytest.mark.full
+def test_native_aot_names_read_like_those_of_coreclr(lab):
+    target, threads = start_zoo(lab, deployment="native-aot")
+    assert_parked_in(lab.daemon(target).trace(target, 0.3, "interval=50"), threads, NATIVE_AOT)
+
+
+def assert_names_agree(lab, target, least):
+    """Methods that are freed before the rundown are known from the events of their compilation."""
+    daemon = lab.daemon(target)
+    oracle = lab.direct_session(target, [JIT_EVENTS], rundown=True)
+    session = daemon.session(target, "mode=cpu")
+    let_run(target, cpu_seconds=2)
+    ours, theirs = managed_functions(session.finish()), oracle.finish()
+
+    compiled = {(event.payload["MethodNamespace"], event.payload["MethodName"], event.payload["MethodSignature"])
+                for event in theirs.events if "MethodStartAddress" in event.payload}
+    different = {function for function in ours - theirs.functions if function[1:] not in compiled}
+    print(f"{len(ours)} names, of which {len(different)} differ")
+    assert len(ours) >= least
+    assert different == set()
+
+
+def test_powershell_has_the_runtimes_names(lab):
+    assert_names_agree(lab, workloads.start_powershell(lab), least=300)
+
+
+@pytest.mark.full
+def test_asp_net_has_the_runtimes_names(lab):
+    service, url = workloads.start_web(lab)
+    workloads.start_load(lab, url, seconds=600)
+    assert_names_agree(lab, service, least=200)
+
+
+@pytest.mark.parametrize("runtime", [pytest.param("9", marks=pytest.mark.full), "10"])
+@pytest.mark.parametrize("kind", ["dynamic", "collectible", "emitted"])
+def test_a_method_never_takes_the_name_of_one_freed_before_it(lab, kind, runtime):
+    target = lab.start("NameChurn", kind, 150_000, runtime=runtime, **PROMPT_REUSE)
+    daemon = lab.daemon(target)
+    # Nothing tells code from its predecessor until the daemon has once seen this process reuse an address.
+    first = daemon.session(target, "mode=cpu")
+    let_run(target, cpu_seconds=0.5)
+    oracle, session = lab.direct_session(target, [JIT_EVENTS]), daemon.session(target, "mode=cpu")
+    first.stop()
+    let_run(target, cpu_seconds=1)
+    samples = session.finish().samples.under("NameChurn.Spin")
+
+    made = {event.payload["MethodName"]: event.payload["MethodStartAddress"] for event in oracle.finish().events
+            if "MethodStartAddress" in event.payload and re.fullmatch(r"Call\d{4}", event.payload["MethodName"])}
+    addresses = set(made.values())
+    assert len(addresses) < len(made), "the runtime reused no address, so this shows nothing"
+
+    outcomes = collections.Counter()
+    for sample in samples:
+        numbers = [int(number) for frame in sample.frames for number in re.findall(r"\.Call(\d{4})\(", frame)]
+        witnesses = sum("NameChurn.Witness" in frame for frame in sample.frames)
+        if numbers and sample.has("NameChurn.Run("):
+            outcomes["right" if numbers[0] % 5 == witnesses - 1 else "wrong"] += 1
+    print(f"{len(samples)} samples: {dict(outcomes)}")
+    assert outcomes["wrong"] == 0
+    assert outcomes["right"] > len(samples) / 2, samples.describe()
