@@ -56,7 +56,7 @@ def test_kernel_without_btf(lab, target):
 
 @pytest.mark.parametrize("flags, cause, cure", [
     (["--intervall", "5"], "--intervall", "--help|--interval"),
-    (["--interval", "fast"], "fast", "2000"),
+    (["--interval", "fast"], "fast", "10ms"),
     (["--interval", "0.01"], "0.01", r"0\.1"),
     (["--interval"], "--interval", "value"),
     (["--pid", "me"], "me", "number|process id"),

@@ -73,7 +73,7 @@ def test_phases_locked_to_the_millisecond(daemon, targets):
     run.assert_shares(run.own(run.trace.weighed).running())
 
 
-@pytest.mark.parametrize("workload, cpu_seconds", [("duty", 0.3), ("migrating", 6)])
+@pytest.mark.parametrize("workload, cpu_seconds", [("duty", 0.5), ("migrating", 6)])
 def test_cpu_time_of_threads_that_sleep(daemon, targets, workload, cpu_seconds):
     run = trace_workload(daemon, targets["10"], workload, cpu_seconds, "mode=cpu")
     assert_close(run.own(run.trace.weighed).running().weight, sum(run.phases.values()), percent=5)

@@ -68,8 +68,8 @@ static class SelfTimed
         "duty" => Repeat(Cpu, time, a => { CpuWork(a, 10 * Millisecond); Sleep(a, 90 * Millisecond); }),
         "migrating" => Repeat(Cpu, time / 4, MoveAndWork, threads: 4),
         "mix" => Repeat(Wall, time, a => Mix(a, Millisecond)),
-        "bursts" => Repeat(Wall, time, a => Mix(a, 20 * Microsecond)),
-        "allocating" => Repeat(Wall, time, a => { Allocate(a); Mix(a, 100 * Microsecond); }),
+        "bursts" => Repeat(Wall, time, a => Mix(a, About(20 * Microsecond))),
+        "allocating" => Repeat(Wall, time, a => { Allocate(a); Mix(a, About(100 * Microsecond)); }),
         "handoffs" => Handoffs(time),
         "pool" => Pool(time),
         "collected" => WhileCollecting(time),
@@ -89,6 +89,10 @@ static class SelfTimed
         Array.ForEach(started, thread => thread.Join());
         return accounts;
     }
+
+    // A spin on the clock swallows the interrupt that samples it, which pulls a cycle of fixed length into
+    // step with any profiler's timer.
+    static long About(long time) => Random.Shared.NextInt64(time / 2, time * 3 / 2);
 
     static void Mix(Account account, long unit)
     {
@@ -118,7 +122,7 @@ static class SelfTimed
         {
             if (account.Total == 0)
                 Helper.Pin(0);
-            ManagedWork(account, 8 * Microsecond);
+            ManagedWork(account, About(8 * Microsecond));
             ShortWait(account, question, answer);
             LongerWait(account, question, answer);
         });
@@ -264,7 +268,7 @@ static class SelfTimed
     [MethodImpl(Phase)]
     static void LongerWait(Account account, int question, int answer)
     {
-        Helper.Ring(question, 15 * Microsecond);
+        Helper.Ring(question, About(15 * Microsecond));
         Helper.WaitForRing(answer);
         account.Charge();
     }
