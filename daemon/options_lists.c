@@ -126,10 +126,7 @@ static int add_pid(const struct assignment *assignment, const char *item)
 					 "\"%s\" is not a process id; give a number, or use "
 					 "--include-name",
 					 item);
-	pid_t pid = (pid_t)number;
-	if (getpgid(pid) < 0 && errno == ESRCH && assignment->caution->size == 0)
-		buffer_printf(assignment->caution, "there is no process %d at present", pid);
-	return append(assignment, &pid, sizeof(pid));
+	return append(assignment, &(pid_t){ (pid_t)number }, sizeof(pid_t));
 }
 
 static int parse_pids(const struct assignment *assignment, const char *text)
