@@ -222,7 +222,7 @@ int history_reader_new_recent(struct history_reader **out, struct recorder *reco
 	if (recording)
 		process = recording->tape.description.process;
 	else
-		process_read_owner(target_process(target), &process);
+		recording_read_owner(target, &process);
 	struct range range = { since_ns, .until_ns = target_settled_until(target) };
 	return reader_new(out, recorder, format_history_id(recorder->boot_id, &process), recording,
 			  &range, options);

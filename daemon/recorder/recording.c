@@ -1,7 +1,6 @@
 #include "daemon/recorder/recording.h"
 
 #include "base/log.h"
-#include "daemon/target/procfs.h"
 
 struct recording *recording_new(struct recorder *recorder, struct target *target)
 {
@@ -32,20 +31,11 @@ void recording_free(struct recording *recording)
 	free(recording);
 }
 
-/* Once a process has let go of its memory, /proc says that root owns it. */
-static bool is_exiting(const struct process *process)
+bool recording_read_owner(const struct target *target, struct process_info *info)
 {
-	_cleanup_(buffer_deinit) struct buffer pages = { 0 };
-	return procfs_read(process, "statm", &pages) < 0 || *buffer_string(&pages) == '0';
-}
-
-static bool owner_has_changed(const struct target *target, struct process_info *info)
-{
-	const struct process *process = target_process(target);
 	struct process_info now = *info;
-	if (process_read_owner(process, &now) < 0 ||
-	    (now.uid == info->uid && now.owner_may_trace == info->owner_may_trace) ||
-	    is_exiting(process))
+	if (process_read_owner(target_process(target), &now) < 0 ||
+	    (now.uid == info->uid && now.owner_may_trace == info->owner_may_trace))
 		return false;
 	*info = now;
 	return true;
@@ -56,7 +46,7 @@ void recording_check_owner(struct recording *recording)
 	if (recording->target_gone || recording->tape.encoder.n_samples == 0)
 		return;
 	struct process_info process = recording->tape.description.process;
-	if (owner_has_changed(recording->target, &process))
+	if (recording_read_owner(recording->target, &process))
 		tape_change_owner(&recording->tape, &process);
 }
 
@@ -106,7 +96,7 @@ static void subscribe(struct recording *recording)
 					   .process = status->process,
 					   .runtime = status->runtime };
 	memcpy(description.boot_id, recorder->boot_id, sizeof(description.boot_id));
-	owner_has_changed(recording->target, &description.process);
+	recording_read_owner(recording->target, &description.process);
 	tape_init(&recording->tape, &recorder->store, status->id, &description,
 		  subscription_start(recording->subscription));
 	recorder->n_subscriptions++;
