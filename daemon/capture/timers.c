@@ -119,25 +119,36 @@ static bool sleep_until(struct timers *timers, uint64_t time_ns)
 	return undisturbed;
 }
 
-/* Setting the period restarts a timer, so that is done at an instant of the grid. */
+/* Returns the instant, or 0 if something else is wanted before it. */
+static uint64_t await_instant(struct timers *timers)
+{
+	uint64_t instant = tick_after(clock_now() + SPIN_NS, timers->period_ns);
+	if (!sleep_until(timers, instant - SPIN_NS))
+		return 0;
+	while (clock_now() < instant)
+		;
+	return instant;
+}
+
+/*
+ * Setting the period restarts a timer, so that is done at an instant of the grid. One that stays
+ * out of phase is less exact, but not biased, and is tried again at the next inspection.
+ */
 static void put_in_phase(struct timers *timers)
 {
-	uint64_t period_ns = timers->period_ns, instant = 0;
-	uint64_t tolerance = MAX(PHASE_TOLERANCE_NS, period_ns / 100);
+	uint64_t tolerance = MAX(PHASE_TOLERANCE_NS, timers->period_ns / 100), instant = 0;
 	for (struct timer *timer = timers->cpus; timer < timers->cpus + timers->n_cpus; timer++) {
-		for (unsigned tries = 1; timer->fd >= 0 && !timer->in_phase; tries++) {
-			if (clock_now() > instant + tolerance) {
-				instant = tick_after(clock_now() + SPIN_NS, period_ns);
-				if (!sleep_until(timers, instant - SPIN_NS))
-					return;
-				while (clock_now() < instant)
-					;
-			}
-			ioctl(timer->fd, PERF_EVENT_IOC_PERIOD, &period_ns);
+		for (unsigned tries = 0; timer->fd >= 0 && !timer->in_phase && tries < PHASE_TRIES;
+		     tries++) {
+			if (clock_now() > instant + tolerance / 2 &&
+			    !(instant = await_instant(timers)))
+				return;
+			if (clock_now() > instant + tolerance && tries + 1 < PHASE_TRIES)
+				continue;
+			ioctl(timer->fd, PERF_EVENT_IOC_PERIOD, &timers->period_ns);
 			ioctl(timer->fd, PERF_EVENT_IOC_ENABLE, 0);
-			/* Out of phase is less exact, not biased: settle for it in the end. */
-			timer->in_phase = clock_now() <= instant + tolerance * (1 + tries / 4) ||
-					  tries == PHASE_TRIES;
+			/* A slow machine gets more room, or it would never be done. */
+			timer->in_phase = clock_now() <= instant + tolerance * (1 + tries / 4);
 		}
 	}
 }
