@@ -11,19 +11,25 @@ from harness import deployments, ipc, testbed, workloads
 from harness.processes import wait_until
 
 RUNTIMES = ["8", "9", "10"]
+OTHER_FORMS = [
+    ("shared", "8.0.0"), ("shared", "9.0.4"), ("shared", "10.0.0"), ("musl", "8.0.34"), ("musl", "10"),
+    ("single-file", "8"), ("single-file", "10"), ("single-file-compressed", "10"), ("ready-to-run", "9"),
+    ("composite", "8"), ("composite", "10"),
+]
 JIT_EVENTS = ipc.Provider(ipc.RUNTIME, keywords=0x10, level=5)
 NO_EVENTS = ipc.Provider("Nothing")
 # The runtime first uses up a large range of fresh addresses, unless its address space is limited.
 # .NET 8 has no such setting.
 PROMPT_REUSE = {"prefix": ["prlimit", f"--as={1 << 40}"], "env": {"DOTNET_InitialExecMemoryPercent": "0"}}
 CALLER = "(class System.Func`1<int32>)"
+GENERIC = ("Scenarios!Naming.Outer`1+Inner`1"
+           "[System.Int32,System.ValueTuple`2[System.__Canon,System.DayOfWeek]].Call")
 
 COMPILED = {
-    "signature": "Scenarios!Naming.Signatures.Größe(class System.Func`1<int32>,unsigned int,int8,wchar,float32&,"
-                 "void*,int32[][,],value class System.Decimal&,fnptr unmanaged cdecl void(int32),"
+    "signature": "Scenarios!Naming.Signatures.Größe(class System.Func`1<int32>,unsigned int,int8,wchar,"
+                 "float32&,void*,int32[][,],value class System.Decimal&,fnptr unmanaged cdecl void(int32),"
                  "class KeyCollection<class System.String,value class System.Nullable`1<unsigned int16>>)",
-    "generic": "Scenarios!Naming.Outer`1+Inner`1[System.Int32,System.ValueTuple`2[System.__Canon,System.DayOfWeek]]"
-               ".Call(!!0,class System.Func`1<int32>)",
+    "generic": f"{GENERIC}(!!0,class System.Func`1<int32>)",
     "shared": "Scenarios!Naming.Outer`1+Inner`1[System.__Canon,System.Guid].Call(!!0,",
     "derived": f"Scenarios!Naming.Derived`1[System.Int64].Call{CALLER}",
     "lambda": "Scenarios!Naming.Generated+<>c__DisplayClass0_0.<Lambda>b__0()",
@@ -45,8 +51,7 @@ MADE_AT_RUN_TIME = {
     "collectible": f"Scenarios!Naming.Plugin.Call0002{CALLER}",
 }
 NATIVE_AOT = {
-    "generic": "Scenarios!Naming.Outer`1+Inner`1[System.Int32,System.ValueTuple`2[System.__Canon,System.DayOfWeek]]"
-               ".Call",
+    "generic": GENERIC,
     "derived": "Scenarios!Naming.Derived`1[System.Int64].Call",
     "lambda": "Scenarios!Naming.Generated+<>c__DisplayClass0_0.<Lambda>b__0",
     "local": "Scenarios!Naming.Generated.<Local>g__Function|1_0",
@@ -72,6 +77,10 @@ def replace_plugin(path):
     os.rename(new, path)
 
 
+def snapshot(lab, target):
+    return lab.daemon(target).trace(target, 0.3, "interval=50")
+
+
 def assert_parked_in(trace, threads, expected):
     for kind, frame in expected.items():
         samples = trace.samples.on_thread(threads[kind])
@@ -80,6 +89,10 @@ def assert_parked_in(trace, threads, expected):
 
 def managed_functions(trace):
     return {function for function in trace.functions if function.signature}
+
+
+def compiled_methods(trace):
+    return [event.payload for event in trace.events if "MethodStartAddress" in event.payload]
 
 
 def let_run(target, cpu_seconds):
@@ -91,13 +104,14 @@ def rundown(lab, target):
     return lab.direct_session(target, [NO_EVENTS], rundown=True).finish().functions
 
 
-@pytest.mark.parametrize("runtime", [
-    *RUNTIMES, *(pytest.param(first, marks=pytest.mark.full) for first in ["8.0.0", "9.0.4", "10.0.0"])])
-def test_every_kind_of_method_has_the_runtimes_name(lab, runtime):
+@pytest.mark.parametrize("deployment, runtime", [
+    *(("shared", runtime) for runtime in RUNTIMES),
+    *(pytest.param(*form, marks=pytest.mark.full) for form in OTHER_FORMS)])
+def test_every_kind_of_method_has_the_runtimes_name(lab, deployment, runtime):
     plugin = copy_plugin(lab)
-    target, threads = start_zoo(lab, plugin, runtime=runtime)
+    target, threads = start_zoo(lab, plugin, runtime=runtime, deployment=deployment)
     replace_plugin(plugin)
-    trace = lab.daemon(target).trace(target, 0.3, "interval=50")
+    trace = snapshot(lab, target)
 
     assert_parked_in(trace, threads, COMPILED | MADE_AT_RUN_TIME)
     assert managed_functions(trace) - rundown(lab, target) == set()
@@ -107,24 +121,13 @@ def test_names_need_neither_diagnostics_nor_the_file(lab):
     plugin = copy_plugin(lab)
     target, threads = start_zoo(lab, plugin, env={"DOTNET_EnableDiagnostics": "0"})
     plugin.unlink()
-    assert_parked_in(lab.daemon(target).trace(target, 0.3, "interval=50"), threads, COMPILED | MADE_AT_RUN_TIME)
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("runtime", RUNTIMES)
-@pytest.mark.parametrize("deployment", ["single-file", "single-file-compressed", "ready-to-run", "composite"])
-def test_every_deployment_has_the_runtimes_names(lab, deployment, runtime):
-    target, threads = start_zoo(lab, copy_plugin(lab), runtime=runtime, deployment=deployment)
-    trace = lab.daemon(target).trace(target, 0.3, "interval=50")
-
-    assert_parked_in(trace, threads, COMPILED | MADE_AT_RUN_TIME)
-    assert managed_functions(trace) - rundown(lab, target) == set()
+    assert_parked_in(snapshot(lab, target), threads, COMPILED | MADE_AT_RUN_TIME)
 
 
 @pytest.mark.full
 def test_native_aot_names_read_like_those_of_coreclr(lab):
     target, threads = start_zoo(lab, deployment="native-aot")
-    assert_parked_in(lab.daemon(target).trace(target, 0.3, "interval=50"), threads, NATIVE_AOT)
+    assert_parked_in(snapshot(lab, target), threads, NATIVE_AOT)
 
 
 def assert_names_agree(lab, target, least):
@@ -135,8 +138,8 @@ def assert_names_agree(lab, target, least):
     let_run(target, cpu_seconds=2)
     ours, theirs = managed_functions(session.finish()), oracle.finish()
 
-    compiled = {(event.payload["MethodNamespace"], event.payload["MethodName"], event.payload["MethodSignature"])
-                for event in theirs.events if "MethodStartAddress" in event.payload}
+    compiled = {(method["MethodNamespace"], method["MethodName"], method["MethodSignature"])
+                for method in compiled_methods(theirs)}
     different = {function for function in ours - theirs.functions if function[1:] not in compiled}
     print(f"{len(ours)} names, of which {len(different)} differ")
     assert len(ours) >= least
@@ -167,8 +170,8 @@ def test_a_method_never_takes_the_name_of_one_freed_before_it(lab, kind, runtime
     let_run(target, cpu_seconds=1)
     samples = session.finish().samples.under("NameChurn.Spin")
 
-    made = {event.payload["MethodName"]: event.payload["MethodStartAddress"] for event in oracle.finish().events
-            if "MethodStartAddress" in event.payload and re.fullmatch(r"Call\d{4}", event.payload["MethodName"])}
+    made = {method["MethodName"]: method["MethodStartAddress"] for method in compiled_methods(oracle.finish())
+            if re.fullmatch(r"Call\d{4}", method["MethodName"])}
     addresses = set(made.values())
     assert len(addresses) < len(made), "the runtime reused no address, so this shows nothing"
 

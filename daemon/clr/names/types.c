@@ -96,7 +96,7 @@ static void print_escaped(struct reader *reader, const struct metadata *metadata
 	metadata_string(reader, metadata,
 			metadata_cell(reader, metadata, METADATA_TYPE_DEF, row, column), out);
 	for (size_t i = start; i < MIN(out->size, FUNCTION_TEXT_MAX); i++) {
-		if (!memchr(RESERVED_CHARACTERS, out->bytes[i], strlen(RESERVED_CHARACTERS)))
+		if (!strchr(RESERVED_CHARACTERS, out->bytes[i]))
 			continue;
 		buffer_u8(out, 0);
 		memmove(out->bytes + i + 1, out->bytes + i, out->size - 1 - i);
