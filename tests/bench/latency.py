@@ -57,11 +57,19 @@ def latency(options: Namespace) -> None:
     count = max(options.pairs // 3, 2)
     with Lab() as lab:
         target = lab.start("CompiledMethods", METHODS)
+        cold = []
+        for _ in range(count):
+            daemon = lab.daemon(target)
+            cold.append(start_and_stop(lab, daemon.socket(target))[0])
+            daemon.stop()
+        daemon = lab.daemon(target, record=True)
+        daemon.trace(target, 1)
         ours, theirs = [list(zip(*(start_and_stop(lab, socket) for _ in range(count)))) for socket in
-                        (lab.daemon(target).socket(target), ipc.runtime_socket(target.pid, lab.tmpdir))]
+                        (daemon.socket(target), ipc.runtime_socket(target.pid, lab.tmpdir))]
     print_table("Latency", f"In ms, over {count} tries. Sessions are on a target with {METHODS:,} compiled "
                 "methods, and ask for a rundown as dotnet-trace does.", ["", "Mean", "Worst", "Target"],
                 [row("Socket after the runtime starts", socket_delays(count), "1,000"),
-                 row("First sample", ours[0], "200"), row("Stop", ours[1], "500"),
+                 row("First sample, from a daemon that has just started", cold, "200"),
+                 row("First sample, while recording", ours[0], "200"), row("Stop", ours[1], "500"),
                  row("First sample, the runtime's sampler", theirs[0], ""),
                  row("Stop, the runtime's sampler", theirs[1], "")])

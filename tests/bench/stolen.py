@@ -60,6 +60,9 @@ def comparison(options: Namespace) -> None:
           *(daemon_columns(daemon_usage(pairs)) if "nettraced" in name else ["", ""])]
          for name, pairs in readings.items()))
     theirs, ours = stolen["the runtime's sampler"], stolen["nettraced, wall"]
+    if ours.mean <= ours.margin:
+        print("\nThe noise hides nettraced's cost: take more pairs, or a quieter machine.")
+        return
     print(f"\nThe runtime's sampler takes {theirs.mean / ours.mean:.0f} times as much as nettraced, and at "
           f"least {(theirs.mean - theirs.margin) / (ours.mean + ours.margin):.0f} times by both intervals.")
 
