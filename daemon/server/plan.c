@@ -93,7 +93,8 @@ uint32_t plan_collect(struct plan *plan, uint16_t command, struct cursor payload
 		provider_list_deinit(providers);
 	}
 	if (plan->subscription.sampling == SAMPLING_NONE && providers->count == 0) {
-		buffer_puts(problem, plan->withheld ?: "the request filters out every event");
+		buffer_printf(problem, "%s%s", denied ? "access denied: " : "",
+			      plan->withheld ?: "the request filters out every event");
 		return denied ? IPC_E_ACCESS_DENIED : IPC_E_NOT_SUPPORTED;
 	}
 	return 0;

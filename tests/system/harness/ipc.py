@@ -1,12 +1,13 @@
 """A small Diagnostics IPC client, for sessions that start at once and requests that no stock tool sends."""
 
+import contextlib
 import os
 import socket
 import struct
 import threading
 import time
 from pathlib import Path
-from typing import Iterable, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 from harness.processes import PATIENCE
 from harness.traces import Trace, read_trace
@@ -55,20 +56,27 @@ def message(command_set: int, command: int, payload: bytes = b"") -> bytes:
     return HEADER.pack(MAGIC, HEADER.size + len(payload), command_set, command, 0) + payload
 
 
-def connect(path: Path, user: int | None = None) -> socket.socket:
-    """Connects as another user if one is given: a peer's credentials are fixed at connect()."""
-    connection = socket.socket(socket.AF_UNIX)
+@contextlib.contextmanager
+def as_user(user: int | None) -> Iterator[None]:
+    """A peer's credentials are fixed at connect() or listen(), so only that call needs them."""
     try:
         if user is not None:
             os.setegid(user)
             os.seteuid(user)
-        connection.connect(str(path))
-    except OSError:
-        connection.close()
-        raise
+        yield
     finally:
         os.seteuid(os.getuid())
         os.setegid(os.getgid())
+
+
+def connect(path: Path, user: int | None = None) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        with as_user(user):
+            connection.connect(str(path))
+    except OSError:
+        connection.close()
+        raise
     connection.settimeout(PATIENCE)
     return connection
 

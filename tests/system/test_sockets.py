@@ -1,0 +1,102 @@
+"""The runtime folder: its names, its lock, and sockets that are not the daemon's."""
+
+import os
+import socket
+import stat
+from pathlib import Path
+
+import pytest
+
+from harness import ipc, requests
+from harness.daemon import NETTRACED
+from harness.processes import wait_until
+
+
+@pytest.fixture(scope="module")
+def target(module_lab):
+    return module_lab.start("Idle")
+
+
+def runtimes_name(target):
+    start_ticks = Path(f"/proc/{target.pid}/stat").read_text().rpartition(")")[2].split()[19]
+    return f"dotnet-diagnostic-{target.pid}-{start_ticks}-socket"
+
+
+def names(folder):
+    return {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+
+
+def command(lab, target, runtime_dir):
+    return [NETTRACED, "--config", "/dev/null", "--runtime-dir", runtime_dir, "--state-dir", lab.path(),
+            "--no-record", "--pid", target.pid]
+
+
+def test_names_and_modes_hold_whatever_the_umask(lab, target):
+    daemon = lab.daemon(target, prefix=["sh", "-c", 'umask 077 && exec "$@"', "sh"])
+    assert os.readlink(daemon.socket(target)) == runtimes_name(target)
+    assert names(daemon.runtime_dir) == {"control.sock", f"{target.pid}.sock", runtimes_name(target)}
+    modes = [stat.filemode(path.stat().st_mode)
+             for path in (daemon.runtime_dir, daemon.control, daemon.socket(target))]
+    assert modes == ["drwxr-xr-x", "srw-rw-rw-", "srw-rw-rw-"]
+
+    second = lab.run(command(lab, target, daemon.runtime_dir), check=False)
+    assert second.returncode != 0 and "already running" in second.stderr.splitlines()[-1]
+    assert requests.outcome(daemon.socket(target), requests.PROCESS_INFO) == 0
+
+
+def test_after_a_crash_its_own_stale_sockets_are_cleared_and_no_others(lab):
+    target = lab.start("Idle")
+    daemon = lab.daemon(target, lab.cgroup())
+    daemon.socket(target)
+    daemon.kill()
+    replaced = daemon.runtime_dir / runtimes_name(target)
+    target.kill()
+    replaced.unlink()
+    foreign = {replaced.name, "dotnet-diagnostic-1-2-socket", "1.sock"}
+    for name in foreign:
+        with socket.socket(socket.AF_UNIX) as stale:
+            stale.bind(str(daemon.runtime_dir / name))
+    restarted = lab.spawn([*command(lab, target, daemon.runtime_dir)[:-2], "--cgroup", lab.cgroup().path])
+    wait_until(lambda: names(daemon.runtime_dir) == foreign | {"control.sock"}, "a cleared folder")
+    wait_until(lambda: requests.outcome(daemon.control, requests.STATUS) == 0, "the daemon")
+    restarted.popen.terminate()
+    assert restarted.wait() == 0 and names(daemon.runtime_dir) == foreign
+
+
+def test_in_the_targets_own_tmpdir_its_socket_is_left_alone(lab, module_lab, target):
+    theirs, link = module_lab.tmpdir / runtimes_name(target), module_lab.tmpdir / f"{target.pid}.sock"
+    daemon = lab.spawn(command(lab, target, module_lab.tmpdir))
+    wait_until(link.exists, "our socket")
+    assert requests.outcome(link, requests.STATUS) == 0 and "is left as it is" in daemon.log
+    daemon.popen.terminate()
+    assert daemon.wait() == 0 and not link.exists()
+    assert requests.outcome(theirs, requests.STATUS) == ipc.UNKNOWN_COMMAND
+
+
+def test_a_control_socket_of_anothers_is_not_replaced(lab, target):
+    with socket.socket(socket.AF_UNIX) as theirs:
+        theirs.bind(str(lab.tmpdir / "control.sock"))
+    result = lab.run(command(lab, target, lab.tmpdir), check=False)
+    assert result.returncode != 0 and "is not this daemon's" in result.stderr
+    assert os.listdir(lab.tmpdir) == ["control.sock"]
+
+
+def test_a_socket_from_the_service_manager_is_served_and_stays(lab, target):
+    control = lab.tmpdir / "control.sock"
+    daemon = lab.spawn(["systemd-socket-activate", "--listen", control, *command(lab, target, lab.tmpdir)])
+    wait_until(lambda: "Listening" in daemon.log, "the socket")
+    assert requests.report(control, requests.STATUS)["pid"] == daemon.pid
+    daemon.popen.terminate()
+    assert daemon.wait() == 0 and os.listdir(lab.tmpdir) == ["control.sock"]
+
+
+def test_running_out_of_descriptors_is_survived_and_reported(lab, target):
+    daemon = lab.daemon(target)
+    path = daemon.socket(target)
+    limit = len(os.listdir(f"/proc/{daemon.pid}/fd")) + 10
+    lab.run(["prlimit", "--pid", daemon.pid, f"--nofile={limit}:"])
+    connections = [lab.enter_context(ipc.connect(path)) for _ in range(50)]
+    daemon.wait_for_log("LimitNOFILE")
+    for connection in connections:
+        connection.close()
+    assert requests.outcome(path, requests.PROCESS_INFO) == 0
