@@ -10,6 +10,7 @@ import pytest
 
 from harness import clients, ipc, read_trace
 from harness.self_timed import assert_close, perform, trace_workload
+from harness.traces import NOT_RUNNING
 
 pytestmark = pytest.mark.alone
 
@@ -31,11 +32,10 @@ def daemon(module_lab, targets):
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_stock_dotnet_trace_names_the_hot_methods(lab, runtime):
     target = lab.start("Busy", runtime=runtime)
-    path = clients.collect(lab, lab.daemon(target).socket(target), 1,
-                           "--providers", f"{ipc.SAMPLER}:::mode=cpu")
+    path = clients.collect(lab, lab.daemon(target).socket(target), 1)
     target.kill()
 
-    methods = [row.name for row in clients.top_n(lab, path) if "[off-cpu]" not in row.name]
+    methods = [row.name for row in clients.top_n(lab, path) if not row.name.endswith(tuple(NOT_RUNNING))]
     assert methods[0] == "Scenarios!Busy.Inner(int32)"
 
     profile = clients.speedscope(lab, path)
