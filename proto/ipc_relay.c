@@ -7,17 +7,18 @@ static const struct relayed {
 	const char *name;
 	/* u: u32. g: GUID. b: counted bytes. s: string. S: string that may not be empty. */
 	const char *fields;
+	bool slow;
 } commands[] = {
-	{ 0x0101, "dump", "Suu" },
-	{ 0x0102, "dump", "Suu" },
-	{ 0x0103, "dump", "Suu" },
-	{ 0x0301, "attach profiler", "ugSb" },
-	{ 0x0302, "startup profiler", "gS" },
-	{ 0x0402, "environment", "" },
-	{ 0x0403, "set environment variable", "Ss" },
-	{ 0x0405, "enable perf map", "u" },
-	{ 0x0406, "disable perf map", "" },
-	{ 0x0407, "startup hook", "S" },
+	{ 0x0101, "dump", "Suu", true },
+	{ 0x0102, "dump", "Suu", true },
+	{ 0x0103, "dump", "Suu", true },
+	{ 0x0301, "attach profiler", "ugSb", true },
+	{ 0x0302, "startup profiler", "gS", false },
+	{ 0x0402, "environment", "", false },
+	{ 0x0403, "set environment variable", "Ss", false },
+	{ 0x0405, "enable perf map", "u", true },
+	{ 0x0406, "disable perf map", "", false },
+	{ 0x0407, "startup hook", "S", true },
 };
 
 static const struct relayed *find(uint16_t command)
@@ -63,4 +64,10 @@ const char *ipc_relayed_name(uint16_t command)
 {
 	const struct relayed *relayed = find(command);
 	return relayed ? relayed->name : NULL;
+}
+
+bool ipc_relayed_is_slow(uint16_t command)
+{
+	const struct relayed *relayed = find(command);
+	return relayed && relayed->slow;
 }

@@ -213,6 +213,8 @@ void connection_finish(struct connection *connection)
 	timer_stop(connection->deadline);
 	connection->receiving = connection->wants_more = false;
 	connection->finished = true;
+	/* A client that never reads the rest must not keep a dead target's tables in memory. */
+	endpoint_unref(TAKE_PTR(connection->endpoint));
 	connection_flush(connection);
 }
 

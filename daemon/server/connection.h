@@ -32,7 +32,7 @@ enum connection_role {
 
 struct connection {
 	struct server *server;
-	struct endpoint *endpoint; /* NULL on control.sock */
+	struct endpoint *endpoint; /* NULL on control.sock, and once it is finished */
 	struct peer peer;
 	struct user *user;
 	struct message request;

@@ -86,7 +86,11 @@ static int open_next_part(struct dump *dump)
 					"",
 					part->root_name,
 					"" };
-	const struct history_reader_options options = { SAMPLING_WALL, pump, dump };
+	const struct history_reader_options options = {
+		.sampling = dump->request.cpu_only ? SAMPLING_CPU : SAMPLING_WALL,
+		.ready = pump,
+		.userdata = dump,
+	};
 	return history_reader_new(&part->reader, dump->connection->server->recorder,
 				  selected->history_id, dump->request.since_unix_ns,
 				  dump->request.until_unix_ns, &options);
@@ -178,6 +182,7 @@ static int open_stream(struct dump *dump)
 			.sampling_rate_ns = (uint32_t)(summary->interval_ns ?: info.interval_ns),
 		},
 		.command_line = info.process.command_line,
+		.managed_only = dump->request.managed_only,
 	};
 	ipc_write_u64(&dump->connection->output, IPC_OK, ++server->last_session_id);
 	return stream_new(&dump->stream, &dump->connection->output, &options);

@@ -18,6 +18,8 @@ struct endpoint {
 	TAILQ_HEAD(, runtime_call) waiting_calls;
 	bool dialing;
 	unsigned n_forwards;
+	/* When it last sent part of a rundown, during which it takes no other command. */
+	uint64_t busy_ns;
 };
 
 /* Adds it to the server, and makes its socket now or as soon as that can be done. */

@@ -128,6 +128,8 @@ static bool receive(struct forward *forward)
 		return true;
 	if (n > 0) {
 		forward->last_data_ns = clock_now();
+		if (forward->stop_ns)
+			forward->endpoint->busy_ns = forward->last_data_ns;
 		if (forward->sink && !forward->problem)
 			parse(forward, bytes, (size_t)n);
 	}
@@ -155,7 +157,7 @@ static int on_tick(sd_event_source *source, uint64_t now_us, void *userdata)
 	if (now > forward->last_data_ns + LATENESS_NS)
 		forward->settled_ns = MAX(forward->settled_ns, now - LATENESS_NS);
 	if (forward->stop_ns &&
-	    (now > MAX(forward->stop_ns, forward->last_data_ns) + FORWARD_PATIENCE_NS ||
+	    (now > MAX(forward->stop_ns, forward->endpoint->busy_ns) + RUNTIME_PATIENCE_NS ||
 	     now > forward->stop_ns + STOP_TIMEOUT_NS)) {
 		end(forward, forward->problem ?: runtime_call_failure(-ETIMEDOUT));
 		return 0;
@@ -182,7 +184,7 @@ static int send_start(struct forward *forward)
 {
 	_cleanup_(buffer_deinit) struct buffer request = { 0 };
 	ipc_write_collect(&request, forward->command, &forward->request);
-	return runtime_call_start(&forward->call, forward->endpoint, &request, FORWARD_PATIENCE_NS,
+	return runtime_call_start(&forward->call, forward->endpoint, &request, RUNTIME_PATIENCE_NS,
 				  on_start_reply, forward);
 }
 

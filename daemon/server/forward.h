@@ -8,7 +8,6 @@
 #include "proto/nettrace_reader.h"
 
 #define FORWARD_MAX_PER_TARGET 64 /* the runtime's own limit */
-#define FORWARD_PATIENCE_NS (3 * NS_PER_SECOND)
 
 struct forward;
 

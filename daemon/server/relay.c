@@ -6,7 +6,7 @@
 
 #include <sys/socket.h>
 
-#define RELAY_TIMEOUT_NS (1800 * NS_PER_SECOND) /* a large process takes minutes to dump */
+#define SLOW_TIMEOUT_NS (1800 * NS_PER_SECOND) /* a large process takes minutes to dump */
 /* All environment variables: reading them all at once frees the runtime's one command thread. */
 #define RELAY_BACKLOG_MAX (4 << 20)
 #define READ_SIZE (64 << 10)
@@ -93,7 +93,8 @@ void relay_serve(struct connection *connection)
 		return connection_refuse(connection, IPC_E_FAIL, "out of memory");
 	*relay = (struct relay){ .connection = connection, .fd = -1 };
 	connection_attach(connection, &handler, relay);
-	int r = runtime_call_start(&relay->call, connection->endpoint, &request, RELAY_TIMEOUT_NS,
+	uint64_t timeout_ns = ipc_relayed_is_slow(command) ? SLOW_TIMEOUT_NS : RUNTIME_PATIENCE_NS;
+	int r = runtime_call_start(&relay->call, connection->endpoint, &request, timeout_ns,
 				   on_reply, relay);
 	if (r < 0)
 		return refuse(relay, r);

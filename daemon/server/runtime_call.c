@@ -77,7 +77,12 @@ static int on_io(sd_event_source *source, int fd, uint32_t events, void *userdat
 
 static int on_deadline(sd_event_source *source, uint64_t now_us, void *userdata)
 {
-	complete(userdata, -ETIMEDOUT);
+	struct runtime_call *call = userdata;
+	uint64_t silent_ns = clock_now() - call->endpoint->busy_ns;
+	if (silent_ns < RUNTIME_PATIENCE_NS)
+		return timer_start(call->endpoint->server->event, &call->deadline,
+				   RUNTIME_PATIENCE_NS - silent_ns, on_deadline, call);
+	complete(call, -ETIMEDOUT);
 	return 0;
 }
 

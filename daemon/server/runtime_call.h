@@ -4,6 +4,9 @@
 #include "daemon/server/endpoint.h"
 #include "daemon/server/message.h"
 
+/* A runtime that says nothing for this long is taken to be stopped. */
+#define RUNTIME_PATIENCE_NS (3 * NS_PER_SECOND)
+
 struct runtime_call;
 
 /*

@@ -204,6 +204,7 @@ static void advance(void *userdata)
 	if (!session->history) {
 		uint64_t sampled_ns = has_samples(session) ? session->sampled_ns : UINT64_MAX;
 		merge_release(session->merge, MIN(sampled_ns, feed->settled_ns));
+		check_congestion(session, 0);
 		if (session->sampled_ns == UINT64_MAX && feed->ended &&
 		    merge_held_bytes(session->merge) == 0)
 			return finish(session);

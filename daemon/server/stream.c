@@ -247,6 +247,7 @@ void stream_set_congested(struct stream *stream, bool congested, uint64_t time_n
 	if (stream->congested == congested)
 		return;
 	stream->congested = congested;
+	time_ns = MAX(time_ns, stream->latest_ns);
 	MAP_FOREACH(entry, &stream->threads) {
 		struct thread *thread = entry->pointer;
 		if (congested)

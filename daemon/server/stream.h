@@ -54,7 +54,7 @@ void stream_add_event(struct stream *stream, const struct stream_event *event);
 /* Ends every thread's current sample with `activity`, which has no stack, and forgets them. */
 void stream_end_threads(struct stream *stream, uint64_t time_ns, enum activity activity);
 
-/* While it is congested, what is added is counted as lost. */
+/* While it is congested, what is added is counted as lost. Time 0 is that of the last addition. */
 void stream_set_congested(struct stream *stream, bool congested, uint64_t time_ns);
 bool stream_congested(const struct stream *stream);
 /* Counts events that found no room on their way here. */

@@ -145,12 +145,16 @@ def test_a_frozen_target_gives_valid_traces_and_delays_nobody(lab, daemon, targe
     ipc.request(before.path, requests.stop(struct.pack("<Q", before.id)))
     waiting = lab.enter_context(ipc.connect(before.path))
     waiting.sendall(requests.collect([ipc.sampler(), *EVENTS]))
+    relayed = lab.enter_context(ipc.connect(before.path))
+    relayed.sendall(requests.ENVIRONMENT)
     assert requests.outcome(daemon.socket(targets["9"]), requests.ENVIRONMENT) == 0
 
     ipc.request(before.path, requests.stop(ipc.read_reply(waiting)))
     for path in before.wait(), requests.save(waiting, lab.path(".nettrace")):
         trace = read_trace(path)
         assert trace.samples.under("Eventful.Run") and "does not answer" in requests.notices(trace)
+    with pytest.raises(ipc.IpcError, match=f"{requests.TIMEOUT:#x}"):
+        ipc.read_reply(relayed)
     frozen.send_signal(signal.SIGCONT)
     assert frozen.ask("flood 1") == "1"
     wait_until(lambda: not runtime_is_tracing(frozen), "the end of the runtime's sessions")

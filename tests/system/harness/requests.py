@@ -35,9 +35,10 @@ def stop(session: bytes) -> bytes:
     return ipc.message(ipc.EVENT_PIPE, ipc.STOP_TRACING, session)
 
 
-def history(pid: int = 0, name: str = "", since: float = 0, until: float = 0) -> bytes:
+def history(pid: int = 0, name: str = "", since: float = 0, until: float = 0, cpu_only: bool = False,
+            managed_only: bool = False) -> bytes:
     return ipc.message(CONTROL, 4, struct.pack("<I", pid) + ipc.string(name) +
-                       struct.pack("<QQQ", 0, int(since * 1e9), int(until * 1e9)))
+                       struct.pack("<QQQ??", 0, int(since * 1e9), int(until * 1e9), cpu_only, managed_only))
 
 
 def start(path: Path, request: bytes, user: int | None = None) -> tuple[socket.socket, bytes]:
