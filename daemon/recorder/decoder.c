@@ -35,18 +35,6 @@ static bool read_function(struct decoder *decoder)
 	       tree_add_function(&decoder->tree, function_intern(&decoder->functions, &function));
 }
 
-/* Gives the numbers that missing pieces used up to placeholders. */
-static bool catch_up(struct tree *tree, uint64_t n_functions, uint64_t n_nodes)
-{
-	if (n_functions > TREE_MAX_FUNCTIONS || n_nodes > TREE_MAX_NODES)
-		return false;
-	while (tree->n_functions < n_functions && tree_add_function(tree, NULL))
-		continue;
-	while (tree->n_nodes < n_nodes && tree_add_node(tree, 0, 0))
-		continue;
-	return tree->n_functions == n_functions && tree->n_nodes == n_nodes;
-}
-
 int decoder_start_piece(struct decoder *decoder, const struct piece *piece, const void *contents)
 {
 	struct cursor *in = &decoder->in;
@@ -60,7 +48,7 @@ int decoder_start_piece(struct decoder *decoder, const struct piece *piece, cons
 	decoder->n_lost = cursor_varint(in);
 	uint64_t n_earlier_functions = cursor_varint(in), n_earlier_nodes = cursor_varint(in);
 	uint64_t n_functions = cursor_varint(in);
-	if (in->failed || !catch_up(&decoder->tree, n_earlier_functions, n_earlier_nodes))
+	if (in->failed || !tree_pad(&decoder->tree, n_earlier_functions, n_earlier_nodes))
 		return reject(decoder);
 	for (uint64_t i = 0; i < n_functions; i++)
 		if (!read_function(decoder))

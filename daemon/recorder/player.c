@@ -10,7 +10,7 @@
 
 struct thread {
 	struct stored_sample state;
-	bool absent;		      /* it has not been seen since a gap between segments */
+	bool absent;		      /* it has not been seen since a gap */
 	bool shown;		      /* it has been in the output */
 	enum activity shown_activity; /* most recently */
 };
@@ -20,7 +20,7 @@ enum sweep {
 	SWEEP_NONE,
 	SWEEP_OPEN,
 	SWEEP_GAP,
-	SWEEP_ABSENT, /* ends the threads that did not outlive a gap */
+	SWEEP_ABSENT, /* early in a segment: ends the threads that did not outlive a gap */
 	SWEEP_CLOSE,
 };
 
@@ -135,6 +135,7 @@ static int sweep_thread(struct player *player, struct thread *thread, struct sam
 				     options->interval_ns + SLACK_NS)
 			return 0;
 		set_stackless(thread, ACTIVITY_LOST);
+		thread->absent = true;
 		return player->opened ? show(player, thread, player->known_until_ns, sample) : 0;
 	case SWEEP_ABSENT:
 		if (!TAKE(thread->absent, false))
@@ -169,18 +170,16 @@ static int continue_sweep(struct player *player, struct sample *sample)
 	return 0;
 }
 
-static int start_segment(struct player *player, uint64_t start_ns)
+static int start_segment(struct player *player)
 {
 	size_t n_kept = 0;
 	decoder_start_segment(&player->decoder);
-	if (player->in_gap)
-		player->absent_until_ns = start_ns + player->options.interval_ns + SLACK_NS;
+	player->absent_until_ns = player->known_until_ns + player->options.interval_ns + SLACK_NS;
 	map_clear(&player->positions);
 	for (size_t i = 0; i < player->n_threads; i++) {
 		struct thread thread = player->threads[i];
 		if (thread.state.activity == ACTIVITY_ENDED)
 			continue;
-		thread.absent |= player->in_gap;
 		player->threads[n_kept++] = thread;
 		if (map_put(&player->positions, thread.state.tid, n_kept) < 0)
 			return -ENOMEM;
@@ -272,7 +271,7 @@ static int start_piece(struct player *player)
 	if (!skip_to(player, piece.from_ns) || !swept_before(player, piece.from_ns))
 		return 0;
 	player->pieces = ahead;
-	if (TAKE(player->new_segment, false) && start_segment(player, piece.from_ns) < 0)
+	if (TAKE(player->new_segment, false) && start_segment(player) < 0)
 		return -ENOMEM;
 	player->in_piece = decoder_start_piece(&player->decoder, &piece, contents) == 0;
 	player->in_gap &= !player->in_piece;

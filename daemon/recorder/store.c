@@ -3,11 +3,13 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "daemon/profile/profiler.h"
 
 /* Choosing one takes a look at every history, on the event loop. */
 #define REMOVALS_PER_ROUND 128
-/* The folder itself and the progress files, without their entries. */
-#define OVERHEAD_BYTES (16 << 10)
+/* Set aside for the folder itself, and for the progress files at their largest. */
+#define FOLDER_BYTES (16 << 10)
+#define PROGRESS_BYTES (2 * sizeof(struct idle_span) * PROFILER_MAX_TARGETS)
 
 /* What one round adds to one segment. */
 struct append {
@@ -221,10 +223,11 @@ static void end_round(struct job *job)
 static void choose_removals(struct store *store, struct round *round)
 {
 	uint64_t now = clock_read(CLOCK_REALTIME);
-	uint64_t overhead = MIN(OVERHEAD_BYTES + 2 * round->idle_spans.size, store->max_bytes);
+	uint64_t overhead = FOLDER_BYTES + MIN(PROGRESS_BYTES, store->max_bytes / 16);
 	struct segment_key key;
 	while (round->n_removals < REMOVALS_PER_ROUND &&
-	       catalog_choose_victim(&store->catalog, store->max_bytes - overhead,
+	       catalog_choose_victim(&store->catalog,
+				     store->max_bytes - MIN(overhead, store->max_bytes),
 				     now - MIN(now, store->max_age_ns), &key)) {
 		catalog_remove(&store->catalog, key);
 		round->removals[round->n_removals++] = key;

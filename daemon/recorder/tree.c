@@ -2,6 +2,8 @@
 
 #include "base/array.h"
 
+#include <string.h>
+
 void tree_deinit(struct tree *tree)
 {
 	free(tree->functions);
@@ -25,6 +27,21 @@ uint32_t tree_add_node(struct tree *tree, uint32_t parent, uint32_t function)
 		return 0;
 	tree->nodes[tree->n_nodes] = (struct tree_node){ parent, function };
 	return ++tree->n_nodes;
+}
+
+bool tree_pad(struct tree *tree, uint64_t n_functions, uint64_t n_nodes)
+{
+	if (n_functions < tree->n_functions || n_functions > TREE_MAX_FUNCTIONS ||
+	    n_nodes < tree->n_nodes || n_nodes > TREE_MAX_NODES ||
+	    ARRAY_RESERVE(tree->functions, tree->functions_capacity, n_functions + 1) < 0 ||
+	    ARRAY_RESERVE(tree->nodes, tree->nodes_capacity, n_nodes + 1) < 0)
+		return false;
+	memset(tree->functions + tree->n_functions, 0,
+	       (n_functions - tree->n_functions) * sizeof(*tree->functions));
+	memset(tree->nodes + tree->n_nodes, 0, (n_nodes - tree->n_nodes) * sizeof(*tree->nodes));
+	tree->n_functions = n_functions;
+	tree->n_nodes = n_nodes;
+	return true;
 }
 
 size_t tree_read_frames(const struct tree *tree, uint32_t node, const struct function **frames)

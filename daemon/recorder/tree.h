@@ -6,6 +6,8 @@
 
 #include "daemon/profile/sample.h"
 
+#include <stdbool.h>
+
 #define TREE_MAX_NODES (1 << 21)
 #define TREE_MAX_FUNCTIONS TREE_MAX_NODES
 #define TREE_MAX_THREADS (1 << 18)
@@ -41,5 +43,7 @@ void tree_deinit(struct tree *tree);
 /* Both return the new number, or 0 past the limit or when out of memory. */
 uint32_t tree_add_function(struct tree *tree, const struct function *function);
 uint32_t tree_add_node(struct tree *tree, uint32_t parent, uint32_t function);
+/* Grows it to these counts, for what missing pieces defined. False if that cannot be done. */
+bool tree_pad(struct tree *tree, uint64_t n_functions, uint64_t n_nodes);
 /* Fills `frames`, which has room for TREE_MAX_DEPTH, leaf first. 0 if the node is not known. */
 size_t tree_read_frames(const struct tree *tree, uint32_t node, const struct function **frames);

@@ -1,6 +1,8 @@
 """History outlives the process and the daemon, stays within its bounds, and joins up with the present."""
 
 import contextlib
+import shutil
+import signal
 import time
 from pathlib import Path
 
@@ -183,6 +185,24 @@ class TestSince:
         assert before > 0 and after == pytest.approx(before, abs=1)
 
 
+def test_a_reload_changes_the_interval_and_keeps_the_history(lab):
+    target = lab.start("Spiky")
+    daemon = lab.daemon(target, record=True)
+    daemon.socket(target)
+    target.ask("early 200")
+    (daemon.state_dir.parent / "nettraced.conf").write_text("record-interval = 5")
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: recorder(daemon)["interval_ns"] == 5_000_000, "the new interval")
+    wait_for_history(daemon, target)
+    since = time.time()
+    spike_ms = int(target.ask("late 300"))
+    wait_for_history(daemon, target)
+    assert dump(daemon, target).samples.under("Spiky.Early")
+    trace = dump(daemon, target, "--since", f"@{since}")
+    assert trace.sampling_rate == 5_000_000
+    assert trace.samples.under("Spiky.Late").weight == pytest.approx(spike_ms, abs=EDGES_MS)
+
+
 def test_a_full_disk_pauses_recording_and_nothing_else(lab):
     target = lab.start("Spiky")
     disk = lab.path()
@@ -200,6 +220,33 @@ def test_a_full_disk_pauses_recording_and_nothing_else(lab):
     wait_for_history(daemon, target)
     assert recorder(daemon)["state"] == "recording"
     assert dump(daemon, target).samples.under("Spiky.Late").weight == pytest.approx(spike_ms, abs=EDGES_MS)
+
+
+@pytest.mark.full
+def test_a_power_cut_costs_at_most_five_seconds(lab):
+    """A copy of the device holds only what was synced: the journal never commits by itself."""
+    busy, idle = lab.start("Spiky"), lab.start("Spiky")
+    image, copy, disk = lab.path(".img"), lab.path(".img"), lab.path()
+    disk.mkdir()
+    lab.run(["mkfs.ext4", "-q", image, "16M"])
+
+    def start_on(device, **options):
+        mount = f'mount -o loop,commit=3600 {device} "$0" && exec "$@"'
+        return lab.daemon(busy, idle, flags=["--state-dir", disk / "state"],
+                          prefix=["unshare", "--mount", "sh", "-c", mount, disk], **options)
+
+    daemon = start_on(image, record=True)
+    daemon.socket(busy), daemon.socket(idle)
+    busy.ask("early 11500")
+    daemon.process.send_signal(signal.SIGSTOP)
+    cut = time.time()
+    shutil.copy(image, copy)
+    daemon.kill()
+
+    daemon = start_on(copy)
+    for target in busy, idle:
+        assert wait_until(lambda: history(daemon, target), "the history")["newest_time"] > cut - 5
+    assert dump(daemon, busy).samples.under("Spiky.Early").weight > 6500
 
 
 @pytest.mark.full

@@ -266,6 +266,20 @@ START_TEST(a_segment_that_cannot_be_read_is_a_gap)
 			 "70 2 E; 100 1 E; ");
 }
 
+/* The old recording may outlast the start of the new one, when a process runs itself again. */
+START_TEST(segments_that_overlap_play_in_order)
+{
+	rig_start_tape(&tape, 7, "Shop", 0);
+	rig_add(&tape, 10, 1, ACTIVITY_BLOCKED, "w");
+	rig_add(&tape, 500, 1, ACTIVITY_ENDED, "");
+	finish();
+	rig_start_tape(&tape, 7, "Shop", 100);
+	rig_add(&tape, 110, 2, ACTIVITY_BLOCKED, "v");
+	rig_flush(&tape, 900, NEVER_FULL);
+	ck_assert_str_eq(rig_play(finish(), 0, FOR_EVER, SAMPLING_WALL),
+			 "10 1 B w; 500 1 E; 500 2 B v; 900 2 E; ");
+}
+
 START_TEST(a_file_removed_by_hand_is_started_again)
 {
 	rig_start_tape(&tape, 7, "Shop", 0);
@@ -393,6 +407,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_corrupt_piece_costs_only_its_time_and_its_names);
 	tcase_add_loop_test(tests, a_torn_piece_is_skipped_once, 0, 3);
 	tcase_add_loop_test(tests, a_segment_that_cannot_be_read_is_a_gap, 0, 5);
+	tcase_add_test(tests, segments_that_overlap_play_in_order);
 	tcase_add_test(tests, a_file_removed_by_hand_is_started_again);
 	tcase_add_test(tests, a_new_owner_gets_a_new_history_and_the_old_one_sees_none_of_it);
 	tcase_add_test(tests, ever_new_stacks_start_new_segments_and_keep_their_depth);
