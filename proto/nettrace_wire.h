@@ -34,7 +34,7 @@ enum wire_field {
 /* Appends at most `limit` bytes of `text` as terminated UTF-16. */
 static inline void wire_write_text(struct buffer *out, const char *text, size_t limit)
 {
-	text_to_utf16(out, text, strnlen(text, limit));
+	text_to_utf16(out, text, MIN(strlen(text), limit));
 	buffer_u16(out, 0);
 }
 

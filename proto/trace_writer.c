@@ -122,7 +122,7 @@ static void announce_module(struct trace_writer *writer, const char *name, uint6
 	buffer_u64(payload, 0); /* assembly */
 	buffer_u64(payload, 0); /* flags */
 	/* Old readers drop any extension and new ones only this one: both leave libc.so.6 whole. */
-	text_to_utf16(payload, name, strnlen(name, TRACE_TEXT_MAX));
+	text_to_utf16(payload, name, MIN(strlen(name), TRACE_TEXT_MAX));
 	put_text(writer, ".dll");
 	put_text(writer, ""); /* native image */
 	buffer_u16(payload, 0);
