@@ -242,7 +242,7 @@ static int locate_in_heap(const struct code_map *map, const struct code_section 
 				     &location->function, &index);
 	location->kind = CODE_JIT;
 	location->jit.start = start;
-	location->jit.funclet = index > 0;
+
 	return r;
 }
 

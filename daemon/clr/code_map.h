@@ -24,7 +24,7 @@ struct code_location {
 	union {
 		struct {
 			uint64_t start, method_desc;
-			bool funclet;
+
 		} jit;
 		struct ready_to_run_location ready_to_run;
 		unsigned stub_kind;

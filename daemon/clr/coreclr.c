@@ -67,15 +67,11 @@ static void coreclr_refresh(struct runtime *runtime, uint64_t now_ns)
 	coreclr_of(runtime)->managed.batch_ns = now_ns;
 }
 
-static int coreclr_find_code(struct runtime *runtime, struct code_address address,
+static int coreclr_find_code(struct runtime *runtime, struct code_address address, uint64_t time_ns,
 			     struct code *code)
 {
 	struct coreclr *clr = coreclr_of(runtime);
-	if (!clr->has_layout)
-		return -ENOENT;
-	int r = managed_code_find(&clr->managed, address, code);
-	runtime->last_reuse_ns = clr->managed.last_reuse_ns;
-	return r;
+	return clr->has_layout ? managed_code_find(&clr->managed, address, time_ns, code) : -ENOENT;
 }
 
 static bool code_starts_with(const struct coreclr *clr, uint64_t address, const char *expected)
@@ -110,9 +106,9 @@ static void coreclr_amend_code(struct runtime *runtime, struct code_address addr
 
 static const struct function *coreclr_name_stray_code(struct runtime *runtime, uint64_t ip)
 {
-	/* The barriers have a page of their own, and it starts with the store: mov [rdi], rsi. */
+	/* The barriers have a page of their own, which starts with the `ret` that marks it. */
 	struct coreclr *clr = coreclr_of(runtime);
-	bool barrier = code_starts_with(clr, ip - ip % PAGE_BYTES, "\x48\x89\x37");
+	bool barrier = code_starts_with(clr, ip - ip % PAGE_BYTES, "\xc3");
 	return managed_code_stub(&clr->managed, barrier ? "WriteBarrier" : "RuntimeStub");
 }
 
@@ -185,7 +181,7 @@ int coreclr_new(struct runtime **out, const struct runtime_context *context,
 	r = read_descriptor(clr, module->addresses[EXPORT_CONTRACT_DESCRIPTOR], info);
 	if (r < 0)
 		return r;
-	r = clr_names_new(&clr->managed.names, context->cached_memory, info->major, clr->descriptor,
+	r = clr_names_new(&clr->managed.names, context->memory, info->major, clr->descriptor,
 			  context->functions);
 	if (r == -EPROTONOSUPPORT)
 		return runtime_explain(info, r,

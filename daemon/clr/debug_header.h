@@ -19,3 +19,5 @@ struct debug_header {
  */
 int debug_header_read(struct debug_header *header, const struct target_memory *memory,
 		      uint64_t address);
+/* Finds a header that is not exported, in the data just below `end`. 0 if there is none. */
+uint64_t debug_header_search(const struct target_memory *memory, uint64_t end);

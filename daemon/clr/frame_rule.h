@@ -25,6 +25,13 @@ struct frame_rule {
 	uint8_t kind;		  /* enum rule_kind */
 } __attribute__((packed));
 
+#define FRAME_POINTER_RULE                                                                         \
+	((struct frame_rule){ .kind = RULE_INFERRED,                                               \
+			      .cfa_base = REGISTER_BP,                                             \
+			      .cfa_offset = 16,                                                    \
+			      .bp_slot = -16,                                                      \
+			      .bx_slot = SLOT_LOST })
+
 static inline int16_t frame_rule_slot(int64_t from_cfa)
 {
 	return from_cfa < 0 && from_cfa >= INT16_MIN ? (int16_t)from_cfa : SLOT_LOST;

@@ -9,6 +9,8 @@
 #define MAX_FRAME_BYTES (1 << 24)
 #define SHORT_JUMP_BYTES 2
 #define CALL_ALIGNMENT 16
+#define FUNCTION_ALIGNMENT 16
+#define MAX_FUNCTION_BYTES 8192
 #define NOWHERE INT64_MIN
 
 /* A value in terms of what a register held at the start. */
@@ -118,11 +120,13 @@ static void fork_path(struct search *search, const struct path *path, int32_t di
 	search->paths[search->n_paths++].ip = target;
 }
 
-static struct frame_rule leave_by_jump(struct search *search, const struct path *path)
+static struct frame_rule leave_by_jump(struct search *search, const struct path *path,
+				       bool through_memory)
 {
 	if (search->shape == SHAPE_STUB)
 		return rule_at_exit(path);
-	if (search->by_jump.kind == RULE_NONE)
+	/* With a frame still up, a jump to a register is a switch. */
+	if (search->by_jump.kind == RULE_NONE && (through_memory || path->sp.offset > 0))
 		search->by_jump = rule_at_exit(path);
 	return (struct frame_rule){ .kind = RULE_NONE };
 }
@@ -178,7 +182,9 @@ static struct frame_rule follow(struct search *search, struct path path)
 			return none;
 		case OPERATION_JUMP_TO_REGISTER:
 		case OPERATION_JUMP_THROUGH_MEMORY:
-			return leave_by_jump(search, &path);
+			return leave_by_jump(search, &path,
+					     instruction.operation ==
+						     OPERATION_JUMP_THROUGH_MEMORY);
 		case OPERATION_RETURN:
 			return rule_at_exit(&path);
 		case OPERATION_HALT:
@@ -198,6 +204,32 @@ static bool is_in_signal_return(const struct target_memory *memory, uint64_t ip)
 	uint8_t around[2 * sizeof(code)];
 	return memory_read(memory, ip - sizeof(code), around, sizeof(around)) == 0 &&
 	       memmem(around, sizeof(around), code, sizeof(code));
+}
+
+bool can_be_return_address(const struct target_memory *memory, uint64_t address)
+{
+	return instruction_call_precedes(memory, address) || is_in_signal_return(memory, address);
+}
+
+/* For a function that never returns, or does so only beyond a switch. */
+static struct frame_rule rule_from_prolog(const struct target_memory *memory, uint64_t ip)
+{
+	static const uint8_t prolog[] = { 0x55, 0x48, 0x89, 0xe5 }; /* push rbp; mov rbp, rsp */
+	uint8_t bytes[sizeof(prolog)];
+
+	for (uint64_t start = ip - ip % FUNCTION_ALIGNMENT;
+	     ip - start < MAX_FUNCTION_BYTES &&
+	     memory_read(memory, start, bytes, sizeof(bytes)) == 0;
+	     start -= FUNCTION_ALIGNMENT) {
+		if (memcmp(bytes, prolog, sizeof(prolog)) != 0)
+			continue;
+		if (ip - start >= sizeof(prolog))
+			return FRAME_POINTER_RULE;
+		return (struct frame_rule){ .kind = RULE_INFERRED,
+					    .cfa_base = REGISTER_SP,
+					    .cfa_offset = ip == start ? 8 : 16 };
+	}
+	return (struct frame_rule){ .kind = RULE_NONE };
 }
 
 struct frame_rule infer_rule(const struct target_memory *memory, struct code_address address,
@@ -227,5 +259,7 @@ struct frame_rule infer_rule(const struct target_memory *memory, struct code_add
 		if (rule.kind != RULE_NONE)
 			return rule;
 	}
-	return search.by_jump;
+	if (search.by_jump.kind != RULE_NONE || shape == SHAPE_STUB)
+		return search.by_jump;
+	return rule_from_prolog(memory, address.ip);
 }

@@ -5,15 +5,15 @@
 #include "daemon/clr/inference.h"
 
 #define SIGHTING_BITS 11
-/* Code that was seen this recently may still be what a sample of this batch ran. */
-#define CONTESTED_NS (100 * NS_PER_MS)
+#define REUSE_REMEMBERED_NS (60 * NS_PER_SECOND)
+#define OLDEST_SAMPLE_NS (10 * NS_PER_SECOND)
 
-/* What a freeable address was last seen to hold. Times are those of batches. */
+/* What a freeable address was last seen to hold. */
 struct sighting {
 	uint64_t start;
 	const struct function *function;
-	uint64_t first_ns, last_ns;
-	bool contested; /* it took over from other code just before `first_ns` */
+	uint64_t since_ns; /* just after it was first read */
+	uint64_t batch_ns; /* of the last batch that read it */
 };
 
 /* By the runtime's StubCodeBlockKind. */
@@ -80,7 +80,7 @@ static void name_lasting_code(struct managed_code *managed, const struct code_lo
 		return;
 	if (read_name(managed, location, &method) < 0) {
 		code->function = function_marker(MARKER_UNKNOWN);
-		code->transient = true;
+		code->lifetime = CODE_FOR_BATCH;
 		return;
 	}
 	code->function = method.function;
@@ -89,69 +89,87 @@ static void name_lasting_code(struct managed_code *managed, const struct code_lo
 	(void)map_put_pointer(&managed->by_start, start_of(location), method.function);
 }
 
+static bool is_reusing_addresses(const struct managed_code *managed)
+{
+	return managed->last_reuse_ns &&
+	       managed->batch_ns < managed->last_reuse_ns + REUSE_REMEMBERED_NS;
+}
+
 /*
  * The runtime recycles both the code and the MethodDesc of a dynamic method, so only the name
  * itself tells one from its successor. It is read again in each batch.
  */
-static int name_freeable_code(struct managed_code *managed, const struct code_location *location,
-			      struct code *code)
+static const struct sighting *sight(struct managed_code *managed,
+				    const struct code_location *location)
 {
-	uint64_t start = start_of(location), now = managed->batch_ns;
+	uint64_t start = start_of(location);
+	struct clr_method method;
 
 	if (!managed->sightings)
 		managed->sightings = calloc(1 << SIGHTING_BITS, sizeof(*managed->sightings));
 	if (!managed->sightings)
-		return -ENOMEM;
+		return NULL;
 	struct sighting *seen = &managed->sightings[hash_mix(0, start) >> (64 - SIGHTING_BITS)];
-	if (seen->start != start || seen->last_ns != now) {
-		struct clr_method method;
-		if (read_name(managed, location, &method) < 0)
-			return -ESTALE;
-		bool replaced = seen->start == start && seen->function != method.function;
-		if (replaced)
+	if (seen->start == start && seen->batch_ns == managed->batch_ns)
+		return seen;
+	if (read_name(managed, location, &method) < 0)
+		return NULL;
+	if (seen->start != start || seen->function != method.function) {
+		uint64_t now = clock_now();
+		if (seen->start == start)
 			managed->last_reuse_ns = now;
-		if (replaced || seen->start != start)
-			*seen = (struct sighting){
-				.start = start,
-				.function = method.function,
-				.first_ns = now,
-				.contested = replaced && now - seen->last_ns < CONTESTED_NS,
-			};
-		seen->last_ns = now;
+		*seen = (struct sighting){ start, method.function, .since_ns = now };
 	}
-	code->function = seen->function;
-	code->unproven = seen->first_ns == now;
-	return code->unproven && seen->contested ? -EBUSY : 0;
+	seen->batch_ns = managed->batch_ns;
+	return seen;
 }
 
-int managed_code_find(struct managed_code *managed, struct code_address address, struct code *code)
+/* In a process that reuses addresses, a name holds only for samples taken after we first saw it. */
+static int name_freeable_code(struct managed_code *managed, const struct code_location *location,
+			      uint64_t time_ns, struct code *code)
+{
+	const struct sighting *seen = sight(managed, location);
+	if (!seen)
+		return -ESTALE;
+	bool dated = is_reusing_addresses(managed) &&
+		     managed->batch_ns < seen->since_ns + OLDEST_SAMPLE_NS;
+	code->function = seen->function;
+	code->lifetime = dated ? CODE_FOR_SAMPLE : CODE_FOR_BATCH;
+	return dated && time_ns < seen->since_ns ? -EBUSY : 0;
+}
+
+static int describe(struct managed_code *managed, const struct code_location *location,
+		    struct code_address address, uint64_t time_ns, struct code *code)
 {
 	const struct target_memory *memory = managed->map.memory;
-	struct code_location location;
 
-	int r = code_map_find(&managed->map, code_address_inside(address), &location);
-	if (r < 0)
-		return r == -ENOENT ? r : -ESTALE;
-
-	if (location.kind != CODE_JIT && location.kind != CODE_READY_TO_RUN) {
+	*code = (struct code){ .lifetime = location->freeable ? CODE_FOR_BATCH : CODE_LASTING };
+	if (location->kind != CODE_JIT && location->kind != CODE_READY_TO_RUN) {
 		if (address.is_return) /* stubs call nothing */
 			return -ESTALE;
-		*code = (struct code){
-			.function = managed_code_stub(managed, stub_name(&location)),
-			.rule = infer_rule(memory, address, SHAPE_STUB),
-			.transient = location.freeable,
-		};
+		code->function = managed_code_stub(managed, stub_name(location));
+		code->rule = infer_rule(memory, address, SHAPE_STUB);
 		return 0;
 	}
 
-	*code = (struct code){
-		.freeable = location.freeable,
-		.funclet = location.kind == CODE_JIT && location.jit.funclet,
-	};
-	if (unwind_record_rule(memory, location.base, &location.function, address, &code->rule) < 0)
-		code->transient = true;
-	if (location.freeable)
-		return name_freeable_code(managed, &location, code);
-	name_lasting_code(managed, &location, code);
+	code->freeable = location->freeable;
+	if (unwind_record_rule(memory, location->base, &location->function, address, &code->rule) <
+	    0)
+		code->lifetime = CODE_FOR_BATCH;
+	if (location->freeable)
+		return name_freeable_code(managed, location, time_ns, code);
+	name_lasting_code(managed, location, code);
 	return 0;
+}
+
+int managed_code_find(struct managed_code *managed, struct code_address address, uint64_t time_ns,
+		      struct code *code)
+{
+	struct code_location location;
+
+	int r = code_map_find(&managed->map, code_address_inside(address), &location);
+	r = r ?: describe(managed, &location, address, time_ns, code);
+	if (r == 0 || r == -ENOENT || r == -EBUSY)
+		return r;
+	return is_reusing_addresses(managed) ? -EBUSY : -ESTALE;
 }

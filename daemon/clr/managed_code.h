@@ -12,10 +12,11 @@ struct managed_code {
 	struct map by_start;	    /* functions of code that is never freed */
 	struct sighting *sightings; /* of code that can be */
 	uint64_t batch_ns;
-	uint64_t last_reuse_ns;
+	uint64_t last_reuse_ns; /* when freed code was last found replaced, or 0 */
 };
 
 void managed_code_deinit(struct managed_code *managed);
 /* As runtime_ops.find_code. */
-int managed_code_find(struct managed_code *managed, struct code_address address, struct code *code);
+int managed_code_find(struct managed_code *managed, struct code_address address, uint64_t time_ns,
+		      struct code *code);
 const struct function *managed_code_stub(struct managed_code *managed, const char *name);

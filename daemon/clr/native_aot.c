@@ -27,6 +27,7 @@ struct native_aot {
 	struct runtime_context context;
 	struct tls_module tls;
 	uint64_t header_address;
+	uint64_t managed_code; /* where it starts, after all native code; 0 if that is not known */
 	char file_name[NAME_MAX + 1];
 };
 
@@ -196,7 +197,7 @@ static void native_aot_amend_code(struct runtime *runtime, struct code_address a
 	struct native_aot *aot = native_aot_of(runtime);
 
 	code->function = managed_function(aot, code->function) ?: code->function;
-	if (!address.is_return && code->rule.kind == RULE_EXACT)
+	if (!address.is_return && code->rule.kind == RULE_EXACT && address.ip >= aot->managed_code)
 		mend_epilog(aot, address.ip, function_start, &code->rule);
 }
 
@@ -215,7 +216,14 @@ int native_aot_new(struct runtime **out, const struct runtime_context *context,
 	aot->runtime.ops = &native_aot_ops;
 	aot->context = *context;
 	aot->tls = (struct tls_module){ module->tls_module_address, module->tls_size };
-	aot->header_address = module->addresses[EXPORT_DEBUG_HEADER];
+	aot->managed_code = module->addresses[SECTION_MANAGED_CODE];
+	aot->header_address =
+		module->addresses[EXPORT_DEBUG_HEADER]
+			?: debug_header_search(context->memory, module->addresses[SECTION_MODULES]);
+	if (!aot->header_address)
+		return runtime_explain(info, -EPROTONOSUPPORT,
+				       "it has no debug header; publish it with .NET 8 or later "
+				       "and DebuggerSupport=true");
 	snprintf(aot->file_name, sizeof(aot->file_name), "%.*s", NAME_MAX, basename(module->path));
 
 	struct debug_header header;

@@ -13,6 +13,9 @@ static const char *const export_names[N_RUNTIME_EXPORTS] = {
 	[EXPORT_DEBUG_HEADER] = "DotNetRuntimeDebugHeader",
 	[EXPORT_MONO] = "mono_get_root_domain",
 	[EXPORT_CORECLR_HOSTING] = "coreclr_initialize",
+	/* NativeAOT exports nothing when it is built without debugger support. */
+	[SECTION_MANAGED_CODE] = "section:__managedcode",
+	[SECTION_MODULES] = "section:__modules",
 };
 
 int runtime_explain(struct runtime_info *info, int result, const char *format, ...)
@@ -26,7 +29,7 @@ int runtime_explain(struct runtime_info *info, int result, const char *format, .
 
 static bool is_native_aot(const struct native_exporter *module)
 {
-	return module->addresses[EXPORT_DEBUG_HEADER];
+	return module->addresses[EXPORT_DEBUG_HEADER] || module->addresses[SECTION_MANAGED_CODE];
 }
 
 int runtime_find(struct native_cache *cache, const struct process *process,
@@ -44,6 +47,9 @@ int runtime_find(struct native_cache *cache, const struct process *process,
 				       "state; run the program on CoreCLR");
 	}
 	bool aot = is_native_aot(module);
+	if (!aot && !module->addresses[EXPORT_CONTRACT_DESCRIPTOR] &&
+	    !module->addresses[EXPORT_CORECLR_HOSTING] && !module->addresses[EXPORT_DAC_TABLE])
+		return -ENOENT;
 	snprintf(info->name, sizeof(info->name), aot ? "NativeAOT" : "CoreCLR");
 	info->interval_ns =
 		sampling_rate_read(process, aot ? RATE_SYNTAX_NATIVE_AOT : RATE_SYNTAX_CORECLR);

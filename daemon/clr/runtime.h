@@ -36,13 +36,17 @@ static inline uint64_t code_address_inside(struct code_address address)
 	return address.ip - address.is_return;
 }
 
+enum code_lifetime {
+	CODE_LASTING,
+	CODE_FOR_BATCH,
+	CODE_FOR_SAMPLE, /* the answer depends on when the sample was taken */
+};
+
 struct code {
 	const struct function *function;
 	struct frame_rule rule;
-	bool freeable;	/* the answer holds for this batch only */
-	bool unproven;	/* freeable and new to us: other code may have been here until lately */
-	bool transient; /* worth asking again in the next batch */
-	bool funclet;	/* a handler, which has its method's name */
+	enum code_lifetime lifetime; /* of this answer */
+	bool freeable;
 };
 
 /* Where managed code last called out, as the runtime recorded it on the stack. */
@@ -60,9 +64,10 @@ struct runtime_ops {
 	void (*refresh)(struct runtime *runtime, uint64_t now_ns);
 	/*
 	 * Code that is in no ELF module. -ENOENT: it is not the runtime's. -ESTALE: it is where
-	 * the runtime keeps code, but has been freed. -EBUSY: it has just changed owners.
+	 * the runtime keeps code, but has been freed. -EBUSY: other code may have been there then.
 	 */
-	int (*find_code)(struct runtime *runtime, struct code_address address, struct code *code);
+	int (*find_code)(struct runtime *runtime, struct code_address address, uint64_t time_ns,
+			 struct code *code);
 	/* Improves on what the ELF tables say of code in the runtime's own module. */
 	void (*amend_code)(struct runtime *runtime, struct code_address address,
 			   uint64_t function_start, struct code *code);
@@ -75,8 +80,12 @@ struct runtime_ops {
 struct runtime {
 	const struct runtime_ops *ops;
 	uint64_t module_start, module_end; /* this module is never unloaded */
-	uint64_t last_reuse_ns;		   /* when freed code was last seen replaced, or 0 */
 };
+
+static inline bool runtime_module_holds(const struct runtime *runtime, uint64_t address)
+{
+	return address >= runtime->module_start && address < runtime->module_end;
+}
 
 /* What a runtime reads from and adds to. All must outlive it. */
 struct runtime_context {
@@ -92,6 +101,8 @@ enum runtime_export {
 	EXPORT_DEBUG_HEADER,
 	EXPORT_MONO,
 	EXPORT_CORECLR_HOSTING,
+	SECTION_MANAGED_CODE,
+	SECTION_MODULES,
 	N_RUNTIME_EXPORTS,
 };
 

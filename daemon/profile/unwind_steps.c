@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "daemon/clr/inference.h"
-#include "daemon/clr/instruction.h"
 #include "daemon/target/mappings.h"
 
 #define FIRST_N_SETS 128
@@ -123,9 +122,11 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 		.function = native.function,
 		.rule = native.rule ? reduce_rule(native.rule)
 				    : infer_rule(&steps->pages->memory, address, SHAPE_FUNCTION),
-		.transient = inside < runtime->module_start || inside >= runtime->module_end,
 	};
-	if (!code->transient && runtime->ops->amend_code)
+	if (!runtime_module_holds(runtime, inside))
+		code->lifetime = native_view_saw_unloading(steps->natives) ? CODE_FOR_SAMPLE
+									   : CODE_FOR_BATCH;
+	else if (runtime->ops->amend_code)
 		runtime->ops->amend_code(runtime, address, native.function_start, code);
 	return true;
 }
@@ -161,7 +162,7 @@ static bool find_stray_stub(struct steps *steps, struct code_address address, st
 	*code = (struct code){
 		.function = runtime->ops->name_stray_code(runtime, address.ip),
 		.rule = infer_rule(&steps->pages->memory, address, SHAPE_STUB),
-		.transient = true,
+		.lifetime = CODE_FOR_BATCH,
 	};
 	return true;
 }
@@ -175,9 +176,8 @@ static int find_code(struct steps *steps, struct code_address address, uint64_t 
 
 	if (find_native(steps, address, time_ns, code))
 		return -ENOENT;
-	int r = runtime->ops->find_code &&
-				(inside < runtime->module_start || inside >= runtime->module_end)
-			? runtime->ops->find_code(runtime, address, code)
+	int r = runtime->ops->find_code && !runtime_module_holds(runtime, inside)
+			? runtime->ops->find_code(runtime, address, time_ns, code)
 			: -ENOENT;
 	if (r == 0)
 		return 0;
@@ -185,14 +185,15 @@ static int find_code(struct steps *steps, struct code_address address, uint64_t 
 	    (find_stray_stub(steps, address, code) ||
 	     (native_view_rescan(steps->natives) && find_native(steps, address, time_ns, code))))
 		return r;
-	*code = (struct code){ .transient = true };
+	bool dated = r == -EBUSY || native_view_saw_unloading(steps->natives);
+	*code = (struct code){ .lifetime = dated ? CODE_FOR_SAMPLE : CODE_FOR_BATCH };
 	return r;
 }
 
 /* Whether an old step is the best there is for an address that now leads nowhere. */
 static bool outlives_its_code(const struct steps *steps, const struct step *old, int error)
 {
-	if (!old->function || error == -EBUSY)
+	if (!old->function || old->last_batch == 0 || error == -EBUSY)
 		return false;
 	return steps->pages->source_gone ||
 	       ((old->flags & (STEP_FREEABLE | STEP_CARRIED_OVER)) == STEP_FREEABLE &&
@@ -206,26 +207,26 @@ struct step *steps_resolve(struct steps *steps, struct code_address address, uin
 	struct code code;
 
 	int r = find_code(steps, address, time_ns, &code);
-	bool incomplete = !code.function || (steps->pages->source_gone && code.transient);
+	bool incomplete =
+		!code.function || (steps->pages->source_gone && code.lifetime != CODE_LASTING);
 	if (step && incomplete && outlives_its_code(steps, step, r)) {
-		step->flags = (step->flags | STEP_CARRIED_OVER) & ~STEP_UNPROVEN;
+		step->flags |= STEP_CARRIED_OVER;
 		step->last_batch = steps->batch;
 		return step;
 	}
 
+	const uint32_t last_batches[] = { [CODE_LASTING] = STEPS_LASTING,
+					  [CODE_FOR_BATCH] = steps->batch,
+					  [CODE_FOR_SAMPLE] = 0 };
 	step = step ?: make_room(steps, key);
 	*step = (struct step){
 		.key = key,
 		.function = code.function,
-		.last_batch = code.freeable || code.transient ? steps->batch : STEPS_LASTING,
+		.last_batch = last_batches[code.lifetime],
 		.rule = code.rule,
 		.flags = (r != -ENOENT ? STEP_MANAGED_HEAP : 0) |
-			 (code.freeable ? STEP_FREEABLE : 0) | (code.unproven ? STEP_UNPROVEN : 0) |
-			 (code.funclet ? STEP_FUNCLET : 0),
+			 (code.freeable ? STEP_FREEABLE : 0),
 	};
-	/* While modules come and go, what an address holds depends on the sample's time. */
-	if (r == -ENOENT && code.transient && native_view_saw_unloading(steps->natives))
-		step->last_batch = 0;
 	return step;
 }
 
@@ -239,14 +240,14 @@ bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_n
 	/* Most words are data: keep them out of the table. */
 	uint64_t key = steps_key(address);
 	bool checked = !find_entry(steps, key, key);
-	if (checked && !instruction_call_precedes(memory, word))
+	if (checked && !can_be_return_address(memory, word))
 		return false;
 
 	struct step *step = steps_find(steps, address, time_ns);
 	if (!(step->flags & STEP_CALL_CHECKED)) {
 		step->flags |= STEP_CALL_CHECKED;
 		if (checked || step->flags & STEP_CARRIED_OVER || steps->pages->source_gone ||
-		    instruction_call_precedes(memory, word))
+		    can_be_return_address(memory, word))
 			step->flags |= STEP_AFTER_CALL;
 	}
 	return step->function && step->flags & STEP_AFTER_CALL;

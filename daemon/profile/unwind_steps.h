@@ -17,11 +17,9 @@
 enum step_flags {
 	STEP_MANAGED_HEAP = 1 << 0, /* in the runtime's code map, even if freed since */
 	STEP_FREEABLE = 1 << 1,
-	STEP_UNPROVEN = 1 << 2, /* see struct code */
-	STEP_FUNCLET = 1 << 3,
-	STEP_CALL_CHECKED = 1 << 4,
-	STEP_AFTER_CALL = 1 << 5,
-	STEP_CARRIED_OVER = 1 << 6, /* the code has been freed; this is what it was a batch ago */
+	STEP_CALL_CHECKED = 1 << 2,
+	STEP_AFTER_CALL = 1 << 3,
+	STEP_CARRIED_OVER = 1 << 4, /* the code has been freed; this is what it was a batch ago */
 };
 
 struct step {

@@ -5,15 +5,11 @@
  */
 #include "daemon/profile/unwind_walk.h"
 
-#include "base/clock.h"
-
 #include <ucontext.h>
 
-#define STUB_SEARCH_WORDS 8	 /* a stub pushes a few registers at most */
-#define FUNCTION_SEARCH_WORDS 64 /* for a function that never returns */
-/* While addresses are being reused, code first seen this long after a sample is not trusted. */
-#define UNPROVEN_CODE_NS (20 * NS_PER_MS)
-#define REUSE_REMEMBERED_NS (10 * NS_PER_SECOND)
+#define MAX_TURNS (2 * STACK_MAX_FRAMES) /* a turn may add no frame */
+#define STUB_SEARCH_WORDS 8		 /* a stub pushes a few registers at most */
+#define FUNCTION_SEARCH_WORDS 64	 /* for a function that never returns */
 
 #define BP_BIT REGISTER_BIT(REGISTER_BP)
 #define BX_BIT REGISTER_BIT(REGISTER_BX)
@@ -25,7 +21,13 @@ struct walk {
 	struct registers registers;
 	uint32_t known;
 	bool is_return; /* of the ip */
-	bool distrusts_new_code;
+};
+
+/* The frame before the current one. */
+struct callee {
+	const struct function *function;
+	struct code_address address;
+	uint64_t bp;
 };
 
 static inline bool read_stack(const struct walk *walk, uint64_t address, uint64_t *word)
@@ -173,18 +175,6 @@ static bool step_by_search(struct walk *walk, uint64_t slot, unsigned n_words)
 	return false;
 }
 
-static bool step_by_frame_pointer(struct walk *walk)
-{
-	static const struct frame_rule rule = {
-		.kind = RULE_INFERRED,
-		.cfa_base = REGISTER_BP,
-		.cfa_offset = 16,
-		.bp_slot = -16,
-		.bx_slot = SLOT_LOST,
-	};
-	return step_by_rule(walk, &rule) == UNWIND_COMPLETE;
-}
-
 static bool step_to_transition(struct walk *walk)
 {
 	const struct runtime *runtime = walk->steps->runtime;
@@ -205,43 +195,60 @@ static bool step_to_transition(struct walk *walk)
 
 static bool skip_frames(struct walk *walk)
 {
-	return step_to_transition(walk) || step_by_frame_pointer(walk);
+	return step_to_transition(walk) ||
+	       step_by_rule(walk, &FRAME_POINTER_RULE) == UNWIND_COMPLETE;
 }
 
-static bool is_in_runtime(const struct walk *walk, uint64_t ip)
+/* For when the rule is missing, or has failed. */
+static enum unwind_stop step_by_other_means(struct walk *walk, const struct step *step,
+					    enum unwind_stop stop)
 {
-	return ip >= walk->steps->runtime->module_start && ip < walk->steps->runtime->module_end;
+	const __u64 *values = walk->registers.values;
+
+	/* Managed frames are large, and full of old return addresses. */
+	if (step->function->kind == FUNCTION_MANAGED)
+		return stop;
+	if (step->rule.kind == RULE_EXACT &&
+	    (stop != UNWIND_BAD_FRAME ||
+	     !runtime_module_holds(walk->steps->runtime, values[REGISTER_IP])))
+		return stop;
+	return step_by_search(walk, values[REGISTER_SP],
+			      walk->is_return ? FUNCTION_SEARCH_WORDS : STUB_SEARCH_WORDS)
+		       ? UNWIND_COMPLETE
+		       : stop;
 }
 
 static inline enum unwind_stop step_out(struct walk *walk, const struct step *step)
 {
 	enum unwind_stop stop = UNWIND_NO_RULE;
 
-	if (step->rule.kind == RULE_CFI)
-		return step_by_cfi(walk);
-	if (step->rule.kind == RULE_SIGNAL)
-		return step_by_signal_context(walk);
-	if (step->rule.kind != RULE_NONE)
+	if (step->rule.kind == RULE_EXACT || step->rule.kind == RULE_INFERRED)
 		stop = step_by_rule(walk, &step->rule);
-	if (stop == UNWIND_COMPLETE ||
-	    (step->rule.kind == RULE_EXACT &&
-	     (stop != UNWIND_BAD_FRAME ||
-	      !is_in_runtime(walk, walk->registers.values[REGISTER_IP]))))
-		return stop;
-	/* Managed frames are large, and full of old return addresses. */
-	if (step->function->kind == FUNCTION_MANAGED)
-		return stop;
-	return step_by_search(walk, walk->registers.values[REGISTER_SP],
-			      walk->is_return ? FUNCTION_SEARCH_WORDS : STUB_SEARCH_WORDS)
-		       ? UNWIND_COMPLETE
-		       : stop;
+	else if (step->rule.kind == RULE_CFI)
+		return step_by_cfi(walk);
+	else if (step->rule.kind == RULE_SIGNAL)
+		return step_by_signal_context(walk);
+	return stop == UNWIND_COMPLETE ? stop : step_by_other_means(walk, step, stop);
 }
 
-/* A freeable address may have held other code when the sample was taken. */
-static bool can_trust_freeable(struct walk *walk, const struct step *step)
+/* A new thread starts in the middle of clone(), where the unwind data is its parent's. */
+static bool is_newborn(const struct walk *walk, const struct step *step)
 {
-	return !(step->flags & STEP_UNPROVEN && walk->distrusts_new_code) &&
-	       (!walk->is_return || is_return_address(walk, walk->registers.values[REGISTER_IP]));
+	return !walk->is_return && walk->registers.values[REGISTER_AX] == 0 &&
+	       step->function->kind == FUNCTION_NATIVE && strstr(step->function->name, "clone");
+}
+
+/*
+ * A method calls its own finally handlers, which is no recursion. Unlike a new call of the method,
+ * a handler works with the frame pointer of its caller.
+ */
+static inline bool called_its_handler(const struct walk *walk, const struct step *step,
+				      const struct callee *callee)
+{
+	uint64_t bp = walk->registers.values[REGISTER_BP], sp = walk->registers.values[REGISTER_SP];
+	return step->function == callee->function && bp == callee->bp &&
+	       callee->address.is_return &&
+	       (step->rule.cfa_base == REGISTER_BP || bp - sp < (uint64_t)step->rule.cfa_offset);
 }
 
 static void append_unknown(struct walk_result *result)
@@ -258,7 +265,7 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	bool is_code = !walk->is_return || step->flags & STEP_MANAGED_HEAP;
 
 	/* Stubs enter some of the runtime's assembly with words pushed that its tables omit. */
-	if (!is_code && is_in_runtime(walk, callee_ip) &&
+	if (!is_code && runtime_module_holds(walk->steps->runtime, callee_ip) &&
 	    step_by_search(walk, sp, STUB_SEARCH_WORDS))
 		return true;
 	bool passed = (!walk->is_return && step_by_search(walk, sp, 1)) || skip_frames(walk);
@@ -270,53 +277,40 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *input,
 			    struct walk_result *result)
 {
-	uint64_t last_reuse_ns = steps->runtime->last_reuse_ns;
-	struct walk walk = {
-		.steps = steps,
-		.input = input,
-		.registers = *input->registers,
-		.known = ALL_REGISTERS,
-		.distrusts_new_code = last_reuse_ns &&
-				      last_reuse_ns + REUSE_REMEMBERED_NS > steps->batch_ns &&
-				      input->time_ns + UNPROVEN_CODE_NS < steps->batch_ns,
-	};
-	const struct function *funclet = NULL;
-	uint64_t callee_ip = 0;
+	struct walk walk = { steps, input, *input->registers, .known = ALL_REGISTERS };
+	const __u64 *values = walk.registers.values;
+	struct callee callee = { 0 };
 
-	if (!steps_can_be_code(walk.registers.values[REGISTER_IP]))
+	if (!steps_can_be_code(values[REGISTER_IP]))
 		return UNWIND_UNKNOWN_CODE;
-	/* A turn may add no frame. */
-	for (unsigned turn = 0; turn < 2 * STACK_MAX_FRAMES; turn++) {
-		if (result->n_frames >= STACK_MAX_FRAMES)
-			break;
-		struct code_address address = { walk.registers.values[REGISTER_IP],
-						walk.is_return };
+	for (unsigned turn = 0; turn < MAX_TURNS && result->n_frames < STACK_MAX_FRAMES; turn++) {
+		struct code_address address = { values[REGISTER_IP], walk.is_return };
 		struct step step = *steps_find(steps, address, input->time_ns);
 
+		/* A return address that follows no call was into code that has been replaced. */
 		if (step.flags & STEP_FREEABLE) {
 			result->saw_freeable_code = true;
-			if (!can_trust_freeable(&walk, &step))
+			if (address.is_return && !is_return_address(&walk, address.ip))
 				step.function = NULL;
 		}
 		if (!step.function) {
 			result->saw_freeable_code |= step.flags & STEP_MANAGED_HEAP;
-			if (!pass_unknown_code(&walk, &step, TAKE(callee_ip, 0), result))
+			if (!pass_unknown_code(&walk, &step, callee.address.ip, result))
 				return UNWIND_UNKNOWN_CODE;
-			funclet = NULL;
+			callee = (struct callee){ 0 };
 			continue;
 		}
 
-		/* A method calls its own finally handlers, which is no recursion. */
-		if (step.function != funclet)
+		if (!called_its_handler(&walk, &step, &callee))
 			result->frames[result->n_frames++] = step.function;
-		funclet = step.flags & STEP_FUNCLET ? step.function : NULL;
-		callee_ip = address.ip;
 		if (step.rule.kind == RULE_OUTERMOST)
 			return UNWIND_COMPLETE;
-
+		callee = (struct callee){ step.function, address, values[REGISTER_BP] };
 		enum unwind_stop stop = step_out(&walk, &step);
 		if (stop == UNWIND_COMPLETE)
 			continue;
+		if (is_newborn(&walk, &step))
+			return UNWIND_COMPLETE;
 		if (result->n_frames == STACK_MAX_FRAMES || !skip_frames(&walk))
 			return stop;
 		append_unknown(result);
