@@ -4,6 +4,7 @@ import collections
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -104,6 +105,15 @@ def rundown(lab, target):
     return lab.direct_session(target, [NO_EVENTS], rundown=True).finish().functions
 
 
+def assert_only_imports(lab, target, different):
+    """A rundown leaves out the precompiled code of P/Invokes, and nothing else that is sampled."""
+    if different:
+        mapped = set(re.findall(r"(/\S+/([^/]+)\.dll)$", Path(f"/proc/{target.pid}/maps").read_text(), re.M))
+        files = [path for path, module in mapped if module in {function.module for function in different}]
+        imports = lab.run([*deployments.command(), "ListImports", *files]).stdout.splitlines()
+        assert [found for found in different if f"{found.module} {found.name}" not in imports] == []
+
+
 @pytest.mark.parametrize("deployment, runtime", [
     *(("shared", runtime) for runtime in RUNTIMES),
     *(pytest.param(*form, marks=pytest.mark.full) for form in OTHER_FORMS)])
@@ -114,7 +124,7 @@ def test_every_kind_of_method_has_the_runtimes_name(lab, deployment, runtime):
     trace = snapshot(lab, target)
 
     assert_parked_in(trace, threads, COMPILED | MADE_AT_RUN_TIME)
-    assert managed_functions(trace) - rundown(lab, target) == set()
+    assert_only_imports(lab, target, managed_functions(trace) - rundown(lab, target))
 
 
 def test_names_need_neither_diagnostics_nor_the_file(lab):
@@ -143,7 +153,7 @@ def assert_names_agree(lab, target, least):
     different = {function for function in ours - theirs.functions if function[1:] not in compiled}
     print(f"{len(ours)} names, of which {len(different)} differ")
     assert len(ours) >= least
-    assert different == set()
+    assert_only_imports(lab, target, different)
 
 
 def test_powershell_has_the_runtimes_names(lab):

@@ -8,6 +8,8 @@ using System.Linq;
 using System.Linq.Expressions;
 using System.Reflection;
 using System.Reflection.Emit;
+using System.Reflection.Metadata;
+using System.Reflection.PortableExecutable;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Runtime.Loader;
@@ -112,6 +114,25 @@ static class NameChurn
     {
         Helper.Spin(nanoseconds);
         return 0;
+    }
+}
+
+/// <summary>Prints "MODULE NAME" for each P/Invoke that the given assemblies declare.</summary>
+static class ListImports
+{
+    static void Run(string[] args)
+    {
+        foreach (string path in args)
+        {
+            using var image = new PEReader(File.OpenRead(path));
+            MetadataReader metadata = image.GetMetadataReader();
+            foreach (MethodDefinitionHandle handle in metadata.MethodDefinitions)
+            {
+                MethodDefinition method = metadata.GetMethodDefinition(handle);
+                if (method.Attributes.HasFlag(MethodAttributes.PinvokeImpl))
+                    Stage.Say($"{Path.GetFileNameWithoutExtension(path)} {metadata.GetString(method.Name)}");
+            }
+        }
     }
 }
 
