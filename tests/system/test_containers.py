@@ -60,6 +60,7 @@ def test_two_programs_that_are_both_pid_1(lab, daemon, cgroup):
     assert len(daemon.ctl_json("ps")["targets"]) == 2
 
 
+@pytest.mark.full
 def test_stock_dotnet_trace(lab, daemon, cgroup):
     target = containers.start(lab, "Tenant", cgroup=cgroup)
     trace = clients.collect(lab, daemon.socket(containers.innermost(target)), 1)

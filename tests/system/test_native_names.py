@@ -35,14 +35,14 @@ def folder_with(lab, files):
 
 def leaf_names(sample, count):
     """Below any interrupt that the sample caught."""
-    frames = [frame.partition("!") for frame in sample.frames]
+    frames = [frame.partition("!.") for frame in sample.frames]
     return [name for module, _, name in frames if module != "kernel"][:count]
 
 
 def hot_chain(daemon, pid):
     """The three leaf frames that nearly all samples share, under an unbroken managed caller."""
     samples = daemon.trace(pid, 0.7, "mode=cpu").samples.running().under("fixture_run")
-    assert samples.share("InLibrary.Run") == 100 and samples.share("[truncated]") == 0, samples.describe()
+    assert samples.under("InLibrary.Run") == samples and not samples.under("[truncated]"), samples.describe()
     chains = [leaf_names(sample, 3) for sample in samples]
     chain = max(chains, key=chains.count)
     assert chains.count(chain) > 0.95 * len(chains), samples.describe()
@@ -68,6 +68,7 @@ def test_a_debug_file_is_found_by_build_id_inside_a_container(lab, daemon, cgrou
     assert hot_chain(daemon, containers.innermost(target)) == CHAIN
 
 
+@pytest.mark.full
 def test_a_stripped_function_adds_up_until_its_debug_file_arrives(lab, daemon, cgroup):
     folder = folder_with(lab, {"lib.so": "stripped.so", "lib.so.dbg": "other.so"})
     target = lab.start("InLibrary", folder / "lib.so", cgroup=cgroup)
@@ -119,8 +120,8 @@ def test_kernel_frames(lab, may_read_addresses):
     daemon = lab.daemon(target, prefix=[] if may_read_addresses else hide)
     samples = daemon.trace(target, 0.7, "mode=cpu").samples.running().under("ReadZeros.Fill")
     if may_read_addresses:
-        assert samples.share("kernel!vfs_read") > 50, samples.describe()
+        assert samples.share("kernel!.vfs_read") > 50, samples.describe()
     else:
-        assert samples.share("kernel![kernel]") > 50, samples.describe()
+        assert samples.share("kernel!.[kernel]") > 50, samples.describe()
         assert max(sum("kernel!" in frame for frame in sample.frames) for sample in samples) == 1
         assert "CAP_SYSLOG" in daemon.log

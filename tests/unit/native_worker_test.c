@@ -107,6 +107,7 @@ static const char *const names[][2] = {
 	{ "_ZN3WKS7gc_heap10mark_phaseEi.cold", "WKS::gc_heap::mark_phase" },
 	{ "_ZNSt6vectorIiSaIiEE9push_backERKi",
 	  "std::vector<int, std::allocator<int> >::push_back" },
+	{ "_ZN12_GLOBAL__N_14WalkEv", "{anonymous}::Walk" },
 	{ "_Znot_mangled", "_Znot_mangled" },
 };
 

@@ -33,6 +33,21 @@ static bool append_demangled(struct buffer *out, const char *name)
 	return cplus_demangle_v3_callback(name, DMGL_ANSI, append_piece, &demangling);
 }
 
+/* dotnet-trace takes parentheses for an argument list, and cuts the name at them. */
+static void respell_anonymous(struct buffer *out, size_t start)
+{
+	static const char before[] = "(anonymous namespace)", after[] = "{anonymous}";
+	const size_t before_length = sizeof(before) - 1, after_length = sizeof(after) - 1;
+	uint8_t *at;
+	while (out->size > start &&
+	       (at = memmem(out->bytes + start, out->size - start, before, before_length))) {
+		memcpy(at, after, after_length);
+		memmove(at + after_length, at + before_length,
+			(size_t)(out->bytes + out->size - at) - before_length);
+		out->size -= before_length - after_length;
+	}
+}
+
 void symbol_append_name(struct buffer *out, const char *name)
 {
 	char plain[SYMBOL_NAME_MAX + 1];
@@ -42,6 +57,7 @@ void symbol_append_name(struct buffer *out, const char *name)
 		out->size = start;
 		buffer_puts(out, plain);
 	}
+	respell_anonymous(out, start);
 	buffer_u8(out, 0);
 }
 
