@@ -22,6 +22,7 @@ struct native_exporter {
 /*
  * Finds a module that exports one of `names`: of several, that with the earliest name. -ENOENT if
  * there is none. It may block, and is cheap only when asked for the same names each time.
+ * "section:NAME" stands for the start of a section, in a file that can still be opened.
  */
 int native_find_exporter(struct native_cache *cache, const struct process *process,
 			 const char *const *names, size_t n_names,

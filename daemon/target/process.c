@@ -25,7 +25,8 @@ pid_t procfs_pid(const struct process *process)
 
 bool procfs_exists(const struct process *process)
 {
-	return faccessat(process->folder_fd, "stat", F_OK, 0) == 0;
+	/* Without AT_EACCESS our capabilities would not count, and hidepid= would hide it. */
+	return faccessat(process->folder_fd, "stat", F_OK, AT_EACCESS) == 0;
 }
 
 static int last_error(const struct process *process)

@@ -6,6 +6,8 @@
 #include <elfutils/libdwelf.h>
 #include <zlib.h>
 
+#define SECTION_PREFIX "section:"
+
 static void read_identity(const struct elf_file *file, bool is_debug_file,
 			  struct tables_header *header)
 {
@@ -76,17 +78,35 @@ static uint64_t find_tls_module_address(const struct elf_file *file,
 	return of_exported;
 }
 
+/* The section's offset from the base, or 0. */
+static uint64_t find_section(const struct elf_file *file, const char *wanted)
+{
+	size_t names;
+	GElf_Shdr header;
+	if (elf_getshdrstrndx(file->elf, &names) < 0)
+		return 0;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
+		if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_ALLOC) &&
+		    !strcmp(elf_strptr(file->elf, names, header.sh_name) ?: "", wanted))
+			return header.sh_addr - file->base;
+	return 0;
+}
+
 static void answer_exports(const struct elf_file *file, const struct elf_request *request,
 			   struct elf_exports *exports)
 {
 	struct elf_symbols symbols;
-	if (!elf_file_dynsym(file, &symbols))
-		return;
+	bool has_symbols = elf_file_dynsym(file, &symbols), found = false;
+	for (size_t j = 0; j < request->n_names; j++)
+		if (!strncmp(request->names[j], SECTION_PREFIX, strlen(SECTION_PREFIX))) {
+			exports->addresses[j] =
+				find_section(file, request->names[j] + strlen(SECTION_PREFIX));
+			found |= exports->addresses[j] != 0;
+		}
 
 	GElf_Sym symbol;
 	const char *name;
-	bool found = false;
-	for (int i = 0; elf_symbols_get(&symbols, i, &symbol, &name); i++)
+	for (int i = 0; has_symbols && elf_symbols_get(&symbols, i, &symbol, &name); i++)
 		for (size_t j = 0; j < request->n_names; j++)
 			if (!strcmp(name, request->names[j])) {
 				exports->addresses[j] = symbol.st_value - file->base;
@@ -97,7 +117,7 @@ static void answer_exports(const struct elf_file *file, const struct elf_request
 
 	const Elf64_Phdr *tls = elf_file_segment(file, PT_TLS);
 	exports->tls_size = tls ? tls->p_memsz : 0;
-	exports->tls_module_address = find_tls_module_address(file, &symbols);
+	exports->tls_module_address = has_symbols ? find_tls_module_address(file, &symbols) : 0;
 	exports->end = file->end - file->base;
 	elf_file_code_segments(file, &exports->code);
 }
