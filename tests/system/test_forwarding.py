@@ -126,6 +126,17 @@ def test_a_client_that_does_not_read_loses_counted_events_and_nobody_else_does(l
     assert trace.samples.under("[lost]").weight > 0 and "did not keep up" in requests.notices(trace)
 
 
+@pytest.mark.full
+def test_past_the_runtimes_64_sessions_samples_flow_alone(lab, targets):
+    daemon = lab.daemon(targets["10"], config="max-sessions-per-user = 100\n")
+    path, request = daemon.socket(targets["10"]), requests.collect([ipc.Provider("Silent")], buffer_mb=1)
+    for _ in range(64):
+        lab.enter_context(requests.start(path, request)[0])
+    assert requests.outcome(path, request) == requests.FAIL
+    trace = daemon.trace(targets["10"], 0, providers=EVENTS)
+    assert trace.samples and "as many sessions as it can take" in requests.notices(trace)
+
+
 def test_without_the_runtimes_socket_samples_flow_and_the_trace_says_what_is_missing(lab):
     target = lab.start("Idle", env={"DOTNET_EnableDiagnostics": "0"})
     daemon = lab.daemon(target)

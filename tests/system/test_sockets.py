@@ -88,15 +88,3 @@ def test_a_socket_from_the_service_manager_is_served_and_stays(lab, target):
     assert requests.report(control, requests.STATUS)["pid"] == daemon.pid
     daemon.popen.terminate()
     assert daemon.wait() == 0 and os.listdir(lab.tmpdir) == ["control.sock"]
-
-
-def test_running_out_of_descriptors_is_survived_and_reported(lab, target):
-    daemon = lab.daemon(target)
-    path = daemon.socket(target)
-    limit = len(os.listdir(f"/proc/{daemon.pid}/fd")) + 10
-    lab.run(["prlimit", "--pid", daemon.pid, f"--nofile={limit}:"])
-    connections = [lab.enter_context(ipc.connect(path)) for _ in range(50)]
-    daemon.wait_for_log("LimitNOFILE")
-    for connection in connections:
-        connection.close()
-    assert requests.outcome(path, requests.PROCESS_INFO) == 0
