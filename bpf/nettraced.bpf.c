@@ -131,7 +131,7 @@ static __always_inline void write_snapshot(struct bpf_iter__task *context, struc
 		.runnable = task->__state == TASK_RUNNING,
 	};
 	read_registers(task, &snapshot.registers);
-	if (slot < MAX_THREADS)
+	if (!is_on_cpu(task))
 		snapshot.n_kernel_frames = frames_in(bpf_get_task_stack(
 			task, snapshot.kernel_frames, sizeof(snapshot.kernel_frames), 0));
 	bpf_seq_write(context->meta->seq, &snapshot, sizeof(snapshot));

@@ -25,21 +25,30 @@ bool batch_append_record(struct buffer *records, const struct record *record, si
 	return whole;
 }
 
-/* A wait's kernel stack ends in the scheduler or, beyond it, in our own program. */
+static bool is_scheduler(const struct function *function)
+{
+	return function->kind == FUNCTION_KERNEL &&
+	       (strstr(function->name, "schedule") || !strcmp(function->name, "do_nanosleep"));
+}
+
+/*
+ * Taken on resume, a wait's kernel stack goes on through the scheduler into our own program. Taken
+ * from outside, it stops short of the scheduler. One wait must not have two stacks.
+ */
 static void drop_scheduler_frames(struct stack **stack)
 {
 	const struct function **frames = (*stack)->frames;
-	for (uint32_t i = 0; i < (*stack)->n_frames && frames[i]->kind != FUNCTION_MANAGED; i++) {
-		if (frames[i]->kind != FUNCTION_KERNEL ||
-		    strcmp(frames[i]->name, "__schedule") != 0)
-			continue;
-		struct stack *shorter = stack_new(frames + i + 1, (*stack)->n_frames - i - 1);
-		if (shorter) {
-			stack_unref(*stack);
-			*stack = shorter;
-		}
+	uint32_t n_frames = (*stack)->n_frames, first = 0;
+	while (first < n_frames && frames[first]->kind == FUNCTION_KERNEL &&
+	       strcmp(frames[first]->name, "__schedule") != 0)
+		first++;
+	if (first == n_frames || frames[first]->kind != FUNCTION_KERNEL)
 		return;
-	}
+	while (first < n_frames && is_scheduler(frames[first]))
+		first++;
+	struct stack *shorter = stack_new(frames + first, n_frames - first);
+	if (shorter)
+		stack_unref(TAKE(*stack, shorter));
 }
 
 static bool has_unknown_frame(const struct stack *stack)
@@ -119,7 +128,7 @@ static void observe_record(struct batch *batch, const struct record *record, siz
 bool batch_has_work(const struct batch *batch)
 {
 	return batch->records.size > 0 || batch->n_long_waits > 0 || batch->enrol ||
-	       !STAILQ_EMPTY(&batch->namings);
+	       batch->warm_up || !STAILQ_EMPTY(&batch->namings);
 }
 
 void batch_run(struct batch *batch)
@@ -136,9 +145,11 @@ void batch_run(struct batch *batch)
 		at += sizeof(*size) + *size;
 	}
 	batch_snapshot_long_waits(batch);
-	/* Skipping ticks would not make naming cheaper, so the governor does not hear of it. */
+	/* Skipping ticks would not make the rest cheaper, so the governor does not hear of it. */
 	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 
+	if (batch->warm_up)
+		batch_warm_up(batch);
 	struct naming *naming;
 	STAILQ_FOREACH(naming, &batch->namings, link)
 		for (size_t i = 0; i < naming->count; i++)
@@ -155,7 +166,7 @@ void batch_clear(struct batch *batch)
 	buffer_clear(&batch->records);
 	batch->n_observations = batch->n_long_waits = batch->n_threads = batch->cost_ns = 0;
 	batch->counters = (struct profile_counters){ 0 };
-	batch->enrol = false;
+	batch->enrol = batch->warm_up = false;
 }
 
 void batch_deinit(struct batch *batch)

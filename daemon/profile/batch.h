@@ -37,7 +37,7 @@ struct batch {
 	size_t n_long_waits, long_waits_capacity;
 	size_t n_threads;
 	struct naming_queue namings;
-	bool enrol;
+	bool enrol, warm_up;
 	uint64_t period_ns;
 
 	/* Results. */
@@ -61,3 +61,5 @@ bool batch_append_record(struct buffer *records, const struct record *record, si
 /* For the batch's own parts. Takes `input` apart into a stack, counts it, and adds `seen`. */
 void batch_observe(struct batch *batch, struct observation seen, const struct unwind_input *input);
 void batch_snapshot_long_waits(struct batch *batch);
+/* Unwinds a few threads for nothing, so that a first session does not wait for the tables. */
+void batch_warm_up(struct batch *batch);

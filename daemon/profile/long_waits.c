@@ -13,6 +13,7 @@ static int probe_read(const void *source, uint64_t address, void *out, uint32_t 
 #define THREADS_PER_ITERATOR 100
 /* A wait whose stack cannot be had for this long goes on without it. */
 #define GIVE_UP_NS (2 * NS_PER_SECOND)
+#define WARM_UP_THREADS 16
 
 static void copy_window(const struct target_memory *memory, uint64_t address, uint8_t *out,
 			size_t size)
@@ -53,8 +54,9 @@ static void report(struct batch *batch, const struct long_wait *wait, bool runna
 	batch_observe(batch, seen, input);
 }
 
-static void take_stack(struct batch *batch, const struct long_wait *wait,
-		       const struct thread_snapshot *snapshot, uint8_t *bytes)
+/* `bytes` has room for STACK_COPY_MAX. */
+static struct unwind_input read_thread(const struct batch *batch,
+				       const struct thread_snapshot *snapshot, uint8_t *bytes)
 {
 	const struct target_memory *memory = process_memory(batch->process);
 	const struct registers *registers = &snapshot->registers;
@@ -71,8 +73,15 @@ static void take_stack(struct batch *batch, const struct long_wait *wait,
 		input.windows[i] =
 			(struct stack_window){ extent.address[i], extent.size[i], bytes };
 	}
-	thread_probe_read(&batch->probe, memory, registers->thread_pointer, wait->tid,
+	thread_probe_read(&batch->probe, memory, registers->thread_pointer, snapshot->tid,
 			  &input.reading);
+	return input;
+}
+
+static void take_stack(struct batch *batch, const struct long_wait *wait,
+		       const struct thread_snapshot *snapshot, uint8_t *bytes)
+{
+	struct unwind_input input = read_thread(batch, snapshot, bytes);
 	/* If it ran meanwhile the copy is torn, and the ring has the wait. */
 	if (is_still_in(&capture_tables(batch->capture)->threads[wait->slot], wait))
 		report(batch, wait, snapshot->runnable, &input);
@@ -124,5 +133,18 @@ void batch_snapshot_long_waits(struct batch *batch)
 			report(batch, wait, false, NULL);
 		else
 			batch->complete_until_ns = MIN(batch->complete_until_ns, from_ns);
+	}
+}
+
+void batch_warm_up(struct batch *batch)
+{
+	_cleanup_(buffer_deinit) struct buffer snapshots = { 0 };
+	_cleanup_free_ uint8_t *bytes = malloc(STACK_COPY_MAX);
+	capture_visit_threads(batch->capture, THREADS_LIST, batch->pid, 0, &snapshots);
+	size_t count = MIN(snapshots.size / sizeof(struct thread_snapshot), WARM_UP_THREADS);
+	for (size_t i = 0; bytes && i < count; i++) {
+		struct unwind_input input = read_thread(
+			batch, (const struct thread_snapshot *)snapshots.bytes + i, bytes);
+		stack_unref(unwinder_unwind(batch->unwinder, &input, &(enum unwind_stop){ 0 }));
 	}
 }

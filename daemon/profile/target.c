@@ -141,6 +141,8 @@ void target_become_ready(struct target *target, const struct thread_probe *probe
 		 status->runtime.name, status->runtime.version, *status->runtime.reason ? "; " : "",
 		 status->runtime.reason);
 	profiler->listener.ready(profiler->listener.userdata, target);
+	target->batch.warm_up = !target->demand.any;
+	cycle_schedule(profiler, 0);
 }
 
 void target_become_unsupported(struct target *target)
