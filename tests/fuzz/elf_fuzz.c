@@ -29,7 +29,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	for (uint32_t question = ELF_ASK_TABLES; question <= ELF_ASK_EXPORTS; question++) {
 		_cleanup_(buffer_deinit) struct buffer answer = { 0 };
-		struct elf_request request = { size, question, 2, { "fixture_marker", "section:.text" } };
+		struct elf_request request = {
+			size, question, 2, { "fixture_marker", "section:.text" }
+		};
 		struct tables tables;
 		if (elf_answer(&request, file.bytes, &answer) == 0 && question != ELF_ASK_EXPORTS)
 			assert(tables_parse(&tables, answer.bytes, answer.size) == 0);

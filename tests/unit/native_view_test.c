@@ -224,6 +224,15 @@ START_TEST(an_exporter_is_found_with_its_tls)
 	ck_assert_uint_eq(*(uint64_t *)exporter.tls_module_address, tls_module);
 }
 
+START_TEST(a_section_marks_a_module_too)
+{
+	const char *name = "section:fixture_section";
+	struct native_exporter exporter;
+	void *library = load(fixture_built("stripped.so"));
+	ck_assert_int_eq(native_find_exporter(cache, self, &name, 1, &exporter), 0);
+	ck_assert_uint_eq(exporter.addresses[0], (uint64_t)dlsym(library, "fixture_marker"));
+}
+
 static unsigned n_compared, n_differing, n_in_vdso;
 
 /* Returns the depth, or 0 unless the walk ends at the thread's first frame. */
@@ -254,7 +263,7 @@ static size_t unwind(const ucontext_t *context, uint64_t *addresses)
 	return 0;
 }
 
-static void compare_with_libgcc(int number)
+static __attribute__((noinline)) void compare_with_libgcc(void)
 {
 	ucontext_t context;
 	uint64_t ours[MAX_DEPTH];
@@ -265,6 +274,16 @@ static void compare_with_libgcc(int number)
 	n_compared++;
 	n_differing += depth < 5 || their_depth < depth ||
 		       memcmp(ours + 1, theirs + their_depth - depth + 1, (depth - 1) * 8) != 0;
+}
+
+/* It may do anything, as the code that it interrupts holds no lock. */
+static void on_timer(int number, siginfo_t *details, void *context)
+{
+	/* GCC describes the last instructions of a function that realigns its stack wrongly. */
+	Dl_info place = { 0 };
+	dladdr((void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP], &place);
+	if (!strstr(place.dli_sname ?: "", "Cart"))
+		compare_with_libgcc();
 	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 50 }, NULL);
 }
 
@@ -279,7 +298,8 @@ START_TEST(stacks_equal_libgcc_s_wherever_a_signal_lands)
 	void *warm[1];
 	backtrace(warm, 1);
 	run(read_clock, 1);
-	signal(SIGALRM, compare_with_libgcc);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_sigaction = on_timer, .sa_flags = SA_SIGINFO },
+		  NULL);
 	raise(SIGALRM);
 	while (__atomic_load_n(&n_compared, __ATOMIC_SEQ_CST) < 1000)
 		run(read_clock, 2);
@@ -302,5 +322,6 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, other_memory_is_in_no_module);
 	tcase_add_test(tests, modules_past_the_limit_are_unknown);
 	tcase_add_test(tests, an_exporter_is_found_with_its_tls);
+	tcase_add_test(tests, a_section_marks_a_module_too);
 	tcase_add_test(tests, stacks_equal_libgcc_s_wherever_a_signal_lands);
 }

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 static int ask(struct worker *worker, struct fixture_path path, struct buffer *answer)
@@ -51,9 +52,11 @@ START_TEST(the_worker_has_no_rights_and_none_of_our_descriptors)
 START_TEST(a_confined_process_can_open_nothing)
 {
 	pid_t child = fork();
+	/* Not by _exit(), before which ASan makes a system call of its own. */
 	if (child == 0)
-		_exit(worker_confine() == 0 && open("/dev/null", O_RDONLY) < 0 &&
-		      socket(AF_UNIX, SOCK_STREAM, 0) < 0 && kill(getpid(), 0) < 0);
+		syscall(SYS_exit_group, worker_confine() == 0 && open("/dev/null", O_RDONLY) < 0 &&
+						socket(AF_UNIX, SOCK_STREAM, 0) < 0 &&
+						kill(getpid(), 0) < 0);
 	int status;
 	waitpid(child, &status, 0);
 	ck_assert_int_eq(status, W_EXITCODE(true, 0));
