@@ -141,7 +141,7 @@ void flags_write_help(struct buffer *out)
 		write_option_help(out, &options[i]);
 	}
 	buffer_puts(out,
-		    "\nBelow --pid and --cgroup, each flag is also a setting in the file: "
+		    "\nFrom --include-name on, each flag is also a setting in the file: "
 		    "`interval = 5ms`.\n"
 		    "Flags win. SIGHUP reads the file again; settings marked * need a restart.\n"
 		    "See nettraced(8) and nettraced.conf(5).\n");

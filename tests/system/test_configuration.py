@@ -2,6 +2,7 @@
 
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -123,6 +124,23 @@ def test_missing_capabilities_are_named_before_anything_is_made(lab):
     assert result.returncode != 0 and "systemctl start nettraced" in line
     assert {"BPF", "PERFMON", "SYS_PTRACE", "DAC_OVERRIDE"} <= set(re.findall(r"CAP_(\w+)", line))
     assert not list(lab.tmpdir.iterdir())
+
+
+def test_the_optional_capabilities_cost_only_a_warning(lab):
+    target = lab.start("Idle", user=NOBODY)
+    daemon = lab.daemon(target, prefix=["setpriv", "--bounding-set=-syslog,-checkpoint_restore"])
+    assert "CAP_CHECKPOINT_RESTORE" in daemon.wait_for_log("running without CAP_SYSLOG")
+    samples = daemon.trace(target, 0.5).samples.on_thread(target.pid)
+    assert samples.share("Idle.Wait") > 90, samples.describe()
+
+
+def test_root_keeps_only_the_documented_capabilities(lab):
+    daemon = lab.daemon(lab.cgroup())
+    status = Path(f"/proc/{daemon.pid}/status").read_text()
+    kept = lab.run(["capsh", "--decode=" + re.search(r"CapPrm:\s+(\w+)", status)[1]]).stdout
+    documented = re.findall(r"CAP_\w+", (testbed.ROOT / "man/nettraced.8.scd").read_text())
+    assert set(re.findall(r"CAP_\w+", kept.upper())) == set(documented) - {"CAP_SYS_ADMIN"}
+    assert "NoNewPrivs:\t1" in status
 
 
 class TestThePages:
