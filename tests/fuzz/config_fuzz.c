@@ -17,7 +17,7 @@ void fuzz_add_seeds(void)
 		"\xef\xbb\xbf[daemon]\ngroup=0\n[profile p]\ndescription=d\nproviders=A:1:5:a=b\n");
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	log_set_level(LOG_ERR);
 	_cleanup_(config_freep) struct config *config = NULL;
@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		return 0;
 
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
-	if (config_file_parse(config, "f", (const char *)bytes, size, &text) == 0)
+	if (config_file_parse(config, "f", (const char *)data, size, &text) == 0)
 		config_write(config, &text);
 	if (text.size <= strlen("f:1: "))
 		abort();
