@@ -142,6 +142,28 @@ void sink_warn_of_gaps(const struct loader *loader)
 			    (uintmax_t)summary->n_lost_events);
 }
 
+int sink_make_profile(struct sink *sink, struct profile **out, struct problem *problem)
+{
+	const struct arguments *arguments = sink->arguments;
+	int r = loader_make_profile(sink->loader, arguments->managed_only, out, problem);
+	if (r < 0 || (*out)->facts.knows_scheduler)
+		return r;
+	const struct profile *profile = *out;
+	if (profile->n_frames == 1 && !strcmp(profile->frames[0].name, "[unknown]"))
+		log_warning("no frame has a name: the runtime writes names last, in its rundown, "
+			    "and this trace lacks it");
+	if (arguments->view == VIEW_CPU && (arguments->given & TAKES(MODE)))
+		log_warning("the runtime's own sampler cannot tell running from waiting, so this "
+			    "is wall time");
+	uint64_t event_percent = loader_summary(sink->loader)->event_ns /
+				 (profile_view_ns(profile, VIEW_WALL) / 100 + 1);
+	if (event_percent > 0)
+		log_warning("as in dotnet-trace, some other events count as samples; they begin or "
+			    "end %ju%% of this time",
+			    (uintmax_t)event_percent);
+	return 0;
+}
+
 static int render(const struct sink *sink, enum output_format format, const struct profile *profile,
 		  struct buffer *out)
 {
@@ -164,9 +186,7 @@ static int complete(struct sink *sink, struct output *output, struct profile **p
 			return 0;
 		return output_write(output, END_OF_STREAM, strlen(END_OF_STREAM), problem);
 	}
-	int r = *profile ? 0
-			 : loader_make_profile(sink->loader, sink->arguments->managed_only, profile,
-					       problem);
+	int r = *profile ? 0 : sink_make_profile(sink, profile, problem);
 	if (r < 0)
 		return r;
 	_cleanup_(buffer_deinit) struct buffer bytes = { 0 };

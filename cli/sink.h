@@ -27,6 +27,8 @@ int sink_feed(struct sink *sink, const void *bytes, size_t size, struct problem 
 int sink_pull(struct sink *sink, struct client_stream *stream, struct problem *problem);
 /* Reads a stream that is on its way to its end. A further interrupt gives up on it. */
 int sink_drain(struct sink *sink, struct client_stream *stream, struct problem *problem);
+/* With a warning for each way in which the runtime's own traces mislead. */
+int sink_make_profile(struct sink *sink, struct profile **out, struct problem *problem);
 /* Completes the files and says where they are. A stream that was cut gets a proper end. */
 int sink_finish(struct sink *sink, struct problem *problem);
 /* After a failure: keeps any samples under NAME.partial.EXTENSION. */

@@ -35,23 +35,11 @@ static int read_trace(struct sink *sink, int fd, const char *name, struct proble
 	return 0;
 }
 
-static void warn_of_runtime_limits(const struct arguments *arguments, const struct profile *profile)
+static int print_ranking(struct sink *sink, struct problem *problem)
 {
-	if (profile->n_frames == 1 && !strcmp(profile->frames[0].name, "[unknown]"))
-		log_warning("no frame has a name: the runtime writes names last, in its rundown, "
-			    "and this trace lacks it");
-	if (!profile->facts.knows_scheduler && arguments->view == VIEW_CPU &&
-	    (arguments->given & TAKES(MODE)))
-		log_warning(
-			"the runtime's own sampler cannot tell running from waiting, so this is "
-			"wall time");
-}
-
-static int print_ranking(const struct arguments *arguments, struct loader *loader,
-			 struct problem *problem)
-{
+	const struct arguments *arguments = sink->arguments;
 	_cleanup_(profile_freep) struct profile *profile = NULL;
-	int r = loader_make_profile(loader, arguments->managed_only, &profile, problem);
+	int r = sink_make_profile(sink, &profile, problem);
 	if (r < 0)
 		return r;
 	struct ranking_options options = {
@@ -63,7 +51,6 @@ static int print_ranking(const struct arguments *arguments, struct loader *loade
 		log_info("no thread ran, so this is where they waited");
 		options.view = VIEW_WALL;
 	}
-	warn_of_runtime_limits(arguments, profile);
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	if (format_ranking(&text, profile, &options) < 0)
 		return problem_no_memory(problem);
@@ -91,7 +78,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 				    name);
 	sink_warn_of_unfiltered(&sink);
 	r = sink_finish(&sink, problem);
-	return r < 0 || sink.n_outputs > 0 ? r : print_ranking(arguments, sink.loader, problem);
+	return r < 0 || sink.n_outputs > 0 ? r : print_ranking(&sink, problem);
 }
 
 const struct command command_report = {

@@ -3,13 +3,15 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const KINDS = ["managed", "native", "kernel", "other"];
-const EXTERNAL = 1, MANAGED = 2, RUNNING = 0;
+const MODES = ["unreadable", "External", "Managed"];
+const ACTIVITIES = ["running", "runnable", "blocked", "not running", "lost"];
+const RUNNING = 0;
 const bucketCount = Math.max(1, Math.ceil(data.durationUs / data.bucketUs));
 
 // "App!Shop.Cart.Total(int32)" reads "Cart.Total" where there is little room.
 function shortName(name, kind) {
   const method = name.slice(name.indexOf("!") + 1);
-  if (kind === "other" || method.startsWith("0x")) return name;
+  if (kind === "other") return name;
   if (kind !== "managed") return method.replace(/(?<=\w)\(.*$/s, "");
   const dots = [];
   let depth = 0, end = 0;
@@ -23,12 +25,23 @@ function shortName(name, kind) {
 function makeFrame(name, kind) {
   let hash = 0;
   for (const character of name) hash = (hash * 31 + character.codePointAt(0)) % 997;
-  return { name, kind, label: shortName(name, kind), tint: (hash % 7) * 0.05, matches: false };
+  const module = kind === "other" ? "" : name.slice(0, Math.max(name.indexOf("!"), 0));
+  return { name, kind, module, label: shortName(name, kind), tint: (hash % 7) * 0.05, matches: false };
+}
+
+// A chain of callers that have only an offset for a name says no more than their module's name.
+const chains = new Map();
+function chainOf(frame) {
+  if (frame.kind !== "native" || !frame.label.startsWith(`${frame.module}+0x`)) return null;
+  if (!chains.has(frame.module))
+    chains.set(frame.module, makeFrame(`${frame.module} (no symbols)`, "native"));
+  return chains.get(frame.module);
 }
 
 const frames = [];
 for (let i = 0; i < data.frames.length; i += 2)
   frames.push(makeFrame(data.frames[i + 1], KINDS[data.frames[i]]));
+for (const frame of frames) frame.chain = chainOf(frame);
 const leaves = [null, makeFrame("[runnable]", "waiting"), makeFrame("[blocked]", "waiting"),
   makeFrame("[off-cpu]", "waiting"), makeFrame("[lost]", "other")];
 const rootFrame = makeFrame("all", "other");
@@ -36,6 +49,9 @@ const rootFrame = makeFrame("all", "other");
 const states = [];
 for (let i = 0; i < data.states.length; i += 3)
   states.push({ node: data.states[i], mode: data.states[i + 1], activity: data.states[i + 2] });
+// One word for what the thread was doing.
+for (const state of states)
+  state.doing = state.activity === RUNNING ? MODES[state.mode] : ACTIVITIES[state.activity];
 
 const parentOf = node => node - data.nodes[2 * node];
 const frameOf = node => frames[data.nodes[2 * node + 1]];
@@ -51,19 +67,21 @@ function stackOf(state, managedOnly) {
   const stack = leaves[state.activity] ? [leaves[state.activity]] : [];
   for (let node = state.node; node !== 0; node = parentOf(node)) {
     const frame = frameOf(node);
-    if (!managedOnly || frame.kind === "managed" || frame.kind === "other") stack.push(frame);
+    if (managedOnly && (frame.kind === "native" || frame.kind === "kernel")) continue;
+    const standsAlone = !frame.chain || node === state.node || (frame.matches && !frame.chain.matches);
+    if (standsAlone) stack.push(frame);
+    else if (stack.at(-1) !== frame.chain) stack.push(frame.chain);
   }
   return stack;
 }
 
 function makeCall(frame, parent) {
-  return { frame, parent, children: new Map(), total: 0, self: 0, managed: 0, external: 0, matched: 0 };
+  return { frame, parent, children: new Map(), total: 0, self: 0, matched: 0, doing: {} };
 }
 
 function charge(call, state, us, matches) {
   call.total += us;
-  if (state.activity === RUNNING && state.mode === MANAGED) call.managed += us;
-  if (state.activity === RUNNING && state.mode === EXTERNAL) call.external += us;
+  call.doing[state.doing] = (call.doing[state.doing] ?? 0) + us;
   if (matches) call.matched += us;
 }
 
@@ -102,7 +120,7 @@ function activityOverTime({ view, managedOnly, query }) {
   const buckets = Array.from({ length: bucketCount }, () => ({ managed: 0, native: 0, waiting: 0, match: 0 }));
   const layers = states.map(state => {
     if (query && stackOf(state, managedOnly).some(frame => frame.matches)) return "match";
-    return state.activity !== RUNNING ? "waiting" : state.mode === MANAGED ? "managed" : "native";
+    return state.activity !== RUNNING ? "waiting" : state.doing === "Managed" ? "managed" : "native";
   });
   forEachCell(view, (state, bucket, us) => {
     buckets[Math.min(bucket, bucketCount - 1)][layers[state]] += us;
@@ -123,6 +141,9 @@ function markMatches(query) {
       isValid = false;
     }
   }
-  for (const frame of [...frames, ...leaves.slice(1)]) frame.matches = test(frame.name);
+  for (const frame of [...frames, ...leaves.slice(1)])
+    frame.matches = test(frame.name) || test(frame.label);
+  // A search that fits a whole chain need not take it apart.
+  for (const chain of chains.values()) chain.matches = test(chain.name);
   return isValid;
 }

@@ -35,19 +35,18 @@ function element(tag, className, text) {
 }
 
 function describe(call) {
-  const waiting = call.total - call.managed - call.external;
-  const parts = [[call.managed, "Managed"], [call.external, "External"],
-    [waiting, choice.view === "wall" ? "not running" : "unreadable"]];
-  return parts.filter(([us]) => us > 0).map(([us, name]) => `${percent(us, call.total)} ${name}`).join(", ");
+  return Object.entries(call.doing).sort((a, b) => b[1] - a[1])
+    .map(([doing, us]) => `${percent(us, call.total)} ${doing}`).join(", ");
 }
 
 function drawGraph() {
   const width = $("graph").clientWidth, boxes = document.createDocumentFragment();
   let rows = 0;
   const addBox = (call, x, px, depth) => {
-    const { name, label, kind, tint, matches } = call.frame;
-    const text = px < MIN_LABEL_PX ? "" : name.length * CHARACTER_PX < px ? name : label;
-    const box = element("div", `frame ${kind}${matches ? " match" : ""}`, text);
+    const { module, label, kind, tint, matches } = call.frame;
+    const box = element("div", `frame ${kind}${matches ? " match" : ""}`, px < MIN_LABEL_PX ? "" : label);
+    if (!label.startsWith(`${module}+`) && (label.length + module.length + 3) * CHARACTER_PX < px)
+      box.dataset.module = module;
     box.style.cssText = `left:${x}px;top:${depth * ROW_PX}px;width:${Math.max(px - 1, 1)}px;--tint:${tint}`;
     box.call = call;
     rows = Math.max(rows, depth + 1);
@@ -224,7 +223,7 @@ function listenToControls() {
 
 function showFacts() {
   // The folders of a command line would crowd out the program's name.
-  const title = data.title.replace(/(^|\s)\/\S*\//g, "$1") || "Flame graph";
+  const title = data.title.replace(/(^|\s)[\w./][^\s:=]*\/(?=\S)/g, "$1") || "Flame graph";
   $("title").textContent = document.title = title;
   $("title").title = data.title;
   const start = new Date(data.startMs).toLocaleString([], { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });

@@ -1,29 +1,25 @@
-/*
- * The daemon names a frame before using it, but the runtime names its code at the end of the
- * stream. So samples go into a draft, in which such a frame is only an address, and
- * loader_make_profile() copies the draft under the real names.
- */
 #include "cli/profile/loader.h"
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/cursor.h"
-#include "base/hash.h"
-#include "proto/trace_reader.h"
+#include "cli/profile/draft.h"
 
-#define UNKNOWN_FRAME "[unknown]"
-#define PAGE_SHIFT 12
-#define UNLOAD_MAX_PAGES 256
 #define NO_STATE (-1)
 
-struct unnamed_frame {
-	uint64_t address, first_seen; /* both 0 for a frame that has its name */
+static const char *const unweighed_providers[] = {
+	TRACE_PROVIDER_RUNDOWN,
+	TRACE_PROVIDER_RUNTIME "Private",
+	TRACE_PROVIDER_SAMPLER,
+	"System.Diagnostics.Eventing.FrameworkEventSource",
+	"System.Threading.Tasks.TplEventSource",
+	NULL,
 };
 
 struct thread {
 	uint32_t tid;
 	int state;
 	uint64_t since_ns;
+	bool since_event; /* and not since a sample */
 };
 
 struct loader {
@@ -34,15 +30,11 @@ struct loader {
 	char *title;
 	bool from_daemon;
 
-	struct profile *draft;
-	uint64_t draft_start_ns;       /* since the start of the trace, as all times here */
-	struct unnamed_frame *unnamed; /* by frame of the draft */
-	size_t unnamed_capacity;
+	struct draft draft;
+	uint64_t draft_start_ns; /* since the start of the trace, as all times here */
 	struct thread *threads;
 	size_t n_threads, threads_capacity;
-	struct map thread_by_tid, frame_by_code, state_by_stack; /* each holds the index plus one */
-	struct map unloads_by_page; /* an address may be another method's after an unload */
-	struct buffer name;
+	struct map thread_by_tid; /* the index plus one */
 };
 
 int loader_new(struct loader **out, const struct loader_options *options)
@@ -50,7 +42,8 @@ int loader_new(struct loader **out, const struct loader_options *options)
 	_cleanup_(loader_freep) struct loader *loader = calloc(1, sizeof(*loader));
 	if (!loader || nettrace_reader_new(&loader->nettrace) < 0 ||
 	    trace_reader_new(&loader->trace) < 0 ||
-	    profile_new(&loader->draft, options->max_items, options->with_timeline) < 0)
+	    draft_init(&loader->draft, loader->trace, options->max_items, options->with_timeline) <
+		    0)
 		return -ENOMEM;
 	loader->options = *options;
 	*out = TAKE_PTR(loader);
@@ -61,15 +54,10 @@ void loader_free(struct loader *loader)
 {
 	nettrace_reader_freep(&loader->nettrace);
 	trace_reader_freep(&loader->trace);
-	profile_freep(&loader->draft);
+	draft_deinit(&loader->draft);
 	buffer_deinit(&loader->summary.notices);
-	buffer_deinit(&loader->name);
 	map_deinit(&loader->thread_by_tid);
-	map_deinit(&loader->frame_by_code);
-	map_deinit(&loader->state_by_stack);
-	map_deinit(&loader->unloads_by_page);
 	free(loader->title);
-	free(loader->unnamed);
 	free(loader->threads);
 	free(loader);
 }
@@ -82,85 +70,6 @@ const struct loader_summary *loader_summary(const struct loader *loader)
 uint64_t loader_span_ns(const struct loader *loader)
 {
 	return loader->summary.duration_ns - loader->draft_start_ns;
-}
-
-static int add_named_frame(struct loader *loader, struct profile *profile, uint64_t address,
-			   uint64_t time)
-{
-	static const enum frame_kind kinds[] = {
-		[TRACE_FRAME_MANAGED] = FRAME_MANAGED,
-		[TRACE_FRAME_NATIVE] = FRAME_NATIVE,
-		[TRACE_FRAME_KERNEL] = FRAME_KERNEL,
-		[TRACE_FRAME_MARKER] = FRAME_OTHER,
-	};
-	struct trace_function function;
-	if (!trace_reader_find_function(loader->trace, address, time, &function))
-		return profile_add_frame(profile, UNKNOWN_FRAME, FRAME_OTHER);
-	buffer_clear(&loader->name);
-	trace_function_text(&loader->name, &function);
-	const char *name = buffer_string(&loader->name);
-	return loader->name.failed ? -ENOMEM
-				   : profile_add_frame(profile, name, kinds[function.kind]);
-}
-
-static int add_draft_frame(struct loader *loader, uint64_t address, uint64_t time)
-{
-	bool is_named = address >= TRACE_ADDRESS_BASE || address == 0;
-	uint64_t n_unloads = map_get(&loader->unloads_by_page, address >> PAGE_SHIFT);
-	uint64_t code = hash_mix(hash_mix(0, address), n_unloads);
-	uint64_t known = map_get(&loader->frame_by_code, code);
-	if (known)
-		return (int)known - 1;
-	if (loader->frame_by_code.count >= loader->options.max_items)
-		return -E2BIG;
-
-	char placeholder[24];
-	snprintf(placeholder, sizeof(placeholder), "\xff%jx", (uintmax_t)code);
-	int frame = is_named ? add_named_frame(loader, loader->draft, address, time)
-			     : profile_add_frame(loader->draft, placeholder, FRAME_MANAGED);
-	if (frame < 0)
-		return frame;
-	if (ARRAY_RESERVE(loader->unnamed, loader->unnamed_capacity, (size_t)frame + 1) < 0 ||
-	    map_put(&loader->frame_by_code, code, frame + 1) < 0)
-		return -ENOMEM;
-	loader->unnamed[frame] = (struct unnamed_frame){ is_named ? 0 : address, time };
-	loader->from_daemon |= address >= TRACE_ADDRESS_BASE;
-	return frame;
-}
-
-static enum profile_activity activity_of(const struct profile_frame *leaf)
-{
-	for (int activity = PROFILE_RUNNING + 1; activity < N_PROFILE_ACTIVITIES; activity++)
-		if (leaf->kind == FRAME_OTHER &&
-		    !strcmp(leaf->name, profile_activity_frame(activity)))
-			return activity;
-	return PROFILE_RUNNING;
-}
-
-static int add_sample_state(struct loader *loader, const struct nettrace_item *item,
-			    enum profile_mode mode)
-{
-	uint64_t key = (uint64_t)item->event.stack_id * N_PROFILE_MODES + mode;
-	uint64_t known = map_get(&loader->state_by_stack, key);
-	if (known && item->n_frames > 0)
-		return (int)known - 1;
-
-	struct profile_state state = { .node = PROFILE_ROOT, .mode = mode };
-	for (size_t i = item->n_frames; i-- > 0;) {
-		int r = add_draft_frame(loader, item->stack[i], item->event.time);
-		if (r >= 0 && i == 0 && (state.activity = activity_of(&loader->draft->frames[r])))
-			break;
-		if (r >= 0)
-			r = profile_add_node(loader->draft, state.node, r);
-		if (r < 0)
-			return r;
-		state.node = r;
-	}
-	int index = profile_add_state(loader->draft, state);
-	if (index >= 0 && item->n_frames > 0 &&
-	    map_put(&loader->state_by_stack, key, index + 1) < 0)
-		return -ENOMEM;
-	return index;
 }
 
 static int find_thread(struct loader *loader, uint64_t tid, struct thread **out)
@@ -186,56 +95,88 @@ static int advance_thread(struct loader *loader, struct thread *thread, uint64_t
 	thread->since_ns = MAX(from_ns, now_ns);
 	if (thread->state == NO_STATE)
 		return 0;
-	return profile_add_time(loader->draft, thread->state, thread->tid,
+	return profile_add_time(loader->draft.profile, thread->state, thread->tid,
 				from_ns - loader->draft_start_ns,
 				thread->since_ns - loader->draft_start_ns);
 }
 
-static int add_sample(struct loader *loader, const struct nettrace_item *item,
-		      enum trace_sample_type type)
+static uint64_t time_of(const struct loader *loader, const struct nettrace_event *event)
 {
 	const struct nettrace_header *header = nettrace_reader_header(loader->nettrace);
-	if (item->event.time <= header->sync_ticks)
-		return 0;
-	unsigned __int128 ns = (unsigned __int128)(item->event.time - header->sync_ticks) *
-			       NS_PER_SECOND / MAX(header->ticks_per_second, 1);
-	uint64_t now_ns = MIN(ns, (unsigned __int128)INT64_MAX);
-	loader->summary.n_samples++;
-	loader->summary.duration_ns = MAX(loader->summary.duration_ns, now_ns);
-	if (loader->options.max_items == 0)
-		return 0;
+	unsigned __int128 ticks = event->time - MIN(header->sync_ticks, event->time);
+	return MIN(ticks * NS_PER_SECOND / MAX(header->ticks_per_second, 1), INT64_MAX);
+}
 
+/* Ends what the event's thread was doing, and starts it on the event's stack. */
+static int move_thread(struct loader *loader, const struct nettrace_item *item,
+		       enum profile_mode mode, bool is_sample)
+{
+	uint64_t now_ns = time_of(loader, &item->event);
+	if (now_ns == 0 || loader->options.max_items == 0)
+		return 0;
 	struct thread *thread;
 	int r = find_thread(loader, item->event.tid, &thread);
-	if (r == 0)
-		r = advance_thread(loader, thread, now_ns);
 	if (r < 0)
 		return r;
+	if (thread->state != NO_STATE && (thread->since_event || !is_sample))
+		loader->summary.event_ns += now_ns - MIN(thread->since_ns, now_ns);
+	r = advance_thread(loader, thread, now_ns);
+	thread->since_event = !is_sample;
+	thread->state = NO_STATE;
 	/* The daemon closes a thread with a stackless sample; its id may be used again later. */
-	if (item->n_frames == 0 && loader->from_daemon) {
-		thread->state = NO_STATE;
-		return 0;
-	}
-	r = add_sample_state(loader, item, (enum profile_mode)type);
+	if (r < 0 || (item->n_frames == 0 && loader->from_daemon))
+		return r;
+	r = draft_add_stack(&loader->draft, item, mode);
 	thread->state = MAX(r, NO_STATE);
 	return MIN(r, 0);
 }
 
-static int note_unload(struct loader *loader, const struct nettrace_item *item)
+/* The first of the daemon's addresses tells its traces from the runtime's. */
+static void notice_daemon(struct loader *loader, const struct nettrace_item *item)
 {
-	struct cursor in = cursor_over(item->event.payload, item->event.payload_size);
-	cursor_take(&in, 2 * sizeof(uint64_t)); /* the method's and the module's ids */
-	uint64_t start = cursor_u64(&in), size = cursor_u32(&in);
-	if (in.failed || start >= TRACE_ADDRESS_BASE || loader->from_daemon)
+	if (loader->from_daemon || item->n_frames == 0 || item->stack[0] < TRACE_ADDRESS_BASE)
+		return;
+	loader->from_daemon = true;
+	loader->summary.event_ns = 0;
+	profile_forget_times(loader->draft.profile);
+	for (size_t i = 0; i < loader->n_threads; i++)
+		loader->threads[i].state = NO_STATE;
+}
+
+/*
+ * The type of sample that TraceEvent takes another event for, or PROFILE_ERROR for none. The
+ * daemon undoes this by repeating its own sample, but for the runtime's traces we must do the same
+ * to get the numbers of dotnet-trace and PerfView.
+ */
+static enum profile_mode sample_type_of_event(const struct nettrace_metadata *event)
+{
+	enum {
+		ALLOCATION_TICK = 10,
+		ALLOCATION_SAMPLE_HIGH = 20,
+		ALLOCATION_SAMPLE_LOW = 32
+	};
+	uint32_t id = event->event_id;
+	if (!strcmp(event->provider, TRACE_PROVIDER_RUNTIME))
+		return id == ALLOCATION_TICK || id == ALLOCATION_SAMPLE_HIGH ||
+				       id == ALLOCATION_SAMPLE_LOW
+			       ? PROFILE_MANAGED
+			       : PROFILE_ERROR;
+	for (const char *const *name = unweighed_providers; *name; name++)
+		if (!strcmp(event->provider, *name))
+			return PROFILE_ERROR;
+	return PROFILE_EXTERNAL;
+}
+
+static int add_event(struct loader *loader, const struct nettrace_item *item)
+{
+	const struct nettrace_metadata *metadata = item->metadata;
+	if (loader->from_daemon || loader->options.max_items == 0)
 		return 0;
-	uint64_t first = start >> PAGE_SHIFT;
-	uint64_t last = MIN((start + size) >> PAGE_SHIFT, first + UNLOAD_MAX_PAGES);
-	for (uint64_t page = first; page <= last; page++)
-		if (map_put(&loader->unloads_by_page, page,
-			    map_get(&loader->unloads_by_page, page) + 1) < 0)
-			return -ENOMEM;
-	map_deinit(&loader->state_by_stack);
-	return loader->unloads_by_page.count > loader->options.max_items ? -E2BIG : 0;
+	if (metadata->event_id == TRACE_EVENT_METHOD_END &&
+	    !strcmp(metadata->provider, TRACE_PROVIDER_RUNTIME))
+		return draft_note_unload(&loader->draft, &item->event);
+	enum profile_mode mode = sample_type_of_event(metadata);
+	return mode == PROFILE_ERROR ? 0 : move_thread(loader, item, mode, false);
 }
 
 static int add_item(struct loader *loader, const struct nettrace_item *item)
@@ -243,28 +184,32 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 	struct loader_summary *summary = &loader->summary;
 	summary->n_lost_events += item->n_lost;
 	if (item->kind == NETTRACE_SEQUENCE_POINT)
-		map_deinit(&loader->state_by_stack);
+		draft_forget_stack_ids(&loader->draft);
 	struct trace_item meaning;
 	int r = trace_reader_add(loader->trace, item, &meaning);
 	if (r < 0 || item->kind != NETTRACE_EVENT)
 		return r;
 
+	notice_daemon(loader, item);
 	switch (meaning.kind) {
 	case TRACE_SAMPLE:
-		return add_sample(loader, item, meaning.sample_type);
+		summary->n_samples++;
+		summary->duration_ns = MAX(summary->duration_ns, time_of(loader, &item->event));
+		return move_thread(loader, item, (enum profile_mode)meaning.sample_type, true);
 	case TRACE_NOTICE:
 		if (summary->n_notices++ < LOADER_MAX_NOTICES)
 			buffer_append(&summary->notices, meaning.text, strlen(meaning.text) + 1);
 		return summary->notices.failed ? -ENOMEM : 0;
 	case TRACE_PROCESS:
-		return loader->title || (loader->title = strdup(meaning.text)) ? 0 : -ENOMEM;
+		if (!loader->title && !(loader->title = strdup(meaning.text)))
+			return -ENOMEM;
+		break;
 	case TRACE_OTHER:
+		summary->n_other_events +=
+			strcmp(item->metadata->provider, TRACE_PROVIDER_RUNDOWN) != 0;
 		break;
 	}
-	summary->n_other_events += strcmp(item->metadata->provider, TRACE_PROVIDER_RUNDOWN) != 0;
-	bool is_unload = item->metadata->event_id == TRACE_EVENT_METHOD_END &&
-			 !strcmp(item->metadata->provider, TRACE_PROVIDER_RUNTIME);
-	return is_unload && loader->options.max_items > 0 ? note_unload(loader, item) : 0;
+	return add_event(loader, item);
 }
 
 static int explain(const struct loader *loader, int r, struct problem *problem)
@@ -294,36 +239,6 @@ int loader_feed(struct loader *loader, const void *bytes, size_t size, struct pr
 	return r < 0 ? problem_fail(problem, r, "%s", nettrace_reader_error(loader->nettrace)) : 0;
 }
 
-static int name_draft(struct loader *loader, bool managed_only, struct profile *profile)
-{
-	const struct profile *draft = loader->draft;
-	_cleanup_free_ uint32_t *frame_map = calloc(draft->n_frames + 1, sizeof(*frame_map));
-	_cleanup_free_ uint32_t *node_map = calloc(draft->n_nodes, sizeof(*node_map));
-	if (!frame_map || !node_map)
-		return -ENOMEM;
-	for (size_t i = 0; i < draft->n_frames; i++) {
-		const struct unnamed_frame *unnamed = &loader->unnamed[i];
-		int r = unnamed->address ? add_named_frame(loader, profile, unnamed->address,
-							   unnamed->first_seen)
-					 : profile_add_frame(profile, draft->frames[i].name,
-							     draft->frames[i].kind);
-		if (r < 0)
-			return r;
-		frame_map[i] = r;
-	}
-	for (size_t node = 1; node < draft->n_nodes; node++) {
-		uint32_t parent = node_map[draft->nodes[node].parent];
-		uint32_t frame = frame_map[draft->nodes[node].frame];
-		enum frame_kind kind = profile->frames[frame].kind;
-		bool is_hidden = managed_only && (kind == FRAME_NATIVE || kind == FRAME_KERNEL);
-		int r = is_hidden ? (int)parent : profile_add_node(profile, parent, frame);
-		if (r < 0)
-			return r;
-		node_map[node] = r;
-	}
-	return profile_take_times(profile, draft, node_map);
-}
-
 int loader_make_profile(struct loader *loader, bool managed_only, struct profile **out,
 			struct problem *problem)
 {
@@ -339,14 +254,14 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 	if (r == 0)
 		r = profile_new(&profile, loader->options.max_items, false);
 	if (r == 0)
-		r = name_draft(loader, managed_only, profile);
+		r = draft_name(&loader->draft, managed_only, profile);
 	if (r == 0 && loader->title && !(profile->title = strdup(loader->title)))
 		r = -ENOMEM;
 	if (r < 0)
 		return explain(loader, r, problem);
 	profile->facts = (struct profile_facts){
 		.start_unix_ns = header->sync_unix_ns + loader->draft_start_ns,
-		.duration_ns = loader_span_ns(loader),
+		.duration_ns = MAX(loader_span_ns(loader), profile->facts.duration_ns),
 		.interval_ns = header->sampling_rate_ns,
 		.n_lost_events = loader->summary.n_lost_events,
 		.knows_scheduler = loader->from_daemon || profile->n_nodes == 1,
@@ -355,46 +270,22 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 	return 0;
 }
 
-static int carry_state(struct loader *loader, const struct profile *old, uint32_t index)
-{
-	struct profile_state state = old->states[index];
-	uint32_t path[PROFILE_MAX_DEPTH], depth = 0;
-	for (; state.node != PROFILE_ROOT; state.node = old->nodes[state.node].parent)
-		path[depth++] = old->nodes[state.node].frame;
-	while (depth-- > 0) {
-		const struct profile_frame *frame = &old->frames[path[depth]];
-		int r = profile_add_frame(loader->draft, frame->name, frame->kind);
-		if (r >= 0) {
-			loader->unnamed[r] = (struct unnamed_frame){ 0 };
-			r = profile_add_node(loader->draft, state.node, r);
-		}
-		if (r < 0)
-			return r;
-		state.node = r;
-	}
-	return profile_add_state(loader->draft, state);
-}
-
 int loader_restart(struct loader *loader, struct problem *problem)
 {
-	_cleanup_(profile_freep) struct profile *old = TAKE_PTR(loader->draft);
-	if (profile_new(&loader->draft, old->max_items, loader->options.with_timeline) < 0)
-		return problem_no_memory(problem);
+	_cleanup_(draft_deinit) struct draft old = loader->draft;
+	int r = draft_init(&loader->draft, loader->trace, loader->options.max_items,
+			   loader->options.with_timeline);
 	loader->draft_start_ns = loader->summary.duration_ns;
-	map_clear(&loader->frame_by_code);
-	map_clear(&loader->state_by_stack);
 	map_clear(&loader->thread_by_tid);
 	size_t n_old_threads = TAKE(loader->n_threads, 0);
-	for (size_t i = 0; i < n_old_threads; i++) {
+	for (size_t i = 0; i < n_old_threads && r == 0; i++) {
 		struct thread was = loader->threads[i], *thread;
 		if (was.state == NO_STATE)
 			continue;
-		int r = was.state = carry_state(loader, old, was.state);
-		if (r >= 0)
-			r = find_thread(loader, was.tid, &thread);
-		if (r < 0)
-			return explain(loader, r, problem);
-		*thread = was;
+		was.state = draft_copy_state(&loader->draft, &old, was.state);
+		r = was.state < 0 ? was.state : find_thread(loader, was.tid, &thread);
+		if (r == 0)
+			*thread = was;
 	}
-	return 0;
+	return r < 0 ? explain(loader, r, problem) : 0;
 }

@@ -19,6 +19,7 @@ struct loader_options {
 struct loader_summary {
 	uint64_t n_samples, n_other_events, n_lost_events;
 	uint64_t duration_ns;
+	uint64_t event_ns;    /* thread time that an event other than a sample began or ended */
 	uint64_t whole_bytes; /* the stream may be cut here */
 	bool ended;	      /* the stream's last byte was read */
 	unsigned n_notices;

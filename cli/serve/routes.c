@@ -113,7 +113,8 @@ static enum MHD_Result take_parameter(void *userdata, enum MHD_ValueKind kind, c
 		return problem_fail(
 			&request->problem, MHD_NO,
 			"there is no parameter '%.64s'; use seconds, or since and until", key);
-	if (*slot || strlen(value) != value_size)
+	/* Parca repeats a parameter once for each of its targets. */
+	if ((*slot && strcmp(*slot, value) != 0) || strlen(value) != value_size)
 		return problem_fail(&request->problem, MHD_NO, "%s wants one value", key);
 	*slot = value;
 	return MHD_YES;

@@ -1,0 +1,180 @@
+#include "cli/profile/draft.h"
+
+#include "base/array.h"
+#include "base/cursor.h"
+#include "base/hash.h"
+
+#define PAGE_SHIFT 12
+#define UNLOAD_MAX_PAGES 256
+
+int draft_init(struct draft *draft, struct trace_reader *names, size_t max_items,
+	       bool with_timeline)
+{
+	*draft = (struct draft){ .names = names };
+	return profile_new(&draft->profile, max_items, with_timeline);
+}
+
+void draft_deinit(struct draft *draft)
+{
+	profile_freep(&draft->profile);
+	free(draft->unnamed);
+	map_deinit(&draft->frame_by_code);
+	map_deinit(&draft->state_by_stack);
+	map_deinit(&draft->unloads_by_page);
+	buffer_deinit(&draft->name);
+}
+
+static int add_named_frame(struct draft *draft, struct profile *profile, uint64_t address,
+			   uint64_t time)
+{
+	static const enum frame_kind kinds[] = {
+		[TRACE_FRAME_MANAGED] = FRAME_MANAGED,
+		[TRACE_FRAME_NATIVE] = FRAME_NATIVE,
+		[TRACE_FRAME_KERNEL] = FRAME_KERNEL,
+		[TRACE_FRAME_MARKER] = FRAME_OTHER,
+	};
+	struct trace_function function;
+	if (!trace_reader_find_function(draft->names, address, time, &function))
+		return profile_add_frame(profile, "[unknown]", FRAME_OTHER);
+	buffer_clear(&draft->name);
+	trace_function_text(&draft->name, &function);
+	const char *name = buffer_string(&draft->name);
+	return draft->name.failed ? -ENOMEM
+				  : profile_add_frame(profile, name, kinds[function.kind]);
+}
+
+static int remember(struct draft *draft, int frame, struct unnamed_frame unnamed)
+{
+	if (ARRAY_RESERVE(draft->unnamed, draft->unnamed_capacity, (size_t)frame + 1) < 0)
+		return -ENOMEM;
+	draft->unnamed[frame] = unnamed;
+	return frame;
+}
+
+static int add_draft_frame(struct draft *draft, uint64_t address, uint64_t time)
+{
+	bool is_named = address >= TRACE_ADDRESS_BASE || address == 0;
+	uint64_t n_unloads = map_get(&draft->unloads_by_page, address >> PAGE_SHIFT);
+	uint64_t code = hash_mix(hash_mix(0, address), n_unloads);
+	uint64_t known = map_get(&draft->frame_by_code, code);
+	if (known)
+		return (int)known - 1;
+	if (draft->frame_by_code.count >= draft->profile->max_items)
+		return -E2BIG;
+
+	char placeholder[24]; /* not UTF-8, so that no real name equals it */
+	snprintf(placeholder, sizeof(placeholder), "\xff%jx", (uintmax_t)code);
+	int frame = is_named ? add_named_frame(draft, draft->profile, address, time)
+			     : profile_add_frame(draft->profile, placeholder, FRAME_MANAGED);
+	if (frame < 0)
+		return frame;
+	if (map_put(&draft->frame_by_code, code, frame + 1) < 0)
+		return -ENOMEM;
+	return remember(draft, frame, (struct unnamed_frame){ is_named ? 0 : address, time });
+}
+
+static enum profile_activity activity_of(const struct profile_frame *leaf)
+{
+	for (int activity = PROFILE_RUNNING + 1; activity < N_PROFILE_ACTIVITIES; activity++)
+		if (leaf->kind == FRAME_OTHER &&
+		    !strcmp(leaf->name, profile_activity_frame(activity)))
+			return activity;
+	return PROFILE_RUNNING;
+}
+
+int draft_add_stack(struct draft *draft, const struct nettrace_item *item, enum profile_mode mode)
+{
+	uint64_t key = (uint64_t)item->event.stack_id * N_PROFILE_MODES + mode;
+	uint64_t known = map_get(&draft->state_by_stack, key);
+	if (known && item->n_frames > 0)
+		return (int)known - 1;
+
+	struct profile_state state = { .node = PROFILE_ROOT, .mode = mode };
+	for (size_t i = item->n_frames; i-- > 0;) {
+		int r = add_draft_frame(draft, item->stack[i], item->event.time);
+		if (r >= 0 && i == 0 && (state.activity = activity_of(&draft->profile->frames[r])))
+			break;
+		if (r >= 0)
+			r = profile_add_node(draft->profile, state.node, r);
+		if (r < 0)
+			return r;
+		state.node = r;
+	}
+	int index = profile_add_state(draft->profile, state);
+	if (index >= 0 && item->n_frames > 0 && map_put(&draft->state_by_stack, key, index + 1) < 0)
+		return -ENOMEM;
+	return index;
+}
+
+int draft_copy_state(struct draft *draft, const struct draft *source, uint32_t index)
+{
+	const struct profile *old = source->profile;
+	struct profile_state state = old->states[index];
+	uint32_t path[PROFILE_MAX_DEPTH], depth = 0;
+	for (; state.node != PROFILE_ROOT; state.node = old->nodes[state.node].parent)
+		path[depth++] = old->nodes[state.node].frame;
+	while (depth-- > 0) {
+		const struct profile_frame *frame = &old->frames[path[depth]];
+		int r = profile_add_frame(draft->profile, frame->name, frame->kind);
+		if (r >= 0)
+			r = remember(draft, r, (struct unnamed_frame){ 0 });
+		if (r >= 0)
+			r = profile_add_node(draft->profile, state.node, r);
+		if (r < 0)
+			return r;
+		state.node = r;
+	}
+	return profile_add_state(draft->profile, state);
+}
+
+void draft_forget_stack_ids(struct draft *draft)
+{
+	map_deinit(&draft->state_by_stack);
+}
+
+int draft_note_unload(struct draft *draft, const struct nettrace_event *unload)
+{
+	struct cursor in = cursor_over(unload->payload, unload->payload_size);
+	cursor_take(&in, 2 * sizeof(uint64_t)); /* the method's and the module's ids */
+	uint64_t start = cursor_u64(&in), size = cursor_u32(&in);
+	if (in.failed || start >= TRACE_ADDRESS_BASE)
+		return 0;
+	uint64_t first = start >> PAGE_SHIFT;
+	uint64_t last = MIN((start + size) >> PAGE_SHIFT, first + UNLOAD_MAX_PAGES);
+	for (uint64_t page = first; page <= last; page++)
+		if (map_put(&draft->unloads_by_page, page,
+			    map_get(&draft->unloads_by_page, page) + 1) < 0)
+			return -ENOMEM;
+	draft_forget_stack_ids(draft);
+	return draft->unloads_by_page.count > draft->profile->max_items ? -E2BIG : 0;
+}
+
+int draft_name(struct draft *draft, bool managed_only, struct profile *profile)
+{
+	const struct profile *rough = draft->profile;
+	_cleanup_free_ uint32_t *frame_map = calloc(rough->n_frames + 1, sizeof(*frame_map));
+	_cleanup_free_ uint32_t *node_map = calloc(rough->n_nodes, sizeof(*node_map));
+	if (!frame_map || !node_map)
+		return -ENOMEM;
+	for (size_t i = 0; i < rough->n_frames; i++) {
+		const struct unnamed_frame *unnamed = &draft->unnamed[i];
+		int r = unnamed->address ? add_named_frame(draft, profile, unnamed->address,
+							   unnamed->first_seen)
+					 : profile_add_frame(profile, rough->frames[i].name,
+							     rough->frames[i].kind);
+		if (r < 0)
+			return r;
+		frame_map[i] = r;
+	}
+	for (size_t node = 1; node < rough->n_nodes; node++) {
+		uint32_t parent = node_map[rough->nodes[node].parent];
+		uint32_t frame = frame_map[rough->nodes[node].frame];
+		enum frame_kind kind = profile->frames[frame].kind;
+		bool is_hidden = managed_only && (kind == FRAME_NATIVE || kind == FRAME_KERNEL);
+		int r = is_hidden ? (int)parent : profile_add_node(profile, parent, frame);
+		if (r < 0)
+			return r;
+		node_map[node] = r;
+	}
+	return profile_take_times(profile, rough, node_map);
+}

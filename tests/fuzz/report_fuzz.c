@@ -1,0 +1,57 @@
+/* A file, as `nettracectl report` takes it: through the loader and into every format. */
+#include "base/clock.h"
+#include "cli/format/format.h"
+#include "cli/profile/loader.h"
+#include "proto/trace_writer.h"
+#include "tests/fuzz/fuzz.h"
+
+#define MAX_ITEMS 1000
+
+void fuzz_add_seeds(void)
+{
+	const struct trace_function functions[] = {
+		{ 1, TRACE_FRAME_MARKER, "", "", "[blocked]", "" },
+		{ 2, TRACE_FRAME_NATIVE, "libc.so.6", "", "read", "" },
+		{ 3, TRACE_FRAME_MANAGED, "App", "Shop", "<Main>", "void  (int32)" },
+	};
+	for (int from_daemon = 0; from_daemon <= 1; from_daemon++) {
+		_cleanup_(buffer_deinit) struct buffer bytes = { 0 };
+		_cleanup_(trace_writer_freep) struct trace_writer *writer = NULL;
+		if (trace_writer_new(&writer, &bytes, &(struct nettrace_header){ .sync_ticks = 1 },
+				     &(struct trace_process){ "App", "Linux", "x64" }) < 0)
+			abort();
+		struct nettrace_writer *nettrace = trace_writer_nettrace(writer);
+		uint64_t stack[ARRAY_SIZE(functions)];
+		for (size_t i = 0; i < ARRAY_SIZE(stack); i++)
+			stack[i] =
+				from_daemon ? trace_writer_address(writer, &functions[i]) : i + 1;
+		for (size_t i = 0; i <= ARRAY_SIZE(stack); i++) {
+			uint32_t id = nettrace_writer_add_stack(nettrace, i, stack + i,
+								ARRAY_SIZE(stack) - i);
+			trace_writer_add_sample(writer, (i + 1) * NS_PER_SECOND, 1, i % 3, id);
+		}
+		trace_writer_add_notice(writer, "a gap");
+		nettrace_writer_finish(nettrace);
+		fuzz_seed(bytes.bytes, bytes.size);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	_cleanup_(loader_freep) struct loader *loader = NULL;
+	_cleanup_(profile_freep) struct profile *profile = NULL;
+	_cleanup_(buffer_deinit) struct buffer out = { 0 };
+	struct problem problem;
+	if (loader_new(&loader, &(struct loader_options){ MAX_ITEMS, true }) < 0)
+		return 0;
+	loader_feed(loader, data, size, &problem);
+	if (loader_make_profile(loader, size % 2, &profile, &problem) < 0)
+		return 0;
+	if (format_folded(&out, profile, VIEW_WALL) < 0 ||
+	    format_pprof(&out, profile, VIEW_WALL) < 0 ||
+	    format_flame(&out, profile, VIEW_WALL) < 0 || format_stacks(&out, profile) < 0 ||
+	    format_ranking(&out, profile, &(struct ranking_options){ VIEW_WALL, true, 10, 50 }) < 0)
+		abort();
+	loader_restart(loader, &problem);
+	return 0;
+}

@@ -1,0 +1,131 @@
+"""The flame graph, driven in headless Chromium as a person would drive it."""
+
+import re
+import time
+
+import pytest
+
+from harness.browser import start_browser
+from harness.ctl import Server, report
+from harness.traces import read_trace
+
+pytestmark = pytest.mark.full
+
+
+class Page:
+    def __init__(self, browser, url: str) -> None:
+        self.browser = browser
+        browser.get(url)
+
+    def __getitem__(self, name: str):
+        return self.browser.find_element("id", name)
+
+    def pointer(self):
+        from selenium.webdriver import ActionChains
+        return ActionChains(self.browser)
+
+    def boxes(self, text: str, selector: str = ".frame") -> list:
+        return self.browser.execute_script(
+            "return [...document.querySelectorAll(arguments[1])].filter(b => b.textContent.includes(arguments[0]))",
+            text, selector)
+
+    def width(self, text: str) -> float:
+        """Of the boxes with this label, as a percentage of the graph's."""
+        return 100 * sum(box.rect["width"] + 1 for box in self.boxes(text)) / self["graph"].rect["width"]
+
+    def drag(self, start: float, end: float) -> None:
+        """Between two fractions of the time strip."""
+        width = self["strip"].rect["width"]
+        (self.pointer().move_to_element(self["strip"]).move_by_offset(int((start - 0.5) * width), 0)
+         .click_and_hold().move_by_offset(int((end - start) * width), 0).release().perform())
+
+
+@pytest.fixture(scope="module")
+def browser(module_lab):
+    return start_browser(module_lab)
+
+
+@pytest.fixture(autouse=True)
+def no_errors_and_no_requests(browser):
+    yield
+    assert browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+
+
+@pytest.fixture(scope="module")
+def spike(module_lab):
+    """Calm, then a spike, then calm again: the page, and the samples as TraceEvent reads them."""
+    target = module_lab.start("Phases")
+    session = module_lab.daemon(target).session(target)
+    for phase in ("Calm 2000", "Spike 1000", "Calm 1000"):
+        target.ask(phase)
+    path, page = session.stop(), module_lab.path(".html")
+    report(module_lab, path, "-o", page)
+    return page.as_uri(), read_trace(path).samples
+
+
+def test_widths_are_shares_of_cpu_or_of_wall_time(browser, spike):
+    url, samples = spike
+    page = Page(browser, url)
+    assert page.width("Phases.Spike") == pytest.approx(samples.running().share("Phases.Spike"), abs=0.5)
+    assert not page.boxes("[blocked]")
+    page["wall"].click()
+    assert page.width("Phases.Spike") == pytest.approx(samples.share("Phases.Spike"), abs=0.5)
+    colours = {page.boxes("", f".frame.{kind}")[0].value_of_css_property("background-color")
+               for kind in ("managed", "native", "kernel", "waiting")}
+    assert len(colours) == 4
+    page["managed"].click()
+    assert not page.boxes("", ".frame.native") and page.boxes("[blocked]")
+
+
+def test_a_click_zooms_and_escape_undoes_it(browser, spike):
+    page = Page(browser, spike[0])
+    before = page.width("Phases.Spike")
+    page.boxes("Phases.Spike")[0].click()
+    assert page.width("Phases.Spike") == pytest.approx(100, abs=0.5) and not page.boxes("Phases.Calm")
+    page.pointer().send_keys("\ue00c").perform()
+    assert page.width("Phases.Spike") == before < 50
+
+
+def test_search_marks_frames_and_adds_them_up(browser, spike):
+    url, samples = spike
+    page = Page(browser, url)
+    page.pointer().send_keys("/phases.spike(").perform()
+    assert [box.text for box in page.boxes("", ".frame.match")] == ["Phases.Spike"]
+    share = float(re.search(r"([\d.]+)%", page["matches"].text)[1])
+    assert share == pytest.approx(samples.running().share("Phases.Spike"), abs=0.1)
+    for query, expected in (("/Spike|Calm/", "Matched"), ("/(/", "not a valid pattern"), ("zebra", "No match")):
+        page["reset"].click()
+        page["search"].send_keys(query)
+        assert expected in page["matches"].text
+
+
+def test_the_strip_picks_out_the_spike(browser, spike):
+    url, samples = spike
+    page = Page(browser, url)
+    end, inside = samples[-1].time, samples.under("Phases.Spike")
+    page.drag(inside[0].time / end + 0.02, inside[-1].time / end - 0.02)
+    assert page.boxes("Phases.Spike") and not page.boxes("Phases.Calm") and " to " in page["range"].text
+    page["strip"].click()
+    assert page.boxes("Phases.Calm")
+
+
+def test_bottom_up_starts_from_the_hot_method(browser, spike):
+    page = Page(browser, spike[0])
+    page["inverted"].click()
+    assert page.boxes("Phases.Burn")[0].rect["y"] < page.boxes("Phases.Calm")[0].rect["y"]
+    assert page.boxes("", "#methods tr")[0].text.endswith("Phases.Burn")
+
+
+def test_a_method_named_like_a_tag_is_text_also_when_served(lab, browser):
+    target = lab.start("AwkwardName")
+    daemon = lab.daemon(target, record=True)
+    daemon.socket(target)
+    time.sleep(1)
+    browser.get(f"http://{Server(daemon).address}/")
+    page = Page(browser, browser.find_element("link text", "flame graph").get_attribute("href"))
+    page["search"].send_keys("<img src")
+    (box,) = page.boxes("", ".frame.match")
+    page.pointer().move_to_element(box).perform()
+    assert "<img src=x onerror=\"document.title='run'\"></script><!--" in page["tip"].text
+    assert browser.title != "run" and not browser.find_elements("tag name", "img")
