@@ -5,6 +5,7 @@
 #include "cli/profile/draft.h"
 
 #define NO_STATE (-1)
+#define UNSORTED_MAX (1 << 20)
 
 static const char *const unweighed_providers[] = {
 	TRACE_PROVIDER_RUNDOWN,
@@ -22,6 +23,14 @@ struct thread {
 	bool since_event; /* and not since a sample */
 };
 
+/* What a thread does from this time on. */
+struct move {
+	uint64_t time_ns, tid;
+	uint32_t order;
+	int state;
+	bool is_sample;
+};
+
 struct loader {
 	struct loader_options options;
 	struct loader_summary summary;
@@ -35,6 +44,10 @@ struct loader {
 	struct thread *threads;
 	size_t n_threads, threads_capacity;
 	struct map thread_by_tid; /* the index plus one */
+	/* The runtime writes one thread's events after another's, so they wait here to be sorted.
+	 */
+	struct move *moves;
+	size_t n_moves, moves_capacity;
 };
 
 int loader_new(struct loader **out, const struct loader_options *options)
@@ -59,6 +72,7 @@ void loader_free(struct loader *loader)
 	map_deinit(&loader->thread_by_tid);
 	free(loader->title);
 	free(loader->threads);
+	free(loader->moves);
 	free(loader);
 }
 
@@ -107,28 +121,56 @@ static uint64_t time_of(const struct loader *loader, const struct nettrace_event
 	return MIN(ticks * NS_PER_SECOND / MAX(header->ticks_per_second, 1), INT64_MAX);
 }
 
-/* Ends what the event's thread was doing, and starts it on the event's stack. */
-static int move_thread(struct loader *loader, const struct nettrace_item *item,
-		       enum profile_mode mode, bool is_sample)
+static int compare_moves(const void *left, const void *right)
 {
-	uint64_t now_ns = time_of(loader, &item->event);
-	if (now_ns == 0 || loader->options.max_items == 0)
-		return 0;
+	const struct move *a = left, *b = right;
+	if (a->time_ns != b->time_ns)
+		return a->time_ns < b->time_ns ? -1 : 1;
+	return a->order < b->order ? -1 : 1;
+}
+
+static int make_move(struct loader *loader, const struct move *move)
+{
 	struct thread *thread;
-	int r = find_thread(loader, item->event.tid, &thread);
+	int r = find_thread(loader, move->tid, &thread);
 	if (r < 0)
 		return r;
-	if (thread->state != NO_STATE && (thread->since_event || !is_sample))
-		loader->summary.event_ns += now_ns - MIN(thread->since_ns, now_ns);
-	r = advance_thread(loader, thread, now_ns);
-	thread->since_event = !is_sample;
-	thread->state = NO_STATE;
+	if (thread->state != NO_STATE && (thread->since_event || !move->is_sample))
+		loader->summary.event_ns += move->time_ns - MIN(thread->since_ns, move->time_ns);
+	r = advance_thread(loader, thread, move->time_ns);
+	thread->since_event = !move->is_sample;
+	thread->state = move->state;
+	return r;
+}
+
+static int make_moves(struct loader *loader)
+{
+	size_t n_moves = TAKE(loader->n_moves, 0);
+	if (n_moves > 1)
+		qsort(loader->moves, n_moves, sizeof(*loader->moves), compare_moves);
+	int r = 0;
+	for (size_t i = 0; i < n_moves && r == 0; i++)
+		r = make_move(loader, &loader->moves[i]);
+	return r;
+}
+
+static int add_move(struct loader *loader, const struct nettrace_item *item, enum profile_mode mode,
+		    bool is_sample)
+{
+	struct move move = { time_of(loader, &item->event), item->event.tid, loader->n_moves,
+			     NO_STATE, is_sample };
+	if (move.time_ns == 0 || loader->options.max_items == 0)
+		return 0;
 	/* The daemon closes a thread with a stackless sample; its id may be used again later. */
-	if (r < 0 || (item->n_frames == 0 && loader->from_daemon))
-		return r;
-	r = draft_add_stack(&loader->draft, item, mode);
-	thread->state = MAX(r, NO_STATE);
-	return MIN(r, 0);
+	if (item->n_frames > 0 || !loader->from_daemon) {
+		move.state = draft_add_stack(&loader->draft, item, mode);
+		if (move.state < 0)
+			return move.state;
+	}
+	if (ARRAY_RESERVE(loader->moves, loader->moves_capacity, loader->n_moves + 1) < 0)
+		return -ENOMEM;
+	loader->moves[loader->n_moves++] = move;
+	return loader->from_daemon || loader->n_moves == UNSORTED_MAX ? make_moves(loader) : 0;
 }
 
 /* The first of the daemon's addresses tells its traces from the runtime's. */
@@ -137,7 +179,7 @@ static void notice_daemon(struct loader *loader, const struct nettrace_item *ite
 	if (loader->from_daemon || item->n_frames == 0 || item->stack[0] < TRACE_ADDRESS_BASE)
 		return;
 	loader->from_daemon = true;
-	loader->summary.event_ns = 0;
+	loader->summary.event_ns = loader->n_moves = 0;
 	profile_forget_times(loader->draft.profile);
 	for (size_t i = 0; i < loader->n_threads; i++)
 		loader->threads[i].state = NO_STATE;
@@ -176,7 +218,7 @@ static int add_event(struct loader *loader, const struct nettrace_item *item)
 	    !strcmp(metadata->provider, TRACE_PROVIDER_RUNTIME))
 		return draft_note_unload(&loader->draft, &item->event);
 	enum profile_mode mode = sample_type_of_event(metadata);
-	return mode == PROFILE_ERROR ? 0 : move_thread(loader, item, mode, false);
+	return mode == PROFILE_ERROR ? 0 : add_move(loader, item, mode, false);
 }
 
 static int add_item(struct loader *loader, const struct nettrace_item *item)
@@ -187,6 +229,8 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 		draft_forget_stack_ids(&loader->draft);
 	struct trace_item meaning;
 	int r = trace_reader_add(loader->trace, item, &meaning);
+	if (r == 0 && item->kind == NETTRACE_SEQUENCE_POINT)
+		r = make_moves(loader);
 	if (r < 0 || item->kind != NETTRACE_EVENT)
 		return r;
 
@@ -195,7 +239,7 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 	case TRACE_SAMPLE:
 		summary->n_samples++;
 		summary->duration_ns = MAX(summary->duration_ns, time_of(loader, &item->event));
-		return move_thread(loader, item, (enum profile_mode)meaning.sample_type, true);
+		return add_move(loader, item, (enum profile_mode)meaning.sample_type, true);
 	case TRACE_NOTICE:
 		if (summary->n_notices++ < LOADER_MAX_NOTICES)
 			buffer_append(&summary->notices, meaning.text, strlen(meaning.text) + 1);
@@ -245,8 +289,8 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 	const struct nettrace_header *header = nettrace_reader_header(loader->nettrace);
 	if (!header)
 		return problem_fail(problem, -EBADMSG, "the trace ends before its header does");
+	int r = make_moves(loader);
 	/* Where a stream of the daemon's stops short, each thread is still where it last was. */
-	int r = 0;
 	for (size_t i = 0; i < loader->n_threads && loader->from_daemon && r == 0; i++)
 		r = advance_thread(loader, &loader->threads[i], loader->summary.duration_ns);
 
