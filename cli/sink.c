@@ -230,12 +230,3 @@ void sink_salvage(struct sink *sink)
 		output_mark_partial(&sink->outputs[i]);
 	sink_finish(sink, &(struct problem){ "" });
 }
-
-void sink_warn_of_unfiltered(const struct sink *sink)
-{
-	const struct arguments *arguments = sink->arguments;
-	bool wants_cpu = (arguments->given & TAKES(MODE)) && arguments->view == VIEW_CPU;
-	if ((wants_cpu || arguments->managed_only) && sink_has_format(sink, OUTPUT_NETTRACE))
-		log_warning("a .nettrace keeps every sample and frame; --mode and --frames apply "
-			    "to the other formats");
-}

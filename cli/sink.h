@@ -36,5 +36,3 @@ void sink_salvage(struct sink *sink);
 
 /* Passes on what the daemon said is missing from a trace. */
 void sink_warn_of_gaps(const struct loader *loader);
-/* Says so if --mode or --frames was given for a .nettrace that is only copied. */
-void sink_warn_of_unfiltered(const struct sink *sink);

@@ -8,8 +8,12 @@
 
 static int run(const struct arguments *arguments, struct problem *problem)
 {
-	struct control_history request = { .pid = arguments->target.pid,
-					   .name = arguments->target.name ?: "" };
+	struct control_history request = {
+		.pid = arguments->target.pid,
+		.name = arguments->target.name ?: "",
+		.cpu_only = (arguments->given & TAKES(MODE)) && arguments->view == VIEW_CPU,
+		.managed_only = arguments->managed_only,
+	};
 	char pid[16];
 	snprintf(pid, sizeof(pid), "%u", request.pid);
 	_cleanup_(client_stream_deinit) struct client_stream stream = CLIENT_STREAM_INIT;
@@ -34,7 +38,6 @@ static int run(const struct arguments *arguments, struct problem *problem)
 			moment_format(request.since_unix_ns).text,
 			moment_format(request.until_unix_ns ?: clock_read(CLOCK_REALTIME)).text);
 	}
-	sink_warn_of_unfiltered(&sink);
 	return sink_finish(&sink, problem);
 }
 

@@ -76,7 +76,11 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		return problem_fail(problem, -ENODATA,
 				    "%s has no samples; record with the provider " PROVIDER_SAMPLER,
 				    name);
-	sink_warn_of_unfiltered(&sink);
+	if ((arguments->given & (TAKES(MODE) | TAKES(FRAMES))) &&
+	    sink_has_format(&sink, OUTPUT_NETTRACE))
+		log_warning(
+			"a .nettrace is copied as it is; --mode and --frames apply to the other "
+			"formats");
 	r = sink_finish(&sink, problem);
 	return r < 0 || sink.n_outputs > 0 ? r : print_ranking(&sink, problem);
 }

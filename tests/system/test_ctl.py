@@ -263,5 +263,8 @@ class TestCommandsAndHistory:
         after = dump("-p", target.pid, "--since", middle.strftime("%H:%M:%S.%f"))
         assert weight_under(before, "Phases.Calm") > 0 == weight_under(before, "Phases.Spike")
         assert weight_under(after, "Phases.Spike") > 0 == weight_under(after, "Phases.Calm")
+        run(lab, daemon, "dump", "-p", target.pid, "--mode", "cpu", "--frames", "managed", "-o", "a.nettrace")
+        samples = read_trace(lab.directory / "a.nettrace").samples
+        assert samples.under("Phases.Spike") and not samples.under("[blocked]") and not samples.under("libc")
         roots = {stack[0] for stack in dump("-n", "Scenarios")}
         assert roots >= {f"[Scenarios, pid {target.pid}]", f"[Scenarios, pid {twin.pid}]"}
