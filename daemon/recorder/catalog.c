@@ -6,10 +6,16 @@
 /* A file takes whole blocks, and an entry in its folder. */
 #define BLOCK_SIZE 4096
 #define FOLDER_ENTRY_SIZE 128
+/* Small synced appends scatter a file, and ext4 then needs further blocks to list its extents. */
+#define EXTENTS_IN_INODE 4
+#define EXTENTS_PER_BLOCK 256
 
 static uint64_t disk_cost(uint32_t size)
 {
-	return size > 0 ? roundup((uint64_t)size, BLOCK_SIZE) + FOLDER_ENTRY_SIZE : 0;
+	uint64_t n_blocks = howmany((uint64_t)size, BLOCK_SIZE);
+	if (n_blocks > EXTENTS_IN_INODE)
+		n_blocks += howmany(n_blocks, EXTENTS_PER_BLOCK);
+	return size > 0 ? n_blocks * BLOCK_SIZE + FOLDER_ENTRY_SIZE : 0;
 }
 
 static void history_free(struct history *history)

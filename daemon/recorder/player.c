@@ -163,7 +163,7 @@ static int continue_sweep(struct player *player, struct sample *sample)
 	player->opened |= player->sweep == SWEEP_OPEN;
 	player->in_gap |= player->sweep == SWEEP_GAP;
 	player->closed |= player->sweep == SWEEP_CLOSE;
-	if (player->sweep == SWEEP_ABSENT)
+	if (player->sweep == SWEEP_ABSENT || player->sweep == SWEEP_GAP)
 		player->absent_until_ns = 0;
 	player->sweep = SWEEP_NONE;
 	player->sweep_position = 0;

@@ -80,7 +80,8 @@ class TestAfterACrash:
     def test_the_spike_is_on_top_in_dotnet_trace(self, class_lab):
         trace = dump(self.daemon, self.gone, "--since", f"@{self.since}", "--until", f"@{self.until}",
                      "--mode", "cpu")
-        rows = [row for row in clients.top_n(class_lab, trace.path) if not row.name.startswith("nettraced!")]
+        # Time off the CPU has a row of its own, which a busy machine can put first.
+        rows = [row for row in clients.top_n(class_lab, trace.path) if "[off-cpu]" not in row.name]
         assert "Spiky.Late" in rows[0].name, rows
 
     def test_a_range_holds_its_own_time_and_no_other(self):
@@ -251,9 +252,9 @@ def test_a_power_cut_costs_at_most_five_seconds(lab):
 
 @pytest.mark.full
 def test_a_noisy_service_stays_under_the_cap_and_leaves_others_their_history(lab):
-    cap = 400 * 1024
+    cap = 256 * 1024
     group = lab.cgroup()
-    daemon = lab.daemon(group, record=True, flags=["--record-interval", 2], config=f"history-size = {cap} B")
+    daemon = lab.daemon(group, record=True, config=f"history-size = {cap} B")
     quiet = lab.start("Spiky", cgroup=group)
     daemon.socket(quiet)
     quiet.ask("early 200")

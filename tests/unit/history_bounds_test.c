@@ -132,6 +132,16 @@ START_TEST(past_the_most_histories_the_first_to_end_goes)
 	ck_assert_uint_eq(victim.history_id, 2);
 }
 
+START_TEST(a_file_is_charged_for_its_list_of_extents)
+{
+	_cleanup_(catalog_deinit) struct catalog catalog = { 0 };
+	catalog_add(&catalog, 1, &(struct segment){ .size = 50000 }, &(struct buffer){ 0 });
+	/* What ext4 gives a file that reached this size in 20 synced appends. */
+	ck_assert_uint_ge(catalog.disk_bytes, 57344);
+	catalog_remove(&catalog, (struct segment_key){ 1, 0 });
+	ck_assert_uint_eq(catalog.disk_bytes, 0);
+}
+
 START_TEST(a_disk_that_falls_behind_costs_samples_and_not_memory)
 {
 	static const uint8_t filler[STORE_QUEUE_MAX / 64];
@@ -204,6 +214,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_lower_cap_applies_at_once_unless_recording_is_off);
 	tcase_add_test(tests, old_history_goes_though_nothing_is_recorded_and_other_files_stay);
 	tcase_add_test(tests, past_the_most_histories_the_first_to_end_goes);
+	tcase_add_test(tests, a_file_is_charged_for_its_list_of_extents);
 	tcase_add_test(tests, a_disk_that_falls_behind_costs_samples_and_not_memory);
 	tcase_add_test(tests, a_write_that_fails_halfway_pauses_and_leaves_the_file_whole);
 	tcase_add_test(tests, a_folder_has_one_recorder_and_is_made_with_its_parents);
