@@ -17,6 +17,8 @@ PUBLISHED = {
     "musl": SELF_CONTAINED | {"RuntimeIdentifier": f"linux-musl-{testbed.ARCHITECTURE}"},
     "native-aot": {"PublishAot": "true", "StripSymbols": "false"},
     "native-aot-stripped": {"PublishAot": "true", "StripSymbols": "true"},
+    "native-aot-no-debugger": {"PublishAot": "true", "StripSymbols": "false", "DebuggerSupport": "false"},
+    "native-aot-events": {"PublishAot": "true", "StripSymbols": "false", "EventSourceSupport": "true"},
 }
 
 

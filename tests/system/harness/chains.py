@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from harness.traces import Sample, Samples
 
-INTERVAL_MS = 0.25
-METHOD = re.compile(r"^Scenarios!Chains[.+_]([\w.+]+)", re.IGNORECASE)
+INTERVAL_MS = 0.2
+UNGOVERNED = ["--session-budget", "100%"]
+METHOD = re.compile(r"^Scenarios!Chains[.+]([\w.]+)")
 
 
 class Chain(NamedTuple):
@@ -29,20 +30,18 @@ CHAINS = {
     "stackalloc": Chain([["LargeFrame", "Allocate", "Work"]], "Chains.Work"),
     "huge-frame": Chain([["HugeFrame", "Allocate", "Work"]], "Chains.Work"),
     "loop": Chain([["LongLoop", "Third"]], "Chains.Third"),
-    "stubs": Chain([["Dispatch", f"{shape}.Corners"] for shape in ("Square", "Circle", "Line")], "Corners"),
+    "stubs": Chain([["Dispatch", f"{shape}.Corners"] for shape in ("Square", "Circle", "Line")], "Chains.Dispatch"),
     "signal": Chain([["Signal", "SpinInSignalHandler"]], "spin_in_handler"),
     "clock": Chain([["Clock"]], "clock_gettime"),
     "hijack": Chain(SMALL, "Chains.Third"),
 }
 
 
-def run_chains(daemon, target, names, milliseconds: int = 250) -> dict[str, Samples]:
+def run_chains(daemon, target, names, milliseconds: int = 200) -> dict[str, Samples]:
     """Each chain's samples that have a stack, waits included."""
+    target.ask("small 1")  # compiles what all chains share
     session = daemon.session(target, f"interval={INTERVAL_MS}")
-    threads = {}
-    for name in names:
-        target.tell(f"{name} {milliseconds}")
-        threads[name] = int(target.read_line())
+    threads = {name: int(target.ask(f"{name} {milliseconds}")) for name in names}
     samples = session.finish().samples.where(has_stack)
     return {name: samples.on_thread(thread) for name, thread in threads.items()}
 
@@ -57,8 +56,7 @@ def is_whole(sample: Sample) -> bool:
 
 
 def own_methods(sample: Sample) -> list[str]:
-    names = (METHOD.match(frame) for frame in reversed(sample.frames) if "DisplayClass" not in frame)
-    return [name[1] for name in names if name]
+    return [match[1] for match in map(METHOD.match, reversed(sample.frames)) if match]
 
 
 def is_exact(sample: Sample, chain: Chain) -> bool:
@@ -73,3 +71,12 @@ def assert_exact(samples: Samples, name: str) -> None:
     assert len(wrong) <= 0.005 * len(samples), f"{len(wrong)} of {len(samples)}:\n{wrong.describe(depth=14)}"
     assert len(samples.under("Chains.Repeat")) >= 0.95 * len(samples), samples.describe()
     assert samples.under(chain.shows), samples.describe()
+
+
+def assert_whole(samples: Samples) -> None:
+    """At least 99.5% reach their thread's start, and at most 0.5% have an unknown frame."""
+    print(f"{len(samples)} samples: {len(samples.under('[truncated]'))} truncated, "
+          f"{len(samples.under('[unknown]'))} with an unknown frame")
+    assert len(samples) >= 1000
+    for marker in ("[truncated]", "[unknown]"):
+        assert len(samples.under(marker)) <= 0.005 * len(samples), samples.under(marker).describe()

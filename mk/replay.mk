@@ -1,0 +1,5 @@
+# The program behind the replay test and the replay benchmark.
+
+$(BUILD)/replay: $(call objects,release,$(wildcard tests/bench/replay*.c)) \
+		$(BUILD)/release/libnettraced.a
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)

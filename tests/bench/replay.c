@@ -1,0 +1,166 @@
+/*
+ * replay PID COUNT: samples a process, and then unwinds, names and encodes the samples three
+ * times, each from empty caches but for the ELF tables that all targets share. The first pass
+ * records the memory that it reads, the second has only that recording, and the third is timed
+ * against the live process, system calls and all. It prints one line of JSON.
+ */
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/server/stream.h"
+#include "tests/bench/replay_samples.h"
+
+#include <inttypes.h>
+
+#define PAGE_BYTES 4096
+#define BATCH_SAMPLES 1000 /* 16 ms of 64 cores */
+
+DEFINE_CLEANUP(struct process *, process_free)
+
+struct recording {
+	const struct target_memory *live; /* NULL while it is played back */
+	struct map pages;
+	uint64_t n_reads;
+};
+
+struct pass {
+	struct unwinder *unwinder;
+	uint64_t *hashes; /* of each sample's stack */
+	size_t n_samples, n_frames, n_complete;
+	uint64_t cpu_ns;
+};
+
+static void recording_deinit(struct recording *recording)
+{
+	MAP_FOREACH(entry, &recording->pages)
+		free(entry->pointer);
+	map_deinit(&recording->pages);
+}
+
+static const uint8_t *find_page(struct recording *recording, uint64_t address)
+{
+	const uint8_t *known = map_get_pointer(&recording->pages, address);
+	if (known || !recording->live)
+		return known;
+	_cleanup_free_ uint8_t *page = malloc(PAGE_BYTES);
+	if (!page || memory_read(recording->live, address, page, PAGE_BYTES) < 0 ||
+	    map_put_pointer(&recording->pages, address, page) < 0)
+		return NULL;
+	return TAKE_PTR(page);
+}
+
+static int read_recording(void *source, uint64_t address, void *out, size_t size)
+{
+	struct recording *recording = source;
+	recording->n_reads++;
+	while (size > 0) {
+		size_t offset = address % PAGE_BYTES, part = MIN(size, PAGE_BYTES - offset);
+		const uint8_t *page = find_page(recording, address - offset);
+		if (!page)
+			return -EFAULT;
+		out = mempcpy(out, page + offset, part);
+		address += part;
+		size -= part;
+	}
+	return 0;
+}
+
+static void pass_deinit(struct pass *pass)
+{
+	unwinder_free(pass->unwinder);
+	free(pass->hashes);
+}
+
+static int replay_sample(struct pass *pass, const struct recorded_sample *recorded,
+			 uint64_t start_ns, struct stream *stream)
+{
+	struct unwind_input input = {
+		.time_ns = start_ns,
+		.registers = &recorded->registers,
+		.windows = { { recorded->registers.values[REGISTER_SP],
+			       recorded->size - sizeof(*recorded),
+			       (const uint8_t *)(recorded + 1) } },
+	};
+	enum unwind_stop stop;
+	_cleanup_(stack_unrefp) struct stack *stack =
+		unwinder_unwind(pass->unwinder, &input, &stop);
+	if (!stack)
+		return -ENOMEM;
+	pass->hashes[pass->n_samples++] = stack->hash;
+	pass->n_frames += stack->n_frames;
+	pass->n_complete += stop == UNWIND_COMPLETE;
+
+	struct sample sample = { start_ns + pass->n_samples * NS_PER_MS, recorded->tid,
+				 THREAD_MODE_MANAGED, ACTIVITY_RUNNING, stack };
+	stream_add_sample(stream, &sample, NULL);
+	return 0;
+}
+
+static int run_pass(struct pass *pass, const struct process *process,
+		    const struct target_memory *memory, struct native_cache *natives,
+		    const struct buffer *samples, size_t count)
+{
+	_cleanup_(buffer_deinit) struct buffer output = { 0 };
+	_cleanup_(stream_freep) struct stream *stream = NULL;
+	struct runtime_info info;
+
+	pass->hashes = calloc(count, sizeof(*pass->hashes));
+	int r = unwinder_new_with_memory(&pass->unwinder, process, memory, natives, &info);
+	r = r ?: stream_new(&stream, &output, &(struct stream_options){ .command_line = "" });
+	if (r < 0 || !pass->hashes)
+		return log_failure(r ?: -ENOMEM, "cannot unwind: %s %s", strerror(-r), info.reason);
+
+	uint64_t start_ns = clock_now(), cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	for (const uint8_t *at = samples->bytes; r == 0 && pass->n_samples < count;) {
+		const struct recorded_sample *recorded = (const struct recorded_sample *)at;
+		if (pass->n_samples % BATCH_SAMPLES == 0) {
+			unwinder_refresh(pass->unwinder);
+			buffer_clear(&output);
+		}
+		r = replay_sample(pass, recorded, start_ns, stream);
+		at += recorded->size;
+	}
+	stream_finish(stream);
+	pass->cpu_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
+	return r;
+}
+
+static int replay(pid_t pid, size_t count)
+{
+	_cleanup_(process_freep) struct process *process = NULL;
+	_cleanup_(native_cache_freep) struct native_cache *natives = NULL;
+	_cleanup_(buffer_deinit) struct buffer samples = { 0 };
+	_cleanup_(recording_deinit) struct recording recording = { 0 };
+	_cleanup_(pass_deinit) struct pass first = { 0 }, second = { 0 }, timed = { 0 };
+	const struct target_memory recorded = { read_recording, &recording };
+
+	int r = process_open(&process, pid) ?: native_cache_new(&natives);
+	if (r < 0)
+		return log_failure(r, "cannot open pid %d: %s", pid, strerror(-r));
+	recording.live = process_memory(process);
+	r = record_samples(pid, count, &samples);
+	r = r ?: run_pass(&first, process, &recorded, natives, &samples, count);
+	uint64_t n_reads = recording.n_reads;
+	recording.live = NULL;
+	r = r ?: run_pass(&second, process, &recorded, natives, &samples, count);
+	r = r ?: run_pass(&timed, process, process_memory(process), natives, &samples, count);
+	if (r < 0)
+		return r;
+
+	size_t n_same = 0;
+	for (size_t i = 0; i < count; i++)
+		n_same += first.hashes[i] == second.hashes[i];
+	printf("{\"samples\": %zu, \"frames\": %zu, \"complete\": %zu, \"same_from_recording\": "
+	       "%zu, "
+	       "\"reads\": %" PRIu64 ", \"recorded_cpu_ns\": %" PRIu64 ", \"live_cpu_ns\": %" PRIu64
+	       "}\n",
+	       count, second.n_frames, second.n_complete, n_same, n_reads, second.cpu_ns,
+	       timed.cpu_ns);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 3 || atoi(argv[1]) <= 0 || atoi(argv[2]) <= 0)
+		return log_failure(2, "usage: replay PID COUNT");
+	return replay(atoi(argv[1]), (size_t)atoi(argv[2])) < 0;
+}

@@ -1,0 +1,89 @@
+/*
+ * The input damages a sound runtime, which is then attached to and has a stack walked. Its first
+ * byte picks the runtime; each patch after that is a kind, a place and a value.
+ */
+#include "base/cursor.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/runtime_fixture.h"
+
+#define MAX_READS 1000000
+
+enum patch {
+	PATCH_BYTE,
+	PATCH_POINTER,
+	PATCH_WORD,
+	N_PATCHES
+};
+
+static struct runtime_fixture fixture;
+
+static void apply_patches(struct cursor *input)
+{
+	while (input->left > 0) {
+		enum patch kind = cursor_u8(input) % N_PATCHES;
+		size_t at = cursor_u16(input), word_at = at - at % 8;
+		if (kind == PATCH_BYTE)
+			fixture.bytes[at] = cursor_u8(input);
+		else
+			runtime_fixture_put(&fixture, word_at,
+					    kind == PATCH_POINTER ? ARENA + cursor_u16(input)
+								  : cursor_u64(input));
+	}
+}
+
+static void walk_from(uint16_t ip)
+{
+	static const struct function *frames[STACK_MAX_FRAMES];
+	struct registers registers = { .values = { [REGISTER_IP] = ARENA + ip,
+						   [REGISTER_SP] = ARENA + AT_STACK,
+						   [REGISTER_BP] = ARENA + AT_STACK + 48 } };
+	struct unwind_input input = {
+		.registers = &registers,
+		.reading.frame = ARENA + AT_STACK + 128,
+		.windows = { { ARENA + AT_STACK, ARENA_BYTES - AT_STACK,
+			       fixture.bytes + AT_STACK } },
+	};
+	walk_stack(&fixture.steps, &input, &(struct walk_result){ .frames = frames });
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct cursor input = cursor_over(data, size);
+	uint8_t choice = cursor_u8(&input);
+	uint16_t ip = cursor_u16(&input);
+	struct thread_probe probe;
+
+	runtime_fixture_init(&fixture, choice & 1 ? FIXTURE_NATIVE_AOT : FIXTURE_CORECLR);
+	if (choice & 2)
+		runtime_fixture_describe(
+			&fixture,
+			"{\"version\":0,\"types\":{\"Thread\":{\"OSId\":[424,\"nuint\"]}},"
+			"\"globals\":{\"ThreadStore\":[[0],\"pointer\"]},"
+			"\"contracts\":{\"Thread\":\"c1\"}}");
+	apply_patches(&input);
+	if (runtime_fixture_start(&fixture) == 0) {
+		runtime_fixture_attach(&fixture, &probe);
+		walk_from(ip);
+	}
+	if (fixture.n_reads > MAX_READS)
+		abort();
+	runtime_fixture_deinit(&fixture);
+	return 0;
+}
+
+static void add_seed(uint8_t choice, uint16_t ip, uint16_t at, uint16_t pointer)
+{
+	const uint8_t bytes[] = { choice,    ip & 0xff, ip >> 8,	PATCH_POINTER,
+				  at & 0xff, at >> 8,	pointer & 0xff, pointer >> 8 };
+	fuzz_seed(bytes, sizeof(bytes));
+}
+
+void fuzz_add_seeds(void)
+{
+	add_seed(0, AT_SMALL_RETURN, AT_STACK + 56, AT_IMAGE_CODE + 6);
+	add_seed(2, AT_STUB + 1, AT_STACK + 8, AT_SMALL_RETURN);
+	add_seed(0, AT_LONG_METHOD + 0x300, AT_HEAP_SECTION + 16, 3);
+	add_seed(0, AT_STACK, AT_FRAGMENTS + 32, AT_FRAGMENTS);
+	add_seed(0, AT_IMAGE_CODE, AT_THREADS + 232, AT_THREADS + THREAD_BYTES + 232);
+	add_seed(1, AT_VERSION, AT_DEBUG_HEADER + 16, AT_DEBUG_HEADER + 0x20);
+}
