@@ -1,13 +1,19 @@
 """Traces of the SelfTimed scenario, beside what the program measured itself."""
 
 import json
+from functools import partial
 from typing import Any, NamedTuple
 
 from harness.daemon import Daemon
 from harness.processes import Process
-from harness.traces import Samples, Trace
+from harness.traces import Sample, Samples, Trace
 
 WORKLOAD_TIMEOUT = 200
+
+
+def is_in_phase(phase: str, sample: Sample) -> bool:
+    """NativeAOT's names have no signature."""
+    return any(frame.partition("(")[0].endswith(f"SelfTimed.{phase}") for frame in sample.frames)
 
 
 class Run(NamedTuple):
@@ -22,7 +28,7 @@ class Run(NamedTuple):
     def assert_shares(self, samples: Samples, points: float = 3) -> None:
         """Each phase's share of the samples is within so many points of its share on the program's clock."""
         total = sum(self.phases.values())
-        shares = {phase: (100 * time / total, samples.share(f"SelfTimed.{phase}("))
+        shares = {phase: (100 * time / total, samples.percent(partial(is_in_phase, phase)))
                   for phase, time in self.phases.items()}
         table = ", ".join(f"{phase} {traced:.1f} for {true:.1f}" for phase, (true, traced) in shares.items())
         print(table)
