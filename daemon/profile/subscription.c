@@ -3,7 +3,7 @@
 
 #define NOT_STOPPED UINT64_MAX
 /* A stopped subscription waits this long for its last samples. */
-#define STOP_DEADLINE_NS (1500 * NS_PER_MS)
+#define STOP_DEADLINE_NS (2500 * NS_PER_MS)
 
 static bool is_active(const struct subscription *subscription)
 {

@@ -49,7 +49,7 @@ int subscription_new(struct subscription **out, struct target *target,
 /* At any time, within any callback but `sample` too. It keeps its target alive until then. */
 void subscription_free(struct subscription *subscription);
 uint64_t subscription_start(const struct subscription *subscription);
-/* Samples up to now still arrive, and then `end`, within 2 s even if the target hangs. */
+/* Samples up to now still arrive, and then `end`, within 3 s even if the target hangs. */
 void subscription_stop(struct subscription *subscription);
 /* The addresses are copied. A target that hangs may never answer. */
 int subscription_name_addresses(struct subscription *subscription, const uint64_t *addresses,
