@@ -87,6 +87,9 @@ static int on_naming_deadline(sd_event_source *source, uint64_t now_us, void *us
 {
 	struct event_feed *feed = userdata;
 	feed->overdue = true;
+	trace_writer_add_notice(stream_trace(feed->options.stream),
+				"the stacks of some of the runtime's events are named only by its "
+				"rundown, if at all: the process could not be read in time");
 	report_change(feed);
 	return 0;
 }

@@ -16,7 +16,7 @@ struct session {
 	struct connection *connection;
 	uint64_t id, start_unix_ns;
 	struct plan plan;
-	bool stopping;
+	uint64_t stop_ns; /* 0 until it is to stop */
 
 	struct history_reader *history; /* until it has been replayed */
 	struct subscription *subscription;
@@ -148,8 +148,9 @@ static void replay_history(struct session *session)
 
 static void stop(struct session *session)
 {
-	if (TAKE(session->stopping, true))
+	if (session->stop_ns)
 		return;
+	session->stop_ns = clock_now();
 	if (session->feed)
 		event_feed_stop(session->feed);
 	if (session->sampled_ns != UINT64_MAX)
@@ -248,6 +249,10 @@ static void on_named(void *userdata, const struct function *const *functions, si
 static void on_samples_end(void *userdata)
 {
 	struct session *session = userdata;
+	if (has_samples(session) && session->sampled_ns < session->stop_ns)
+		note(session, "the last samples are missing",
+		     "the process could not be read in time; it hangs, or the machine is "
+		     "overloaded");
 	session->sampled_ns = UINT64_MAX;
 	stop(session);
 	advance(session);
