@@ -25,7 +25,8 @@ def listed(daemon, user):
 
 
 def wait_for_history(daemon, pid, user):
-    wait_until(lambda: any(entry["pid"] == pid and entry["history"] for entry in listed(daemon, user)), "history")
+    wait_until(lambda: any(entry["pid"] == pid and entry["history"] for entry in listed(daemon, user)),
+               "history")
 
 
 @pytest.fixture(scope="module")
@@ -87,11 +88,12 @@ def test_a_member_gets_samples_only_until_a_reload_allows_more(lab, target):
     before = daemon.session(target, providers=[GC_EVENTS], user=MEMBER)
     (daemon.runtime_dir.parent / "nettraced.conf").write_text(CONFIG + "group-may-forward = yes\n")
     daemon.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: requests.outcome(before.path, requests.collect([GC_EVENTS]), MEMBER) == 0, "the reload")
+    wait_until(lambda: requests.outcome(before.path, requests.collect([GC_EVENTS]), MEMBER) == 0, "a reload")
     after = daemon.session(target, providers=[GC_EVENTS], user=MEMBER)
     target.ask("stretch")
     withheld, forwarded = before.finish(), after.finish()
-    assert withheld.samples.under("Eventful.MarkedStretch") and "group-may-forward" in requests.notices(withheld)
+    assert withheld.samples.under("Eventful.MarkedStretch")
+    assert "group-may-forward" in requests.notices(withheld)
     assert withheld.counts[f"{ipc.RUNTIME}/GC/Start"] == 0 < forwarded.counts[f"{ipc.RUNTIME}/GC/Start"]
     assert requests.outcome(before.path, requests.ENVIRONMENT, MEMBER) == ACCESS_DENIED
 
@@ -99,7 +101,8 @@ def test_a_member_gets_samples_only_until_a_reload_allows_more(lab, target):
 def test_only_root_samples_faster_than_the_limit(daemon, target):
     rates = [daemon.trace(target, 0, "interval=0.2", user=user).sampling_rate for user in (ROOT, OWNER)]
     assert rates == [200_000, 1_000_000]
-    assert "clamped from 256 MB by max-buffer" in daemon.wait_for_log("clamped from 0.2 ms by min-user-interval")
+    line = daemon.wait_for_log("clamped from 0.2 ms by min-user-interval")
+    assert "clamped from 256 MB by max-buffer" in line
 
 
 def test_a_user_at_every_limit_shuts_out_nobody(lab, daemon, target):
@@ -140,7 +143,8 @@ def test_the_owner_is_read_afresh_for_each_request(lab):
 
 def test_a_pid_that_another_user_takes_over_leaks_nothing(lab):
     """In a pid namespace of the test's own, where it can say which pid comes next."""
-    init = lab.spawn(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", "echo up; exec cat"])
+    init = lab.spawn(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
+                      "sh", "-c", "echo up; exec cat"])
     init.expect("up")
     inside = ["nsenter", f"--pid=/proc/{init.pid}/ns/pid_for_children", f"--mount=/proc/{init.pid}/ns/mnt"]
     as_pid_500 = [*inside, "sh", "-c", 'echo 499 >/proc/sys/kernel/ns_last_pid; "$@"; true', "sh"]

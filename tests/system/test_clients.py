@@ -38,19 +38,22 @@ def test_dotnet_trace_without_options_gets_samples_and_the_runtimes_rundown(lab,
         assert trace.samples.on_thread(target.pid).share("Scenarios!Idle.Wait()") > 99
         assert trace.counts[f"{ipc.RUNTIME}Rundown/Method/DCStopVerbose"] > 0
         assert (trace.lost, trace.disordered) == (0, 0)
-    assert any("Idle.Wait" in row.name for row in clients.top_n(lab, path, "--inclusive", count=200, tool=tool))
+    rows = clients.top_n(lab, path, "--inclusive", count=200, tool=tool)
+    assert any("Idle.Wait" in row.name for row in rows)
 
 
 @pytest.mark.parametrize("runtime, profile", [
-    pytest.param(runtime, profile, marks=[] if (runtime, profile) == ("8", "gc-collect") else pytest.mark.full)
+    pytest.param(runtime, profile,
+                 marks=[] if (runtime, profile) == ("8", "gc-collect") else pytest.mark.full)
     for runtime in ("8", "9", "10") for profile in ("gc-collect", "gc-verbose")])
 def test_dotnet_trace_with_a_gc_profile(lab, runtime, profile):
     target = lab.start("Eventful", runtime=runtime)
-    target.tell("mix 60000")
+    target.tell("mix 50\nstretch\n" * 1000 + "stretch")
     trace = read_trace(clients.collect(lab, lab.daemon(target).socket(target), 1, "--profile", profile))
     assert trace.counts[f"{ipc.RUNTIME}/GC/Start"] > 0 and not trace.samples
     ticks = [event for event in trace.events if event.name == "GC/AllocationTick"]
-    assert any("Eventful.Announce" in frame for tick in ticks for frame in tick.frames) == (profile == "gc-verbose")
+    named = any("Eventful.Announce" in frame for tick in ticks for frame in tick.frames)
+    assert named == (profile == "gc-verbose")
 
 
 @pytest.mark.parametrize("runtime", ["10", *(pytest.param(old, marks=pytest.mark.full) for old in "89")])

@@ -94,7 +94,7 @@ def test_a_rundown_comes_only_with_a_forwarded_session_that_wants_one(daemon, ta
     def has_rundown(providers, rundown):
         trace = daemon.session(targets["10"], providers=providers, rundown=rundown).finish()
         return trace.counts[f"{ipc.RUNTIME}Rundown/Method/DCStopVerbose"] > 0
-    assert [has_rundown(EVENTS, True), has_rundown(EVENTS, False), has_rundown([], True)] == [True, False, False]
+    assert has_rundown(EVENTS, True) and not has_rundown(EVENTS, False) and not has_rundown([], True)
 
 
 def test_a_client_that_hangs_up_leaves_no_session_in_the_runtime(daemon, targets):

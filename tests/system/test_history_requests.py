@@ -19,7 +19,7 @@ def fetch(module_lab):
 
     def recorded_until(moment):
         listed = requests.report(daemon.control, requests.TARGETS)["targets"]
-        return sum(bool(entry["history"]) and entry["history"]["newest_time"] > moment for entry in listed) == 2
+        return sum(entry["history"]["newest_time"] > moment for entry in listed if entry["history"]) == 2
     wait_until(lambda: recorded_until(0), "the start of both histories")
     since = time.time()
     wait_until(lambda: recorded_until(since + 0.5), "half a second of both")

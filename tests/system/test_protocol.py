@@ -94,7 +94,8 @@ REFUSED = {
     "endless name": (collect_with(struct.pack("<I", 0x80000000)), ipc.BAD_ENCODING),
     "unterminated name": (collect_with(STRING_WITHOUT_END + ipc.string("")), ipc.BAD_ENCODING),
     "257 providers": (requests.collect(ipc.Provider(f"P{i}") for i in range(257)), ipc.BAD_ENCODING),
-    "netperf": (ipc.message(2, 2, struct.pack("<II", 1, 0) + ipc.provider_list(SAMPLER)), requests.NOT_SUPPORTED),
+    "netperf": (ipc.message(2, 2, struct.pack("<II", 1, 0) + ipc.provider_list(SAMPLER)),
+                requests.NOT_SUPPORTED),
     "user_events": (ipc.message(2, 6, struct.pack("<I", 1)), requests.NOT_SUPPORTED),
     "every provider": (requests.collect([ipc.Provider("*")]), requests.NOT_SUPPORTED),
     "bad interval": (requests.collect([ipc.sampler("interval=fast")]), ipc.INVALID_ARGUMENT),
@@ -134,9 +135,11 @@ def test_reports_describe_the_daemon(daemon, path, target):
     with connection:
         status = requests.report(daemon.control, requests.STATUS)
         listed, = requests.report(daemon.control, requests.TARGETS)["targets"]
-    assert [(session["pid"], session["interval_ns"]) for session in status["sessions"]] == [(target.pid, 10**7)]
+    session, = status["sessions"]
+    assert (session["pid"], session["interval_ns"]) == (target.pid, 10_000_000)
     assert (status["pid"], status["targets"]["ready"], status["recorder"]["state"]) == (daemon.pid, 1, "off")
-    assert (listed["pid"], listed["name"], listed["socket"], listed["sessions"]) == (target.pid, "Scenarios", str(path), 1)
+    assert (listed["pid"], listed["name"]) == (target.pid, "Scenarios")
+    assert (listed["socket"], listed["sessions"]) == (str(path), 1)
     profiles = requests.report(daemon.control, requests.PROFILES)["profiles"]
     assert profiles[0]["name"] == "runtime-basic"
     assert profiles[-1] == {"name": "mine", "description": "<b>", "providers": "A:1", "builtin": False}
