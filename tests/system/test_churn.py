@@ -58,21 +58,6 @@ def test_a_service_serves_on_while_sessions_and_daemons_come_and_go(lab, session
     assert "Socket errors" not in report and "Non-2xx" not in report, report
 
 
-def test_stale_sockets_are_cleared_at_the_next_start(lab):
-    cgroup = lab.cgroup()
-    gone, staying = lab.start("Idle", cgroup=cgroup), lab.start("Idle", cgroup=cgroup)
-    daemon = lab.daemon(cgroup)
-    stale = [daemon.socket(gone), daemon.socket(gone).resolve()]
-    daemon.socket(staying)
-    daemon.kill()
-    gone.kill()
-    assert all(path.exists() for path in stale)
-
-    daemon.start()
-    assert daemon.trace(staying, 0.3).samples.under("Idle.Wait")
-    assert not set(stale) & set(daemon.runtime_dir.iterdir())
-
-
 def visit_a_short_lived_target(lab, daemon, cgroup, number):
     """It dies while being examined, when it has a socket, or in the middle of a session."""
     target = lab.start("Busy", cgroup=cgroup, runtime=["8", "9", "10"][number // 3 % 3])

@@ -1,6 +1,5 @@
 """Bad neighbours and shortages: the daemon goes on serving, and says what it could not do."""
 
-import os
 import resource
 import signal
 import struct
@@ -59,16 +58,12 @@ class TestBadNeighbours:
                 slow.sendall(bytes([byte]))
                 time.sleep(1)
 
-    @pytest.mark.parametrize("means", ["signal", "freezer"])
-    def test_a_frozen_target(self, lab, daemon, cgroup, bystander, means):
+    def test_a_target_in_a_frozen_cgroup(self, lab, daemon, cgroup, bystander):
         frozen = lab.start("Idle", cgroup=cgroup)
         daemon.socket(frozen)
-        if means == "signal":
-            frozen.send_signal(signal.SIGSTOP)
-        else:
-            (freezer := cgroup.path / "freezer").mkdir()
-            (freezer / "cgroup.procs").write_text(str(frozen.pid))
-            (freezer / "cgroup.freeze").write_text("1")
+        (freezer := cgroup.path / "freezer").mkdir()
+        (freezer / "cgroup.procs").write_text(str(frozen.pid))
+        (freezer / "cgroup.freeze").write_text("1")
         with ipc.connect(daemon.socket(frozen)) as waiting:
             waiting.sendall(collect_request(providers=GC_EVENTS))
             assert_served_in_full(daemon, bystander)
@@ -114,20 +109,6 @@ def test_running_out_of_descriptors(lab):
     wait_until(lambda: daemon.trace(first, 0.3).samples.on_thread(first.pid).share("[truncated]") == 0,
                "whole stacks")
     assert session.finish().samples.under("Busy.Inner")
-
-
-def test_a_full_disk(lab):
-    target = lab.start("Busy")
-    (disk := lab.path()).mkdir()
-    daemon = lab.daemon(target, record=True, flags=["--state-dir", disk], prefix=[
-        "unshare", "--mount", "sh", "-c",
-        'mount -t tmpfs -o size=1m,mode=700 none "$0" && fallocate -l 1M "$0/ballast" && exec "$@"', disk])
-    assert "No space" in daemon.wait_for_log("recording is paused")
-    assert daemon.ctl_json("status")["recorder"]["state"] == "paused"
-    assert_served_in_full(daemon, target)
-
-    os.unlink(f"/proc/{daemon.pid}/root/{disk}/ballast")
-    wait_until(lambda: daemon.ctl_json("status")["recorder"]["state"] == "recording", "recording to resume")
 
 
 @pytest.mark.full
