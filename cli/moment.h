@@ -9,7 +9,7 @@
  * Local time unless a zone is given. A time of day alone means its latest occurrence up to `now`;
  * or, if `after` is not 0, its first one after that. Returns -EINVAL for anything else.
  */
-int moment_parse(const char *text, uint64_t now, uint64_t after, uint64_t *out);
+int moment_parse(const char *typed, uint64_t now, uint64_t after, uint64_t *out);
 /*
  * `until` may be NULL, and becomes 0 for now. In messages, `prefix` goes before the words "since"
  * and "until".

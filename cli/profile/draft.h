@@ -30,7 +30,7 @@ void draft_deinit(struct draft *draft);
 /* The state for an event's stack. */
 int draft_add_stack(struct draft *draft, const struct nettrace_item *item, enum profile_mode mode);
 /* The same state as one in another draft, whose frames all have names. */
-int draft_copy_state(struct draft *draft, const struct draft *source, uint32_t state);
+int draft_copy_state(struct draft *draft, const struct draft *source, uint32_t index);
 /* At a sequence point. */
 void draft_forget_stack_ids(struct draft *draft);
 int draft_note_unload(struct draft *draft, const struct nettrace_event *unload);

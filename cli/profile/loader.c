@@ -9,7 +9,7 @@
 
 static const char *const unweighed_providers[] = {
 	TRACE_PROVIDER_RUNDOWN,
-	TRACE_PROVIDER_RUNTIME "Private",
+	"Microsoft-Windows-DotNETRuntimePrivate",
 	TRACE_PROVIDER_SAMPLER,
 	"System.Diagnostics.Eventing.FrameworkEventSource",
 	"System.Threading.Tasks.TplEventSource",

@@ -4,11 +4,13 @@ scrape_configs:
     scrape_interval: 10s
     # Leave both `authorization` blocks out where `nettracectl serve` has no token.
     authorization:
+      type: Bearer
       credentials_file: /etc/parca/nettraced-token
     http_sd_configs:
       - url: http://127.0.0.1:9780/targets
         refresh_interval: 15s
         authorization:
+          type: Bearer
           credentials_file: /etc/parca/nettraced-token
     # Parca has one prefix for a whole job, so each process's own goes into its path.
     relabel_configs:

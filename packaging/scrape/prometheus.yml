@@ -3,6 +3,7 @@ scrape_configs:
   - job_name: nettraced
     # Leave this out where `nettracectl serve` has no token.
     authorization:
+      type: Bearer
       credentials_file: /etc/prometheus/nettraced-token
     static_configs:
       - targets: ["127.0.0.1:9780"]

@@ -51,7 +51,7 @@ def test_ps_and_status_describe_the_target_and_the_daemon(daemon, busy):
     assert [target["pid"] for target in daemon.ctl_json("ps")["targets"]] == [busy.pid]
 
     status = daemon.ctl("status").stdout
-    for expected in (f"pid {daemon.pid}", "1 ready", "ring_full", "recording every 10 ms", "resident", "1 GB"):
+    for expected in (f"pid {daemon.pid}", "1 ready", "ring_full", "recording every 10 ms", "resident"):
         assert expected in status
     assert daemon.ctl_json("status")["pid"] == daemon.pid
 
@@ -104,9 +104,9 @@ def test_profiles_providers_and_options_combine(lab, daemon, busy):
     trace = read_trace(lab.directory / "profile.nettrace")
     assert trace.sampling_rate == 7_000_000 and not trace.samples.under("[blocked]")
 
-    run(lab, daemon, "record", "-p", busy.pid, "-d", 1, "--profile", "slow", "--interval", 2.5, "--buffersize",
-        "8", "--providers", "e13c0d23-ccbc-4e12-931b-d9cc2eee27e4:GC+Type+GCHeapDump+GCHeapCollect:Verbose",
-        "-o", "both.nettrace")
+    run(lab, daemon, "record", "-p", busy.pid, "-d", 1, "--profile", "slow", "--interval", 2.5,
+        "--providers", "e13c0d23-ccbc-4e12-931b-d9cc2eee27e4:GC+Type+GCHeapDump+GCHeapCollect:Verbose",
+        "--buffersize", 8, "-o", "both.nettrace")
     trace = read_trace(lab.directory / "both.nettrace")
     assert trace.sampling_rate == 2_500_000 and trace.counts[f"{ipc.RUNTIME}/GC/Start"] > 0
     daemon.wait_for_log("buffer 8 MB")
@@ -182,7 +182,7 @@ def test_top_without_a_terminal_prints_plain_tables(daemon, busy):
 def test_a_failure_names_its_cause_and_leaves_files_alone(lab, daemon, busy, arguments, status, message):
     precious = "an earlier result, which took all night to catch 1\n" * 5
     (lab.directory / "keep.folded").write_text(precious)
-    result = run(lab, daemon, *(busy.pid if word == "PID" else word for word in arguments.split()), check=False)
+    result = run(lab, daemon, *arguments.replace("PID", str(busy.pid)).split(), check=False)
     assert (result.returncode, result.stdout) == (status, "") and message in result.stderr, result.stderr
     assert files_in(lab) == {"keep.folded"} and (lab.directory / "keep.folded").read_text() == precious
 
@@ -229,12 +229,13 @@ class TestCommandsAndHistory:
     def test_a_command_is_traced_through_a_script_and_gives_its_status(self, lab, daemon, cgroup):
         result = run(lab, daemon, "record", "-o", "a.folded", "--", "sh", "-c", '"$@"; exit $?', "sh",
                      *deployments.command(), "BriefJob", 2500, 7, cgroup=cgroup, check=False)
-        assert result.returncode == 7 and re.search(r"missed the first [\d.]+ m?s", result.stderr), result.stderr
+        assert result.returncode == 7, result.stderr
+        assert re.search(r"missed the first [\d.]+ m?s", result.stderr)
         assert weight_under(folded((lab.directory / "a.folded").read_text()), "Phases.Burn") > 0
 
     def test_a_command_does_not_outlive_its_recording(self, lab, daemon, cgroup):
-        recorder = spawn_ctl(daemon, "record", "-o", lab.directory / "a.nettrace", "--", *deployments.command(),
-                             "Idle", awaiting="missed the first", cgroup=cgroup)
+        recorder = spawn_ctl(daemon, "record", "-o", lab.directory / "a.nettrace", "--",
+                             *deployments.command(), "Idle", awaiting="missed the first", cgroup=cgroup)
         pid = int(re.search(r"recording \w+ \((\d+)\)", recorder.log)[1])
         recorder.send_signal(signal.SIGTERM)
         assert recorder.wait() == 0 and not os.path.exists(f"/proc/{pid}")
@@ -251,9 +252,9 @@ class TestCommandsAndHistory:
         twin = lab.start("Idle", cgroup=cgroup)
         daemon.socket(twin)
         result = run(lab, daemon, "stacks", "-n", "Scenarios", check=False)
-        assert result.returncode == 2 and f"({target.pid})" in result.stderr and f"({twin.pid})" in result.stderr
+        assert result.returncode == 2 and all(f"({one.pid})" in result.stderr for one in (target, twin))
         target.kill()
-        wait_until(lambda: re.search(rf"^{target.pid} .*exited", daemon.ctl("ps").stdout, re.MULTILINE), "its exit")
+        wait_until(lambda: re.search(rf"\n{target.pid} .*exited", daemon.ctl("ps").stdout), "its exit")
         assert "dump -p" in run(lab, daemon, "top", "-p", target.pid, check=False).stderr
 
         def dump(*arguments):

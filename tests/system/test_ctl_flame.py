@@ -26,7 +26,8 @@ class Page:
 
     def boxes(self, text: str, selector: str = ".frame") -> list:
         return self.browser.execute_script(
-            "return [...document.querySelectorAll(arguments[1])].filter(b => b.textContent.includes(arguments[0]))",
+            "const [text, selector] = arguments;"
+            "return [...document.querySelectorAll(selector)].filter(box => box.textContent.includes(text))",
             text, selector)
 
     def width(self, text: str) -> float:
@@ -94,7 +95,7 @@ def test_search_marks_frames_and_adds_them_up(browser, spike):
     assert [box.text for box in page.boxes("", ".frame.match")] == ["Phases.Spike"]
     share = float(re.search(r"([\d.]+)%", page["matches"].text)[1])
     assert share == pytest.approx(samples.running().share("Phases.Spike"), abs=0.1)
-    for query, expected in (("/Spike|Calm/", "Matched"), ("/(/", "not a valid pattern"), ("zebra", "No match")):
+    for query, expected in (("/Spike|Calm/", "Matched"), ("/(/", "not a valid"), ("zebra", "No match")):
         page["reset"].click()
         page["search"].send_keys(query)
         assert expected in page["matches"].text

@@ -63,8 +63,8 @@ def test_prometheus_scrapes_and_discovers_with_the_example_settings(lab, prometh
     (config := lab.path(".yml")).write_text(yaml.safe_dump(settings))
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         address = f"127.0.0.1:{placeholder.getsockname()[1]}"
-    process = lab.spawn([prometheus / "prometheus", f"--config.file={config}", f"--storage.tsdb.path={lab.path()}",
-                         f"--web.listen-address={address}"])
+    process = lab.spawn([prometheus / "prometheus", f"--config.file={config}",
+                         f"--storage.tsdb.path={lab.path()}", f"--web.listen-address={address}"])
     wait_until(lambda: "ready to receive" in process.log, "Prometheus")
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -77,19 +77,22 @@ def test_prometheus_scrapes_and_discovers_with_the_example_settings(lab, prometh
     (cpu,) = query('nettraced_target_cpu_seconds_total{job="nettraced",mode="managed"} > 0')
     assert cpu["metric"].items() >= {"pid": str(target.pid), "service_name": "Scenarios"}.items()
     (found,) = wait_until(lambda: query('up{job="parca"} == 1'), "discovery")
-    assert found["metric"].items() >= {"path": f"/{target.pid}/debug/fgprof", "service_name": "Scenarios"}.items()
+    assert found["metric"]["path"] == f"/{target.pid}/debug/fgprof"
+    assert found["metric"]["service_name"] == "Scenarios"
 
 
 @pytest.mark.alone
 def test_gos_pprof_names_the_hot_method_and_its_total_matches_proc(lab):
-    target = lab.start("Phases")
+    # With a core to itself, its total is not left to the chance of which ticks find it running.
+    target = lab.start("Phases", prefix=["chrt", "--rr", 1])
     daemon = lab.daemon(target, record=True)
     daemon.socket(target)
     url = f"http://{Server(daemon).address}/{target.pid}/debug/pprof/profile"
-    pprof = lab.spawn([go_pprof(), "-top", "-unit=ms", "-seconds=24", url], env={"PPROF_TMPDIR": str(lab.tmpdir)})
+    pprof = lab.spawn([go_pprof(), "-top", "-unit=ms", "-seconds=12", url],
+                      env={"PPROF_TMPDIR": str(lab.tmpdir)})
     wait_until(lambda: daemon.status()["sessions"], "the scrape")
     before = target.cpu_seconds()
-    target.ask("Spike 22000")
+    target.ask("Spike 10000")
     spent = target.cpu_seconds() - before
     top = pprof.output()
     assert top.partition("cum%\n")[2].splitlines()[0].endswith("Scenarios!Phases.Burn(int32)"), top
@@ -117,11 +120,12 @@ def test_twenty_targets_scraped_together_stay_inside_the_recorders_budget(lab):
             replies = pool.map(server.get, paths)
             time.sleep(8)
             capture = daemon.status()["capture"]
-            assert all(weight_under(Pprof(reply.body).stacks, "Program.Main") > 0 for reply in list(replies)[1::2])
+            profiles = [Pprof(reply.body) for reply in replies]
+            assert all(weight_under(wall.stacks, "Program.Main") > 0 for wall in profiles[1::2])
             machine_seconds = (time.monotonic() - began) * capture["cpus_sampled"]
             share = (daemon.status()["cpu_ns"] - before[0]) / 1e9 / machine_seconds
             front = (server.process.cpu_seconds() - before[1]) / machine_seconds
-            print(f"of the machine: daemon {share:.3%}, serve {front:.3%}, capture {capture['cost_share']:.3%}")
+            print(f"daemon {share:.3%}, serve {front:.3%}, capture {capture['cost_share']:.3%}")
             if counted:
-                assert (capture["interval_ns"], capture["skip"], capture["budget_share"]) == (10_000_000, 1, 0.01)
-                assert max(capture["cost_share"], share + front) <= capture["budget_share"]
+                assert (capture["interval_ns"], capture["skip"]) == (10_000_000, 1)
+                assert max(capture["cost_share"], share + front) <= capture["budget_share"] == 0.01

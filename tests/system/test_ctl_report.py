@@ -27,7 +27,7 @@ def assert_agrees_with_top_n(lab, path):
     compared = 0
     for row in theirs:
         # It shortens a name to Type.Method(arguments), and cuts what is still too long.
-        same = [mine for name, mine in ours.items() if re.search(rf"(^|[.!]){re.escape(row.name.strip())}", name)]
+        same = [mine for name, mine in ours.items() if re.search(rf"(^|[.!]){re.escape(row.name)}", name)]
         if row.name.startswith(("Threads", "(Non-Activities)")):
             continue
         assert same, f"{row.name} is missing from {list(ours)}"
@@ -110,7 +110,8 @@ class TestOurOwnTraces:
             result = report(lab, "cut.nettrace", "--format", "folded")
             assert "incomplete (it is cut off)" in result.stderr
             weights.append(weight_under(folded(result.stdout), "Phases.Burn"))
-        assert weights[0] == weight_under(folded(report(lab, outputs[0], "--format", "folded").stdout), "Phases.Burn")
+        uncut = folded(report(lab, outputs[0], "--format", "folded").stdout)
+        assert weights[0] == weight_under(uncut, "Phases.Burn")
         assert weights[0] >= weights[1] >= weights[2] > 0
 
         with pytest.raises(ValueError):

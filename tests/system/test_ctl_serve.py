@@ -86,24 +86,26 @@ def test_listings_keep_a_name_as_text(server, target):
 
     reply = server.get("/targets", Host=f"localhost:{server.port}")
     (group,) = json.loads(reply.text)
-    assert reply.headers["Content-Type"] == "application/json" and group["targets"] == [f"localhost:{server.port}"]
-    assert group["labels"].items() >= {"__profile_path_prefix__": f"/{target.pid}", "service_name": NAME}.items()
+    assert reply.headers["Content-Type"] == "application/json"
+    assert group["targets"] == [f"localhost:{server.port}"]
+    assert group["labels"]["__profile_path_prefix__"] == f"/{target.pid}"
+    assert group["labels"]["service_name"] == NAME
     assert f"service_name={json.dumps(NAME)}" in server.get("/metrics").text
 
 
 def test_metrics_follow_the_daemon(server, daemon, target):
     before = wait_until(lambda: daemon.status()["counters"]["samples"], "a sample")
-    lines = server.get("/metrics").text.splitlines()
-    series = {name: float(value) for name, _, value in (line.rpartition(" ") for line in lines if line[0] != "#")}
+    lines = re.findall(r"^(\w.*) (\S+)$", server.get("/metrics").text, re.MULTILINE)
+    series = {name: float(value) for name, value in lines}
     assert before <= series["nettraced_samples_total"] <= daemon.status()["counters"]["samples"]
     assert series.keys() >= {'nettraced_samples_lost_total{reason="ring_full"}', "nettraced_cost_ratio",
                              'nettraced_unwind_failures_total{reason="too_deep"}', "nettraced_history_bytes"}
-    cpu = {re.search(r'mode="(\w+)"', name)[1]: value for name, value in series.items() if "target_cpu" in name}
+    cpu = {re.search(r'mode="(\w+)"', name)[1]: series[name] for name in series if "target_cpu" in name}
     assert cpu["external"] < cpu["managed"] < 1.5 * target.cpu_seconds()
 
 
 @pytest.mark.parametrize("path, status, reason", [
-    *((f"/PID/debug/pprof/profile?seconds={value}", 400, "up to 300") for value in ("0", "-1", "x", "301", "")),
+    *((f"/PID/debug/pprof/profile?seconds={value}", 400, "up to 300") for value in (0, -1, "x", 301, "")),
     ("/PID/trace?seconds=1&seconds=2", 400, "one value"),
     ("/PID/trace?seconds=1%00junk", 400, "one value"),
     ("/PID/trace?seconds=1&since=5m", 400, "either"),

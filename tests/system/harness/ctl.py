@@ -113,7 +113,8 @@ class Terminal:
         self.seen = b""
         command = ["setsid", "--ctty", NETTRACECTL, "--runtime-dir", daemon.runtime_dir, *arguments]
         self.popen = subprocess.Popen([str(word) for word in command], stdin=self.device, stdout=self.device,
-                                      stderr=self.device, cwd=lab.directory, env={**os.environ, "TERM": "xterm"})
+                                      stderr=self.device, cwd=lab.directory,
+                                      env=os.environ | {"TERM": "xterm"})
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         lab.callback(self._close)
