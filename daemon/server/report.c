@@ -7,7 +7,6 @@
 #include "proto/control.h"
 
 #include <strings.h>
-#include <sys/resource.h>
 
 static bool may_see(const struct connection *connection, const struct target *target)
 {
@@ -16,18 +15,17 @@ static bool may_see(const struct connection *connection, const struct target *ta
 				&process) != ACCESS_NONE;
 }
 
+/* Not from getrusage(), whose peak survives exec and so may be that of the daemon's launcher. */
 static json_t *memory_status(const struct profiler_status *profiler)
 {
-	_cleanup_(fclosep) FILE *statm = fopen("/proc/self/statm", "re");
-	size_t n_pages;
-	if (!statm || fscanf(statm, "%*s %zu", &n_pages) != 1)
-		n_pages = 0;
-	struct rusage usage;
-	getrusage(RUSAGE_SELF, &usage);
-	uint64_t resident = n_pages * (uint64_t)getpagesize();
-	return JSON_OBJECT({ "resident_bytes", json_nonzero(resident) },
-			   { "peak_resident_bytes",
-			     json_integer(MAX(resident, (uint64_t)usage.ru_maxrss << 10)) },
+	_cleanup_(fclosep) FILE *status = fopen("/proc/self/status", "re");
+	size_t resident_kb = 0, peak_kb = 0;
+	for (char line[256]; status && fgets(line, sizeof(line), status);) {
+		sscanf(line, "VmRSS: %zu", &resident_kb);
+		sscanf(line, "VmHWM: %zu", &peak_kb);
+	}
+	return JSON_OBJECT({ "resident_bytes", json_nonzero(resident_kb << 10) },
+			   { "peak_resident_bytes", json_nonzero(peak_kb << 10) },
 			   { "bpf_bytes", json_integer(profiler->bpf_bytes) });
 }
 

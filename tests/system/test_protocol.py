@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import sys
 import time
 
 import pytest
@@ -143,6 +144,13 @@ def test_reports_describe_the_daemon(daemon, path, target):
     profiles = requests.report(daemon.control, requests.PROFILES)["profiles"]
     assert profiles[0]["name"] == "runtime-basic"
     assert profiles[-1] == {"name": "mine", "description": "<b>", "providers": "A:1", "builtin": False}
+
+
+def test_peak_memory_is_the_daemons_own_and_not_its_launchers(lab, target):
+    launcher = "import os, sys; ballast = b'x' * (300 << 20); os.execv(sys.argv[1], sys.argv[1:])"
+    daemon = lab.daemon(target, prefix=[sys.executable, "-c", launcher])
+    memory = requests.report(daemon.control, requests.STATUS)["memory"]
+    assert 0 < memory["resident_bytes"] <= memory["peak_resident_bytes"] < 300 << 20
 
 
 def test_a_request_may_come_a_byte_at_a_time_while_others_are_served(path):
