@@ -1,10 +1,9 @@
 #include "daemon/clr/coreclr.h"
 
+#include "daemon/clr/instruction.h"
 #include "daemon/clr/managed_code.h"
 #include "daemon/clr/threads.h"
 #include "daemon/clr/version.h"
-
-#include <string.h>
 
 #define PAGE_BYTES 4096
 
@@ -74,13 +73,6 @@ static int coreclr_find_code(struct runtime *runtime, struct code_address addres
 	return clr->has_layout ? managed_code_find(&clr->managed, address, time_ns, code) : -ENOENT;
 }
 
-static bool code_starts_with(const struct coreclr *clr, uint64_t address, const char *expected)
-{
-	char bytes[16];
-	return memory_read(clr->context.cached_memory, address, bytes, strlen(expected)) == 0 &&
-	       memcmp(bytes, expected, strlen(expected)) == 0;
-}
-
 /*
  * A hijacked method returns into OnHijackTripThread, whose first push becomes the slot of the true
  * return address. Its call-frame table is written as if it had been called.
@@ -96,7 +88,8 @@ static void coreclr_amend_code(struct runtime *runtime, struct code_address addr
 	struct frame_rule *rule = &code->rule;
 
 	if (rule->kind != RULE_EXACT || address.ip - function_start > HIJACK_STUB_MAX_BYTES ||
-	    !code_starts_with(coreclr_of(runtime), function_start, hijack_prolog))
+	    !instructions_match(coreclr_of(runtime)->context.cached_memory, function_start,
+				hijack_prolog))
 		return;
 	rule->cfa_offset -= 8;
 	rule->bx_slot = SLOT_LOST;
@@ -108,7 +101,7 @@ static const struct function *coreclr_name_stray_code(struct runtime *runtime, u
 {
 	/* The barriers have a page of their own, which starts with the `ret` that marks it. */
 	struct coreclr *clr = coreclr_of(runtime);
-	bool barrier = code_starts_with(clr, ip - ip % PAGE_BYTES, "\xc3");
+	bool barrier = instructions_match(clr->context.cached_memory, ip - ip % PAGE_BYTES, "\xc3");
 	return managed_code_stub(&clr->managed, barrier ? "WriteBarrier" : "RuntimeStub");
 }
 
@@ -177,12 +170,13 @@ int coreclr_new(struct runtime **out, const struct runtime_context *context,
 	clr->managed.map =
 		(struct code_map){ .layout = &clr->layout, .memory = context->cached_memory };
 	clr->managed.functions = context->functions;
+	clr->managed.live_memory = context->memory;
 
 	r = read_descriptor(clr, module->addresses[EXPORT_CONTRACT_DESCRIPTOR], info);
 	if (r < 0)
 		return r;
-	r = clr_names_new(&clr->managed.names, context->memory, info->major, clr->descriptor,
-			  context->functions);
+	r = clr_names_new(&clr->managed.names, &clr->managed.name_memory, info->major,
+			  clr->descriptor, context->functions);
 	if (r == -EPROTONOSUPPORT)
 		return runtime_explain(info, r,
 				       "the types and methods of .NET %s have an unknown layout; "

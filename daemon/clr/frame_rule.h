@@ -11,6 +11,7 @@ enum rule_kind {
 	RULE_INFERRED, /* from the instructions: the return address that it gives must be checked */
 	RULE_CFI,      /* only the module's full call-frame rule will do */
 	RULE_SIGNAL,   /* a signal handler returns here, with the interrupted context at sp */
+	RULE_FAULT,    /* the faulting ip, sp and bp lie in a row at sp + cfa_offset */
 	RULE_OUTERMOST, /* the thread starts here */
 };
 

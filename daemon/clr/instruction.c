@@ -307,6 +307,13 @@ int instruction_read(const struct target_memory *memory, uint64_t address, struc
 	return r < 0 ? r : instruction_decode(bytes, size, out);
 }
 
+bool instructions_match(const struct target_memory *memory, uint64_t address, const char *bytes)
+{
+	char found[INSTRUCTION_MAX_BYTES];
+	size_t size = strnlen(bytes, sizeof(found));
+	return memory_read(memory, address, found, size) == 0 && memcmp(found, bytes, size) == 0;
+}
+
 bool instruction_call_precedes(const struct target_memory *memory, uint64_t address)
 {
 	uint8_t bytes[CALL_MAX_BYTES];

@@ -44,5 +44,7 @@ struct instruction {
 /* -EILSEQ for what is not an instruction, or is cut short. */
 int instruction_decode(const uint8_t *bytes, size_t size, struct instruction *out);
 int instruction_read(const struct target_memory *memory, uint64_t address, struct instruction *out);
+/* Whether the code at `address` starts with `bytes`, which hold no zero and are 15 at most. */
+bool instructions_match(const struct target_memory *memory, uint64_t address, const char *bytes);
 /* Whether the bytes before `address` can be a call, as they are before every return address. */
 bool instruction_call_precedes(const struct target_memory *memory, uint64_t address);

@@ -65,6 +65,8 @@ static uint64_t start_of(const struct code_location *location)
 static int read_name(struct managed_code *managed, const struct code_location *location,
 		     struct clr_method *method)
 {
+	/* A name that can be freed under us is read twice over, and a cache would hide a change. */
+	managed->name_memory = location->freeable ? *managed->live_memory : *managed->map.memory;
 	return location->kind == CODE_JIT
 		       ? clr_names_method(managed->names, location->jit.method_desc, method)
 		       : clr_names_ready_to_run(managed->names, &location->ready_to_run, method);

@@ -8,6 +8,8 @@
 struct managed_code {
 	struct code_map map;
 	struct clr_names *names;
+	struct target_memory name_memory; /* what `names` reads through: it changes with the code */
+	const struct target_memory *live_memory;
 	struct function_table *functions;
 	struct map by_start;	    /* functions of code that is never freed */
 	struct sighting *sightings; /* of code that can be */

@@ -191,13 +191,36 @@ static void mend_epilog(struct native_aot *aot, uint64_t ip, uint64_t function_s
 		rule->kind = RULE_INFERRED;
 }
 
+/*
+ * After a fault, the signal handler resumes the thread in RhpThrowHwEx. Its call-frame table is
+ * written as if it had been called, but the last three of its pushes are what we need.
+ */
+static void mend_fault(struct native_aot *aot, uint64_t ip, uint64_t function_start,
+		       struct frame_rule *rule)
+{
+	/* mov rax, rsp; and rsp, -16; xor rdx, rdx; push r15 */
+	static const char prolog[] = "\x48\x89\xe0\x48\x83\xe4\xf0\x48\x31\xd2\x41\x57";
+	enum {
+		FUNCTION_MAX_BYTES = 128,
+		SAVED_IP_BELOW_CFA = 88
+	};
+
+	if (ip - function_start > FUNCTION_MAX_BYTES || rule->cfa_offset < SAVED_IP_BELOW_CFA ||
+	    !instructions_match(aot->context.cached_memory, function_start, prolog))
+		return;
+	rule->cfa_offset -= SAVED_IP_BELOW_CFA;
+	rule->kind = RULE_FAULT;
+}
+
 static void native_aot_amend_code(struct runtime *runtime, struct code_address address,
 				  uint64_t function_start, struct code *code)
 {
 	struct native_aot *aot = native_aot_of(runtime);
 
 	code->function = managed_function(aot, code->function) ?: code->function;
-	if (!address.is_return && code->rule.kind == RULE_EXACT && address.ip >= aot->managed_code)
+	if (code->rule.kind == RULE_EXACT)
+		mend_fault(aot, address.ip, function_start, &code->rule);
+	if (code->rule.kind == RULE_EXACT && !address.is_return && address.ip >= aot->managed_code)
 		mend_epilog(aot, address.ip, function_start, &code->rule);
 }
 

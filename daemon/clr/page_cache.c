@@ -38,7 +38,7 @@ static int load_line(struct page_cache *cache, uint64_t address, const uint8_t *
 static int read_cached(void *source, uint64_t address, void *out, size_t size)
 {
 	struct page_cache *cache = source;
-	if (size > 2 * PAGE_CACHE_LINE_BYTES)
+	if (size >= PAGE_CACHE_LINE_BYTES)
 		return memory_read(cache->source, address, out, size);
 
 	for (uint8_t *to = out; size > 0;) {

@@ -11,6 +11,10 @@
 #define STUB_SEARCH_WORDS 8		 /* a stub pushes a few registers at most */
 #define FUNCTION_SEARCH_WORDS 64	 /* for a function that never returns */
 
+#define PREFETCHED_BYTES 8192
+#define CACHE_LINE_BYTES 64
+
+#define IN_SIGNAL_CONTEXT(index) __builtin_offsetof(ucontext_t, uc_mcontext.gregs[index])
 #define BP_BIT REGISTER_BIT(REGISTER_BP)
 #define BX_BIT REGISTER_BIT(REGISTER_BX)
 #define ALWAYS_KNOWN (REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP))
@@ -89,7 +93,8 @@ static inline void return_to(struct walk *walk, uint64_t ip, uint64_t sp)
 }
 
 /* Each way of stepping returns UNWIND_COMPLETE if it did, and otherwise changes nothing. */
-static inline enum unwind_stop step_by_rule(struct walk *walk, const struct frame_rule *rule)
+static inline __attribute__((always_inline)) enum unwind_stop
+step_by_rule(struct walk *walk, const struct frame_rule *rule)
 {
 	if (!(walk->known & REGISTER_BIT(rule->cfa_base)))
 		return UNWIND_NO_RULE;
@@ -137,26 +142,21 @@ static enum unwind_stop step_by_cfi(struct walk *walk)
 	return UNWIND_COMPLETE;
 }
 
-static enum unwind_stop step_by_signal_context(struct walk *walk)
+/* To an instruction that was interrupted, whose registers are at these offsets from sp. */
+static enum unwind_stop step_to_context(struct walk *walk, size_t ip_at, size_t sp_at, size_t bp_at)
 {
-	static const struct {
-		uint8_t number, index;
-	} saved[] = { { REGISTER_IP, REG_RIP },
-		      { REGISTER_SP, REG_RSP },
-		      { REGISTER_BP, REG_RBP },
-		      { REGISTER_BX, REG_RBX } };
-	uint64_t values[ARRAY_SIZE(saved)],
-		context = walk->registers.values[REGISTER_SP] +
-			  __builtin_offsetof(ucontext_t, uc_mcontext.gregs);
+	__u64 *values = walk->registers.values;
+	uint64_t base = values[REGISTER_SP], ip, sp, bp;
 
-	for (size_t i = 0; i < ARRAY_SIZE(saved); i++)
-		if (!read_stack(walk, context + saved[i].index * sizeof(*values), &values[i]))
-			return UNWIND_BEYOND_COPY;
-	if (!steps_can_be_code(values[0]))
+	if (!read_stack(walk, base + ip_at, &ip) || !read_stack(walk, base + sp_at, &sp) ||
+	    !read_stack(walk, base + bp_at, &bp))
+		return UNWIND_BEYOND_COPY;
+	if (!steps_can_be_code(ip))
 		return UNWIND_BAD_FRAME;
-	for (size_t i = 0; i < ARRAY_SIZE(saved); i++)
-		walk->registers.values[saved[i].number] = values[i];
-	walk->known = ALWAYS_KNOWN | BP_BIT | BX_BIT;
+	values[REGISTER_IP] = ip;
+	values[REGISTER_SP] = sp;
+	values[REGISTER_BP] = bp;
+	walk->known = ALWAYS_KNOWN | BP_BIT;
 	walk->is_return = false;
 	return UNWIND_COMPLETE;
 }
@@ -227,7 +227,11 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 	else if (step->rule.kind == RULE_CFI)
 		return step_by_cfi(walk);
 	else if (step->rule.kind == RULE_SIGNAL)
-		return step_by_signal_context(walk);
+		return step_to_context(walk, IN_SIGNAL_CONTEXT(REG_RIP), IN_SIGNAL_CONTEXT(REG_RSP),
+				       IN_SIGNAL_CONTEXT(REG_RBP));
+	else if (step->rule.kind == RULE_FAULT)
+		return step_to_context(walk, step->rule.cfa_offset, step->rule.cfa_offset + 8,
+				       step->rule.cfa_offset + 16);
 	return stop == UNWIND_COMPLETE ? stop : step_by_other_means(walk, step, stop);
 }
 
@@ -283,6 +287,9 @@ enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *inpu
 
 	if (!steps_can_be_code(values[REGISTER_IP]))
 		return UNWIND_UNKNOWN_CODE;
+	/* Each step's read depends on the last, so cache misses would otherwise come one by one. */
+	for (size_t i = 0; i < MIN(input->windows[0].size, PREFETCHED_BYTES); i += CACHE_LINE_BYTES)
+		__builtin_prefetch(input->windows[0].bytes + i);
 	for (unsigned turn = 0; turn < MAX_TURNS && result->n_frames < STACK_MAX_FRAMES; turn++) {
 		struct code_address address = { values[REGISTER_IP], walk.is_return };
 		struct step step = *steps_find(steps, address, input->time_ns);

@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#define PERIOD_NS (500 * NS_PER_US)
+#define PERIOD_NS (250 * NS_PER_US)
 #define DRAIN_PAUSE_US 1000
 #define PATIENCE_NS (120 * NS_PER_SECOND)
 #define RING_BYTES (512 << 10) /* what a user may lock for each CPU */

@@ -113,7 +113,8 @@ def test_recorded_memory_gives_the_same_stacks_without_root(lab):
 
 @full
 def test_mono_is_listed_with_the_reason(lab):
-    shell = lab.spawn(["csharp", "-e", 'print("ready"); System.Console.ReadLine();'], env={"HOME": str(lab.tmpdir)})
+    shell = lab.spawn(["csharp", "-e", 'print("ready"); System.Console.ReadLine();'],
+                      env={"HOME": str(lab.tmpdir)})
     shell.expect("ready")
     daemon = lab.daemon(shell)
     daemon.wait_for_log("Mono is not supported")
