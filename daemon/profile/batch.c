@@ -90,7 +90,17 @@ void batch_observe(struct batch *batch, struct observation seen, const struct un
 	batch->observations[batch->n_observations++] = seen;
 }
 
-static void observe_record(struct batch *batch, const struct record *record, size_t size)
+static const struct record *next_record(const struct buffer *records, size_t *at, size_t *size)
+{
+	if (*at >= records->size)
+		return NULL;
+	const uint64_t *prefix = (const uint64_t *)(records->bytes + *at);
+	*size = *prefix;
+	*at += sizeof(*prefix) + *size;
+	return (const struct record *)(prefix + 1);
+}
+
+static struct observation observation_of(const struct record *record)
 {
 	static const enum activity activities[] = {
 		[RECORD_RUNNING] = ACTIVITY_RUNNING,
@@ -98,7 +108,7 @@ static void observe_record(struct batch *batch, const struct record *record, siz
 		[RECORD_LOST] = ACTIVITY_LOST,
 		[RECORD_THREAD_EXIT] = ACTIVITY_ENDED,
 	};
-	struct observation seen = {
+	return (struct observation){
 		.tid = record->tid,
 		.activity = activities[record->kind],
 		.period_ns = record->period_ns,
@@ -106,6 +116,26 @@ static void observe_record(struct batch *batch, const struct record *record, siz
 		.to_ns = record->to_ns,
 		.runnable_ns = record->runnable_ns,
 	};
+}
+
+size_t batch_give_up_records(struct buffer *records, struct timeline *timeline)
+{
+	size_t n_stacks = 0, at = 0, size;
+	for (const struct record *record; (record = next_record(records, &at, &size));) {
+		struct observation seen = observation_of(record);
+		seen.mode = THREAD_MODE_EXTERNAL;
+		if (seen.activity != ACTIVITY_ENDED)
+			seen.activity = ACTIVITY_LOST;
+		timeline_add(timeline, &seen);
+		n_stacks += size > sizeof(*record);
+	}
+	buffer_deinit(records);
+	return n_stacks;
+}
+
+static void observe_record(struct batch *batch, const struct record *record, size_t size)
+{
+	struct observation seen = observation_of(record);
 	if (size == sizeof(*record)) {
 		batch_observe(batch, seen, NULL);
 		return;
@@ -139,11 +169,9 @@ void batch_run(struct batch *batch)
 		capture_visit_threads(batch->capture, THREADS_ENROL, batch->pid, 0, &nothing);
 	}
 	unwinder_refresh(batch->unwinder);
-	for (size_t at = 0; at < batch->records.size;) {
-		const uint64_t *size = (const uint64_t *)(batch->records.bytes + at);
-		observe_record(batch, (const struct record *)(size + 1), *size);
-		at += sizeof(*size) + *size;
-	}
+	size_t at = 0, size;
+	for (const struct record *record; (record = next_record(&batch->records, &at, &size));)
+		observe_record(batch, record, size);
 	batch_snapshot_long_waits(batch);
 	/* Skipping ticks would not make the rest cheaper, so the governor does not hear of it. */
 	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;

@@ -57,6 +57,8 @@ void batch_clear(struct batch *batch);
 
 /* Appends a record of the ring for a later batch. Returns false if it had to be cut or left out. */
 bool batch_append_record(struct buffer *records, const struct record *record, size_t size);
+/* Adds their time as lost, without unwinding. Returns how many stacks that threw away. */
+size_t batch_give_up_records(struct buffer *records, struct timeline *timeline);
 
 /* For the batch's own parts. Takes `input` apart into a stack, counts it, and adds `seen`. */
 void batch_observe(struct batch *batch, struct observation seen, const struct unwind_input *input);

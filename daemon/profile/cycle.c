@@ -102,8 +102,11 @@ static void add_observations(struct target *target)
 {
 	struct batch *batch = &target->batch;
 	for (size_t i = 0; target->demand.any && i < batch->n_observations; i++) {
-		int r = timeline_add(&target->timeline, &batch->observations[i]);
-		if (r == -ERANGE)
+		const struct observation *seen = &batch->observations[i];
+		int r = timeline_add(&target->timeline, seen);
+		if (r == -ERANGE && seen->to_ns <= target->timeline.lost_until_ns)
+			batch->counters.n_lost[LOSS_BACKLOG]++;
+		else if (r == -ERANGE)
 			batch->counters.n_lost[LOSS_CROWDED_SLOT]++;
 		else if (r == -ENODATA)
 			batch->counters.n_lost[LOSS_WAIT_STACK]++;
@@ -176,8 +179,11 @@ static void tend_busy_target(struct target *target, uint64_t now)
 			    "check its mounts and swap",
 			    target->status.process.pid, (int)(STALL_DEADLINE_NS / NS_PER_SECOND));
 	}
-	if (overdue)
+	if (overdue) {
 		target->timeline.lost_until_ns = now;
+		target_count_loss(target, LOSS_BACKLOG,
+				  batch_give_up_records(&target->inbox, &target->timeline));
+	}
 	subscriptions_deliver(target, overdue ? now - TICK_MARGIN_NS : 0, NULL);
 }
 

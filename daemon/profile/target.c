@@ -224,7 +224,7 @@ void target_count_loss(struct target *target, enum loss loss, uint64_t count)
 		[LOSS_THREAD_LIMIT] = "the targets have more threads than can be followed, so some "
 				      "waits show as [off-cpu]; exclude a target",
 	};
-	if (target->status.counters.n_lost[loss] == 0 && causes[loss])
+	if (count > 0 && target->status.counters.n_lost[loss] == 0 && causes[loss])
 		log_warning("samples of pid %d were lost: %s", target->status.process.pid,
 			    causes[loss]);
 	target->status.counters.n_lost[loss] += count;

@@ -1,0 +1,73 @@
+"""What the profiler does when it cannot keep every sample: it costs too much, or a target hangs."""
+
+import contextlib
+import ctypes
+import os
+import re
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+
+
+@pytest.mark.alone
+def test_the_governor_skips_ticks_keeps_the_weights_and_lets_go(lab):
+    target = lab.start("Busy")
+    daemon = lab.daemon(target, config="session-budget = 1%", record=True)
+    greedy = daemon.session(target, "mode=cpu;interval=0.1")
+    wait_until(lambda: daemon.status()["capture"]["skip"] > 5, "ticks to be skipped")
+    daemon.wait_for_log("more than its budget")
+
+    session = daemon.session(target, "mode=cpu;interval=0.1")
+    before = target.cpu_seconds()
+    time.sleep(4)
+    used_ms = 1000 * (target.cpu_seconds() - before)
+    samples = session.finish().samples.running()
+    capture = daemon.status()["capture"]
+    assert capture["interval_ns"] == capture["skip"] * 100_000
+    assert len(samples) < used_ms / 0.5
+    assert samples.weight == pytest.approx(used_ms, rel=0.05)
+
+    greedy.stop()
+    wait_until(lambda: daemon.status()["capture"]["interval_ns"] == 10_000_000, "the recorder's own rate")
+
+
+@contextlib.contextmanager
+def opening_hangs(path):
+    """As on a dead mount: fanotify holds every open of this one file for a verdict that never comes."""
+    class_content, close_on_exec, mark_add, open_permission = 0x4, 0x1, 0x1, 0x10000
+    libc = ctypes.CDLL(None, use_errno=True)
+    descriptor = libc.fanotify_init(class_content | close_on_exec, os.O_RDONLY)
+    assert descriptor >= 0, os.strerror(ctypes.get_errno())
+    try:
+        mask = ctypes.c_uint64(open_permission)
+        assert libc.fanotify_mark(descriptor, mark_add, mask, -1, bytes(path)) == 0
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def test_a_target_whose_files_hang_is_set_aside_and_delays_nobody(lab):
+    bystander, library = lab.start("Busy"), lab.path(".so")
+    bystander_maps = Path(f"/proc/{bystander.pid}/maps").read_text()
+    shutil.copy(Path(re.search(r"/\S*/Scenarios.dll", bystander_maps)[0]).with_name("libhelper.so"), library)
+    hanging = lab.start("LateLibrary", library)
+    daemon = lab.daemon(hanging, bystander)
+
+    def state():
+        return next(row["state"] for row in daemon.ctl_json("ps")["targets"] if row["pid"] == hanging.pid)
+
+    session = daemon.session(hanging)
+    with opening_hangs(library):
+        hanging.tell("go")
+        daemon.wait_for_log(f"pid {hanging.pid} is set aside")
+        assert state() == "stalled"
+        assert daemon.trace(bystander, 0.3).samples.share("Busy.Inner") > 0
+        trace = session.finish()
+        assert trace.lost > 0 and trace.samples.under("[lost]").weight > 4000
+
+    wait_until(lambda: state() == "ready", "the target to be taken up again")
+    assert daemon.trace(hanging, 0.3).samples.share("helper_spin") > 0
