@@ -83,7 +83,8 @@ def send_requests(daemon, target, count):
 @pytest.mark.parametrize("targets, requests", [(9, 400), full(1000, 10000)])
 def test_memory_and_descriptors_level_off(lab, targets, requests):
     cgroup = lab.cgroup()
-    daemon = lab.daemon(cgroup, record=True)
+    # The list of histories grows until they expire, so they are made to expire within the test.
+    daemon = lab.daemon(cgroup, record=True, config="history-age = 5s")
     resident = lab.start("Idle", cgroup=cgroup)
 
     def churn(n_targets, n_requests):
