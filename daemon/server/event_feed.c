@@ -3,7 +3,8 @@
 #include "daemon/server/forward.h"
 #include "daemon/server/timer.h"
 
-#define NAMING_PATIENCE_NS (2 * NS_PER_SECOND)
+/* A target's first names wait for its tables, which take seconds on an overloaded machine. */
+#define NAMING_PATIENCE_NS (6 * NS_PER_SECOND)
 
 /* The runtime's events that TraceEvent's thread-time view counts as samples. */
 enum {

@@ -42,10 +42,9 @@ def test_dotnet_trace_without_options_gets_samples_and_the_runtimes_rundown(lab,
     assert any("Idle.Wait" in row.name for row in rows)
 
 
-@pytest.mark.parametrize("runtime, profile", [
-    pytest.param(runtime, profile,
-                 marks=[] if (runtime, profile) == ("8", "gc-collect") else pytest.mark.full)
-    for runtime in ("8", "9", "10") for profile in ("gc-collect", "gc-verbose")])
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", ["8", "9", "10"])
+@pytest.mark.parametrize("profile", ["gc-collect", "gc-verbose"])
 def test_dotnet_trace_with_a_gc_profile(lab, runtime, profile):
     target = lab.start("Eventful", runtime=runtime)
     target.tell("mix 50\nstretch\n" * 1000 + "stretch")

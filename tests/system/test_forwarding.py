@@ -55,7 +55,7 @@ def test_events_are_those_of_a_direct_session(module_lab, daemon, targets, runti
     counts = collections.Counter(event.name for event in ours)
     assert (counts["GC/Start"], counts["Exception/Start"]) == (collections_made, exceptions_thrown)
     assert counts == collections.Counter(event.name for event in theirs)
-    assert (trace.lost, trace.disordered, requests.notices(trace).count("runtime's")) == (0, 0, 0)
+    assert (trace.lost, trace.disordered, requests.notices(trace)) == (0, 0, "")
     thrown, thrown_directly = ([event for event in events if event.name == "Exception/Start"]
                                for events in (ours, theirs))
     assert [event.payload for event in thrown] == [event.payload for event in thrown_directly]
