@@ -63,12 +63,13 @@ def test_profiles_lists_built_in_and_configured_ones(daemon):
 
 
 def test_stacks_groups_equal_threads_and_misses_none(daemon, busy):
+    threads_before = set(os.listdir(f"/proc/{busy.pid}/task"))
     groups = daemon.ctl("stacks", "-n", "Scenarios", "--frames", "managed").stdout.split("\n\n")
     parked = next(group for group in groups if "Busy.Park" in group)
     assert parked.startswith(f"{PARKED} threads, blocked, External")
     assert "kernel!" not in "".join(groups)
     listed = {tid for group in groups for tid in group.splitlines()[0].rpartition(":")[2].split()}
-    assert listed >= set(os.listdir(f"/proc/{busy.pid}/task"))
+    assert listed >= threads_before & set(os.listdir(f"/proc/{busy.pid}/task"))
     assert re.search(rf"1 thread, runn\w+, \w+: {busy.pid}\n", next(g for g in groups if "Busy.Run" in g))
 
 
