@@ -40,7 +40,11 @@ def targets(module_lab):
 
 @pytest.fixture(scope="module")
 def daemon(module_lab, targets):
-    return module_lab.daemon(*targets.values())
+    """Once it has built its tables for three runtimes, which a very busy machine takes seconds for."""
+    daemon = module_lab.daemon(*targets.values())
+    for target in targets.values():
+        wait_until(lambda: daemon.trace(target, 0).samples.under("Eventful.Run"), "named samples")
+    return daemon
 
 
 @pytest.mark.parametrize("runtime", ["8", "9", "10"])
