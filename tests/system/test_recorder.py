@@ -41,6 +41,15 @@ def wait_for_history(daemon, target):
         time.sleep(0.2)
 
 
+def time_in(samples, method):
+    """With the [off-cpu] that interrupts it: no tick fires while a hypervisor has taken the CPU away."""
+    total, inside = 0, {}
+    for sample in samples:
+        inside[sample.thread] = sample.has(method) or (inside.get(sample.thread) and sample.has("[off-cpu]"))
+        total += sample.weight if inside[sample.thread] else 0
+    return total
+
+
 def notices(trace):
     return "\n".join(event.payload["Message"] for event in trace.events if event.name == "Notice")
 
@@ -87,13 +96,15 @@ class TestAfterACrash:
     def test_a_range_holds_its_own_time_and_no_other(self):
         samples = dump(self.daemon, self.gone, "--since", f"@{self.since + 1}",
                        "--until", f"@{self.since + 2}").samples
-        assert samples.under("Spiky.Late").weight == pytest.approx(1000, abs=2), samples.describe()
+        spike = samples.on_thread(self.gone.pid)
+        assert spike.weight == pytest.approx(1000, abs=2)
+        assert all(sample.has("Spiky.Late") or sample.has("[off-cpu]") for sample in spike), spike.describe()
         assert samples.under("Spiky.Park").weight == pytest.approx(1000, abs=2)
         assert not samples.under("Spiky.Early")
 
     def test_the_whole_spike_is_there(self):
         trace = dump(self.daemon, self.gone)
-        assert trace.samples.under("Spiky.Late").weight == pytest.approx(self.spike_ms, abs=EDGES_MS)
+        assert time_in(trace.samples, "Spiky.Late") == pytest.approx(self.spike_ms, abs=EDGES_MS)
         assert (trace.sampling_rate, trace.disordered) == (INTERVAL_MS * 1_000_000, 0)
 
     def test_at_most_five_seconds_are_lost_and_they_are_marked(self):
@@ -102,7 +113,7 @@ class TestAfterACrash:
         downtime_ms = 1000 * (self.back - self.killed)
         assert 0 < parked.under("[lost]").weight <= 5000 + downtime_ms, parked.describe()
         assert parked.share("[lost]") + parked.share("Spiky.Park") > 99.5
-        assert trace.samples.under("Spiky.Late").weight == pytest.approx(200, abs=100)
+        assert time_in(trace.samples, "Spiky.Late") == pytest.approx(200, abs=100)
         assert "was not recorded" in notices(trace)
 
     def test_a_second_daemon_is_refused_the_folder(self, class_lab):
@@ -161,8 +172,8 @@ class TestSince:
         late_ms = int(self.target.read_line())
         wall, cpu = [session.finish() for session in sessions]
 
-        assert wall.samples.under("Spiky.Early").weight == pytest.approx(self.early_ms, abs=EDGES_MS)
-        assert wall.samples.under("Spiky.Late").weight == pytest.approx(late_ms, abs=EDGES_MS)
+        assert time_in(wall.samples, "Spiky.Early") == pytest.approx(self.early_ms, abs=EDGES_MS)
+        assert time_in(wall.samples, "Spiky.Late") == pytest.approx(late_ms, abs=EDGES_MS)
         parked = wall.samples.under("Spiky.Park")
         assert parked.weight == pytest.approx(wall.samples[-1].time - parked[0].time, abs=EDGES_MS)
         assert not wall.samples.under("[lost]") and wall.disordered == 0
@@ -175,7 +186,7 @@ class TestSince:
         path = clients.collect(class_lab, self.daemon.socket(self.target), 1,
                                "--providers", "Microsoft-DotNETCore-SampleProfiler:::since=5m")
         samples = read_trace(path).samples
-        assert samples.under("Spiky.Early").weight == pytest.approx(self.early_ms, abs=EDGES_MS)
+        assert time_in(samples, "Spiky.Early") == pytest.approx(self.early_ms, abs=EDGES_MS)
 
     def test_what_a_process_does_after_it_hides_is_kept_from_its_user(self):
         before = dump(self.daemon, self.target, user=NOBODY).samples.under("Spiky.Early").weight
@@ -201,7 +212,7 @@ def test_a_reload_changes_the_interval_and_keeps_the_history(lab):
     assert dump(daemon, target).samples.under("Spiky.Early")
     trace = dump(daemon, target, "--since", f"@{since}")
     assert trace.sampling_rate == 5_000_000
-    assert trace.samples.under("Spiky.Late").weight == pytest.approx(spike_ms, abs=EDGES_MS)
+    assert time_in(trace.samples, "Spiky.Late") == pytest.approx(spike_ms, abs=EDGES_MS)
 
 
 def test_a_full_disk_pauses_recording_and_nothing_else(lab):
@@ -220,7 +231,7 @@ def test_a_full_disk_pauses_recording_and_nothing_else(lab):
     spike_ms = int(target.ask("late 300"))
     wait_for_history(daemon, target)
     assert recorder(daemon)["state"] == "recording"
-    assert dump(daemon, target).samples.under("Spiky.Late").weight == pytest.approx(spike_ms, abs=EDGES_MS)
+    assert time_in(dump(daemon, target).samples, "Spiky.Late") == pytest.approx(spike_ms, abs=EDGES_MS)
 
 
 @pytest.mark.full

@@ -20,16 +20,14 @@ static class Spiky
         while (true)
         {
             string[] words = Stage.Listen().Split();
-            var clock = Stopwatch.StartNew();
             if (words[0] == "early")
-                Early(clock, int.Parse(words[1]));
+                Stage.Say(Early(int.Parse(words[1])));
             else if (words[0] == "late")
-                Late(clock, int.Parse(words[1]));
+                Stage.Say(Late(int.Parse(words[1])));
             else if (words[0] == "hide")
-                prctl(SetDumpable, 0);
+                Stage.Say(prctl(SetDumpable, 0));
             else
                 return;
-            Stage.Say(clock.ElapsedMilliseconds);
         }
     }
 
@@ -40,18 +38,22 @@ static class Spiky
     static void Park() => Thread.Sleep(Timeout.Infinite);
 
     [MethodImpl(MethodImplOptions.NoInlining)]
-    static void Early(Stopwatch clock, int milliseconds)
+    static long Early(int milliseconds)
     {
+        var clock = Stopwatch.StartNew();
         while (clock.ElapsedMilliseconds < milliseconds)
             for (int i = 0; i < 100_000; i++)
                 sink = sink * 31 + i;
+        return clock.ElapsedMilliseconds;
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]
-    static void Late(Stopwatch clock, int milliseconds)
+    static long Late(int milliseconds)
     {
+        var clock = Stopwatch.StartNew();
         while (clock.ElapsedMilliseconds < milliseconds)
             for (int i = 0; i < 100_000; i++)
                 sink = sink * 37 + i;
+        return clock.ElapsedMilliseconds;
     }
 }
