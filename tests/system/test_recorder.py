@@ -16,6 +16,8 @@ from harness.traces import read_trace
 INTERVAL_MS = 10
 # A stretch of work can gain or lose a sample at each end.
 EDGES_MS = 3 * INTERVAL_MS
+# On a busy machine the governor would otherwise make that interval longer.
+UNGOVERNED = ["--record-budget", "100%"]
 
 
 def dump(daemon, target, *arguments, **options):
@@ -69,7 +71,7 @@ class TestAfterACrash:
     def story(self, class_lab, request):
         story = request.cls
         story.gone, story.living = class_lab.start("Spiky"), class_lab.start("Spiky")
-        story.daemon = daemon = class_lab.daemon(story.gone, story.living, record=True)
+        story.daemon = daemon = class_lab.daemon(story.gone, story.living, record=True, flags=UNGOVERNED)
         daemon.socket(story.gone), daemon.socket(story.living)
         story.gone.ask("early 300")
         story.since = time.time()
@@ -98,7 +100,7 @@ class TestAfterACrash:
                        "--until", f"@{self.since + 2}").samples
         spike = samples.on_thread(self.gone.pid)
         assert spike.weight == pytest.approx(1000, abs=2)
-        assert all(sample.has("Spiky.Late") or sample.has("[off-cpu]") for sample in spike), spike.describe()
+        assert spike.share("Spiky.Late") + spike.share("[off-cpu]") == pytest.approx(100), spike.describe()
         assert samples.under("Spiky.Park").weight == pytest.approx(1000, abs=2)
         assert not samples.under("Spiky.Early")
 
@@ -161,7 +163,7 @@ class TestSince:
     def story(self, class_lab, request):
         story = request.cls
         story.target = class_lab.start("Spiky", user=NOBODY)
-        story.daemon = class_lab.daemon(story.target, record=True)
+        story.daemon = class_lab.daemon(story.target, record=True, flags=UNGOVERNED)
         story.daemon.socket(story.target)
         story.early_ms = int(story.target.ask("early 500"))
 
@@ -199,7 +201,7 @@ class TestSince:
 
 def test_a_reload_changes_the_interval_and_keeps_the_history(lab):
     target = lab.start("Spiky")
-    daemon = lab.daemon(target, record=True)
+    daemon = lab.daemon(target, record=True, flags=UNGOVERNED)
     daemon.socket(target)
     target.ask("early 200")
     (daemon.state_dir.parent / "nettraced.conf").write_text("record-interval = 5")
@@ -220,7 +222,7 @@ def test_a_full_disk_pauses_recording_and_nothing_else(lab):
     disk = lab.path()
     disk.mkdir()
     fill = 'mount -t tmpfs -o size=256k none "$0" && head -c 256k /dev/zero >"$0/filler" && exec "$@"'
-    daemon = lab.daemon(target, record=True, flags=["--state-dir", disk],
+    daemon = lab.daemon(target, record=True, flags=["--state-dir", disk, *UNGOVERNED],
                         prefix=["unshare", "--mount", "sh", "-c", fill, disk])
     assert "No space left on device" in daemon.wait_for_log("recording is paused")
     assert recorder(daemon)["state"] == "paused"
@@ -284,7 +286,7 @@ def test_a_noisy_service_stays_under_the_cap_and_leaves_others_their_history(lab
 def test_a_busy_core_of_asp_net_core_takes_under_500_mb_a_day(lab):
     service, url = workloads.start_web(lab)
     workloads.finish_load(workloads.start_load(lab, url, 10))
-    daemon = lab.daemon(service, record=True)
+    daemon = lab.daemon(service, record=True, flags=UNGOVERNED)
     daemon.socket(service)
     cpu_seconds = service.cpu_seconds()
     # A whole segment, so that its names count as often as they do in a day.
