@@ -51,8 +51,26 @@ START_TEST(a_cgroup_selects_those_below_it_and_not_its_namesakes)
 }
 END_TEST
 
+START_TEST(functions_past_the_limit_are_unknown_and_old_ones_stay)
+{
+	_cleanup_(function_table_deinit) struct function_table table = { 0 };
+	char name[FUNCTION_TEXT_MAX + 2];
+	struct function wanted = { .scope = name, .name = name };
+	const struct function *first = NULL, *function = NULL;
+	for (int i = 0; function != function_marker(MARKER_UNKNOWN); i++) {
+		snprintf(name, sizeof(name), "%-*d", FUNCTION_TEXT_MAX + 1, i);
+		function = function_intern(&table, &wanted);
+		first = first ?: function;
+	}
+	ck_assert_uint_le(table.n_bytes, FUNCTION_TABLE_MAX_BYTES);
+	ck_assert_uint_eq(strlen(first->name), FUNCTION_TEXT_MAX);
+	ck_assert_ptr_eq(function_intern(&table, first), first);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, functions_past_the_limit_are_unknown_and_old_ones_stay);
 	tcase_add_test(tests, a_backlog_keeps_bare_records_and_then_none);
 	tcase_add_test(tests, a_stack_too_large_to_copy_gives_both_its_ends);
 	tcase_add_test(tests, a_cgroup_selects_those_below_it_and_not_its_namesakes);
