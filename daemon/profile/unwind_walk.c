@@ -73,13 +73,13 @@ static bool is_return_address(struct walk *walk, uint64_t word)
 static inline void restore(struct walk *walk, enum register_number number, uint64_t cfa,
 			   int16_t slot)
 {
-	uint64_t value;
+	uint64_t value, address = cfa + (uint64_t)(int64_t)slot;
 	if (slot == SLOT_UNCHANGED)
 		return;
-	if (slot != SLOT_LOST && read_stack(walk, cfa + (uint64_t)(int64_t)slot, &value)) {
+	if (slot != SLOT_LOST && read_stack(walk, address, &value)) {
 		walk->registers.values[number] = value;
 		walk->known |= REGISTER_BIT(number);
-	} else {
+	} else if (address >= walk->registers.values[REGISTER_SP]) { /* else it has been popped */
 		walk->known &= ~REGISTER_BIT(number);
 	}
 }

@@ -52,7 +52,8 @@ class TestEveryVersion:
 
 
 def assert_names_the_busy_method(lab, target) -> None:
-    path = clients.collect(lab, lab.daemon(target, flags=UNGOVERNED).socket(target), 3)
+    daemon = lab.daemon(target, flags=[*UNGOVERNED, "--interval", 0.2])
+    path = clients.collect(lab, daemon.socket(target), 3)
     target.kill()
     hottest = [row.name for row in clients.top_n(lab, path) if "[" not in row.name]
     assert hottest[0].startswith("Scenarios!Busy.Inner")
