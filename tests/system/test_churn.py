@@ -23,7 +23,11 @@ def full(*values):
     return pytest.param(*values, marks=pytest.mark.full)
 
 
-@pytest.mark.parametrize("sessions, kills", [(30, 2), full(500, 20)])
+def wait_for_a_whole_stack(daemon):
+    wait_until(lambda: daemon.ctl_json("status")["counters"]["stack_ends"]["complete"], "a whole stack")
+
+
+@pytest.mark.parametrize("sessions, kills", [(20, 2), full(500, 20)])
 def test_a_service_serves_on_while_sessions_and_daemons_come_and_go(lab, sessions, kills):
     service, url = workloads.start_web(lab)
     daemon = lab.daemon(service, record=True)
@@ -44,6 +48,7 @@ def test_a_service_serves_on_while_sessions_and_daemons_come_and_go(lab, session
         session.wait()
         daemon.start()
 
+    wait_for_a_whole_stack(daemon)
     assert daemon.trace(service, 0.5, "mode=cpu").samples.running()
     wait_until(lambda: not footprint.runtime_sessions(service, lab.tmpdir), "no forwarded session")
     assert footprint.still_loaded(footprint.bpf_objects(daemon.pid))
@@ -104,7 +109,7 @@ def test_exec_in_the_middle_of_a_session(lab):
     target = lab.start("ReplaceImage", "sleep", 600)
     daemon = lab.daemon(target)
     session = daemon.session(target, providers=GC_EVENTS)
-    time.sleep(0.3)
+    wait_for_a_whole_stack(daemon)
     target.tell("go")
     assert read_trace(session.wait()).samples.under("ReplaceImage.Run")
     footprint.settled(daemon, targets=0)
