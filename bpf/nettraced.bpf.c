@@ -20,6 +20,9 @@ int on_tick(void *context)
 	__u64 period_ns = target->period_ns;
 	if (!period_ns || now - now % period_ns <= previous_tick)
 		return 0;
+	/* It is only now resuming, and its wait must reach the ring first. */
+	if (waiting_slot(task, target))
+		return 0;
 	struct record record = {
 		.kind = RECORD_RUNNING,
 		.ticket = target->ticket,

@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 
 /* Each target that hangs keeps one of them. */
-#define MAX_WORKERS 64
+#define MAX_WORKERS 128
 #define SHUTDOWN_DEADLINE_NS (SERVER_SHUTDOWN_NS + NS_PER_SECOND)
 
 struct daemon {

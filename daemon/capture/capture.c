@@ -232,14 +232,15 @@ int capture_fd(const struct capture *capture)
 	return bpf_map__fd(capture->bpf->maps.ring);
 }
 
-void capture_drain(struct capture *capture,
-		   void (*handle)(void *userdata, const struct record *record, size_t size),
-		   void *userdata)
+size_t capture_drain(struct capture *capture,
+		     void (*handle)(void *userdata, const struct record *record, size_t size),
+		     void *userdata)
 {
 	capture->handle = handle;
 	capture->userdata = userdata;
 	capture->n_drained = 0;
 	ring_buffer__consume(capture->ring);
+	return capture->n_drained;
 }
 
 static uint32_t new_ticket(struct capture *capture, const struct target_entry *entry)
@@ -292,13 +293,18 @@ void capture_remove_target(struct capture *capture, struct target_entry *entry)
 	    index == entry->ticket % MAX_TARGETS)
 		bpf_map_delete_elem(map, &entry->identity.kernel_pid);
 	entry->period_ns = 0;
-	entry->wall_ticket = entry->ticket = 0;
-	release_wait_buffers(capture);
+	entry->ticket = 0;
+	capture_ignore_waits(capture, entry);
+}
+
+void capture_ignore_waits(struct capture *capture, struct target_entry *entry)
+{
+	if (TAKE(entry->wall_ticket, 0))
+		release_wait_buffers(capture);
 }
 
 void capture_follow_waits(struct capture *capture, struct target_entry *entry, uint64_t since_ns)
 {
-	release_wait_buffers(capture);
 	entry->wall_since_ns = since_ns;
 	__atomic_store_n(&entry->wall_ticket, new_ticket(capture, entry), __ATOMIC_RELEASE);
 }

@@ -35,10 +35,10 @@ int capture_run(struct capture *capture, uint64_t timer_period_ns, bool waits);
 
 /* Readable when the ring should be drained ahead of its time. */
 int capture_fd(const struct capture *capture);
-/* Hands over, in order, at least every record that was complete when the call began. */
-void capture_drain(struct capture *capture,
-		   void (*handle)(void *userdata, const struct record *record, size_t size),
-		   void *userdata);
+/* Hands over, in order, at least every record that was complete at the call. Returns their size. */
+size_t capture_drain(struct capture *capture,
+		     void (*handle)(void *userdata, const struct record *record, size_t size),
+		     void *userdata);
 
 /* The entry captures nothing until it is given a probe and a period. -ENOSPC past MAX_TARGETS. */
 int capture_add_target(struct capture *capture, const struct process_identity *identity,
@@ -46,6 +46,7 @@ int capture_add_target(struct capture *capture, const struct process_identity *i
 void capture_remove_target(struct capture *capture, struct target_entry *entry);
 /* Starts afresh to note the target's waits; threads that already wait need THREADS_ENROL. */
 void capture_follow_waits(struct capture *capture, struct target_entry *entry, uint64_t since_ns);
+void capture_ignore_waits(struct capture *capture, struct target_entry *entry);
 
 enum thread_pass {
 	THREADS_LIST,

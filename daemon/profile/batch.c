@@ -166,7 +166,8 @@ void batch_run(struct batch *batch)
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (batch->enrol) {
 		_cleanup_(buffer_deinit) struct buffer nothing = { 0 };
-		capture_visit_threads(batch->capture, THREADS_ENROL, batch->pid, 0, &nothing);
+		batch->enrol_result = capture_visit_threads(batch->capture, THREADS_ENROL,
+							    batch->pid, 0, &nothing);
 	}
 	unwinder_refresh(batch->unwinder);
 	size_t at = 0, size;

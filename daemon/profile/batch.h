@@ -45,6 +45,7 @@ struct batch {
 	struct observation *observations;
 	size_t n_observations, observations_capacity;
 	struct profile_counters counters;
+	int enrol_result;
 	bool saw_freeable_code;
 	uint64_t cost_ns;
 };

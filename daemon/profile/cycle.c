@@ -16,6 +16,7 @@
 #define PATIENCE_BACKGROUND_NS (500 * NS_PER_MS)
 /* A tick's record is in the ring this long after its instant at the latest, bar a stalled host. */
 #define TICK_MARGIN_NS (10 * NS_PER_MS)
+#define URGENT_DRAIN_BYTES (512 << 10)
 #define STALL_DEADLINE_NS (5 * NS_PER_SECOND)
 
 static struct target *target_of_ticket(const struct profiler *profiler, uint32_t ticket)
@@ -69,7 +70,7 @@ static void route_record(void *userdata, const struct record *record, size_t siz
 		target_let_go(target, "called exec");
 		return;
 	}
-	if (!target->demand.any)
+	if (!target->demand.interval_ns)
 		return;
 	size_t size_before = target->inbox.size;
 	bool whole = batch_append_record(&target->inbox, record, size);
@@ -78,7 +79,7 @@ static void route_record(void *userdata, const struct record *record, size_t siz
 	else if (!whole)
 		target_count_loss(target, LOSS_BACKLOG, 1);
 	if (target->inbox.size == size_before) {
-		target->timeline.lost_until_ns = record->to_ns;
+		target->timeline.lost_until_ns = MAX(target->timeline.lost_until_ns, record->to_ns);
 		subscriptions_count_lost(target, 1);
 	}
 }
@@ -101,7 +102,7 @@ static void collect_kernel_losses(struct target *target, uint64_t now)
 static void add_observations(struct target *target)
 {
 	struct batch *batch = &target->batch;
-	for (size_t i = 0; target->demand.any && i < batch->n_observations; i++) {
+	for (size_t i = 0; target->demand.interval_ns && i < batch->n_observations; i++) {
 		const struct observation *seen = &batch->observations[i];
 		int r = timeline_add(&target->timeline, seen);
 		if (r == -ERANGE && seen->to_ns <= target->timeline.lost_until_ns)
@@ -130,8 +131,14 @@ static void finish_batch(struct job *job)
 		target->status.state = TARGET_READY;
 		log_info("pid %d answers again", target->status.process.pid);
 	}
-	if (batch->enrol)
+	if (batch->enrol && batch->enrol_result < 0) {
+		log_warning("the parked threads of pid %d cannot be listed: %s; trying again",
+			    target->status.process.pid, strerror(-batch->enrol_result));
+		target->must_enrol = target->demand.waits;
+		batch->complete_until_ns = target->job_started_ns - TICK_MARGIN_NS;
+	} else if (batch->enrol) {
 		cycle_schedule(profiler, 0);
+	}
 
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	uint64_t complete_until_ns = batch->complete_until_ns;
@@ -205,6 +212,12 @@ static void govern(struct profiler *profiler, uint64_t now)
 	profiler_apply_demand(profiler);
 }
 
+static bool has_dropped_notices(const struct profiler *profiler)
+{
+	return capture_tables(profiler->capture)->n_dropped_notices !=
+	       profiler->n_dropped_notices_seen;
+}
+
 static void run_cycle(struct profiler *profiler)
 {
 	uint64_t now = clock_now(), started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -234,9 +247,11 @@ static void run_cycle(struct profiler *profiler)
 			target_retire(target);
 	}
 
-	uint64_t n_dropped_notices = capture_tables(profiler->capture)->n_dropped_notices;
-	if (TAKE(profiler->n_dropped_notices_seen, n_dropped_notices) != n_dropped_notices)
+	if (has_dropped_notices(profiler)) {
+		profiler->n_dropped_notices_seen =
+			capture_tables(profiler->capture)->n_dropped_notices;
 		discovery_scan(profiler->discovery);
+	}
 	if (profiler->demand.any) {
 		govern(profiler, now);
 		cycle_schedule(profiler, delay_ns);
@@ -249,9 +264,13 @@ static int on_timer(sd_event_source *source, uint64_t time_us, void *userdata)
 	return 0;
 }
 
+/* Any process on the host can cause a notice, so one starts no cycle and is no cost of sampling. */
 static int on_ring(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
-	run_cycle(userdata);
+	struct profiler *profiler = userdata;
+	if (capture_drain(profiler->capture, route_record, profiler) > URGENT_DRAIN_BYTES ||
+	    has_dropped_notices(profiler))
+		cycle_schedule(profiler, 0);
 	return 0;
 }
 

@@ -6,6 +6,8 @@
 #include <dirent.h>
 
 #define MAX_RUNNING 4
+/* With those that hang: they must leave workers for the targets and the recorder. */
+#define MAX_STARTED 32
 #define MAX_QUEUED 65536
 /* An examination that hangs no longer counts as running after this. */
 #define EXAMINATION_DEADLINE_NS (200 * NS_PER_MS)
@@ -116,7 +118,8 @@ static void conclude(struct examination *examination)
 
 	int r = examination->result;
 	uint64_t named_ns = map_get(&discovery->named_pids, examination->pid);
-	bool successor = scope->n_cgroups == 0 && named_ns && identity->start_time > named_ns;
+	bool successor = named_ns && identity->start_time > named_ns &&
+			 !scope_holds_cgroup(scope, examination->status->process.cgroup);
 	bool wanted = r >= 0 && !successor && scope_selects(scope, &examination->status->process);
 	if (r >= 0 && target && wanted)
 		target->status.process = examination->status->process;
@@ -183,10 +186,18 @@ static bool start(struct examination *examination)
 static void start_queued(struct discovery *discovery)
 {
 	struct examination *examination;
-	unsigned n_running = 0;
+	unsigned n_running = 0, n_started = 0;
 	uint64_t now = clock_now();
-	TAILQ_FOREACH(examination, &discovery->running, link)
+	TAILQ_FOREACH(examination, &discovery->running, link) {
 		n_running += now < examination->started_ns + EXAMINATION_DEADLINE_NS;
+		n_started++;
+	}
+	if (n_started >= MAX_STARTED) {
+		log_warning("no new target can be found while reading pid %d and %u others hangs; "
+			    "check their mounts",
+			    TAILQ_FIRST(&discovery->running)->pid, n_started - 1);
+		return;
+	}
 
 	while (n_running < MAX_RUNNING && (examination = TAILQ_FIRST(&discovery->queued))) {
 		TAILQ_REMOVE(&discovery->queued, examination, link);

@@ -49,8 +49,12 @@ static void report(struct batch *batch, const struct long_wait *wait, bool runna
 		.period_ns = batch->period_ns,
 		.from_ns = tick_after(wait->off_since_ns, batch->period_ns),
 		.to_ns = STILL_WAITING,
-		.runnable_ns = runnable && slot->preempted ? 0 : STILL_WAITING,
+		.runnable_ns = STILL_WAITING,
 	};
+	/* When a thread was woken is known only once it runs; by now at the latest. */
+	if (runnable)
+		seen.runnable_ns =
+			slot->preempted ? 0 : tick_after(input->time_ns, batch->period_ns);
 	batch_observe(batch, seen, input);
 }
 

@@ -70,7 +70,8 @@ static struct demand gather_demand(struct profiler *profiler)
 	TAILQ_FOREACH(target, &profiler->targets, link) {
 		struct demand demand = subscriptions_demand(target);
 		/* Nothing was observed while nobody listened. */
-		if (demand.any != target->demand.any) {
+		if (demand.any != target->demand.any ||
+		    !demand.interval_ns != !target->demand.interval_ns) {
 			timeline_reset(&target->timeline, clock_now() - 1);
 			buffer_deinit(&target->inbox);
 		}
@@ -94,11 +95,12 @@ static void set_target_rate(struct target *target, uint64_t timer_interval_ns)
 	uint64_t wanted_ns = target->demand.interval_ns;
 	uint64_t stride = wanted_ns ? MAX(wanted_ns / timer_interval_ns, 1) : 0;
 	if (!target->demand.waits) {
-		entry->wall_ticket = 0;
+		capture_ignore_waits(target->profiler->capture, entry);
 		target->must_enrol = false;
 	}
 	target->status.interval_ns = stride * timer_interval_ns;
 	entry->period_ns = stride * grid_period(timer_interval_ns);
+	timeline_set_period(&target->timeline, entry->period_ns, clock_now());
 	if (target->demand.waits && !entry->wall_ticket) {
 		/* From the last tick, so that a waiting thread has a state from the first moment.
 		 */

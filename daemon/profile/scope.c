@@ -24,6 +24,11 @@ bool scope_names_pid(const struct scope *scope, pid_t pid)
 	return false;
 }
 
+bool scope_holds_cgroup(const struct scope *scope, const char *cgroup)
+{
+	return is_within_any(cgroup, scope->cgroups, scope->n_cgroups);
+}
+
 bool scope_may_reach(const struct scope *scope, pid_t pid)
 {
 	return scope->n_pids == 0 || scope->n_cgroups > 0 || scope_names_pid(scope, pid);
@@ -35,7 +40,7 @@ bool scope_reaches(const struct scope *scope, pid_t pid, const struct process *p
 		return scope_may_reach(scope, pid);
 	char cgroup[sizeof(((struct process_info *)0)->cgroup)];
 	return process_read_cgroup(process, cgroup, sizeof(cgroup)) >= 0 &&
-	       is_within_any(cgroup, scope->cgroups, scope->n_cgroups);
+	       scope_holds_cgroup(scope, cgroup);
 }
 
 static bool selector_matches(const struct selector *selector, const struct process_info *info)

@@ -25,6 +25,7 @@ struct scope {
 };
 
 bool scope_names_pid(const struct scope *scope, pid_t pid);
+bool scope_holds_cgroup(const struct scope *scope, const char *cgroup);
 /* False where the pid alone rules a process out. */
 bool scope_may_reach(const struct scope *scope, pid_t pid);
 /* The first check, before anything else is read of the process. Never blocks. */

@@ -19,7 +19,7 @@ struct demand subscriptions_demand(const struct target *target)
 		if (!is_active(subscription))
 			continue;
 		demand.any = true;
-		demand.has_session |= !options->background;
+		demand.has_session |= !options->background && options->sampling != SAMPLING_NONE;
 		demand.foreground |= !options->background || subscription->stop_ns != NOT_STOPPED;
 		demand.waits |= options->sampling == SAMPLING_WALL;
 		if (options->sampling != SAMPLING_NONE)

@@ -176,7 +176,9 @@ void target_retire(struct target *target)
 	profiler->by_entry[target->entry->ticket % MAX_TARGETS] = NULL;
 	capture_remove_target(profiler->capture, TAKE_PTR(target->entry));
 	TAILQ_REMOVE(&profiler->targets, target, link);
-	cycle_answer_namings(target);
+	/* Only a subscription that is still there can want the answers. */
+	if (!LIST_EMPTY(&target->subscriptions))
+		cycle_answer_namings(target);
 	target_unref(target);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/profile/timeline.h"
 
 #include "base/array.h"
+#include "bpf/records.h"
 
 #include <string.h>
 
@@ -95,6 +96,21 @@ static void hold(struct timeline *timeline, struct timeline_thread *thread, stru
 	thread->n_held++;
 }
 
+void timeline_set_period(struct timeline *timeline, uint64_t period_ns, uint64_t now_ns)
+{
+	if (TAKE(timeline->period_ns, period_ns) != period_ns)
+		timeline->period_since_ns = now_ns;
+}
+
+/* Timers restart at a new grid's first instant, so the last state seen holds until its second. */
+static void bridge_seam(const struct timeline *timeline, struct timeline_thread *thread)
+{
+	uint64_t period_ns = timeline->period_ns, since_ns = timeline->period_since_ns;
+	if (period_ns && thread->period_ns != period_ns && thread->expires_ns > since_ns)
+		thread->expires_ns =
+			MAX(thread->expires_ns, tick_after(since_ns, period_ns) + period_ns);
+}
+
 /* Marks the slots before `time_ns` that nothing owns. */
 static void expire(struct timeline *timeline, struct timeline_thread *thread, uint64_t time_ns)
 {
@@ -183,15 +199,10 @@ int timeline_add(struct timeline *timeline, const struct observation *seen)
 	if (r < 0)
 		return r;
 
-	/* A new grid takes over at once, and the seam between the two is no idle time. */
-	if (thread->period_ns != seen->period_ns) {
-		uint64_t seam = 2 * MAX(thread->period_ns, seen->period_ns);
-		if (thread->expires_ns < seen->from_ns &&
-		    thread->expires_ns + seam >= seen->from_ns)
-			thread->expires_ns = seen->from_ns;
+	/* A new grid takes over at once. */
+	bridge_seam(timeline, thread);
+	if (TAKE(thread->period_ns, seen->period_ns) != seen->period_ns)
 		thread->running_until_ns = 0;
-		thread->period_ns = seen->period_ns;
-	}
 
 	if (seen->activity == ACTIVITY_RUNNING)
 		r = add_running(timeline, thread, seen);
@@ -222,6 +233,7 @@ void timeline_advance(struct timeline *timeline, uint64_t time_ns, timeline_visi
 	for (struct timeline_thread *next, *thread = LIST_FIRST(&timeline->expiring); thread;
 	     thread = next) {
 		next = LIST_NEXT(thread, link);
+		bridge_seam(timeline, thread);
 		if (make_room(timeline) >= 0)
 			expire(timeline, thread, time_ns);
 	}

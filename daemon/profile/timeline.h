@@ -30,6 +30,7 @@ struct observation {
 struct timeline {
 	uint64_t settled_ns;	/* every change before this has been given out */
 	uint64_t lost_until_ns; /* before this, an empty slot is [lost] and not [off-cpu] */
+	uint64_t period_ns, period_since_ns;
 	struct map threads;
 	LIST_HEAD(, timeline_thread) expiring;
 	struct timeline_change *changes;
@@ -39,6 +40,9 @@ struct timeline {
 
 /* Forgets everything, and starts again at `time_ns`. */
 void timeline_reset(struct timeline *timeline, uint64_t time_ns);
+
+/* The capture's grid, from `now_ns` on. */
+void timeline_set_period(struct timeline *timeline, uint64_t period_ns, uint64_t now_ns);
 
 /*
  * The stack is borrowed. -ERANGE: the sample found no free slot. -ENODATA: the wait was added, but

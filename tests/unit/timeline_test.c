@@ -169,9 +169,13 @@ START_TEST(weights_hold_while_the_governor_changes_the_rate)
 	bed_init(&bed, SLOT, false);
 	const uint64_t skips[] = { 1, 7, 3, 20, 1 };
 	for (uint64_t slot = 1; slot < 5000; slot++) {
-		bed.period = skips[slot / 1000] * SLOT;
-		if (slot % skips[slot / 1000] == 0)
+		uint64_t skip = skips[slot / 1000];
+		bed.period = skip * SLOT;
+		timeline_set_period(&bed.timeline, bed.period, slot * SLOT - 1);
+		/* The restart of the timers costs the new grid's first tick. */
+		if (slot % skip == 0 && slot % 1000 >= skip)
 			ck_assert_int_eq(run_at(&bed, slot), 0);
+		advance(&bed, slot);
 	}
 	finish(&bed, 5000);
 	assert_slots(bed, ACTIVITY_RUNNING, 4999);
