@@ -129,6 +129,8 @@ static void tune_process(void)
 	/* Jobs go to any worker; with an arena each, memory freed by one would not serve the next.
 	 */
 	mallopt(M_ARENA_MAX, 1);
+	/* Left to adapt, this rises until large freed blocks stay in the heap for good. */
+	mallopt(M_MMAP_THRESHOLD, 128 << 10);
 }
 
 static int check_pids(const struct scope *scope)
