@@ -1,7 +1,6 @@
 """Programs published with PublishAot."""
 
 import shutil
-import statistics
 import time
 
 import pytest
@@ -103,5 +102,4 @@ def test_the_variable_is_read_as_the_runtime_reads_it(lab, value, milliseconds):
     session = lab.direct_session(target, [ipc.sampler()])
     time.sleep(1)
     own = session.finish()
-    print(own.sampling_rate, statistics.median([s.weight for s in own.samples] or [0]))
     assert own.sampling_rate == milliseconds * 1_000_000

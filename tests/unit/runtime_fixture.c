@@ -218,30 +218,34 @@ void runtime_fixture_deinit(struct runtime_fixture *fixture)
 {
 	steps_deinit(&fixture->steps);
 	runtime_free(fixture->runtime);
-	native_view_freep(&fixture->view);
-	native_cache_freep(&fixture->natives);
-	if (fixture->process)
-		process_free(fixture->process);
 	page_cache_deinit(&fixture->pages);
-	function_table_deinit(&fixture->functions);
 }
 
-/* Native code is looked up in this very process, which has none at the arena's address. */
+/*
+ * Native code is looked up in this very process, which has none at the arena's address. One view
+ * serves every fixture, as reading the mappings would be most of a fuzzer's time.
+ */
 int runtime_fixture_start(struct runtime_fixture *fixture)
 {
+	static struct function_table functions;
+	static struct process *process;
+	static struct native_cache *natives;
+	static struct native_view *view;
+
 	int r = page_cache_init(&fixture->pages, &fixture->memory);
-	r = r ?: process_open(&fixture->process, getpid());
-	r = r ?: native_cache_new(&fixture->natives);
-	r = r
-		    ?: native_view_new(&fixture->view, fixture->natives, fixture->process,
-				       &fixture->functions);
-	struct runtime_context context = { &fixture->memory, &fixture->pages.memory, fixture->view,
-					   &fixture->functions };
+	if (!view) {
+		r = r ?: process_open(&process, getpid());
+		r = r ?: native_cache_new(&natives);
+		r = r ?: native_view_new(&view, natives, process, &functions);
+	}
+	struct runtime_context context = { &fixture->memory, &fixture->pages.memory, view,
+					   &functions };
 	r = r ?: runtime_new(&fixture->runtime, &context, &fixture->module, &fixture->info);
 	fixture->steps = (struct steps){ .runtime = fixture->runtime,
-					 .natives = fixture->view,
-					 .process = fixture->process,
-					 .pages = &fixture->pages };
+					 .natives = view,
+					 .process = process,
+					 .pages = &fixture->pages,
+					 .next_region_search_ns = UINT64_MAX };
 	return r ?: steps_init(&fixture->steps);
 }
 

@@ -47,11 +47,7 @@ struct runtime_fixture {
 	struct thread_address threads[N_FIXTURE_THREADS];
 	struct native_exporter module;
 
-	struct function_table functions;
 	struct page_cache pages;
-	struct process *process;
-	struct native_cache *natives;
-	struct native_view *view;
 	struct runtime *runtime;
 	struct runtime_info info;
 	struct steps steps;
