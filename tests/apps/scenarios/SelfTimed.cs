@@ -150,7 +150,7 @@ static class SelfTimed
     // The loop never leaves managed code, so it waits only where a suspension has trapped it.
     static Account[] WhileCollecting(long time)
     {
-        var survivors = new LinkedList<int>(Enumerable.Range(0, 300_000));
+        var survivors = new LinkedList<int>(Enumerable.Range(0, 1_200_000));
         using var done = new ManualResetEventSlim();
         Thread collector = Stage.Start(() =>
         {

@@ -1,6 +1,7 @@
 """Traces of the SelfTimed scenario, beside what the program measured itself."""
 
 import json
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +24,12 @@ class Run(NamedTuple):
     process_cpu_ms: float
 
     def own(self, samples: Samples) -> Samples:
-        return samples.where(lambda sample: sample.thread in self.threads)
+        """The workload's threads, without the wait before each begins, which its own clock cannot see."""
+        began: dict[int, float] = {}
+        for sample in samples.under("SelfTimed"):
+            began[sample.thread] = min(sample.time, began.get(sample.thread, math.inf))
+        return samples.where(lambda sample: sample.thread in self.threads and
+                             sample.time >= began.get(sample.thread, 0))
 
     def assert_shares(self, samples: Samples, points: float = 3) -> None:
         """Each phase's share of the samples is within so many points of its share on the program's clock."""
