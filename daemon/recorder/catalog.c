@@ -166,14 +166,28 @@ uint64_t catalog_earliest_end(const struct catalog *catalog)
 	return history ? end_of(history->segments) : UINT64_MAX;
 }
 
+static uint64_t last_end_of(const struct history *history)
+{
+	return end_of(&history->segments[history->n_segments - 1]);
+}
+
+/* Of the service with the most ended histories, so that a crash loop pushes out its own. */
 static const struct history *first_to_have_ended(const struct catalog *catalog)
 {
+	_cleanup_(map_deinit) struct map counts = { 0 };
+	uint64_t most = 0;
+	MAP_FOREACH(entry, &catalog->histories) {
+		const struct history *history = entry->pointer;
+		uint64_t count = map_get(&counts, history->service) + 1;
+		if (!history->target_id && map_put(&counts, history->service, count) == 0)
+			most = MAX(most, count);
+	}
+
 	const struct history *best = NULL;
 	MAP_FOREACH(entry, &catalog->histories) {
 		const struct history *history = entry->pointer;
-		if (!history->target_id &&
-		    (!best || end_of(&history->segments[history->n_segments - 1]) <
-				      end_of(&best->segments[best->n_segments - 1])))
+		if (!history->target_id && map_get(&counts, history->service) == most &&
+		    (!best || last_end_of(history) < last_end_of(best)))
 			best = history;
 	}
 	return best;

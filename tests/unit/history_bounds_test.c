@@ -130,6 +130,11 @@ START_TEST(past_the_most_histories_the_first_to_end_goes)
 	catalog_find_history(&catalog, 1)->target_id = 5;
 	ck_assert(catalog_choose_victim(&catalog, UINT64_MAX, 0, &victim));
 	ck_assert_uint_eq(victim.history_id, 2);
+
+	/* Another service's only history outlasts the crash loop that fills the rest. */
+	catalog_find_history(&catalog, 2)->service = 7;
+	ck_assert(catalog_choose_victim(&catalog, UINT64_MAX, 0, &victim));
+	ck_assert_uint_eq(victim.history_id, 3);
 }
 
 START_TEST(a_file_is_charged_for_its_list_of_extents)
