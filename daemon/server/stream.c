@@ -226,11 +226,17 @@ void stream_add_event(struct stream *stream, const struct stream_event *event)
 	written.stack_id = event->n_frames > 0 ? event_stack_id(stream, event) : 0;
 	nettrace_writer_add_event(stream->nettrace, &written);
 
-	/* A thread that no tick has met yet is off the CPU as far as the samples know. */
-	struct thread *thread =
-		event->takes_weight ? find_or_add_thread(stream, (uint32_t)written.tid) : NULL;
-	if (thread)
-		write_sample(stream, thread, &thread->current, written.time);
+	if (!event->takes_weight)
+		return;
+
+	/*
+	 * A thread that no tick has met is off the CPU as far as the samples know. It is not
+	 * followed: no sample may ever end it, and it would then last until the trace's end.
+	 */
+	struct thread unmet = { .current = { .tid = (uint32_t)written.tid,
+					     .activity = ACTIVITY_OFF_CPU } };
+	struct thread *thread = map_get_pointer(&stream->threads, unmet.current.tid) ?: &unmet;
+	write_sample(stream, thread, &thread->current, written.time);
 }
 
 void stream_end_threads(struct stream *stream, uint64_t time_ns, enum activity activity)

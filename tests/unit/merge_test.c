@@ -148,6 +148,26 @@ START_TEST(no_sample_is_stretched_over_a_loss_or_cut_short_by_an_event)
 }
 END_TEST
 
+START_TEST(a_thread_known_only_by_an_event_does_not_last_until_the_end)
+{
+	_cleanup_(buffer_deinit) struct buffer bytes = { 0 }, text = { 0 };
+	_cleanup_(stream_freep) struct stream *stream = NULL;
+	ck_assert_int_eq(
+		stream_new(&stream, &bytes, &(struct stream_options){ .command_line = "" }), 0);
+	const struct nettrace_metadata metadata = { .provider = "Source" };
+	uint32_t id =
+		(uint32_t)nettrace_writer_add_metadata(stream_nettrace(stream), &metadata, NULL);
+
+	stream_add_event(stream, &(struct stream_event){ { id, .time = 15, .tid = 1 },
+							 .takes_weight = true });
+	stream_add_event(stream, &(struct stream_event){ .event = { id, .time = 900, .tid = 2 } });
+	stream_finish(stream);
+
+	ck_assert_uint_eq(read_back(&bytes, &text), 0);
+	ck_assert_str_eq(buffer_string(&text), "15:[off-cpu] ");
+}
+END_TEST
+
 START_TEST(threads_past_the_limit_are_counted_as_lost)
 {
 	_cleanup_(buffer_deinit) struct buffer bytes = { 0 };
@@ -165,5 +185,6 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, everything_comes_out_once_in_order_and_named, 0, 6);
 	tcase_add_test(tests, no_sample_is_stretched_over_a_loss_or_cut_short_by_an_event);
+	tcase_add_test(tests, a_thread_known_only_by_an_event_does_not_last_until_the_end);
 	tcase_add_test(tests, threads_past_the_limit_are_counted_as_lost);
 }
