@@ -59,7 +59,8 @@ static int on_timer(sd_event_source *timer, uint64_t now_us, void *userdata)
 		struct recording *recording = entry->pointer;
 		if (!recording->subscription)
 			continue;
-		recording_check_owner(recording);
+		if (recording->tape.encoder.n_samples > 0)
+			recording_check_owner(recording);
 		tape_advance(&recording->tape, target_settled_until(recording->target), 0);
 		tape_flush(&recording->tape,
 			   MAX(share / SEGMENTS_PER_SHARE, SMALLEST_SEGMENT_BYTES));

@@ -43,7 +43,7 @@ bool recording_read_owner(const struct target *target, struct process_info *info
 
 void recording_check_owner(struct recording *recording)
 {
-	if (recording->target_gone || recording->tape.encoder.n_samples == 0)
+	if (recording->target_gone)
 		return;
 	struct process_info process = recording->tape.description.process;
 	if (recording_read_owner(recording->target, &process))

@@ -141,6 +141,18 @@ def test_the_owner_is_read_afresh_for_each_request(lab):
     assert not listed(daemon, OWNER) and listed(daemon, ROOT)
 
 
+def test_recent_history_follows_a_change_of_owner_that_no_sample_has_shown(lab):
+    target = lab.start("Undumpable", user=OWNER)
+    daemon = lab.daemon(target, config="record-interval = 2000\n", record=True)
+
+    def recorder():
+        return requests.report(daemon.control, requests.STATUS)["recorder"]
+    wait_until(lambda: recorder()["samples"], "the first samples to be saved")
+    assert target.ask("now") == "0"
+    with requests.start(daemon.socket(target), requests.collect([ipc.sampler("since=1m")]))[0]:
+        assert recorder()["histories"] == 2
+
+
 def test_a_pid_that_another_user_takes_over_leaks_nothing(lab):
     """In a pid namespace of the test's own, where it can say which pid comes next."""
     init = lab.spawn(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
