@@ -114,6 +114,16 @@ static bool waits_for_history(struct connection *connection)
 			   connection) >= 0;
 }
 
+static void serve_history(struct connection *connection)
+{
+	if (!recorder_loaded(connection->server->recorder))
+		connection_refuse(connection, IPC_E_TIMEOUT,
+				  "the daemon is still reading its state folder, so a dump would "
+				  "have parts missing; ask again in a moment");
+	else if (admit_stream(connection))
+		dump_serve(connection);
+}
+
 static void serve(void *userdata, struct connection *connection)
 {
 	struct server *server = connection->server;
@@ -133,8 +143,8 @@ static void serve(void *userdata, struct connection *connection)
 			report_serve(connection);
 		return;
 	case CONTROL_HISTORY:
-		if (!waits_for_history(connection) && admit_stream(connection))
-			dump_serve(connection);
+		if (!waits_for_history(connection))
+			serve_history(connection);
 		return;
 	}
 	if (!connection->endpoint)
