@@ -11,7 +11,6 @@
 #define IPC_HEADER_SIZE 20
 #define IPC_MESSAGE_MAX UINT16_MAX
 #define IPC_COOKIE_SIZE 16
-#define IPC_ADVERTISEMENT_SIZE 34
 #define IPC_DEFAULT_RUNDOWN UINT64_C(0x80020139)
 
 /* The command set in the high byte, the id in the low one. */

@@ -3,11 +3,9 @@
 
 #include "base/buffer.h"
 #include "proto/nettrace.h"
+#include "proto/provider.h"
 
-#define TRACE_PROVIDER_SAMPLER "Microsoft-DotNETCore-SampleProfiler"
 #define TRACE_PROVIDER_EVENTPIPE "Microsoft-DotNETCore-EventPipe"
-#define TRACE_PROVIDER_RUNTIME "Microsoft-Windows-DotNETRuntime"
-#define TRACE_PROVIDER_RUNDOWN "Microsoft-Windows-DotNETRuntimeRundown"
 #define TRACE_PROVIDER_NETTRACED "Nettraced"
 
 enum trace_event_id {

@@ -126,7 +126,7 @@ int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *it
 	struct cursor in = cursor_over(item->event.payload, item->event.payload_size);
 	buffer_clear(&reader->text);
 
-	if (id == TRACE_EVENT_THREAD_SAMPLE && !strcmp(provider, TRACE_PROVIDER_SAMPLER)) {
+	if (id == TRACE_EVENT_THREAD_SAMPLE && !strcmp(provider, PROVIDER_SAMPLER)) {
 		uint32_t type = cursor_u32(&in);
 		out->kind = in.failed ? TRACE_OTHER : TRACE_SAMPLE;
 		out->sample_type = type <= TRACE_SAMPLE_MANAGED ? type : TRACE_SAMPLE_ERROR;
@@ -137,8 +137,8 @@ int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *it
 	if (id == TRACE_EVENT_NOTICE && !strcmp(provider, TRACE_PROVIDER_NETTRACED))
 		return take_text(reader, &in, TRACE_NOTICE, out);
 
-	bool rundown = !strcmp(provider, TRACE_PROVIDER_RUNDOWN);
-	if (!rundown && strcmp(provider, TRACE_PROVIDER_RUNTIME) != 0)
+	bool rundown = !strcmp(provider, PROVIDER_RUNDOWN);
+	if (!rundown && strcmp(provider, PROVIDER_RUNTIME) != 0)
 		return 0;
 	if (id == TRACE_EVENT_METHOD_START || id == TRACE_EVENT_METHOD_END)
 		return add_method(reader, item, &in);

@@ -8,9 +8,9 @@
 #define UNSORTED_MAX (1 << 20)
 
 static const char *const unweighed_providers[] = {
-	TRACE_PROVIDER_RUNDOWN,
+	PROVIDER_RUNDOWN,
 	"Microsoft-Windows-DotNETRuntimePrivate",
-	TRACE_PROVIDER_SAMPLER,
+	PROVIDER_SAMPLER,
 	"System.Diagnostics.Eventing.FrameworkEventSource",
 	"System.Threading.Tasks.TplEventSource",
 	NULL,
@@ -198,7 +198,7 @@ static enum profile_mode sample_type_of_event(const struct nettrace_metadata *ev
 		ALLOCATION_SAMPLE_LOW = 32
 	};
 	uint32_t id = event->event_id;
-	if (!strcmp(event->provider, TRACE_PROVIDER_RUNTIME))
+	if (!strcmp(event->provider, PROVIDER_RUNTIME))
 		return id == ALLOCATION_TICK || id == ALLOCATION_SAMPLE_HIGH ||
 				       id == ALLOCATION_SAMPLE_LOW
 			       ? PROFILE_MANAGED
@@ -215,7 +215,7 @@ static int add_event(struct loader *loader, const struct nettrace_item *item)
 	if (loader->from_daemon || loader->options.max_items == 0)
 		return 0;
 	if (metadata->event_id == TRACE_EVENT_METHOD_END &&
-	    !strcmp(metadata->provider, TRACE_PROVIDER_RUNTIME))
+	    !strcmp(metadata->provider, PROVIDER_RUNTIME))
 		return draft_note_unload(&loader->draft, &item->event);
 	enum profile_mode mode = sample_type_of_event(metadata);
 	return mode == PROFILE_ERROR ? 0 : add_move(loader, item, mode, false);
@@ -249,8 +249,7 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 			return -ENOMEM;
 		break;
 	case TRACE_OTHER:
-		summary->n_other_events +=
-			strcmp(item->metadata->provider, TRACE_PROVIDER_RUNDOWN) != 0;
+		summary->n_other_events += strcmp(item->metadata->provider, PROVIDER_RUNDOWN) != 0;
 		break;
 	}
 	return add_event(loader, item);

@@ -158,12 +158,12 @@ START_TEST(an_address_that_the_runtime_reuses_gets_each_name_in_turn)
 {
 	start();
 	runtime_sample(1, CODE + 8);
-	method_ends(3, TRACE_PROVIDER_RUNTIME, CODE, "Old");
+	method_ends(3, PROVIDER_RUNTIME, CODE, "Old");
 	runtime_sample(4, CODE + 8);
 	runtime_sample(5, CODE + 16);
 	runtime_sample(9, CODE + 4096);
 	runtime_sample(10, CODE + 8);
-	method_ends(11, TRACE_PROVIDER_RUNDOWN, CODE, "New");
+	method_ends(11, PROVIDER_RUNDOWN, CODE, "New");
 	ck_assert_str_eq(folded(VIEW_CPU, false), "?!Old 3000\n?!New 5000\n[unknown] 1000\n");
 	ck_assert(!profile->facts.knows_scheduler);
 }
@@ -175,10 +175,10 @@ START_TEST(events_weigh_as_in_trace_event_but_not_in_the_daemons_traces)
 		sample(1, 1, TRACE_SAMPLE_MANAGED, "A");
 	else
 		runtime_sample(1, CODE);
-	event(2, TRACE_PROVIDER_RUNTIME, 1, &(struct buffer){ 0 }, 0);
+	event(2, PROVIDER_RUNTIME, 1, &(struct buffer){ 0 }, 0);
 	event(3, "Shop.Events", 1, &(struct buffer){ 0 }, 0);
 	sample(10, 1, TRACE_SAMPLE_MANAGED, "");
-	method_ends(11, TRACE_PROVIDER_RUNDOWN, CODE, "A");
+	method_ends(11, PROVIDER_RUNDOWN, CODE, "A");
 	ck_assert_str_eq(folded(VIEW_CPU, false), _i ? "M!A 9000\n" : "[unknown] 7000\n?!A 2000\n");
 	ck_assert_uint_eq(loader_summary(loader)->event_ns, _i ? 0 : 9 * NS_PER_MS);
 }

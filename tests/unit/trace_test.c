@@ -144,15 +144,15 @@ static void tell_method(const char *provider, uint32_t event_id, uint64_t time, 
 
 START_TEST(a_reused_address_has_the_name_that_it_had_then)
 {
-	tell_method(TRACE_PROVIDER_RUNTIME, TRACE_EVENT_METHOD_START, 10, 0x1000, 0x100, "Old");
-	tell_method(TRACE_PROVIDER_RUNTIME, TRACE_EVENT_METHOD_END, 20, 0x1000, 0x100, "Old");
-	tell_method(TRACE_PROVIDER_RUNTIME, TRACE_EVENT_METHOD_START, 25, 0x1010, 0x20, "Next");
-	tell_method(TRACE_PROVIDER_RUNDOWN, TRACE_EVENT_METHOD_END, 90, 0x1080, 0x10, "Last");
+	tell_method(PROVIDER_RUNTIME, TRACE_EVENT_METHOD_START, 10, 0x1000, 0x100, "Old");
+	tell_method(PROVIDER_RUNTIME, TRACE_EVENT_METHOD_END, 20, 0x1000, 0x100, "Old");
+	tell_method(PROVIDER_RUNTIME, TRACE_EVENT_METHOD_START, 25, 0x1010, 0x20, "Next");
+	tell_method(PROVIDER_RUNDOWN, TRACE_EVENT_METHOD_END, 90, 0x1080, 0x10, "Last");
 	ck_assert_str_eq(name_at(0x1018, 15), "?!C.Old()");
 	buffer_clear(&text);
 	buffer_append(&text, (uint64_t[]){ 9, 0, 0 }, 24);
 	wire_write_text(&text, "/srv/My.App.dll", 99);
-	tell(TRACE_PROVIDER_RUNDOWN, TRACE_EVENT_MODULE_END, 95, &text);
+	tell(PROVIDER_RUNDOWN, TRACE_EVENT_MODULE_END, 95, &text);
 
 	ck_assert_str_eq(name_at(0x1018, 30), "My.App!C.Next()");
 	ck_assert_str_eq(name_at(0x1080, 15), "My.App!C.Old()");
