@@ -6,7 +6,6 @@
 #include "daemon/recorder/recorder.h"
 
 #define FORMAT_VERSION 1
-#define FORMAT_FILE_HEADER_SIZE 12
 #define FORMAT_PIECE_HEADER_SIZE 32
 /* Of a segment, both packed and unpacked. Recording starts a new one far earlier. */
 #define FORMAT_SEGMENT_MAX (128 << 20)
