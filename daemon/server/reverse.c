@@ -18,7 +18,6 @@ struct collector {
 	sd_event_source *timer;
 	struct peer peer;
 	uint64_t peer_until_ns; /* for so long, `peer` is taken to be the listener */
-	uint64_t hang_up_ns;	/* when it last closed a spare connection */
 	int last_error;
 
 	/* Looking a path up can block, so a worker connects. */
@@ -59,7 +58,6 @@ static void on_closed(void *userdata)
 {
 	struct collector *collector = spare_free(userdata);
 	collector->peer_until_ns = 0;
-	collector->hang_up_ns = clock_now();
 	look_again(collector, RETRY_NS);
 }
 
@@ -163,10 +161,7 @@ static void on_dialed(struct job *job)
 	int r = collector->dialed < 0 ? collector->dialed : advertise(collector, collector->dialed);
 	if (r != -EAGAIN)
 		log_change(collector, r);
-	/* A listener that hangs up on everyone must not be called again at once for the next
-	 * target. */
-	bool refusing = r < 0 || clock_now() < collector->hang_up_ns + RETRY_NS;
-	look_again(collector, refusing ? RETRY_NS : 0);
+	look_again(collector, r < 0 ? RETRY_NS : 0);
 }
 
 static int on_timer(sd_event_source *source, uint64_t now_us, void *userdata)

@@ -3,7 +3,6 @@
 import os
 import socket
 import stat
-import time
 from pathlib import Path
 
 import pytest
@@ -89,19 +88,3 @@ def test_a_socket_from_the_service_manager_is_served_and_stays(lab, target):
     assert requests.report(control, requests.STATUS)["pid"] == daemon.pid
     daemon.popen.terminate()
     assert daemon.wait() == 0 and os.listdir(lab.tmpdir) == ["control.sock"]
-
-
-def test_a_collector_that_hangs_up_at_once_is_not_called_in_a_loop(lab, target):
-    """As a proxy does while the collector behind it is down."""
-    port, other = lab.path(), lab.start("Idle")
-    listener = lab.enter_context(socket.socket(socket.AF_UNIX))
-    daemon = lab.daemon(target, other, config=f"connect = {port}\n")
-    assert daemon.socket(target) and daemon.socket(other)
-    listener.bind(str(port))
-    listener.listen()
-    listener.settimeout(30)
-    listener.accept()[0].close()
-    start = time.monotonic()
-    for _ in range(8):
-        listener.accept()[0].close()
-    assert time.monotonic() - start > 0.5
