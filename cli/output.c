@@ -25,19 +25,25 @@ static size_t stem_length(const char *name, enum output_format format)
 	return matches ? length - extension : length;
 }
 
-static int choose_format(struct output *output, const char *name, const char *format,
-			 struct problem *problem)
+int output_format_named(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-		if (format ? !strcasecmp(format, formats[i].name)
-			   : name[stem_length(name, i)] != 0) {
-			output->format = i;
-			return 0;
-		}
-	if (format)
-		return problem_fail(problem, -EINVAL,
-				    "--format wants nettrace, html, pprof or folded, not '%s'",
-				    format);
+		if (!strcasecmp(name, formats[i].name))
+			return (int)i;
+	return -EINVAL;
+}
+
+static int choose_format(struct output *output, const char *name, int fallback,
+			 struct problem *problem)
+{
+	int format = fallback;
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (name[stem_length(name, i)] != 0)
+			format = (int)i;
+	if (format >= 0) {
+		output->format = format;
+		return 0;
+	}
 	return problem_fail(
 		problem, -EINVAL,
 		"cannot tell the format of '%s': end it in .nettrace, .html, .pb.gz or .folded, "
@@ -65,11 +71,10 @@ static int open_temporary(struct output *output, mode_t mode)
 	return fd;
 }
 
-int output_open(struct output *output, const char *name, const char *format,
-		struct problem *problem)
+int output_open(struct output *output, const char *name, int fallback, struct problem *problem)
 {
 	*output = (struct output){ .fd = -1 };
-	int r = choose_format(output, name, format, problem);
+	int r = choose_format(output, name, fallback, problem);
 	if (r < 0)
 		return r;
 	snprintf(output->name, sizeof(output->name), "%s", name);

@@ -26,9 +26,10 @@ struct output {
 	char temporary[PATH_MAX]; /* empty when writing directly */
 };
 
-/* The extension picks the format, unless `format` names one. "-" is standard output. */
-int output_open(struct output *output, const char *name, const char *format,
-		struct problem *problem);
+/* The format that --format calls so, or -EINVAL. */
+int output_format_named(const char *name);
+/* The extension picks the format, or else `fallback` unless negative. "-" is standard output. */
+int output_open(struct output *output, const char *name, int fallback, struct problem *problem);
 /* Removes what was not committed. */
 void output_deinit(struct output *output);
 int output_write(struct output *output, const void *bytes, size_t size, struct problem *problem);

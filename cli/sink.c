@@ -32,6 +32,11 @@ static void make_default_name(char name[NAME_MAX], const char *stem, const char 
 int sink_init(struct sink *sink, const struct arguments *arguments, const char *default_stem,
 	      struct problem *problem)
 {
+	int format = output_format_named(arguments->format ?: "");
+	if (arguments->format && format < 0)
+		return problem_fail(problem, -EINVAL,
+				    "--format wants nettrace, html, pprof or folded, not '%s'",
+				    arguments->format);
 	struct repeated_argument names = arguments->outputs;
 	char default_name[NAME_MAX];
 	if (names.count == 0 && default_stem) {
@@ -48,13 +53,17 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 	struct loader_options options = { .max_items = names.count ? 0 : PROFILE_MAX_ITEMS };
 	for (size_t i = 0; i < names.count; i++) {
 		struct output *output = &sink->outputs[sink->n_outputs++];
-		int r = output_open(output, names.values[i], arguments->format, problem);
+		int r = output_open(output, names.values[i], format, problem);
 		if (r < 0)
 			return r;
 		if (output->format != OUTPUT_NETTRACE)
 			options.max_items = PROFILE_MAX_ITEMS;
 		options.with_timeline |= output->format == OUTPUT_FLAME;
 	}
+	if (format >= 0 && !sink_has_format(sink, format))
+		return problem_fail(problem, -EINVAL,
+				    "--format %s contradicts the extension of '%s'; change either",
+				    arguments->format, names.values[0]);
 	return loader_new(&sink->loader, &options) < 0 ? problem_no_memory(problem) : 0;
 }
 

@@ -161,6 +161,8 @@ def test_top_without_a_terminal_prints_plain_tables(daemon, busy):
     ("record -p PID --duration soon", 2, "30s"),
     ("record -p PID --interval 0.01", 2, "0.1 to 2000"),
     ("record -p PID --mode fast", 2, "cpu or wall"),
+    ("record -p PID -o keep.folded --format html", 2, "contradicts"),
+    ("record -p PID -o keep.folded --format svg", 2, "nettrace, html, pprof or folded"),
     ("record -p PID -o keep.svg", 2, ".html, .pb.gz or .folded"),
     ("record -p PID -o keep.folded --profile gcc", 2, "runtime-basic, gc, gc-collect, none, Slow"),
     ("record -p PID -o keep.folded --profile none", 2, "nothing to record"),
@@ -193,6 +195,13 @@ def test_a_stranger_sees_nothing_and_is_told_why(lab, daemon, busy):
     assert str(busy.pid) not in result.stdout and "sudo" in result.stderr
     result = run(lab, daemon, "stacks", "-p", busy.pid, user=NOBODY, check=False)
     assert result.returncode == 1 and "sudo" in result.stderr
+
+
+def test_format_is_only_for_names_without_an_extension(lab, daemon, busy):
+    result = run(lab, daemon, "record", "-p", busy.pid, "-d", 0.3, "-o", "a.html", "-o", "-",
+                 "--format", "folded")
+    assert weight_under(folded(result.stdout), "Busy.Run") > 0
+    assert "Scenarios!Busy.Park()" in flame_data((lab.directory / "a.html").read_text())["frames"]
 
 
 def test_a_write_that_fails_replaces_nothing(lab, daemon, busy):

@@ -142,7 +142,7 @@ START_TEST(an_output_follows_a_link_and_keeps_the_files_mode)
 	ck_assert_int_eq(symlink("real", "link.folded"), 0);
 	struct output output;
 	struct stat file;
-	ck_assert_int_eq(output_open(&output, "link.folded", NULL, &problem), 0);
+	ck_assert_int_eq(output_open(&output, "link.folded", -1, &problem), 0);
 	ck_assert_int_eq(output_write(&output, "a 1\n", 4, &problem), 0);
 	ck_assert(stat("real", &file) == 0 && file.st_size == 0);
 	ck_assert_int_eq(output_commit(&output, &problem), 0);
