@@ -16,11 +16,17 @@
 #define ANCESTORS_MAX 64
 #define KILLED_BY_SIGNAL 128
 
-int launch_start(struct launch *launch, char **argv, struct problem *problem)
+int launch_start(struct launch *launch, char **argv, bool is_taken, struct problem *problem)
 {
 	pid_t pid;
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	int r = is_taken ? posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO)
+			 : 0;
 	launch->started_ns = clock_now();
-	int r = posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ);
+	if (r == 0)
+		r = posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
 	if (r != 0)
 		return problem_fail(
 			problem, -ENOEXEC, "cannot run %s: %s%s", argv[0], strerror(r),

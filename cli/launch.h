@@ -10,7 +10,8 @@ struct launch {
 	uint64_t started_ns;
 };
 
-int launch_start(struct launch *launch, char **argv, struct problem *problem);
+/* If standard output `is_taken`, the command writes to standard error in its place. */
+int launch_start(struct launch *launch, char **argv, bool is_taken, struct problem *problem);
 /* Waits until the command, or a process beneath it, can be traced. */
 int launch_await_target(struct launch *launch, const char *runtime_dir, json_t **out,
 			struct problem *problem);

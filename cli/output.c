@@ -71,6 +71,16 @@ static int open_temporary(struct output *output, mode_t mode)
 	return fd;
 }
 
+/* /dev/stdout may lead to a file that the shell is appending to, which must not be replaced. */
+static bool is_standard_output(const char *name)
+{
+	struct stat named, standard;
+	return !strcmp(name, "-") ||
+	       (stat(name, &named) == 0 && !S_ISCHR(named.st_mode) &&
+		fstat(STDOUT_FILENO, &standard) == 0 && named.st_dev == standard.st_dev &&
+		named.st_ino == standard.st_ino);
+}
+
 int output_open(struct output *output, const char *name, int fallback, struct problem *problem)
 {
 	*output = (struct output){ .fd = -1 };
@@ -80,7 +90,8 @@ int output_open(struct output *output, const char *name, int fallback, struct pr
 	snprintf(output->name, sizeof(output->name), "%s", name);
 
 	struct stat old;
-	if (!strcmp(name, "-")) {
+	output->is_standard = is_standard_output(name);
+	if (output->is_standard) {
 		if (isatty(STDOUT_FILENO) && output->format != OUTPUT_FOLDED)
 			return problem_fail(problem, -EINVAL,
 					    "that is not for a terminal; redirect it");

@@ -20,6 +20,7 @@ enum output_format {
 struct output {
 	enum output_format format;
 	int fd;
+	bool is_standard;
 	uint64_t size;
 	char name[PATH_MAX];	  /* as the user knows it */
 	char path[PATH_MAX];	  /* with links followed */

@@ -58,6 +58,7 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 			return r;
 		if (output->format != OUTPUT_NETTRACE)
 			options.max_items = PROFILE_MAX_ITEMS;
+		sink->takes_stdout |= output->is_standard;
 		options.with_timeline |= output->format == OUTPUT_FLAME;
 	}
 	if (format >= 0 && !sink_has_format(sink, format))

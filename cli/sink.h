@@ -12,6 +12,7 @@ struct sink {
 	struct output *outputs;
 	size_t n_outputs;
 	uint64_t n_bytes;
+	bool takes_stdout;
 };
 
 /*

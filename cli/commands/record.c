@@ -134,7 +134,8 @@ static int start(struct recording *recording, struct problem *problem)
 					sink_has_format(&recording->sink, OUTPUT_NETTRACE),
 					problem);
 	if (r == 0 && has_command(recording))
-		r = launch_start(&recording->launch, arguments->operands, problem);
+		r = launch_start(&recording->launch, arguments->operands,
+				 recording->sink.takes_stdout, problem);
 	if (r == 0 && has_command(recording))
 		r = launch_await_target(&recording->launch, runtime_dir, &recording->target,
 					problem);

@@ -204,6 +204,14 @@ def test_format_is_only_for_names_without_an_extension(lab, daemon, busy):
     assert "Scenarios!Busy.Park()" in flame_data((lab.directory / "a.html").read_text())["frames"]
 
 
+def test_dev_stdout_adds_to_the_file_that_the_shell_opened(lab, daemon, busy):
+    (lab.directory / "all.txt").write_text("earlier 1\n")
+    run(lab, daemon, "record", "-p", busy.pid, "-d", 0.3, "-o", "/dev/stdout", "--format", "folded",
+        prefix=["sh", "-c", '"$@" >> all.txt', "sh"])
+    stacks = folded((lab.directory / "all.txt").read_text())
+    assert stacks[("earlier",)] == 1 and weight_under(stacks, "Busy.Run") > 0
+
+
 def test_a_write_that_fails_replaces_nothing(lab, daemon, busy):
     (lab.directory / "keep.html").write_text("earlier")
     result = run(lab, daemon, "record", "-p", busy.pid, "-d", 0.2, "--mode", "cpu", "-o", "keep.html",
@@ -242,6 +250,12 @@ class TestCommandsAndHistory:
         assert result.returncode == 7, result.stderr
         assert re.search(r"missed the first [\d.]+ m?s", result.stderr)
         assert weight_under(folded((lab.directory / "a.folded").read_text()), "Phases.Burn") > 0
+
+    def test_what_a_command_prints_stays_out_of_the_trace(self, lab, daemon, cgroup):
+        result = run(lab, daemon, "record", "-o", "-", "--format", "folded", "-d", 0.3, "--",
+                     "sh", "-c", 'echo chatter; exec "$@"', "sh", *deployments.command(), "Busy", 0,
+                     cgroup=cgroup)
+        assert "chatter" in result.stderr and "chatter" not in result.stdout
 
     def test_a_command_does_not_outlive_its_recording(self, lab, daemon, cgroup):
         recorder = spawn_ctl(daemon, "record", "-o", lab.directory / "a.nettrace", "--",
