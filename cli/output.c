@@ -144,27 +144,48 @@ bool output_truncate(struct output *output, uint64_t size)
 	return true;
 }
 
-static void insert_partial(char name[PATH_MAX], enum output_format format)
+static void extend_stem(char name[PATH_MAX], enum output_format format, const char *suffix)
 {
 	char *extension = name + stem_length(name, format);
-	if (strlen(name) + strlen(PARTIAL) >= PATH_MAX)
+	if (strlen(name) + strlen(suffix) >= PATH_MAX)
 		return;
-	memmove(extension + strlen(PARTIAL), extension, strlen(extension) + 1);
-	mempcpy(extension, PARTIAL, strlen(PARTIAL));
+	memmove(extension + strlen(suffix), extension, strlen(extension) + 1);
+	mempcpy(extension, suffix, strlen(suffix));
 }
 
 void output_mark_partial(struct output *output)
 {
 	if (*output->temporary) {
-		insert_partial(output->name, output->format);
-		insert_partial(output->path, output->format);
+		extend_stem(output->name, output->format, PARTIAL);
+		extend_stem(output->path, output->format, PARTIAL);
 	}
+}
+
+/* Runs that start in the same second choose the same name, and may also end together. */
+static int claim_free_name(struct output *output)
+{
+	char suffix[16] = "";
+	for (unsigned number = 2;; number++) {
+		char path[PATH_MAX];
+		memcpy(path, output->path, sizeof(path));
+		extend_stem(path, output->format, suffix);
+		_cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+		if (fd >= 0)
+			break;
+		if (errno != EEXIST)
+			return -1;
+		snprintf(suffix, sizeof(suffix), "-%u", number);
+	}
+	extend_stem(output->name, output->format, suffix);
+	extend_stem(output->path, output->format, suffix);
+	return 0;
 }
 
 int output_commit(struct output *output, struct problem *problem)
 {
 	if (*output->temporary &&
-	    (fdatasync(output->fd) < 0 || rename(output->temporary, output->path) < 0))
+	    (fdatasync(output->fd) < 0 || (output->spares_others && claim_free_name(output) < 0) ||
+	     rename(output->temporary, output->path) < 0))
 		return explain(output, problem);
 	*output->temporary = 0;
 	closep(&output->fd);

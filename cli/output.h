@@ -21,6 +21,7 @@ struct output {
 	enum output_format format;
 	int fd;
 	bool is_standard;
+	bool spares_others; /* if its name is taken by the end, it gets a number */
 	uint64_t size;
 	char name[PATH_MAX];	  /* as the user knows it */
 	char path[PATH_MAX];	  /* with links followed */

@@ -18,15 +18,12 @@ static void make_default_name(char name[NAME_MAX], const char *stem, const char 
 {
 	char *end = name;
 	for (; *stem && end < name + STEM_MAX; stem++, end++)
-		*end = isalnum((unsigned char)*stem) || (*stem == '.' && end > name) ? *stem : '_';
+		*end = isalnum((unsigned char)*stem) || (strchr(".-", *stem) && end > name) ? *stem
+											    : '_';
 	struct tm now;
 	localtime_r(&(time_t){ time(NULL) }, &now);
 	end += strftime(end, STEM_MAX, "-%Y%m%d-%H%M%S", &now);
-	for (int attempt = 1; attempt == 1 || access(name, F_OK) == 0; attempt++) {
-		char *extension = attempt == 1 ? end : end + sprintf(end, "-%d", attempt);
-		snprintf(extension, STEM_MAX, ".%s",
-			 strcasecmp(format, "pprof") ? format : "pb.gz");
-	}
+	snprintf(end, STEM_MAX, ".%s", strcasecmp(format, "pprof") ? format : "pb.gz");
 }
 
 int sink_init(struct sink *sink, const struct arguments *arguments, const char *default_stem,
@@ -58,6 +55,7 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 			return r;
 		if (output->format != OUTPUT_NETTRACE)
 			options.max_items = PROFILE_MAX_ITEMS;
+		output->spares_others = names.values[i] == default_name;
 		sink->takes_stdout |= output->is_standard;
 		options.with_timeline |= output->format == OUTPUT_FLAME;
 	}

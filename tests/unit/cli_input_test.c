@@ -152,6 +152,21 @@ START_TEST(an_output_follows_a_link_and_keeps_the_files_mode)
 	ck_assert(unlink("real") == 0 && unlink("link.folded") == 0 && rmdir(folder) == 0);
 }
 
+START_TEST(runs_that_chose_the_same_name_both_keep_their_file)
+{
+	char folder[] = "/tmp/output-test-XXXXXX";
+	ck_assert_int_eq(chdir(mkdtemp(folder)), 0);
+	struct output outputs[2];
+	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++) {
+		ck_assert_int_eq(output_open(&outputs[i], "a.pb.gz", -1, &problem), 0);
+		outputs[i].spares_others = true;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++)
+		ck_assert_int_eq(output_commit(&outputs[i], &problem), 0);
+	ck_assert_str_eq(outputs[1].name, "a-2.pb.gz");
+	ck_assert(unlink("a.pb.gz") == 0 && unlink("a-2.pb.gz") == 0 && rmdir(folder) == 0);
+}
+
 #if HAVE_MICROHTTPD
 START_TEST(only_loopback_goes_without_a_token)
 {
@@ -203,6 +218,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, options_take_their_usual_spellings);
 	tcase_add_test(tests, wrong_options_are_refused);
 	tcase_add_test(tests, an_output_follows_a_link_and_keeps_the_files_mode);
+	tcase_add_test(tests, runs_that_chose_the_same_name_both_keep_their_file);
 #if HAVE_MICROHTTPD
 	tcase_add_test(tests, only_loopback_goes_without_a_token);
 	tcase_add_test(tests, a_token_file_holds_one_word);
