@@ -216,11 +216,14 @@ int sink_finish(struct sink *sink, struct problem *problem)
 	sink_warn_of_gaps(sink->loader);
 	for (struct output *output = sink->outputs; output < sink->outputs + sink->n_outputs;
 	     output++) {
-		int r = complete(sink, output, &profile, problem);
+		struct problem cause;
+		int r = complete(sink, output, &profile, &cause);
 		if (r == 0)
-			r = output_commit(output, problem);
+			r = output_commit(output, &cause);
+		if (r < 0 && result < 0)
+			log_warning("%s", problem->text);
 		if (r < 0)
-			result = r;
+			result = problem_fail(problem, r, "%s", cause.text);
 		else if (*output->path)
 			log_info("wrote %s (%s): %ju samples over %s", output->name,
 				 units_size(output->size).text, (uintmax_t)summary->n_samples,
@@ -236,5 +239,7 @@ void sink_salvage(struct sink *sink)
 		return;
 	for (size_t i = 0; i < sink->n_outputs; i++)
 		output_mark_partial(&sink->outputs[i]);
-	sink_finish(sink, &(struct problem){ "" });
+	struct problem problem;
+	if (sink_finish(sink, &problem) < 0)
+		log_warning("%s", problem.text);
 }

@@ -215,7 +215,8 @@ def test_dev_stdout_adds_to_the_file_that_the_shell_opened(lab, daemon, busy):
 def test_a_write_that_fails_replaces_nothing(lab, daemon, busy):
     (lab.directory / "keep.html").write_text("earlier")
     result = run(lab, daemon, "record", "-p", busy.pid, "-d", 0.2, "--mode", "cpu", "-o", "keep.html",
-                 prefix=["prlimit", "--fsize=4096"], check=False)
+                 "-o", "other.html", prefix=["prlimit", "--fsize=4096"], check=False)
+    assert "cannot write other.html" in result.stderr
     assert result.returncode == 1 and "cannot write keep.html: File too large" in result.stderr
     assert files_in(lab) == {"keep.html"} and (lab.directory / "keep.html").read_text() == "earlier"
 
