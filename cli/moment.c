@@ -150,6 +150,7 @@ int moment_parse_range(const char *since_text, const char *until_text, const cha
 		       uint64_t *since, uint64_t *until, struct problem *problem)
 {
 	uint64_t now = clock_read(CLOCK_REALTIME);
+	until_text = until_text ?: "now";
 	if (moment_parse(since_text, now, 0, since) < 0)
 		return problem_fail(problem, -EINVAL,
 				    "%ssince wants a time such as " EXAMPLES ", not '%.64s'",
@@ -158,10 +159,15 @@ int moment_parse_range(const char *since_text, const char *until_text, const cha
 		return problem_fail(problem, -EINVAL,
 				    "%ssince (%s) is not in the past; it is now %s", prefix,
 				    moment_format(*since).text, moment_format(now).text);
-	if (moment_parse(until_text ?: "now", now, *since, until) < 0)
+	if (moment_parse(until_text, now, *since, until) < 0)
 		return problem_fail(problem, -EINVAL,
 				    "%suntil wants a time such as " EXAMPLES ", not '%.64s'",
 				    prefix, until_text);
+	/* A time of day just before `since` is a slip, and does not mean the same time tomorrow. */
+	uint64_t earlier;
+	if (*until > now && moment_parse(until_text, now, 0, &earlier) == 0 && earlier <= *since &&
+	    *since - earlier < *until - now)
+		*until = earlier;
 	if (*until <= *since)
 		return problem_fail(problem, -EINVAL, "%suntil (%s) must come after %ssince (%s)",
 				    prefix, moment_format(*until).text, prefix,

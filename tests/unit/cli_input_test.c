@@ -84,6 +84,25 @@ START_TEST(what_is_no_time_is_refused)
 		ck_assert_msg(moment(cases[i], 0) == 0, "%s", cases[i]);
 }
 
+static int parse_range(int since_minutes, int until_minutes)
+{
+	setenv("TZ", "UTC", true);
+	tzset();
+	uint64_t now = clock_read(CLOCK_REALTIME), since, until;
+	struct moment_text from = moment_format(now + since_minutes * NS_PER_SECOND * 60);
+	struct moment_text to = moment_format(now + until_minutes * NS_PER_SECOND * 60);
+	return moment_parse_range(strchr(from.text, ' '), strchr(to.text, ' '), "--", &since,
+				  &until, &problem);
+}
+
+START_TEST(swapped_times_of_day_are_refused)
+{
+	ck_assert_int_eq(parse_range(-30, -10), 0);
+	ck_assert_int_eq(parse_range(-30, 10), 0);
+	ck_assert_int_eq(parse_range(-10, -30), -EINVAL);
+	ck_assert_ptr_nonnull(strstr(problem.text, "must come after"));
+}
+
 static int parse(struct arguments *arguments, const char *line)
 {
 	static char copy[256], *words[64];
@@ -215,6 +234,7 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, times_are_read_as_people_write_them);
 	tcase_add_test(tests, what_is_no_time_is_refused);
+	tcase_add_test(tests, swapped_times_of_day_are_refused);
 	tcase_add_test(tests, options_take_their_usual_spellings);
 	tcase_add_test(tests, wrong_options_are_refused);
 	tcase_add_test(tests, an_output_follows_a_link_and_keeps_the_files_mode);
