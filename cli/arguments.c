@@ -217,6 +217,9 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 		int argument = find_argument(code);
 		if (argument < 0)
 			return explain_misuse(command, argv[optind - 1], problem);
+		if (arguments->given & (1u << argument) & (TAKES(PID) | TAKES(NAME)))
+			return problem_fail(problem, -EINVAL, "%s takes one process at a time",
+					    command->name);
 		const char *wanted =
 			optarg && !*optarg ? "a value" : set(arguments, argument, optarg);
 		if (wanted)

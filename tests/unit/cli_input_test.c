@@ -137,6 +137,8 @@ START_TEST(wrong_options_are_refused)
 		"-p 0",
 		"-p -1",
 		"-p 1x",
+		"-p 1 -p 2",
+		"-n a -n b",
 		"-p 4294967297",
 		"-p 1 -d 0",
 		"-p 1 -d 1:30",
