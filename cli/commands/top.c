@@ -191,6 +191,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	terminal_catch_interrupts();
 	take_terminal(&top);
 	r = watch(&top, problem);
+	bool had_screen = top.owns_screen;
 	release_terminal(&top);
 	if (r == 0)
 		log_info("the trace has ended: the process exited, or nettraced stopped");
@@ -200,13 +201,14 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	}
 
 	/* The last period stays on the screen, unless it is too short to mean much. */
-	if (r == 0 && (!top.shown[0] ||
-		       loader_span_ns(top.sink.loader) * 2 >= top.shown[0]->facts.duration_ns))
+	bool has_news = !top.shown[0] ||
+			loader_span_ns(top.sink.loader) * 2 >= top.shown[0]->facts.duration_ns;
+	if (r == 0 && has_news)
 		r = turn_period(&top, 0, problem);
 	if (r < 0)
 		return r;
 	sink_warn_of_gaps(top.sink.loader);
-	return draw(&top, problem);
+	return has_news || had_screen ? draw(&top, problem) : 0;
 }
 
 const struct command command_top = {

@@ -151,6 +151,12 @@ def test_top_without_a_terminal_prints_plain_tables(daemon, busy):
     assert hot.managed > hot.external
 
 
+def test_top_prints_no_table_twice(daemon, busy):
+    output = daemon.ctl("top", "-p", busy.pid, "--duration", 1.1, "--delay", 1, "--mode", "wall").stdout
+    tables = output.split(f"Scenarios ({busy.pid})\n")[1:]
+    assert 0 < len(tables) == len(set(tables))
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     ("frobnicate", 2, "not a command"),
     ("ps --jsno", 2, "no option --jsno"),
