@@ -4,7 +4,6 @@
 #include "base/log.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
@@ -40,15 +39,4 @@ void notify_reloading(void)
 void notify_stopping(void)
 {
 	sd_notify(false, "STOPPING=1");
-}
-
-void notify_status(const char *format, ...)
-{
-	char status[256];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(status, sizeof(status), format, arguments);
-	va_end(arguments);
-	/* A second line would be read as another message. */
-	sd_notifyf(false, "STATUS=%.*s", (int)strcspn(status, "\n"), status);
 }

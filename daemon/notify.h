@@ -1,8 +1,6 @@
 /* What the daemon and its service manager tell each other. Without one, all of it does nothing. */
 #pragma once
 
-#include "base/cleanup.h"
-
 #include <stdbool.h>
 #include <systemd/sd-event.h>
 
@@ -15,5 +13,3 @@ int notify_start_watchdog(sd_event *event);
 void notify_ready(void);
 void notify_reloading(void);
 void notify_stopping(void);
-/* One line for `systemctl status`. */
-void notify_status(const char *format, ...) _printf_(1, 2);

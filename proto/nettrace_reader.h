@@ -14,8 +14,8 @@
 
 #define NETTRACE_READER_BLOCK_MAX (16 << 20)
 #define NETTRACE_READER_METADATA_BYTES (16 << 20)
-#define NETTRACE_READER_STACK_BYTES (256 << 20) /* between two sequence points */
-#define NETTRACE_READER_CAPTURE_THREADS 65536	/* past it, their loss is counted afresh */
+#define NETTRACE_READER_STACK_BYTES (64 << 20) /* between two sequence points */
+#define NETTRACE_READER_CAPTURE_THREADS 65536  /* past it, their loss is counted afresh */
 
 enum nettrace_item_kind {
 	NETTRACE_HEADER,

@@ -1,9 +1,8 @@
 /* Decides, for each process that BPF or a scan of /proc points at, whether it is a target. */
 #include "base/clock.h"
+#include "base/folders.h"
 #include "base/log.h"
 #include "daemon/profile/internal.h"
-
-#include <dirent.h>
 
 #define MAX_RUNNING 4
 /* With those that hang: they must leave workers for the targets and the recorder. */
@@ -240,8 +239,6 @@ void discovery_consider(struct discovery *discovery, pid_t pid)
 	enqueue(discovery, pid);
 	start_queued(discovery);
 }
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 void discovery_scan(struct discovery *discovery)
 {

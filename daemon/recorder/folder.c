@@ -1,8 +1,8 @@
 #include "daemon/recorder/folder.h"
 
+#include "base/folders.h"
 #include "base/log.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -15,25 +15,9 @@ _Static_assert(sizeof(struct idle_span) == 32, "it is stored as it lies");
 
 static const char *const progress_names[] = { "progress.0", "progress.1" };
 
-DEFINE_CLEANUP(DIR *, closedir)
-
-static int make_folders(const char *path)
-{
-	_cleanup_free_ char *parents = strdup(path);
-	if (!parents)
-		return -ENOMEM;
-	for (char *slash = parents; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
-		if (slash[strspn(slash, "/")] == 0)
-			break;
-		*slash = 0;
-		mkdir(parents, 0755); /* a failure shows below */
-	}
-	return mkdir(path, 0700) < 0 && errno != EEXIST ? -errno : 0;
-}
-
 int folder_open(const char *path)
 {
-	int r = make_folders(path);
+	int r = folders_make(path, 0700);
 	_cleanup_close_ int folder = r < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (folder < 0) {
 		r = r ?: -errno;

@@ -1,8 +1,8 @@
 #include "daemon/server/runtime_dir.h"
 
+#include "base/folders.h"
 #include "base/log.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
@@ -20,24 +20,6 @@ struct runtime_dir {
 };
 
 DEFINE_CLEANUP(struct runtime_dir *, runtime_dir_free)
-DEFINE_CLEANUP(DIR *, closedir)
-
-/* With its parents, and open to all whatever the umask. */
-static int make_folder(const char *path)
-{
-	_cleanup_free_ char *partial = strdup(path);
-	if (!partial)
-		return -ENOMEM;
-	for (size_t end = 1; end <= strlen(path); end++) {
-		if (path[end] != '/' && path[end] != '\0')
-			continue;
-		partial[end] = '\0';
-		if (mkdir(partial, 0755) == 0 ? chmod(partial, 0755) < 0 : errno != EEXIST)
-			return -errno;
-		partial[end] = path[end];
-	}
-	return 0;
-}
 
 static int lock_private_folder(struct runtime_dir *folder)
 {
@@ -78,7 +60,7 @@ int runtime_dir_open(struct runtime_dir **out, const char *path)
 		return log_failure(-ENOMEM, "out of memory");
 	*folder = (struct runtime_dir){ .public_fd = -1, .private_fd = -1 };
 
-	int r = make_folder(path);
+	int r = folders_make(path, 0755);
 	if (r == 0) {
 		folder->path = realpath(path, NULL);
 		folder->public_fd = folder->path ? open(folder->path, DIRECTORY_FLAGS) : -1;

@@ -1,9 +1,9 @@
 /* Who a process is and who owns it. */
 #include "base/clock.h"
+#include "base/folders.h"
 #include "daemon/target/labels.h"
 #include "daemon/target/procfs.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/nsfs.h>
@@ -12,8 +12,6 @@
 
 #define KUBELET_POD_LOGS "/var/log/pods"
 #define SERVICE_ACCOUNT_NAMESPACE "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 /* `key` starts with a newline, which the kernel escapes in the one field that is free text. */
 static const char *status_field(struct buffer *status, const char *key)

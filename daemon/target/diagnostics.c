@@ -2,7 +2,8 @@
 #include "daemon/target/procfs.h"
 #include "daemon/target/root.h"
 
-#include <dirent.h>
+#include "base/folders.h"
+
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -12,8 +13,6 @@
 #include <sys/un.h>
 
 #define MAX_FOLDER_ENTRIES 100000
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 static int open_temporary_folder(const struct process *process)
 {

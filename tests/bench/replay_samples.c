@@ -3,9 +3,9 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/cursor.h"
+#include "base/folders.h"
 #include "base/log.h"
 
-#include <dirent.h>
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -81,8 +81,6 @@ static int follow_thread(struct sampler *sampler, pid_t tid, int cpu)
 	*ring = (struct ring){ fd, page };
 	return 0;
 }
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 static int follow_process(struct sampler *sampler, pid_t pid)
 {

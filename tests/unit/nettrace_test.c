@@ -300,6 +300,21 @@ START_TEST(too_much_metadata_is_refused)
 	ck_assert_int_eq(read_stream(&stream, stream.size, 1 << 16).result, -EFBIG);
 }
 
+START_TEST(too_many_stacks_are_refused)
+{
+	_cleanup_(buffer_deinit) struct buffer stream = { 0 }, body = { 0 };
+	start_by_hand(&stream, &body);
+	for (uint32_t id = 1; stream.size < NETTRACE_READER_STACK_BYTES / 10 * 11; id++) {
+		buffer_clear(&body);
+		buffer_u32(&body, id);
+		buffer_u32(&body, 1);
+		buffer_u32(&body, sizeof(frames));
+		buffer_append(&body, frames, sizeof(frames));
+		append_block(&stream, "StackBlock", &body);
+	}
+	ck_assert_int_eq(read_stream(&stream, stream.size, 1 << 16).result, -EFBIG);
+}
+
 static const struct {
 	size_t offset;
 	uint8_t value;
@@ -332,5 +347,6 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, loss_is_counted_for_each_capture_thread);
 	tcase_add_test(tests, too_many_capture_threads_invent_no_loss);
 	tcase_add_test(tests, too_much_metadata_is_refused);
+	tcase_add_test(tests, too_many_stacks_are_refused);
 	tcase_add_loop_test(tests, a_flaw_is_named, 0, ARRAY_SIZE(flaws));
 }
