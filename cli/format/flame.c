@@ -36,6 +36,8 @@ static void append_data(struct buffer *out, const struct profile *profile, enum 
 	const struct profile_facts *facts = &profile->facts;
 	buffer_puts(out, "{\"title\":");
 	append_string(out, profile->title ?: "");
+	buffer_puts(out, ",\"notices\":");
+	append_string(out, profile->notices ?: "");
 	buffer_printf(out,
 		      ",\"view\":\"%s\",\"knowsScheduler\":%d,\"startMs\":%ju,\"durationUs\":%ju,"
 		      "\"intervalUs\":%ju,\"bucketUs\":%ju,\"lostEvents\":%ju,\n\"frames\":[",

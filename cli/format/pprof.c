@@ -26,6 +26,7 @@ enum {
 	FIELD_DURATION,
 	FIELD_PERIOD_TYPE,
 	FIELD_PERIOD,
+	FIELD_COMMENT,
 };
 enum {
 	VALUE_TYPE_TYPE = 1,
@@ -193,6 +194,8 @@ static void put_header(struct encoder *encoder, enum profile_view view)
 	put_number(&encoder->out, FIELD_PERIOD, profile->facts.interval_ns);
 	put_number(&encoder->out, FIELD_TIME, profile->facts.start_unix_ns);
 	put_number(&encoder->out, FIELD_DURATION, profile->facts.duration_ns);
+	if (profile->notices)
+		put_number(&encoder->out, FIELD_COMMENT, add_string(encoder, profile->notices));
 
 	/* It tells readers that there is nothing left to symbolize. */
 	put_number(&encoder->message, MAPPING_ID, ONLY_MAPPING);

@@ -230,6 +230,7 @@ function showFacts() {
   $("facts").textContent = [start, formatTime(data.durationUs),
     data.intervalUs && `sampled every ${formatTime(data.intervalUs)}`,
     data.lostEvents && `${data.lostEvents} events lost`].filter(Boolean).join(" \u00b7 ");
+  $("notices").textContent = data.notices;
   $("from").textContent = clockTime(0);
   $("until").textContent = clockTime(data.durationUs);
   if (!hasCpu) Object.assign($("cpu"), { disabled: true, title: data.knowsScheduler

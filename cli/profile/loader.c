@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/profile/draft.h"
 
 #define NO_STATE (-1)
@@ -282,6 +283,18 @@ int loader_feed(struct loader *loader, const void *bytes, size_t size, struct pr
 	return r < 0 ? problem_fail(problem, r, "%s", nettrace_reader_error(loader->nettrace)) : 0;
 }
 
+static int copy_notices(const struct buffer *notices, struct profile *profile)
+{
+	_cleanup_(buffer_deinit) struct buffer lines = { 0 };
+	const char *text = (const char *)notices->bytes;
+	for (size_t at = 0; at < notices->size; at += strlen(text + at) + 1) {
+		buffer_puts(&lines, at ? "\n" : "");
+		text_append_printable(&lines, text + at);
+	}
+	profile->notices = strdup(buffer_string(&lines));
+	return profile->notices && !lines.failed ? 0 : -ENOMEM;
+}
+
 int loader_make_profile(struct loader *loader, bool managed_only, struct profile **out,
 			struct problem *problem)
 {
@@ -300,6 +313,8 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 		r = draft_name(&loader->draft, managed_only, profile);
 	if (r == 0 && loader->title && !(profile->title = strdup(loader->title)))
 		r = -ENOMEM;
+	if (r == 0 && loader->summary.notices.size > 0)
+		r = copy_notices(&loader->summary.notices, profile);
 	if (r < 0)
 		return explain(loader, r, problem);
 	profile->facts = (struct profile_facts){

@@ -52,6 +52,7 @@ void profile_free(struct profile *profile)
 	for (size_t i = 0; i < profile->n_frames; i++)
 		free(profile->frames[i].name);
 	free(profile->title);
+	free(profile->notices);
 	free(profile->frames);
 	free(profile->nodes);
 	free(profile->states);
@@ -196,6 +197,8 @@ int profile_take_times(struct profile *profile, const struct profile *source,
 	profile->facts = source->facts;
 	profile->bucket_ns = source->bucket_ns;
 	if (source->title && !(profile->title = strdup(source->title)))
+		return -ENOMEM;
+	if (source->notices && !(profile->notices = strdup(source->notices)))
 		return -ENOMEM;
 	int r = take_weights(profile, &profile->tallies, source, &source->tallies, node_map);
 	if (r < 0)

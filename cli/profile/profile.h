@@ -87,6 +87,7 @@ struct profile_facts {
 struct profile {
 	struct profile_facts facts;
 	char *title;
+	char *notices; /* what the daemon said is missing, in printable lines; or NULL */
 	size_t max_items;
 
 	struct profile_frame *frames;

@@ -203,6 +203,14 @@ def test_a_stranger_sees_nothing_and_is_told_why(lab, daemon, busy):
     assert result.returncode == 1 and "sudo" in result.stderr
 
 
+def test_a_file_carries_the_warning_of_what_it_lacks(lab, daemon, busy):
+    result = run(lab, daemon, "record", "-p", busy.pid, "-d", 0.1, "--providers",
+                 "Microsoft-DotNETCore-SampleProfiler:::since=5h", "-o", "a.pb.gz", "-o", "a.html")
+    (comment,) = Pprof((lab.directory / "a.pb.gz").read_bytes()).comments
+    assert "history" in comment and comment.splitlines()[0] in result.stderr
+    assert flame_data((lab.directory / "a.html").read_text())["notices"] == comment
+
+
 def test_format_is_only_for_names_without_an_extension(lab, daemon, busy):
     result = run(lab, daemon, "record", "-p", busy.pid, "-d", 0.3, "-o", "a.html", "-o", "-",
                  "--format", "folded")

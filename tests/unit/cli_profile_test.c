@@ -279,6 +279,18 @@ START_TEST(a_huge_flame_graph_gathers_its_lightest_calls)
 	ck_assert_ptr_nonnull(strstr(page, "\"cells\":[0,0,1000,1,0,499]"));
 }
 
+START_TEST(a_flame_graph_says_what_is_missing_from_it)
+{
+	start();
+	sample(1, 1, TRACE_SAMPLE_MANAGED, "Main");
+	trace_writer_add_notice(writer, "a gap");
+	trace_writer_add_notice(writer, "<b>\033");
+	load(false);
+	ck_assert_int_eq(format_flame(&text, profile, VIEW_CPU), 0);
+	ck_assert_ptr_nonnull(
+		strstr(buffer_string(&text), "\"notices\":\"a gap\\n\\u003cb>\\\\u001b\""));
+}
+
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, NULL, finish);
@@ -292,5 +304,6 @@ void unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, too_varied_a_trace_is_refused, 0, 2);
 	tcase_add_test(tests, a_stack_past_the_limit_is_refused);
 	tcase_add_loop_test(tests, the_timeline_stays_small_and_loses_no_time, 0, 2);
+	tcase_add_test(tests, a_flame_graph_says_what_is_missing_from_it);
 	tcase_add_test(tests, a_huge_flame_graph_gathers_its_lightest_calls);
 }

@@ -81,6 +81,7 @@ class Pprof:
         strings = [text.decode() for text in fields[6]]
         self.types = [(strings[kind[1][0]], strings[kind[2][0]]) for kind in map(protobuf_fields, fields[1])]
         self.start, self.duration, self.period = (fields[number][0] for number in (9, 10, 12))
+        self.comments = [strings[index] for index in fields[13]]
         names = {function[1][0]: strings[function[2][0]] for function in map(protobuf_fields, fields[5])}
         self.stacks: collections.Counter = collections.Counter()
         self.labels = collections.defaultdict(set)
