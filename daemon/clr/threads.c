@@ -29,13 +29,16 @@ static int take_census(const struct target_memory *memory, const struct clr_layo
 		       uint64_t store, uint64_t finalizer, const struct map *thread_pointers,
 		       struct census *census)
 {
-	uint64_t link = 0;
+	uint64_t link = 0, milestone = 0;
 	int r = memory_read_u64(memory, store + layout->store_first_link, &link);
 
 	for (; r == 0 && link; census->n_listed++) {
 		uint64_t thread = link - layout->thread_link;
-		if (census->n_listed == RUNTIME_MAX_THREADS)
+		if (census->n_listed == RUNTIME_MAX_THREADS || link == milestone)
 			return -ELOOP;
+		/* Brent's test, since attaching is tried for ever and a cycle must stay cheap. */
+		if (powerof2(census->n_listed))
+			milestone = link;
 		census->has_finalizer |= thread == finalizer;
 
 		uint32_t os_id, mode;

@@ -96,6 +96,26 @@ START_TEST(a_layout_that_does_not_fit_is_refused)
 }
 END_TEST
 
+static struct target_memory uncounted;
+static unsigned n_reads;
+
+static int count_read(void *source, uint64_t address, void *out, size_t size)
+{
+	n_reads++;
+	return memory_read(&uncounted, address, out, size);
+}
+
+START_TEST(a_cycle_of_threads_is_found_in_few_reads)
+{
+	put(AT_THREADS + 2 * THREAD_BYTES + 232, ARENA + AT_THREADS + THREAD_BYTES + 232);
+	uncounted = fixture.memory;
+	fixture.memory.read = count_read;
+	assert_refused(-EAGAIN, "does not end");
+	ck_assert_uint_gt(n_reads, 0);
+	ck_assert_uint_lt(n_reads, 1000);
+}
+END_TEST
+
 START_TEST(threads_of_another_process_are_refused)
 {
 	fixture.threads[0].tid = fixture.threads[1].tid = 1;
@@ -230,6 +250,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_test(tests, the_probe_reads_each_threads_mode);
 	tcase_add_loop_test(tests, a_layout_that_does_not_fit_is_refused, 0, ARRAY_SIZE(damages));
+	tcase_add_test(tests, a_cycle_of_threads_is_found_in_few_reads);
 	tcase_add_test(tests, threads_of_another_process_are_refused);
 	tcase_add_loop_test(tests, an_unknown_runtime_has_a_stated_reason, 0,
 			    ARRAY_SIZE(strangers));
