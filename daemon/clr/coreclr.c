@@ -87,7 +87,9 @@ static void coreclr_amend_code(struct runtime *runtime, struct code_address addr
 	};
 	struct frame_rule *rule = &code->rule;
 
-	if (rule->kind != RULE_EXACT || address.ip - function_start > HIJACK_STUB_MAX_BYTES ||
+	/* Most functions push rbp first, which rules them out without a read. */
+	if (rule->kind != RULE_EXACT || rule->bp_slot == FRAME_POINTER_RULE.bp_slot ||
+	    address.ip - function_start > HIJACK_STUB_MAX_BYTES ||
 	    !instructions_match(coreclr_of(runtime)->context.cached_memory, function_start,
 				hijack_prolog))
 		return;

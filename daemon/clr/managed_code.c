@@ -34,6 +34,7 @@ void managed_code_deinit(struct managed_code *managed)
 	code_map_deinit(&managed->map);
 	clr_names_freep(&managed->names);
 	map_deinit(&managed->by_start);
+	body_cache_deinit(&managed->bodies);
 	free(managed->sightings);
 }
 
@@ -140,6 +141,32 @@ static int name_freeable_code(struct managed_code *managed, const struct code_lo
 	return dated && time_ns < seen->since_ns ? -EBUSY : 0;
 }
 
+static void remember_body(struct managed_code *managed, const struct code_location *location,
+			  struct code_address address, const struct function *function)
+{
+	struct body body = {
+		.begin = location->base + location->function.begin,
+		.size = location->function.end - location->function.begin,
+		.function = function,
+	};
+	if (unwind_record_body_rule(managed->map.memory, location->base, &location->function,
+				    &body.rule, &body.prolog_size) == 0)
+		body_cache_add(&managed->bodies, code_address_inside(address), &body);
+}
+
+static bool recall_body(struct managed_code *managed, struct code_address address,
+			struct code *code)
+{
+	const struct body *body = body_cache_find(&managed->bodies, code_address_inside(address));
+	if (!body || address.ip - body->begin < body->prolog_size)
+		return false;
+	*code = (struct code){ .function = body->function, .lifetime = CODE_LASTING };
+	if (address.is_return || !epilog_rule(managed->map.memory, address.ip, body->begin,
+					      body->begin + body->size, &code->rule))
+		code->rule = body->rule;
+	return true;
+}
+
 static int describe(struct managed_code *managed, const struct code_location *location,
 		    struct code_address address, uint64_t time_ns, struct code *code)
 {
@@ -161,6 +188,8 @@ static int describe(struct managed_code *managed, const struct code_location *lo
 	if (location->freeable)
 		return name_freeable_code(managed, location, time_ns, code);
 	name_lasting_code(managed, location, code);
+	if (code->lifetime == CODE_LASTING)
+		remember_body(managed, location, address, code->function);
 	return 0;
 }
 
@@ -169,6 +198,8 @@ int managed_code_find(struct managed_code *managed, struct code_address address,
 {
 	struct code_location location;
 
+	if (recall_body(managed, address, code))
+		return 0;
 	int r = code_map_find(&managed->map, code_address_inside(address), &location);
 	r = r ?: describe(managed, &location, address, time_ns, code);
 	if (r == 0 || r == -ENOENT || r == -EBUSY)

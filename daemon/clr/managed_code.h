@@ -1,6 +1,7 @@
 /* A name and a rule for each address in CoreCLR's code map, with care for code that is freed. */
 #pragma once
 
+#include "daemon/clr/body_cache.h"
 #include "daemon/clr/code_map.h"
 
 #define MANAGED_CODE_MAX_METHODS 24576 /* whose names are remembered; then it starts afresh */
@@ -11,6 +12,7 @@ struct managed_code {
 	struct target_memory name_memory; /* what `names` reads through: it changes with the code */
 	const struct target_memory *live_memory;
 	struct function_table *functions;
+	struct body_cache bodies;
 	struct map by_start;	    /* functions of code that is never freed */
 	struct sighting *sightings; /* of code that can be */
 	uint64_t batch_ns;

@@ -186,3 +186,17 @@ int unwind_record_rule(const struct target_memory *memory, uint64_t base,
 	return undo_prolog(memory, base, *function, address.ip - begin, &state)
 		       ?: finish_rule(&state, rule);
 }
+
+int unwind_record_body_rule(const struct target_memory *memory, uint64_t base,
+			    const struct runtime_function *function, struct frame_rule *rule,
+			    uint8_t *prolog_size)
+{
+	struct undoing state = { .base = REGISTER_SP };
+	struct record_header header;
+
+	int r = memory_read(memory, base + function->unwind_data, &header, sizeof(header));
+	if (r < 0)
+		return r;
+	*prolog_size = header.prolog_size;
+	return undo_prolog(memory, base, *function, UINT8_MAX, &state) ?: finish_rule(&state, rule);
+}

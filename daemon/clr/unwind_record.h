@@ -18,3 +18,7 @@ int unwind_record_rule(const struct target_memory *memory, uint64_t base,
  */
 bool epilog_rule(const struct target_memory *memory, uint64_t ip, uint64_t begin, uint64_t end,
 		 struct frame_rule *rule);
+/* The rule for every address that is past the prolog and in no epilog. */
+int unwind_record_body_rule(const struct target_memory *memory, uint64_t base,
+			    const struct runtime_function *function, struct frame_rule *rule,
+			    uint8_t *prolog_size);

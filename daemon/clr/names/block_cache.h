@@ -7,13 +7,17 @@
 #include "daemon/target/memory.h"
 
 #define BLOCK_CACHE_BLOCK_SIZE 1024 /* divides a page, so a block is mapped whole or not at all */
-#define BLOCK_CACHE_BLOCKS 512
+#define BLOCK_CACHE_SETS 128
+#define BLOCK_CACHE_WAYS 6
 
-struct cached_block;
+struct cached_block {
+	uint64_t address;
+	uint8_t *bytes; /* NULL in a free entry */
+};
 
 /* Empty when zeroed. */
 struct block_cache {
-	struct cached_block *blocks[BLOCK_CACHE_BLOCKS];
+	struct cached_block sets[BLOCK_CACHE_SETS][BLOCK_CACHE_WAYS]; /* the last used first */
 };
 
 void block_cache_deinit(struct block_cache *cache);

@@ -35,6 +35,15 @@ static struct memory_span find_emitted_metadata(struct reader *reader,
 	return (struct memory_span){ copy + sizeof(size), size };
 }
 
+static void open_emitted_metadata(struct reader *reader, const struct names_layout *layout,
+				  uint64_t address, struct module *module)
+{
+	struct memory_span span = find_emitted_metadata(reader, layout, address);
+	module->metadata = (struct metadata){ 0 };
+	if (span.size > 0)
+		metadata_open(reader, span, &module->metadata);
+}
+
 static struct memory_span find_image_metadata(struct reader *reader,
 					      const struct names_layout *layout, uint64_t image)
 {
@@ -93,6 +102,8 @@ void modules_read(struct modules *modules, struct reader *reader, const struct n
 	const struct module *known = map_get_pointer(&modules->by_address, address);
 	if (known) {
 		*out = *known;
+		if (out->emitted)
+			open_emitted_metadata(reader, layout, address, out);
 		return;
 	}
 
@@ -105,13 +116,13 @@ void modules_read(struct modules *modules, struct reader *reader, const struct n
 
 	*out = (struct module){ .collectible = collectible, .emitted = !image };
 	read_name(reader, layout, address, image, out->name);
-	struct memory_span span = image ? find_image_metadata(reader, layout, image)
-					: find_emitted_metadata(reader, layout, address);
-	if (image || span.size > 0)
-		metadata_open(reader, span, &out->metadata);
+	if (image)
+		metadata_open(reader, find_image_metadata(reader, layout, image), &out->metadata);
+	else
+		open_emitted_metadata(reader, layout, address, out);
 
-	if (!reader->error && !out->collectible && !out->emitted) {
-		out->metadata.cache = &modules->metadata_cache;
+	if (!reader->error && !out->collectible) {
+		out->metadata.cache = out->emitted ? NULL : &modules->metadata_cache;
 		keep(modules, address, out);
 	}
 }

@@ -21,7 +21,7 @@ struct module {
 
 /* Empty when zeroed. */
 struct modules {
-	struct map by_address;
+	struct map by_address; /* of an emitted module, all but the metadata */
 	struct block_cache metadata_cache;
 };
 
