@@ -127,8 +127,9 @@ class TestAfterACrash:
         assert len(result.stderr.splitlines()) == 1 and "--state-dir" in result.stderr, result.stderr
 
     def test_the_files_are_closed_to_other_users(self):
-        paths = [self.daemon.state_dir, *self.daemon.state_dir.iterdir()]
-        assert len(paths) > 3 and not any(path.stat().st_mode & 0o077 for path in paths)
+        folder = self.daemon.state_dir
+        wait_until(lambda: len(list(folder.iterdir())) >= 3, "the second daemon's first file")
+        assert not any(path.stat().st_mode & 0o077 for path in [folder, *folder.iterdir()])
 
     def test_a_corrupt_piece_is_skipped_with_a_warning(self):
         self.daemon.stop()
