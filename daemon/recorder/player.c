@@ -287,11 +287,11 @@ static void read_sample(struct player *player)
 	int r = decoder_next(&player->decoder, &player->held);
 	uint64_t time_ns = r > 0 ? player->held.time_ns : player->decoder.until_ns;
 	player->holding = player->in_piece = r > 0;
-	player->held.time_ns = MAX(time_ns, player->known_until_ns);
+	time_ns = player->held.time_ns = MAX(time_ns, player->known_until_ns);
 	if (r < 0)
 		player->summary->n_damaged++;
 	else if (r == 0 || time_ns > player->options.end_ns)
-		player->known_until_ns = player->held.time_ns;
+		player->known_until_ns = time_ns;
 	if (r > 0 && time_ns > player->options.end_ns)
 		stop_reading(player);
 }

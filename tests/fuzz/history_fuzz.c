@@ -114,6 +114,25 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	return 0;
 }
 
+/* The first piece runs past the range, which must not push the second one's sample out of it. */
+static void seed_overlap(void)
+{
+	_cleanup_(buffer_deinit) struct buffer framed = { 0 }, contents = { 0 };
+	_cleanup_(encoder_deinit) struct encoder encoder = { 0 };
+	buffer_append(&framed, (uint8_t[]){ 0, 0, 10 }, 3);
+	for (uint32_t tid = 1; tid <= 2; tid++) {
+		encoder.until_ns = 0;
+		encoder_start_segment(&encoder);
+		encoder_add(&encoder,
+			    &(struct sample){ 5, tid, THREAD_MODE_EXTERNAL, ACTIVITY_LOST, NULL });
+		buffer_clear(&contents);
+		struct piece piece = encoder_write_piece(&encoder, &contents);
+		buffer_append(&framed, (uint8_t[]){ FLAG_NEW_SEGMENT, 0, 20, piece.size }, 4);
+		buffer_append(&framed, contents.bytes, contents.size);
+	}
+	fuzz_seed(framed.bytes, framed.size);
+}
+
 void fuzz_add_seeds(void)
 {
 	static const struct function total = { 9, FUNCTION_MANAGED, "Shop", "Cart", "Total", "()" };
@@ -139,6 +158,7 @@ void fuzz_add_seeds(void)
 	}
 	fuzz_seed(file.bytes, file.size);
 	fuzz_seed(framed.bytes, framed.size);
+	seed_overlap();
 	format_append_description(&file, &(struct description){ .process.name = "Shop" });
 	fuzz_seed(file.bytes, file.size);
 }
