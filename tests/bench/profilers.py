@@ -62,7 +62,7 @@ def recorder(daemon: Daemon) -> Profiler:
 
 
 def perf(lab: Lab, target: Process, *options: str) -> Profiler:
-    """It keeps running with its events disabled in between, and is spared the disk."""
+    """Spared the disk. Started for each window, because it spins once a thread that it follows has ended."""
     def fifo() -> tuple[Path, int]:
         path = lab.path(".fifo")
         os.mkfifo(path)
@@ -71,23 +71,20 @@ def perf(lab: Lab, target: Process, *options: str) -> Profiler:
         return path, descriptor
 
     (control_path, control), (answer_path, answer) = fifo(), fifo()
-    process = lab.spawn(["perf", "record", "--event=cpu-clock", "--freq=997", *options, "--delay=-1",
-                         f"--pid={target.pid}", "--output=/dev/null", "--no-buildid", "--no-bpf-event",
-                         f"--control=fifo:{control_path},{answer_path}"])
-
-    def order(word: bytes) -> None:
-        os.write(control, word + b"\n")
-        if not select.select([answer], [], [], PATIENCE)[0]:
-            raise RuntimeError(f"perf does not answer:\n{process.log}")
-        os.read(answer, 64)
 
     @contextlib.contextmanager
     def profiler() -> Iterator[None]:
-        order(b"enable")
+        process = lab.spawn(["perf", "record", "--event=cpu-clock", "--freq=997", *options, "--delay=-1",
+                             f"--pid={target.pid}", "--output=/dev/null", "--no-buildid", "--no-bpf-event",
+                             f"--control=fifo:{control_path},{answer_path}"])
+        os.write(control, b"enable\n")
+        if not select.select([answer], [], [], PATIENCE)[0]:
+            raise RuntimeError(f"perf does not answer:\n{process.log}")
+        os.read(answer, 64)
+        time.sleep(SETTLE_SECONDS)
         yield
-        order(b"disable")
-
-    order(b"disable")
+        process.kill()
+        time.sleep(SETTLE_SECONDS)
     return profiler
 
 

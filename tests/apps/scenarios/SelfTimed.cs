@@ -61,7 +61,8 @@ static class SelfTimed
     static Account[] Perform(string workload, long time) => workload switch
     {
         "managed" => Repeat(Cpu, time, a => ManagedWork(a, 5 * Millisecond)),
-        "native" => Repeat(Cpu, time, a => NativeWork(a, 5 * Millisecond)),
+        // Long calls, because reading the thread's CPU clock between them is Managed time.
+        "native" => Repeat(Cpu, time, a => NativeWork(a, 100 * Millisecond)),
         "suppressed" => Repeat(Cpu, time, a => SuppressedWork(a, 5 * Millisecond)),
         "interleaved" => Repeat(Cpu, time, a => { SmallMethods(a); CopyReferences(a); ShortCalls(a); }),
         "locked" => Repeat(Cpu, time, a => { EarlyInMillisecond(a); LateInMillisecond(a); }),
