@@ -20,18 +20,20 @@ int on_tick(void *context)
 	__u64 period_ns = target->period_ns;
 	if (!period_ns || now - now % period_ns <= previous_tick)
 		return 0;
+	struct thread_slot *slot = current_slot(task, target);
+	struct thread_memo blank = { 0 };
 	/* It is only now resuming, and its wait must reach the ring first. */
-	if (waiting_slot(task, target))
+	if (slot && slot->off_since_ns)
 		return 0;
 	struct record record = {
 		.kind = RECORD_RUNNING,
 		.ticket = target->ticket,
-		.tid = inner_tid_of(task),
+		.tid = slot ? slot->tid : inner_tid_of(task),
 		.period_ns = period_ns,
 		.from_ns = now - now % period_ns,
 		.to_ns = tick_after(now, period_ns),
 	};
-	send_current(context, task, target, &record, now);
+	send_current(context, task, target, &record, slot ? &slot->memo : &blank, now);
 	return 0;
 }
 

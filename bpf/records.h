@@ -93,10 +93,11 @@ struct thread_slot {
 	__u32 daemon_tid;
 	__u32 preempted;
 	__u32 wait_buffer;
-	/* The daemon writes these two. */
-	__u32 snapshot_wanted;
+	__u32 snapshot_wanted;	 /* the daemon writes this and the next */
 	__u64 reported_since_ns; /* the wait that it has a snapshot of */
+	struct thread_memo memo;
 } __attribute__((aligned(64)));
+_Static_assert(sizeof(struct thread_slot) == 64, "a slot is one cache line");
 
 /* A wait buffer's owner is a slot's index plus one, or one of these. */
 #define WAIT_BUFFER_FREE 0

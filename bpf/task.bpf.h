@@ -80,10 +80,13 @@ static __always_inline __u64 stack_top_of(struct task_struct *task)
 	return task->pid == task->tgid ? task->mm->start_stack : task->thread.fsbase;
 }
 
-/* Page by page: a page that was never written cannot be read, and must not cost us the rest. */
+/* A page that was never written cannot be read, and must not cost us the rest. */
 static __always_inline void copy_pages(__u8 *out, __u64 address, __u64 size, const __u32 limit)
 {
-	__u64 done = 0;
+	__u64 done = 0, last_byte = (size - 1) & (limit - 1);
+	OPAQUE(last_byte);
+	if (!size || !bpf_probe_read_user(out, last_byte + 1, (const void *)address))
+		return;
 #pragma nounroll
 	for (__u32 i = 0; i <= limit / STACK_PAGE_BYTES && done < size; i++) {
 		__u64 chunk = STACK_PAGE_BYTES - ((address + done) & (STACK_PAGE_BYTES - 1));
@@ -98,11 +101,12 @@ static __always_inline void copy_pages(__u8 *out, __u64 address, __u64 size, con
 
 /* For the current task only. `bytes` has room for `limit`, a power of two, and a page more. */
 static __always_inline void take_user_state(struct task_struct *task, struct target_entry *target,
-					    __u32 tid, struct stack_record *head, __u8 *bytes,
+					    __u32 tid, struct thread_memo *memo,
+					    struct stack_record *head, __u8 *bytes,
 					    const __u32 limit)
 {
 	read_registers(task, &head->registers);
-	thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid,
+	thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid, memo,
 			  &head->reading);
 	head->extent =
 		stack_extent_of(head->registers.values[REGISTER_SP], stack_top_of(task), limit);
@@ -119,7 +123,7 @@ static __always_inline __u32 frames_in(long n_bytes)
 /* Sends `record` with the current task's state and both its stacks. */
 static __always_inline void send_current(void *context, struct task_struct *task,
 					 struct target_entry *target, struct record *record,
-					 __u64 now)
+					 struct thread_memo *memo, __u64 now)
 {
 	__u32 index = bpf_get_smp_processor_id() * 2 + (record->kind == RECORD_WAIT);
 	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
@@ -132,7 +136,7 @@ static __always_inline void send_current(void *context, struct task_struct *task
 	head->time_ns = now;
 	head->n_kernel_frames = frames_in(
 		bpf_get_stack(context, head->kernel_frames, sizeof(head->kernel_frames), 0));
-	take_user_state(task, target, record->tid, head, scratch->bytes, STACK_COPY_MAX);
+	take_user_state(task, target, record->tid, memo, head, scratch->bytes, STACK_COPY_MAX);
 	send_stack(target, head, STACK_COPY_MAX);
 	this_cpu()->capture_ns += bpf_ktime_get_ns() - now;
 }

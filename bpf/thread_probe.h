@@ -53,6 +53,13 @@ struct thread_reading {
 	__u32 state; /* the runtime's own state bits */
 };
 
+/* What an earlier reading of the same thread found, or zeros. In BPF each read costs about 100 ns.
+ */
+struct thread_memo {
+	__u64 block;  /* once it has led to the right Thread, it stays for the thread's life */
+	__u64 thread; /* the Thread that was seen to have this thread's id */
+};
+
 #ifdef PROBE_READER
 #define PROBE_FUNCTION static inline __attribute__((always_inline))
 
@@ -88,29 +95,49 @@ PROBE_FUNCTION void thread_probe_read_hijack(const struct thread_probe *probe, c
 		reading->hijacked_slot = 0;
 }
 
+struct coreclr_thread_head {
+	__u32 state;
+	__u32 cooperative;
+	__u64 frame;
+};
+
+/* On every runtime so far the three fields lie side by side. */
+PROBE_FUNCTION int thread_probe_read_head(const struct thread_probe *probe, const void *source,
+					  __u64 thread, struct coreclr_thread_head *head)
+{
+	if (probe->mode_offset == probe->state_offset + 4 &&
+	    probe->frame_offset == probe->state_offset + 8)
+		return probe_read(source, thread + probe->state_offset, head, sizeof(*head));
+	return probe_read(source, thread + probe->state_offset, &head->state, 4) ||
+	       probe_read(source, thread + probe->mode_offset, &head->cooperative, 4) ||
+	       probe_read(source, thread + probe->frame_offset, &head->frame, 8);
+}
+
 PROBE_FUNCTION __u32 thread_probe_read_coreclr(const struct thread_probe *probe, const void *source,
-					       __u64 slot, __u32 tid,
+					       __u64 block, __u32 tid, struct thread_memo *memo,
 					       struct thread_reading *reading)
 {
+	struct coreclr_thread_head head = { 0 };
 	__u64 thread = 0;
-	__u32 cooperative = 0, os_id = 0;
+	__u32 os_id = tid;
 
-	if (probe_read(source, slot, &thread, 8))
+	if (probe_read(source, block + probe->tls_offset, &thread, 8))
 		return THREAD_MODE_ERROR;
 	if (!thread)
 		return THREAD_MODE_EXTERNAL;
-	if (probe_read(source, thread + probe->os_id_offset, &os_id, 4))
+	if (thread != memo->thread && probe_read(source, thread + probe->os_id_offset, &os_id, 4))
 		return THREAD_MODE_ERROR;
 	if (os_id == 0 || os_id == CORECLR_DETACHED_OS_ID) /* it is starting or ending */
 		return THREAD_MODE_EXTERNAL;
-	if (os_id != tid || probe_read(source, thread + probe->state_offset, &reading->state, 4) ||
-	    probe_read(source, thread + probe->mode_offset, &cooperative, 4) ||
-	    probe_read(source, thread + probe->frame_offset, &reading->frame, 8))
+	if (os_id != tid || thread_probe_read_head(probe, source, thread, &head))
 		return THREAD_MODE_ERROR;
+	*memo = (struct thread_memo){ block, thread };
+	reading->state = head.state;
+	reading->frame = head.frame;
 	if (reading->state & CORECLR_STATE_HIJACKED)
 		thread_probe_read_hijack(probe, source, thread, reading);
-	return cooperative || (reading->state & probe->trapped_mask) ? THREAD_MODE_MANAGED
-								     : THREAD_MODE_EXTERNAL;
+	return head.cooperative || (reading->state & probe->trapped_mask) ? THREAD_MODE_MANAGED
+									  : THREAD_MODE_EXTERNAL;
 }
 
 PROBE_FUNCTION __u32 thread_probe_read_native_aot(const struct thread_probe *probe,
@@ -130,13 +157,13 @@ PROBE_FUNCTION __u32 thread_probe_read_native_aot(const struct thread_probe *pro
 
 /* `tid` is as the target sees it. A thread that the runtime does not know is External. */
 PROBE_FUNCTION void thread_probe_read(const struct thread_probe *probe, const void *source,
-				      __u64 thread_pointer, __u32 tid,
+				      __u64 thread_pointer, __u32 tid, struct thread_memo *memo,
 				      struct thread_reading *reading)
 {
-	__u64 block;
+	__u64 block = memo->block;
 
 	*reading = (struct thread_reading){ .mode = THREAD_MODE_ERROR };
-	if (thread_probe_find_block(probe, source, thread_pointer, &block))
+	if (!block && thread_probe_find_block(probe, source, thread_pointer, &block))
 		return;
 	if (!block)
 		reading->mode = THREAD_MODE_EXTERNAL;
@@ -144,7 +171,6 @@ PROBE_FUNCTION void thread_probe_read(const struct thread_probe *probe, const vo
 		reading->mode = thread_probe_read_native_aot(probe, source,
 							     block + probe->tls_offset, reading);
 	else
-		reading->mode = thread_probe_read_coreclr(probe, source, block + probe->tls_offset,
-							  tid, reading);
+		reading->mode = thread_probe_read_coreclr(probe, source, block, tid, memo, reading);
 }
 #endif

@@ -58,6 +58,7 @@ static __always_inline void adopt_slot(struct thread_slot *slot, struct task_str
 				       struct target_entry *target, __u64 off_since_ns)
 {
 	slot->off_since_ns = off_since_ns;
+	slot->memo = (struct thread_memo){ 0 };
 	slot->tid = inner_tid_of(task);
 	slot->daemon_tid = daemon_tid_of(task);
 	slot->wall_ticket = target->wall_ticket;
@@ -102,7 +103,7 @@ static __always_inline void put_stack_aside(struct task_struct *task, struct tar
 	if (!buffer)
 		return;
 	buffer->head.time_ns = slot->off_since_ns;
-	take_user_state(task, target, slot->tid, &buffer->head, buffer->bytes,
+	take_user_state(task, target, slot->tid, &slot->memo, &buffer->head, buffer->bytes,
 			WAIT_BUFFER_COPY_MAX);
 }
 
@@ -126,12 +127,19 @@ static __always_inline void begin_wait(struct task_struct *task, bool preempted)
 		put_stack_aside(task, target, slot);
 }
 
+static __always_inline struct thread_slot *current_slot(struct task_struct *task,
+							struct target_entry *target)
+{
+	struct thread_slot *slot = target && target->wall_ticket ? find_slot(task) : NULL;
+	return slot && slot->wall_ticket == target->wall_ticket ? slot : NULL;
+}
+
 /* The slot of a target's thread that is in a wait, or NULL. */
 static __always_inline struct thread_slot *waiting_slot(struct task_struct *task,
 							struct target_entry *target)
 {
-	struct thread_slot *slot = target && target->wall_ticket ? find_slot(task) : NULL;
-	return slot && slot->wall_ticket == target->wall_ticket && slot->off_since_ns ? slot : NULL;
+	struct thread_slot *slot = current_slot(task, target);
+	return slot && slot->off_since_ns ? slot : NULL;
 }
 
 /* Returns whether the wait crossed a tick. */
@@ -164,7 +172,7 @@ static __always_inline void end_wait_on_resume(void *context, struct task_struct
 		if (slot->reported_since_ns == slot->off_since_ns)
 			send_bare(target, &record);
 		else
-			send_current(context, task, target, &record, now);
+			send_current(context, task, target, &record, &slot->memo, now);
 	}
 	/* Last: the daemon takes a clear slot to mean that the record is in the ring. */
 	slot->off_since_ns = 0;

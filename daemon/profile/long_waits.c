@@ -78,7 +78,7 @@ static struct unwind_input read_thread(const struct batch *batch,
 			(struct stack_window){ extent.address[i], extent.size[i], bytes };
 	}
 	thread_probe_read(&batch->probe, memory, registers->thread_pointer, snapshot->tid,
-			  &input.reading);
+			  &(struct thread_memo){ 0 }, &input.reading);
 	return input;
 }
 

@@ -39,7 +39,7 @@ static struct thread_reading read_thread(size_t index)
 {
 	struct thread_reading reading;
 	thread_probe_read(&probe, &fixture.memory, fixture.threads[index].thread_pointer,
-			  fixture.threads[index].tid, &reading);
+			  fixture.threads[index].tid, &(struct thread_memo){ 0 }, &reading);
 	return reading;
 }
 
