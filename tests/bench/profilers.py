@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 from harness import Daemon, Lab, Process, ipc, wait_until
-from harness.processes import PATIENCE
 from pairs import Profiler
 
 SETTLE_SECONDS = 0.15
+PERF_TRIES = 4
+PERF_START_SECONDS = 4
 RECORDER_OFF = "record = no\n"
 
 
@@ -72,15 +73,23 @@ def perf(lab: Lab, target: Process, *options: str) -> Profiler:
 
     (control_path, control), (answer_path, answer) = fifo(), fifo()
 
+    def start() -> Process:
+        # Now and then it fails to come up while the target's threads come and go.
+        for _ in range(PERF_TRIES):
+            process = lab.spawn(["perf", "record", "--event=cpu-clock", "--freq=997", *options, "--delay=-1",
+                                 f"--pid={target.pid}", "--output=/dev/null", "--no-buildid",
+                                 "--no-bpf-event", f"--control=fifo:{control_path},{answer_path}"])
+            if not select.select([control], [], [], 0)[0]:
+                os.write(control, b"enable\n")
+            if select.select([answer], [], [], PERF_START_SECONDS)[0]:
+                os.read(answer, 64)
+                return process
+            process.kill()
+        raise RuntimeError(f"perf does not answer:\n{process.log}")
+
     @contextlib.contextmanager
     def profiler() -> Iterator[None]:
-        process = lab.spawn(["perf", "record", "--event=cpu-clock", "--freq=997", *options, "--delay=-1",
-                             f"--pid={target.pid}", "--output=/dev/null", "--no-buildid", "--no-bpf-event",
-                             f"--control=fifo:{control_path},{answer_path}"])
-        os.write(control, b"enable\n")
-        if not select.select([answer], [], [], PATIENCE)[0]:
-            raise RuntimeError(f"perf does not answer:\n{process.log}")
-        os.read(answer, 64)
+        process = start()
         time.sleep(SETTLE_SECONDS)
         yield
         process.kill()
