@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "daemon/profile/internal.h"
 
-#define CYCLE_FOREGROUND_NS (40 * NS_PER_MS)
+#define CYCLE_FOREGROUND_NS (80 * NS_PER_MS)
 #define CYCLE_BACKGROUND_NS (200 * NS_PER_MS)
 #define CYCLE_FREEABLE_CODE_NS (25 * NS_PER_MS)
 /* How long a wait may hold its target's samples back before we fetch its stack. */

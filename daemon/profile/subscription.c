@@ -2,6 +2,8 @@
 #include "daemon/profile/internal.h"
 
 #define NOT_STOPPED UINT64_MAX
+/* The cycle while a client waits for its first sample, or its last. */
+#define HURRIED_CYCLE_NS (20 * NS_PER_MS)
 /* A stopped subscription waits this long for its last samples. */
 #define STOP_DEADLINE_NS (2500 * NS_PER_MS)
 
@@ -159,6 +161,9 @@ static void report_progress(struct subscription *subscription, uint64_t settled_
 {
 	struct resampler *resampler = &subscription->resampler;
 	uint64_t time_ns = MIN(settled_ns, subscription->stop_ns);
+	bool starting = time_ns <= resampler->start_ns + 1 && !subscription->options.background;
+	if (starting || subscription->stop_ns != NOT_STOPPED)
+		cycle_schedule(subscription->target->profiler, HURRIED_CYCLE_NS);
 	if (time_ns > resampler->start_ns)
 		subscription->sink.progress(subscription->userdata, time_ns,
 					    TAKE(resampler->n_lost, 0));
