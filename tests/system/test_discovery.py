@@ -104,7 +104,9 @@ def test_named_pid_that_becomes_dotnet_by_exec(lab):
 def test_exec_into_another_runtime_is_a_new_target(lab, daemon, cgroup):
     target = lab.start("ReplaceImage", *deployments.command(runtime="9"), "Idle", cgroup=cgroup)
     session = daemon.session(target)
-    wait_until(lambda: session.output.stat().st_size > 1000, "the first samples")
+    # Names are read from memory that exec replaces.
+    name = "ReplaceImage\0Run\0".encode("utf-16-le")
+    wait_until(lambda: name in session.output.read_bytes(), "the first named sample")
     target.tell("go")
     target.expect("ready")
 
