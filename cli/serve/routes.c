@@ -61,7 +61,7 @@ static enum MHD_Result send_response(const struct request *request, unsigned sta
 	if (status == MHD_HTTP_UNAUTHORIZED)
 		MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
 	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-		MHD_add_response_header(response, "Allow", "GET");
+		MHD_add_response_header(response, "Allow", "GET, HEAD");
 	if (status != MHD_HTTP_OK) /* Go's pprof shows an error's text only with this */
 		MHD_add_response_header(response, "X-Go-Pprof", "1");
 	enum MHD_Result result = MHD_queue_response(request->connection, status, response);
@@ -215,8 +215,9 @@ enum MHD_Result routes_answer(struct MHD_Connection *connection, const char *met
 			      const char *runtime_dir)
 {
 	struct request request = { .connection = connection, .runtime_dir = runtime_dir };
-	if (strcmp(method, "GET") != 0)
-		return send_line(&request, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET is served");
+	/* The library leaves out the body for HEAD. */
+	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+		return send_line(&request, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET or HEAD");
 	if (!strcmp(path, "/healthz"))
 		return answer_health(&request);
 	if (!http_access_has_token(access, header(&request, "Authorization")))

@@ -130,6 +130,12 @@ def test_only_small_gets_to_an_honest_host_are_served(server):
     assert server.get("/metrics", Padding="x" * 40_000).status in (413, 431)
 
 
+def test_head_is_answered_as_get_is(server):
+    for path, status in ("/healthz", 200), ("/metrics", 200), ("/missing", 404):
+        reply = server.get(path, "HEAD")
+        assert reply.status == status and int(reply.headers["Content-Length"]) > 0
+
+
 def test_a_client_that_leaves_ends_its_session(server, daemon, target):
     connection = server.send(f"/{target.pid}/debug/pprof/profile?seconds=300")
     wait_until(lambda: daemon.status()["sessions"], "the session")
