@@ -39,6 +39,17 @@ def class_lab():
     yield from open_lab()
 
 
+@pytest.fixture(scope="module")
+def cgroup(module_lab):
+    return module_lab.cgroup()
+
+
+@pytest.fixture(scope="module")
+def daemon(module_lab, cgroup):
+    """Traces whatever a file's tests start in `cgroup`. A file that needs another defines its own."""
+    return module_lab.daemon(cgroup)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item):
     limit = FULL_TIME_LIMIT if item.get_closest_marker("full") else EVERYDAY_TIME_LIMIT

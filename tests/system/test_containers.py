@@ -16,16 +16,6 @@ POD_ID = "2c48913c-b29f-11e7-9350-020968147796"
 CONTAINER_ID = "0123456789abcdef" * 4
 
 
-@pytest.fixture(scope="module")
-def cgroup(module_lab):
-    return module_lab.cgroup()
-
-
-@pytest.fixture(scope="module")
-def daemon(module_lab, cgroup):
-    return module_lab.daemon(cgroup)
-
-
 def listed(daemon, pid):
     daemon.socket(pid)
     (entry,) = [entry for entry in daemon.ctl_json("ps")["targets"] if entry["pid"] == pid]

@@ -21,16 +21,6 @@ resolver.hostfxr_main_startupinfo(len(argv), argv, host, root, host + b".dll")
 """
 
 
-@pytest.fixture(scope="module")
-def cgroup(module_lab):
-    return module_lab.cgroup()
-
-
-@pytest.fixture(scope="module")
-def daemon(module_lab, cgroup):
-    return module_lab.daemon(cgroup)
-
-
 def names_of(daemon, pid):
     return sorted(path.name for path in daemon.runtime_dir.iterdir()
                   if path.name == f"{pid}.sock" or f"-{pid}-" in path.name)

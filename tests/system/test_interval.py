@@ -9,11 +9,6 @@ DAEMON_INTERVAL = 4
 
 
 @pytest.fixture(scope="module")
-def cgroup(module_lab):
-    return module_lab.cgroup()
-
-
-@pytest.fixture(scope="module")
 def daemon(module_lab, cgroup):
     return module_lab.daemon(cgroup, flags=["--interval", DAEMON_INTERVAL])
 

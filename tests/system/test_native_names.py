@@ -14,16 +14,6 @@ UNNAMED = re.compile(r"lib\.so\+0x[0-9a-f]+")
 BUILD_ID_PATH = ".build-id/f1/c50123456789abcdef0123456789abcdef0123.debug"
 
 
-@pytest.fixture(scope="module")
-def cgroup(module_lab):
-    return module_lab.cgroup()
-
-
-@pytest.fixture(scope="module")
-def daemon(module_lab, cgroup):
-    return module_lab.daemon(cgroup)
-
-
 def folder_with(lab, files):
     """A new folder that holds each fixture under the name before it."""
     folder = lab.path()
