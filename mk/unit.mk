@@ -7,9 +7,12 @@ LIBRARY_SOURCES = $(filter-out %/main.c,$(COMMON_SOURCES) $(DAEMON_SOURCES) $(CL
 UNIT_PROGRAMS := $(foreach flavour,release sanitized,$(UNIT_SOURCES:%.c=$(BUILD)/$(flavour)/%))
 UNIT_LIBS = $(DAEMON_LIBS) $(CLI_LIBS) $(shell $(PKG_CONFIG) --libs check)
 
+# A failure stops none of the others. UNIT_FLAGS=--full adds the slow tests.
 .PHONY: check-unit
 check-unit: $(UNIT_PROGRAMS)
-	@set -e; for program in $^; do $$program; done
+	@status=0; for program in $^; do \
+		$$program $(UNIT_FLAGS) || { status=1; echo "$$program: FAILED"; }; \
+	done; exit $$status
 
 $(BUILD)/sanitized/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)

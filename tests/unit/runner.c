@@ -2,14 +2,22 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
-int main(void)
+static void add_case(Suite *suite, const char *name, void (*add_tests)(TCase *tests))
+{
+	TCase *tests = tcase_create(name);
+	tcase_set_timeout(tests, 120);
+	add_tests(tests);
+	suite_add_tcase(suite, tests);
+}
+
+int main(int argc, char **argv)
 {
 	Suite *suite = suite_create(program_invocation_name);
-	TCase *tests = tcase_create("unit");
-	tcase_set_timeout(tests, 120);
-	unit_add_tests(tests);
-	suite_add_tcase(suite, tests);
+	add_case(suite, "unit", unit_add_tests);
+	if (argc > 1 && !strcmp(argv[1], "--full") && unit_add_full_tests)
+		add_case(suite, "full", unit_add_full_tests);
 
 	SRunner *runner = srunner_create(suite);
 	srunner_run_all(runner, CK_NORMAL);

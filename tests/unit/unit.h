@@ -5,6 +5,8 @@
 #include <stdint.h>
 
 void unit_add_tests(TCase *tests);
+/* Optional: slow tests, which run only if the program is given --full. */
+__attribute__((weak)) void unit_add_full_tests(TCase *tests);
 
 /* A repeatable generator (splitmix64) for seeded property tests. */
 static inline uint64_t unit_random(uint64_t *seed)
