@@ -5,3 +5,4 @@ bench:
 	@scripts/install-packages build bench
 	@$(MAKE) --no-print-directory --silent --jobs=$(CORES) all
 	@scripts/with-dotnet tests/bench/bench $(BENCH)
+	@$(HAND_BACK)

@@ -1,6 +1,6 @@
 # `nettracectl serve` is built where libmicrohttpd is installed; `make HTTP=no` leaves it out.
 
-HTTP ?= $(shell $(PKG_CONFIG) --exists libmicrohttpd && echo yes)
+HTTP ?= $(shell $(PKG_CONFIG) --exists libmicrohttpd 2>/dev/null && echo yes)
 ifeq ($(HTTP),yes)
 FEATURES += -DHAVE_MICROHTTPD=1
 CLI_LIBS += -lmicrohttpd

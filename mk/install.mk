@@ -69,3 +69,4 @@ $(DEB): $(BUILD)/nettraced $(BUILD)/nettracectl $(MAN_PAGES) mk/install.mk \
 check-kernel:
 	@scripts/install-packages build check full
 	@scripts/with-dotnet /usr/bin/python3 -m pytest --verbose tests/system/test_kernel.py
+	@$(HAND_BACK)

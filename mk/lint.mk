@@ -12,6 +12,7 @@ lint:
 	@$(MAKE) --no-print-directory --silent --keep-going --output-sync --jobs=$(CORES) \
 		lint-format lint-layout lint-shell lint-python \
 		$(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter-out bpf/%,$(filter %.c,$(C_FILES))))
+	@$(HAND_BACK)
 	@echo "lint: clean"
 
 lint-format:
