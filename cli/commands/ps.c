@@ -69,6 +69,9 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	json_array_foreach(field(reply, "targets"), i, target)
 		add_target(&table, target);
 	r = table_print(&table, problem);
+	if (r == 0 && json_is_true(field(reply, "history_loading")))
+		log_warning("nettraced is still reading its state folder, so there may be more "
+			    "history than this; ask again in a moment");
 	if (r == 0 && table.n_cells == table.n_columns)
 		log_info("no .NET process is being captured%s",
 			 geteuid() == 0 ? "" : " that you may see; other users' need sudo");

@@ -65,7 +65,9 @@ static void add_recorder(struct table *table, const json_t *status)
 	else
 		ROW("Recorder", "%s%s%s", state, field(status, "recorder.reason") ? ": " : "",
 		    field_text(status, "recorder.reason"));
-	if (field(status, "recorder.oldest_time"))
+	if (json_is_true(field(status, "recorder.loading")))
+		ROW("History", "not known yet: the state folder is still being read");
+	else if (field(status, "recorder.oldest_time"))
 		ROW("History", "back to %s (%s, of at most %s)",
 		    moment_format(moment_of(status, "recorder.oldest_time")).text,
 		    age_of(status, "recorder.oldest_time").text, DURATION("recorder.max_age_ns"));

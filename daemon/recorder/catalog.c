@@ -38,6 +38,17 @@ struct history *catalog_find_history(const struct catalog *catalog, uint64_t id)
 	return map_get_pointer(&catalog->histories, id);
 }
 
+/* The group decides who may read a history. One that was begun without it in its id carries on. */
+uint64_t catalog_history_id(const struct catalog *catalog, const char *boot_id,
+			    const struct process_info *process)
+{
+	uint64_t without_group = format_history_id(boot_id, process);
+	const struct history *begun = catalog_find_history(catalog, without_group);
+	if (begun && begun->description.size > 0 && begun->gid == process->gid)
+		return without_group;
+	return hash_mix(without_group, process->gid) ?: 1;
+}
+
 /* The first segment that starts at or after `start_ns`. */
 static size_t position_of(const struct history *history, uint64_t start_ns)
 {
@@ -68,6 +79,7 @@ static void describe(struct history *history, const struct buffer *bytes)
 	if (format_read_description(bytes, &description) < 0)
 		return;
 	history->service = hash_string(description.process.uid, description.process.name);
+	history->gid = description.process.gid;
 	buffer_clear(&history->description);
 	buffer_append(&history->description, bytes->bytes, bytes->size);
 }

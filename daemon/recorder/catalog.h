@@ -16,8 +16,9 @@ struct segment {
 
 struct history {
 	uint64_t id;
-	uint64_t target_id;	   /* while it is being recorded */
-	uint64_t service;	   /* the same for every run of one program by one user */
+	uint64_t target_id; /* while it is being recorded */
+	uint64_t service;   /* the same for every run of one program by one user */
+	gid_t gid;
 	struct buffer description; /* of the latest segment; empty if none could be read */
 	uint64_t disk_bytes;
 	struct segment *segments; /* oldest first, and never none */
@@ -36,6 +37,9 @@ static inline uint64_t segment_unix_time(const struct segment *segment, uint64_t
 
 void catalog_deinit(struct catalog *catalog);
 struct history *catalog_find_history(const struct catalog *catalog, uint64_t id);
+/* Of the history that the process's samples belong in, whether or not there is one yet. */
+uint64_t catalog_history_id(const struct catalog *catalog, const char *boot_id,
+			    const struct process_info *process);
 /* Valid until the next addition or removal. */
 struct segment *catalog_find(const struct catalog *catalog, struct segment_key key);
 /* `description` may be empty. -EEXIST or -ENOMEM. */

@@ -23,6 +23,7 @@ struct segment_name {
 	char text[48];
 };
 
+/* Leaves out the group, which catalog_history_id() adds. */
 uint64_t format_history_id(const char *boot_id, const struct process_info *process);
 struct segment_name format_segment_name(struct segment_key key);
 bool format_parse_segment_name(const char *name, struct segment_key *key);

@@ -184,6 +184,7 @@ static int reader_new(struct history_reader **out, struct recorder *recorder, ui
 		.start_ns = play.start_ns + reader->time_offset_ns,
 		.end_ns = play.end_ns + reader->time_offset_ns,
 		.interval_ns = play.interval_ns,
+		.still_loading = !recorder_loaded(recorder),
 	};
 	*out = TAKE_PTR(reader);
 	return 0;
@@ -212,20 +213,22 @@ int history_reader_new(struct history_reader **out, struct recorder *recorder, u
 			  options);
 }
 
+static uint64_t history_id_of(const struct recorder *recorder, const struct target *target)
+{
+	struct process_info process = target_status(target)->process;
+	recording_read_owner(target, &process);
+	return catalog_history_id(&recorder->store.catalog, recorder->boot_id, &process);
+}
+
 int history_reader_new_recent(struct history_reader **out, struct recorder *recorder,
 			      struct target *target, uint64_t since_ns,
 			      const struct history_reader_options *options)
 {
-	const struct target_status *status = target_status(target);
-	const struct recording *recording = catch_up(recorder, status->id);
-	struct process_info process = status->process;
-	if (recording)
-		process = recording->tape.description.process;
-	else
-		recording_read_owner(target, &process);
+	const struct recording *recording = catch_up(recorder, target_status(target)->id);
+	uint64_t history_id =
+		recording ? recording->tape.key.history_id : history_id_of(recorder, target);
 	struct range range = { since_ns, .until_ns = target_settled_until(target) };
-	return reader_new(out, recorder, format_history_id(recorder->boot_id, &process), recording,
-			  &range, options);
+	return reader_new(out, recorder, history_id, recording, &range, options);
 }
 
 void history_reader_free(struct history_reader *reader)

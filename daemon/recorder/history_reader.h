@@ -22,6 +22,7 @@ struct history_reader_options {
 struct history_summary {
 	uint64_t start_ns, end_ns; /* the range, cut to what there is; no sample lies outside it */
 	uint64_t interval_ns;	   /* nominal, at the start; 0 if there is nothing in the range */
+	bool still_loading;	   /* the folder had not been scanned yet, so there may be more */
 	/* These three grow while it reads. */
 	uint64_t unrecorded_ns; /* gaps within the range */
 	uint64_t n_lost;	/* samples that capture lost at the time */

@@ -241,3 +241,14 @@ bool recorder_find_history(const struct recorder *recorder, uint64_t id, struct 
 {
 	return describe(recorder, catalog_find_history(&recorder->store.catalog, id), info);
 }
+
+bool recorder_catch_up(struct recorder *recorder, uint64_t id, uint64_t time_ns)
+{
+	const struct history *history = catalog_find_history(&recorder->store.catalog, id);
+	struct recording *recording =
+		history ? map_get_pointer(&recorder->recordings, history->target_id) : NULL;
+	if (!recording || target_settled_until(recording->target) >= time_ns)
+		return true;
+	recording_hurry(recording);
+	return false;
+}

@@ -55,7 +55,7 @@ struct history_info {
 	uint64_t first_unix_ns, last_unix_ns;
 	uint64_t disk_bytes;
 	uint64_t interval_ns;	     /* of the latest samples */
-	struct process_info process; /* uid and owner_may_trace decide who may read it */
+	struct process_info process; /* its owner decides who may read it */
 	struct runtime_info runtime;
 };
 
@@ -82,3 +82,6 @@ bool recorder_loaded(const struct recorder *recorder);
 bool recorder_next_history(const struct recorder *recorder, size_t *position,
 			   struct history_info *info);
 bool recorder_find_history(const struct recorder *recorder, uint64_t id, struct history_info *info);
+/* False, and it hurries, while samples from before `time_ns` are still on their way to a history.
+ */
+bool recorder_catch_up(struct recorder *recorder, uint64_t id, uint64_t time_ns);

@@ -13,8 +13,30 @@ struct recording *recording_new(struct recorder *recorder, struct target *target
 	return TAKE_PTR(recording);
 }
 
+static void stop_hurrying(void *userdata)
+{
+	struct recording *recording = userdata;
+	if (recording->hurry)
+		subscription_free(TAKE_PTR(recording->hurry));
+}
+
+static void on_caught_up(void *userdata, uint64_t time_ns, uint64_t n_lost)
+{
+	stop_hurrying(userdata);
+}
+
+/* If this fails, the samples merely come at their usual pace. */
+void recording_hurry(struct recording *recording)
+{
+	static const struct sample_sink sink = { .progress = on_caught_up, .end = stop_hurrying };
+	static const struct subscription_options options = { .sampling = SAMPLING_NONE };
+	if (!recording->hurry)
+		subscription_new(&recording->hurry, recording->target, &options, &sink, recording);
+}
+
 static void unsubscribe(struct recording *recording)
 {
+	stop_hurrying(recording);
 	/* The tape first: the functions that it refers to go with the subscription. */
 	tape_deinit(&recording->tape);
 	subscription_free(TAKE_PTR(recording->subscription));
@@ -35,7 +57,8 @@ bool recording_read_owner(const struct target *target, struct process_info *info
 {
 	struct process_info now = *info;
 	if (process_read_owner(target_process(target), &now) < 0 ||
-	    (now.uid == info->uid && now.owner_may_trace == info->owner_may_trace))
+	    (now.uid == info->uid && now.gid == info->gid &&
+	     now.owner_may_trace == info->owner_may_trace))
 		return false;
 	*info = now;
 	return true;

@@ -10,6 +10,7 @@ struct recording {
 	struct target *target;
 	struct subscription *subscription; /* `tape` is valid while this is set */
 	struct tape tape;
+	struct subscription *hurry; /* takes no samples, but makes them come sooner */
 	bool stopping, target_gone;
 };
 
@@ -28,6 +29,8 @@ struct recording *recording_new(struct recorder *recorder, struct target *target
 void recording_free(struct recording *recording);
 /* Starts or stops it, as the settings and its target's state demand. It may be freed by this. */
 void recording_update(struct recording *recording);
+/* Has the samples up to now delivered as promptly as a session's. */
+void recording_hurry(struct recording *recording);
 /* Brings the owner in `info` up to date, if it can be read. Returns whether it has changed. */
 bool recording_read_owner(const struct target *target, struct process_info *info);
 /* Starts another history if the process has changed hands since the last call. */

@@ -49,8 +49,6 @@ static void start_segment(struct tape *tape)
 	struct encoder *encoder = &tape->encoder;
 	tape->store->counters.n_dropped += encoder->n_samples;
 	encoder_start_segment(encoder);
-	tape->key.history_id =
-		format_history_id(tape->description.boot_id, &tape->description.process);
 	tape->key.start_ns = encoder->until_ns;
 	tape->n_bytes = 0;
 	tape->byte_limit = encoder->samples.size + SEGMENT_UNPACKED_BYTES;
@@ -118,6 +116,13 @@ static void end_segment(struct tape *tape)
 	tape->open = false;
 }
 
+static void enter_history(struct tape *tape)
+{
+	tape->key.history_id = catalog_history_id(&tape->store->catalog, tape->description.boot_id,
+						  &tape->description.process);
+	start_segment(tape);
+}
+
 static void leave_history(struct tape *tape)
 {
 	struct history *history = catalog_find_history(&tape->store->catalog, tape->key.history_id);
@@ -132,7 +137,7 @@ void tape_init(struct tape *tape, struct store *store, uint64_t target_id,
 			       .target_id = target_id,
 			       .description = *description,
 			       .encoder.until_ns = start_ns };
-	start_segment(tape);
+	enter_history(tape);
 }
 
 void tape_deinit(struct tape *tape)
@@ -204,7 +209,7 @@ void tape_change_owner(struct tape *tape, const struct process_info *process)
 		close_segment(tape, tape->encoder.from_ns);
 	leave_history(tape);
 	tape->description.process = *process;
-	start_segment(tape);
+	enter_history(tape);
 }
 
 void tape_copy_unsaved(const struct tape *tape, struct segment_key key, struct buffer *list)

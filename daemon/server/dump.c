@@ -3,9 +3,12 @@
 #include "base/hash.h"
 #include "daemon/server/replay.h"
 #include "daemon/server/selection.h"
+#include "daemon/server/timer.h"
 
 #define TID_BITS 22 /* no real thread id needs more */
 #define OWNERS_MAX (1 << 20)
+#define CATCH_UP_POLL_NS (10 * NS_PER_MS)
+#define CATCH_UP_PATIENCE_NS (3 * NS_PER_SECOND)
 
 _Static_assert(SELECTION_MAX < 1 << (31 - TID_BITS), "readers keep a thread id in an int32");
 
@@ -25,8 +28,10 @@ struct dump {
 	struct selection selection;
 	struct part *parts;
 	size_t n_opened, first_open;
-	struct map owners; /* by thread id: the first part that used it, from 1 */
-	struct stream *stream;
+	struct map owners;	     /* by thread id: the first part that used it, from 1 */
+	uint64_t asked_ns, until_ns; /* monotonic; the second is never in the future */
+	sd_event_source *timer;
+	struct stream *stream; /* NULL while it waits for the latest samples */
 	struct history_summary gaps;
 	LIST_ENTRY(dump) link;
 };
@@ -35,6 +40,7 @@ static void dump_free(void *userdata)
 {
 	struct dump *dump = userdata;
 	LIST_REMOVE(dump, link);
+	sd_event_source_disable_unref(dump->timer);
 	stream_freep(&dump->stream);
 	for (size_t i = 0; i < dump->n_opened; i++)
 		history_reader_freep(&dump->parts[i].reader);
@@ -188,6 +194,37 @@ static int open_stream(struct dump *dump)
 	return stream_new(&dump->stream, &dump->connection->output, &options);
 }
 
+/* Samples reach the recorder up to a second late, and the last second is often the one wanted. */
+static int start_when_caught_up(sd_event_source *source, uint64_t now_us, void *userdata)
+{
+	struct dump *dump = userdata;
+	struct server *server = dump->connection->server;
+	bool caught_up = true;
+	for (size_t i = 0; i < dump->selection.count; i++)
+		caught_up &= recorder_catch_up(server->recorder,
+					       dump->selection.items[i].history_id, dump->until_ns);
+	if (!caught_up && clock_now() < dump->asked_ns + CATCH_UP_PATIENCE_NS &&
+	    timer_start(server->event, &dump->timer, CATCH_UP_POLL_NS, start_when_caught_up,
+			dump) >= 0)
+		return 0;
+
+	dump->parts = calloc(dump->selection.count, sizeof(*dump->parts));
+	int r = dump->parts ? open_next_part(dump) : -ENOMEM;
+	if (r >= 0)
+		r = open_stream(dump);
+	if (r < 0) {
+		refuse(dump, IPC_E_FAIL,
+		       r == -ENOENT ? "the history has just been removed" : strerror(-r));
+		return 0;
+	}
+	if (!caught_up)
+		trace_writer_add_notice(stream_trace(dump->stream),
+					"the last samples are missing: the process could not be "
+					"read in time; it hangs, or the machine is overloaded");
+	pump(dump);
+	return 0;
+}
+
 static const struct connection_handler handler = { .more = pump, .closed = dump_free };
 
 void dump_serve(struct connection *connection)
@@ -203,7 +240,11 @@ void dump_serve(struct connection *connection)
 	struct control_history *request = &dump->request;
 	if (control_read_history(request, &dump->name, message_payload(&connection->request)) < 0)
 		return refuse(dump, IPC_E_BAD_ENCODING, "the History request is malformed");
-	request->until_unix_ns = request->until_unix_ns ?: clock_read(CLOCK_REALTIME);
+	uint64_t now_unix_ns = clock_read(CLOCK_REALTIME);
+	request->until_unix_ns = request->until_unix_ns ?: now_unix_ns;
+	uint64_t ago_ns = now_unix_ns - MIN(request->until_unix_ns, now_unix_ns);
+	dump->asked_ns = clock_now();
+	dump->until_ns = dump->asked_ns - MIN(ago_ns, dump->asked_ns);
 	if (!request->pid == !*request->name)
 		return refuse(dump, IPC_E_INVALID_ARGUMENT, "give either a pid or a name");
 	if (request->since_unix_ns >= request->until_unix_ns)
@@ -214,17 +255,14 @@ void dump_serve(struct connection *connection)
 					  &connection->peer, &server->settings, &problem);
 	if (hresult)
 		return refuse(dump, hresult, buffer_string(&problem));
-	dump->parts = calloc(dump->selection.count, sizeof(*dump->parts));
-	int r = dump->parts ? open_next_part(dump) : -ENOMEM;
-	if (r >= 0)
-		r = open_stream(dump);
-	if (r < 0)
-		return refuse(dump, IPC_E_FAIL, strerror(-r));
-	pump(dump);
+	start_when_caught_up(NULL, 0, dump);
 }
 
 void dump_cut_all(struct server *server)
 {
-	while (!LIST_EMPTY(&server->dumps))
-		finish(LIST_FIRST(&server->dumps), "the daemon shut down");
+	for (struct dump *dump; (dump = LIST_FIRST(&server->dumps));)
+		if (dump->stream)
+			finish(dump, "the daemon shut down");
+		else
+			refuse(dump, IPC_E_FAIL, "the daemon is shutting down");
 }

@@ -122,5 +122,6 @@ json_t *listing_make(const struct server *server, const struct peer *peer)
 	map_deinit(&listing.by_process);
 	if (r < 0)
 		json_decref(TAKE_PTR(listing.entries));
-	return JSON_OBJECT({ "targets", listing.entries });
+	return JSON_OBJECT({ "targets", listing.entries },
+			   { "history_loading", json_boolean(!recorder_loaded(server->recorder)) });
 }

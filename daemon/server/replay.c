@@ -17,7 +17,11 @@ void replay_note_reach(struct stream *stream, const struct history_summary *summ
 		       uint64_t asked_ns)
 {
 	uint64_t found_ns = summary->end_ns - summary->start_ns;
-	if (summary->interval_ns == 0)
+	if (summary->still_loading && found_ns < asked_ns)
+		trace_writer_add_notice(stream_trace(stream),
+					"earlier history is missing: the daemon is still reading "
+					"its state folder; ask again in a moment");
+	else if (summary->interval_ns == 0)
 		trace_writer_add_notice(stream_trace(stream),
 					"the history is missing: this process was not recorded");
 	else if (found_ns + NS_PER_SECOND < asked_ns)

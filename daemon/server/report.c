@@ -112,6 +112,7 @@ static json_t *recorder_status(const struct recorder *recorder)
 		{ "state", json_string(states[status.state]) },
 		{ "reason",
 		  json_text(status.state == RECORDER_PAUSED ? strerror(abs(status.error)) : "") },
+		{ "loading", json_boolean(!recorder_loaded(recorder)) },
 		{ "interval_ns", json_integer(status.settings.interval_ns) },
 		{ "bytes", json_integer(status.disk_bytes) },
 		{ "max_bytes", json_integer(status.settings.max_bytes) },

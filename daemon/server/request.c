@@ -136,9 +136,10 @@ static void serve(void *userdata, struct connection *connection)
 	if (server->shutting_down)
 		return connection_refuse(connection, IPC_E_FAIL, "the daemon is shutting down");
 	switch (command) {
+	case CONTROL_PROFILES:
+		return report_serve(connection);
 	case CONTROL_STATUS:
 	case CONTROL_TARGETS:
-	case CONTROL_PROFILES:
 		if (!waits_for_history(connection))
 			report_serve(connection);
 		return;

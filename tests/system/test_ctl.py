@@ -306,6 +306,5 @@ class TestCommandsAndHistory:
         run(lab, daemon, "dump", "-p", target.pid, "--mode", "cpu", "--frames", "managed", "-o", "a.nettrace")
         samples = read_trace(lab.directory / "a.nettrace").samples
         assert samples.under("Phases.Spike") and not samples.under("[blocked]") and not samples.under("libc")
-        # History is up to a second behind the present, and the twin has only just started.
         roots = {f"[Scenarios, pid {target.pid}]", f"[Scenarios, pid {twin.pid}]"}
-        wait_until(lambda: roots <= {stack[0] for stack in dump("-n", "Scenarios")}, "both processes' roots")
+        assert roots <= {stack[0] for stack in dump("-n", "Scenarios")}

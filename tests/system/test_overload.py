@@ -1,8 +1,5 @@
 """What the profiler does when it cannot keep every sample: it costs too much, or a target hangs."""
 
-import contextlib
-import ctypes
-import os
 import re
 import shutil
 import time
@@ -11,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from harness.hangs import opening_hangs
 
 
 @pytest.mark.alone
@@ -33,21 +31,6 @@ def test_the_governor_skips_ticks_keeps_the_weights_and_lets_go(lab):
 
     greedy.stop()
     wait_until(lambda: daemon.status()["capture"]["interval_ns"] == 10_000_000, "the recorder's own rate")
-
-
-@contextlib.contextmanager
-def opening_hangs(path):
-    """As on a dead mount: fanotify holds every open of this one file for a verdict that never comes."""
-    class_content, close_on_exec, mark_add, open_permission = 0x4, 0x1, 0x1, 0x10000
-    libc = ctypes.CDLL(None, use_errno=True)
-    descriptor = libc.fanotify_init(class_content | close_on_exec, os.O_RDONLY)
-    assert descriptor >= 0, os.strerror(ctypes.get_errno())
-    try:
-        mask = ctypes.c_uint64(open_permission)
-        assert libc.fanotify_mark(descriptor, mark_add, mask, -1, bytes(path)) == 0
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def test_a_target_whose_files_hang_is_set_aside_and_delays_nobody(lab):

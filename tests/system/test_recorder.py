@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import clients, workloads
+from harness import clients, containers, requests, workloads
 from harness.daemon import NETTRACED
+from harness.hangs import opening_hangs
 from harness.processes import NOBODY, wait_until
 from harness.traces import read_trace
 
@@ -198,6 +199,46 @@ class TestSince:
         wait_for_history(self.daemon, self.target)
         after = dump(self.daemon, self.target, user=NOBODY).samples.under("Spiky.Early").weight
         assert before > 0 and after == pytest.approx(before, abs=1)
+
+
+def test_a_dump_reaches_the_moment_of_its_request(lab):
+    target = lab.start("Spiky")
+    daemon = lab.daemon(target, record=True, flags=UNGOVERNED)
+    daemon.socket(target)
+    assert dump(daemon, target).samples.under("Spiky.Park")
+    spike_ms = int(target.ask("late 300"))
+    assert time_in(dump(daemon, target).samples, "Spiky.Late") == pytest.approx(spike_ms, abs=EDGES_MS)
+
+
+def test_a_dump_says_when_the_last_samples_are_overdue(lab):
+    first, second = (shutil.copy(containers.fixtures() / name, lab.path(".so"))
+                     for name in ("full.so", "stripped.so"))
+    target = lab.start("InLibrary", first)
+    daemon = lab.daemon(target, record=True)
+    daemon.socket(target)
+    assert "last samples" not in notices(dump(daemon, target))
+    with opening_hangs(shutil.copy(first, second.with_suffix(".so.dbg"))):
+        target.ask(second)
+        wait_until(lambda: "the last samples are missing" in notices(dump(daemon, target)), "the notice")
+
+
+def test_answers_say_when_the_state_folder_is_still_being_read(lab):
+    target = lab.start("Spiky")
+    daemon = lab.daemon(target, record=True)
+    daemon.socket(target)
+    target.ask("early 200")
+    daemon.stop()
+    with opening_hangs(next(daemon.state_dir.glob("*.segment"))):
+        daemon.start()
+        assert "still reading its state folder" in notices(daemon.trace(target, 0.1, "since=5m"))
+        assert daemon.ctl_json("ps")["history_loading"] and recorder(daemon)["loading"]
+        assert "still reading its state folder" in daemon.ctl("ps").stderr
+        assert "still being read" in daemon.ctl("status").stdout
+        assert requests.outcome(daemon.control, requests.history(target.pid)) == requests.TIMEOUT
+    wait_until(lambda: not recorder(daemon)["loading"], "the end of the scan")
+    trace = daemon.trace(target, 0.1, "since=5m")
+    assert trace.samples.under("Spiky.Early") and "still reading" not in notices(trace)
+    assert not daemon.ctl_json("ps")["history_loading"]
 
 
 def test_a_reload_changes_the_interval_and_keeps_the_history(lab):

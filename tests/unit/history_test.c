@@ -1,4 +1,5 @@
 /* What is recorded is what is played back, whatever happens to the daemon and its files. */
+#include "daemon/profile/internal.h"
 #include "daemon/recorder/player.h"
 #include "tests/unit/history_rig.h"
 #include "tests/unit/unit.h"
@@ -81,14 +82,14 @@ START_TEST(a_range_opens_with_every_thread_and_closes_it)
 /* What each thread was doing in each millisecond, by the samples in `text`. */
 #define N_THREADS 6
 #define LENGTH_MS 600
-struct timeline {
+struct painting {
 	char states[N_THREADS][LENGTH_MS][16];
 };
 
-static void paint(struct timeline *timeline, const char *text, unsigned since, unsigned until)
+static void paint(struct painting *timeline, const char *text, unsigned since, unsigned until)
 {
 	unsigned last_time = 0;
-	*timeline = (struct timeline){ 0 };
+	*timeline = (struct painting){ 0 };
 	for (char *end; *text; text = strchr(text, ';') + 2) {
 		unsigned time = strtoul(text, &end, 10), tid = strtoul(end, &end, 10);
 		ck_assert(time >= last_time && tid < N_THREADS);
@@ -104,7 +105,7 @@ static void paint(struct timeline *timeline, const char *text, unsigned since, u
 START_TEST(any_range_of_any_recording_plays_back)
 {
 	_cleanup_(buffer_deinit) struct buffer truth = { 0 };
-	static struct timeline expected, played;
+	static struct painting expected, played;
 	uint64_t seed = _i;
 	rig_start_tape(&tape, 7, "Shop", 0);
 	for (unsigned time = 1; time < LENGTH_MS; time += unit_random(&seed) % 6) {
@@ -317,6 +318,31 @@ START_TEST(a_new_owner_gets_a_new_history_and_the_old_one_sees_none_of_it)
 	ck_assert_str_eq(rig_play(after, 0, FOR_EVER, SAMPLING_WALL), "30 1 R s; 40 1 E; ");
 }
 
+START_TEST(a_change_of_group_is_a_change_of_owner)
+{
+	struct target self = { 0 };
+	struct process_info info = { 0 };
+	ck_assert_int_eq(process_open(&self.process, getpid()), 0);
+	ck_assert_int_eq(process_read_owner(self.process, &info), 0);
+	ck_assert(!recording_read_owner(&self, &info));
+	info.gid++;
+	ck_assert(recording_read_owner(&self, &info) && info.gid == getgid());
+	process_free(self.process);
+}
+
+START_TEST(another_group_gets_another_history_also_after_a_restart)
+{
+	rig_start_tape(&tape, 7, "Shop", 0);
+	struct description description = tape.description;
+	uint64_t before = finish();
+	rig_restart();
+	tape_init(&tape, &rig.recorder->store, 7, &description, rig.zero_ns + NS_PER_MS);
+	ck_assert_uint_eq(finish(), before);
+	description.process.gid++;
+	tape_init(&tape, &rig.recorder->store, 7, &description, rig.zero_ns + 2 * NS_PER_MS);
+	ck_assert_uint_ne(finish(), before);
+}
+
 START_TEST(ever_new_stacks_start_new_segments_and_keep_their_depth)
 {
 	char frames[STACK_MAX_FRAMES + 1] = { 0 };
@@ -384,6 +410,10 @@ START_TEST(format_1_opens)
 	ck_assert_str_eq(info.process.pod_namespace, "retail");
 	ck_assert_str_eq(info.runtime.version, "10.0.12");
 	ck_assert_uint_eq(info.id, format_history_id(info.boot_id, &info.process));
+	const struct catalog *catalog = &rig.recorder->store.catalog;
+	ck_assert_uint_eq(catalog_history_id(catalog, info.boot_id, &info.process), info.id);
+	info.process.gid++;
+	ck_assert_uint_ne(catalog_history_id(catalog, info.boot_id, &info.process), info.id);
 	ck_assert_uint_eq(info.first_unix_ns, 1767225600 * NS_PER_SECOND);
 
 	struct history_reader_options options = rig_reader_options(SAMPLING_WALL);
@@ -410,6 +440,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, segments_that_overlap_play_in_order);
 	tcase_add_test(tests, a_file_removed_by_hand_is_started_again);
 	tcase_add_test(tests, a_new_owner_gets_a_new_history_and_the_old_one_sees_none_of_it);
+	tcase_add_test(tests, a_change_of_group_is_a_change_of_owner);
+	tcase_add_test(tests, another_group_gets_another_history_also_after_a_restart);
 	tcase_add_test(tests, ever_new_stacks_start_new_segments_and_keep_their_depth);
 	tcase_add_test(tests, threads_past_the_limit_are_counted_as_lost);
 	tcase_add_test(tests, a_reader_may_be_freed_while_it_loads);

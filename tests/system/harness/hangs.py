@@ -1,0 +1,20 @@
+"""Files that do not answer."""
+
+import contextlib
+import ctypes
+import os
+
+
+@contextlib.contextmanager
+def opening_hangs(path):
+    """As on a dead mount: fanotify holds every open of this one file for a verdict that never comes."""
+    class_content, close_on_exec, mark_add, open_permission = 0x4, 0x1, 0x1, 0x10000
+    libc = ctypes.CDLL(None, use_errno=True)
+    descriptor = libc.fanotify_init(class_content | close_on_exec, os.O_RDONLY)
+    assert descriptor >= 0, os.strerror(ctypes.get_errno())
+    try:
+        mask = ctypes.c_uint64(open_permission)
+        assert libc.fanotify_mark(descriptor, mark_add, mask, -1, bytes(path)) == 0
+        yield
+    finally:
+        os.close(descriptor)
