@@ -13,7 +13,6 @@
 #define SLOW_POLL_NS (100 * NS_PER_MS)
 #define PATIENCE_NS (5 * NS_PER_SECOND)
 #define GRACE_SECONDS 10
-#define ANCESTORS_MAX 64
 #define KILLED_BY_SIGNAL 128
 
 int launch_start(struct launch *launch, char **argv, bool is_taken, struct problem *problem)
@@ -32,6 +31,15 @@ int launch_start(struct launch *launch, char **argv, bool is_taken, struct probl
 			problem, -ENOEXEC, "cannot run %s: %s%s", argv[0], strerror(r),
 			arguments_parse_count(argv[0], INT32_MAX) ? "; a pid goes after -p" : "");
 	launch->pid = pid;
+	r = family_add_child(&launch->family, pid);
+	if (r < 0) {
+		kill(pid, SIGKILL);
+		waitpid(TAKE(launch->pid, 0), NULL, 0);
+		return problem_fail(
+			problem, r,
+			"cannot follow the command: %s; allow the system call pidfd_open",
+			strerror(-r));
+	}
 	return 0;
 }
 
@@ -46,29 +54,15 @@ static bool is_running(struct launch *launch)
 	return launch->pid > 0;
 }
 
-static pid_t parent_of(pid_t pid)
-{
-	char path[32], line[128];
-	snprintf(path, sizeof(path), "/proc/%d/status", pid);
-	_cleanup_(fclosep) FILE *status = fopen(path, "re");
-	while (status && fgets(line, sizeof(line), status))
-		if (!strncmp(line, "PPid:", strlen("PPid:")))
-			return (pid_t)strtol(line + strlen("PPid:"), NULL, 10);
-	return 0;
-}
-
 static json_t *find_descendant(const struct launch *launch, const json_t *targets)
 {
 	size_t i;
 	json_t *target;
 	json_array_foreach(targets, i, target) {
 		const char *state = field_text(target, "state");
-		if (!strcmp(state, "exited") || !strcmp(state, "starting"))
-			continue;
-		pid_t pid = (pid_t)field_count(target, "pid");
-		for (int n = 0; n < ANCESTORS_MAX && pid > 1; n++, pid = parent_of(pid))
-			if (pid == launch->pid)
-				return target;
+		if (strcmp(state, "exited") != 0 && strcmp(state, "starting") != 0 &&
+		    family_includes(&launch->family, (pid_t)field_count(target, "pid")))
+			return target;
 	}
 	return NULL;
 }
@@ -86,6 +80,8 @@ int launch_await_target(struct launch *launch, const char *runtime_dir, json_t *
 			return problem_fail(problem, -ESRCH, "the command cannot be traced: %s",
 					    field_text(target, "reason"));
 		if (target) {
+			/* Now, as Ctrl+C may end a wrapper and leave what it started. */
+			family_gather(&launch->family);
 			*out = json_incref(target);
 			return 0;
 		}
@@ -108,20 +104,32 @@ void launch_await_exit(struct launch *launch)
 {
 	while (is_running(launch) && !terminal_n_interrupts())
 		terminal_wait(NULL, 0, clock_now() + POLL_NS);
+	/* What a command chooses to leave behind, such as a build server, is its own business. */
+	if (!terminal_n_interrupts())
+		family_deinit(&launch->family);
+}
+
+/* Returns whether they have all ended. */
+static bool signal_and_wait(struct family *family, int signal_number)
+{
+	uint64_t deadline_ns = clock_now() + GRACE_SECONDS * NS_PER_SECOND;
+	family_gather(family);
+	family_signal(family, signal_number);
+	while (family_is_alive(family) && clock_now() < deadline_ns)
+		terminal_wait(NULL, 0, clock_now() + POLL_NS);
+	return !family_is_alive(family);
 }
 
 void launch_deinit(struct launch *launch)
 {
-	if (!is_running(launch))
-		return;
-	log_info("ending the command (pid %d)", launch->pid);
-	kill(launch->pid, SIGTERM);
-	uint64_t deadline_ns = clock_now() + GRACE_SECONDS * NS_PER_SECOND;
-	while (is_running(launch) && clock_now() < deadline_ns)
-		terminal_wait(NULL, 0, clock_now() + POLL_NS);
-	if (launch->pid > 0) {
-		log_warning("it has ignored SIGTERM for %d s; killing it", GRACE_SECONDS);
-		kill(launch->pid, SIGKILL);
-		waitpid(TAKE(launch->pid, 0), NULL, 0);
+	if (family_is_alive(&launch->family)) {
+		log_info("ending the command");
+		if (!signal_and_wait(&launch->family, SIGTERM)) {
+			log_warning("it has ignored SIGTERM for %d s; killing it", GRACE_SECONDS);
+			signal_and_wait(&launch->family, SIGKILL);
+		}
 	}
+	if (is_running(launch))
+		log_warning("the command (pid %d) still runs; end it by hand", launch->pid);
+	family_deinit(&launch->family);
 }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "cli/client/targets.h"
+#include "cli/family.h"
 
 /* Empty when zeroed. */
 struct launch {
 	pid_t pid;  /* 0 once it has been waited for */
 	int status; /* as a shell would give it */
 	uint64_t started_ns;
+	struct family family;
 };
 
 /* If standard output `is_taken`, the command writes to standard error in its place. */
@@ -17,5 +19,5 @@ int launch_await_target(struct launch *launch, const char *runtime_dir, json_t *
 			struct problem *problem);
 /* Waits for the command to end by itself, or for an interrupt. */
 void launch_await_exit(struct launch *launch);
-/* Asks a command that still runs to end, and kills it if it will not. */
+/* Asks what still runs of the command and beneath it to end, and kills it if it will not. */
 void launch_deinit(struct launch *launch);

@@ -158,6 +158,7 @@ void output_mark_partial(struct output *output)
 	if (*output->temporary) {
 		extend_stem(output->name, output->format, PARTIAL);
 		extend_stem(output->path, output->format, PARTIAL);
+		output->spares_others = true;
 	}
 }
 

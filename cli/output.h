@@ -37,6 +37,6 @@ void output_deinit(struct output *output);
 int output_write(struct output *output, const void *bytes, size_t size, struct problem *problem);
 /* Takes back all past `size`; false where that cannot be done. */
 bool output_truncate(struct output *output, uint64_t size);
-/* Aims at NAME.partial.EXTENSION, so that the remains of a failed run replace nothing whole. */
+/* Aims at NAME.partial.EXTENSION, numbered if need be: the remains of a run replace nothing. */
 void output_mark_partial(struct output *output);
 int output_commit(struct output *output, struct problem *problem);

@@ -238,16 +238,18 @@ def test_a_write_that_fails_replaces_nothing(lab, daemon, busy):
 def test_the_remains_of_a_killed_daemon_are_kept_apart(lab, busy):
     daemon = lab.daemon(busy)
     daemon.socket(busy)
-    (lab.directory / "a.nettrace").write_text("earlier")
+    earlier = {"a.nettrace", "a.partial.nettrace"}
+    for name in earlier:
+        (lab.directory / name).write_text("earlier")
     recorder = spawn_ctl(daemon, "record", "-p", busy.pid, "--mode", "cpu", "-o", "a.nettrace",
                          awaiting="recording")
     wait_until(lambda: any(b"I\0n\0n\0e\0r\0" in file.read_bytes() and file.stat().st_size > 8000
                            for file in lab.directory.glob(".nettracectl-*")), "some samples")
     daemon.kill()
     assert recorder.wait() == 1 and "broke off" in recorder.log
-    assert files_in(lab) == {"a.nettrace", "a.partial.nettrace"}
-    assert (lab.directory / "a.nettrace").read_text() == "earlier"
-    assert read_trace(lab.directory / "a.partial.nettrace").samples.under("Busy.Inner")
+    assert files_in(lab) == {*earlier, "a.partial-2.nettrace"} and "a.partial-2.nettrace" in recorder.log
+    assert all((lab.directory / name).read_text() == "earlier" for name in earlier)
+    assert read_trace(lab.directory / "a.partial-2.nettrace").samples.under("Busy.Inner")
 
 
 class TestCommandsAndHistory:
@@ -279,6 +281,28 @@ class TestCommandsAndHistory:
         recorder.send_signal(signal.SIGTERM)
         assert recorder.wait() == 0 and not os.path.exists(f"/proc/{pid}")
         assert read_trace(lab.directory / "a.nettrace").pid == pid
+
+    @pytest.mark.parametrize("wrapper_ends_first", [False, True])
+    def test_what_a_wrapper_started_ends_with_it_and_nothing_else_does(self, lab, daemon, cgroup,
+                                                                       wrapper_ends_first):
+        # The first sleep is a child of nettracectl that it did not start, as with `-o >(gzip)`.
+        script = 'exec 3<&0; sleep 600 & echo $!; echo $$; "$@" <&3 & wait'
+        recorder = spawn_ctl(daemon, "record", "-o", lab.directory / "a.nettrace", "--", "sh", "-c", script,
+                             "sh", *deployments.command(), "Idle", awaiting="missed the first", cgroup=cgroup,
+                             prefix=["sh", "-c", 'sleep 600 & echo $!; exec "$@"', "sh"])
+        bystander, sleeper, wrapper = (int(recorder.read_line()) for _ in range(3))
+        traced = int(re.search(r"recording \w+ \((\d+)\)", recorder.log)[1])
+
+        def running():
+            pids = {int(pid) for pid in (cgroup.path / "cgroup.procs").read_text().split()}
+            return pids & {bystander, sleeper, wrapper, traced}
+
+        if wrapper_ends_first:
+            os.kill(wrapper, signal.SIGKILL)
+            wait_until(lambda: wrapper not in running(), "the wrapper's end")
+        recorder.send_signal(signal.SIGTERM)
+        assert recorder.wait() == 0 and running() == {bystander}
+        os.kill(bystander, signal.SIGKILL)
 
     def test_dump_picks_a_range_of_a_process_that_has_gone(self, lab, daemon, cgroup):
         target = lab.start("Phases", cgroup=cgroup)

@@ -86,10 +86,10 @@ struct painting {
 	char states[N_THREADS][LENGTH_MS][16];
 };
 
-static void paint(struct painting *timeline, const char *text, unsigned since, unsigned until)
+static void paint(struct painting *painting, const char *text, unsigned since, unsigned until)
 {
 	unsigned last_time = 0;
-	*timeline = (struct painting){ 0 };
+	*painting = (struct painting){ 0 };
 	for (char *end; *text; text = strchr(text, ';') + 2) {
 		unsigned time = strtoul(text, &end, 10), tid = strtoul(end, &end, 10);
 		ck_assert(time >= last_time && tid < N_THREADS);
@@ -98,7 +98,7 @@ static void paint(struct painting *timeline, const char *text, unsigned since, u
 		if (end[1] != 'E')
 			memcpy(state, end + 1, strcspn(end + 1, ";"));
 		for (unsigned ms = MAX(time, since); ms < until; ms++)
-			memcpy(timeline->states[tid][ms], state, sizeof(state));
+			memcpy(painting->states[tid][ms], state, sizeof(state));
 	}
 }
 
