@@ -3,6 +3,7 @@
 #include "base/folders.h"
 #include "base/log.h"
 #include "daemon/profile/internal.h"
+#include "daemon/target/mappings.h"
 
 #define MAX_RUNNING 4
 /* With those that hang: they must leave workers for the targets and the recorder. */
@@ -98,6 +99,10 @@ static void explain_failure(struct discovery *discovery, pid_t pid, int error)
 	else if (error == -ENOSPC)
 		log_warning("pid %d is not traced: there are already %d targets; exclude some", pid,
 			    MAX_TARGETS);
+	else if (error == -E2BIG)
+		log_warning("pid %d is not traced: it has over %d mappings; lower "
+			    "vm.max_map_count, or look for a leak in it",
+			    pid, PROCESS_MAX_MAPPINGS);
 	else if (error != -ENOENT && error != -ESRCH)
 		log_warning("pid %d cannot be examined: %s%s", pid, strerror(-error),
 			    error == -EMFILE ? "; raise the limit on open files" : "");
@@ -198,7 +203,8 @@ static void start_queued(struct discovery *discovery)
 		return;
 	}
 
-	while (n_running < MAX_RUNNING && (examination = TAILQ_FIRST(&discovery->queued))) {
+	while (n_running < MAX_RUNNING && n_started < MAX_STARTED &&
+	       (examination = TAILQ_FIRST(&discovery->queued))) {
 		TAILQ_REMOVE(&discovery->queued, examination, link);
 		if (!start(examination)) {
 			examination_free(examination);
@@ -206,6 +212,7 @@ static void start_queued(struct discovery *discovery)
 		}
 		TAILQ_INSERT_TAIL(&discovery->running, examination, link);
 		n_running++;
+		n_started++;
 	}
 	if (!TAILQ_EMPTY(&discovery->queued))
 		set_timer(discovery->deadline_timer, EXAMINATION_DEADLINE_NS);

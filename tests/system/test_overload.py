@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 import time
 from pathlib import Path
 
@@ -54,3 +55,21 @@ def test_a_target_whose_files_hang_is_set_aside_and_delays_nobody(lab):
 
     wait_until(lambda: state() == "ready", "the target to be taken up again")
     assert daemon.trace(hanging, 0.3).samples.share("helper_spin") > 0
+
+
+def test_examinations_that_hang_take_only_so_many_workers(lab):
+    cgroup, program = lab.cgroup(), shutil.copy(shutil.which("cat"), lab.directory / "cat")
+    known = lab.start("Busy", cgroup=cgroup)
+    daemon = lab.daemon(cgroup)
+    daemon.socket(known)
+    # Having started no thread, they are examined only by the scan that a reload makes.
+    for _ in range(41):
+        assert lab.spawn([program], cgroup=cgroup).ask("up") == "up"
+    with opening_hangs(program) as count_hanging:
+        daemon.process.send_signal(signal.SIGHUP)
+        assert "and 31 others hangs" in daemon.wait_for_log("no new target can be found")
+        late = lab.start("Idle", cgroup=cgroup)
+        assert daemon.trace(known, 0.3).samples.share("Busy.Inner") > 0
+        wait_until(lambda: count_hanging() >= 32, "the last of them to hang")
+        assert count_hanging() == 32 and not (daemon.runtime_dir / f"{late.pid}.sock").exists()
+    daemon.socket(late)
