@@ -9,7 +9,8 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		return problem_fail(problem, -EINVAL,
 				    "say where to listen, such as --listen 127.0.0.1:9780");
 	int r = http_access_init(&access, arguments->listen, arguments->token_file, problem);
-	return r < 0 ? r : http_serve(&access, arguments->runtime_dir, problem);
+	return r < 0 ? r
+		     : http_serve(&access, arguments->runtime_dir, HTTP_RESPONSE_SECONDS, problem);
 #else
 	return problem_fail(
 		problem, -ENOSYS,

@@ -26,6 +26,7 @@ struct deadline {
 struct http_server {
 	const struct http_access *access;
 	const char *runtime_dir;
+	unsigned response_seconds;
 	pthread_mutex_t lock;
 	struct deadline deadlines[HTTP_MAX_CONNECTIONS];
 };
@@ -85,7 +86,7 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
 	set_deadline(server,
 		     MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 			     ->socket_context,
-		     HTTP_RESPONSE_SECONDS);
+		     server->response_seconds);
 	return routes_answer(connection, method, path, server->access, server->runtime_dir);
 }
 
@@ -115,9 +116,11 @@ static void announce(const struct http_access *access, int fd)
 		 *access->token ? "holders of the token" : "every user of this machine");
 }
 
-int http_serve(const struct http_access *access, const char *runtime_dir, struct problem *problem)
+int http_serve(const struct http_access *access, const char *runtime_dir, unsigned response_seconds,
+	       struct problem *problem)
 {
-	struct http_server server = { access, runtime_dir, .lock = PTHREAD_MUTEX_INITIALIZER };
+	struct http_server server = { access, runtime_dir, response_seconds,
+				      .lock = PTHREAD_MUTEX_INITIALIZER };
 	int fd = open_listener(access, problem);
 	if (fd < 0)
 		return fd;

@@ -8,5 +8,6 @@
 #define HTTP_REQUEST_SECONDS 10	      /* to send the whole request */
 #define HTTP_RESPONSE_SECONDS 420     /* to make the answer and to take it */
 
-/* Serves until SIGINT or SIGTERM. */
-int http_serve(const struct http_access *access, const char *runtime_dir, struct problem *problem);
+/* Serves until SIGINT or SIGTERM. A connection is closed `response_seconds` after its request. */
+int http_serve(const struct http_access *access, const char *runtime_dir, unsigned response_seconds,
+	       struct problem *problem);

@@ -182,6 +182,21 @@ def test_it_outlives_the_daemon(lab, target):
     assert server.get("/healthz").status == 200
 
 
+def test_surplus_history_requests_are_refused_at_once(lab, target):
+    daemon = lab.daemon(target, record=True)
+    server, path = Server(daemon), f"/{target.pid}/trace?since=5m"
+    wait_until(lambda: server.get(path).status == 200, "history")
+    wait_until(lambda: len(list(Path(f"/proc/{server.process.pid}/task").iterdir())) == 2, "an idle server")
+    with concurrent.futures.ThreadPoolExecutor(5) as pool, contextlib.ExitStack() as stopped:
+        daemon.process.send_signal(signal.SIGSTOP)
+        stopped.callback(daemon.process.send_signal, signal.SIGCONT)
+        replies = concurrent.futures.as_completed([pool.submit(server.get, path) for _ in range(5)])
+        refusal = next(replies).result()
+        assert refusal.status == 503 and "4 such requests" in refusal.text
+        stopped.close()
+        assert [reply.result().status for reply in replies] == [200] * 4
+
+
 @pytest.mark.full
 def test_slow_and_surplus_connections_are_cut_off(daemon):
     server = Server(daemon)
