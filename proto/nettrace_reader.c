@@ -457,6 +457,15 @@ uint64_t nettrace_reader_whole_bytes(const struct nettrace_reader *reader)
 	return reader->whole_bytes;
 }
 
+size_t nettrace_reader_held_bytes(const struct nettrace_reader *reader)
+{
+	size_t n_entries = reader->metadata.capacity + reader->sequences.capacity +
+			   reader->stack_offsets.capacity;
+	return reader->input.capacity + reader->scratch.capacity + reader->metadata_bytes +
+	       reader->frames_capacity * sizeof(*reader->frames) +
+	       n_entries * sizeof(struct map_entry);
+}
+
 const char *nettrace_reader_error(const struct nettrace_reader *reader)
 {
 	return reader->error_text ?: "";

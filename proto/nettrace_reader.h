@@ -57,5 +57,7 @@ const struct nettrace_header *nettrace_reader_header(const struct nettrace_reade
 bool nettrace_reader_ended(const struct nettrace_reader *reader);
 /* Where the last whole block ends. A stream cut there needs only its end byte, 01. */
 uint64_t nettrace_reader_whole_bytes(const struct nettrace_reader *reader);
+/* The memory that the stream has made it take. */
+size_t nettrace_reader_held_bytes(const struct nettrace_reader *reader);
 /* After an error, its cause in words, such as "an event uses undefined metadata". */
 const char *nettrace_reader_error(const struct nettrace_reader *reader);

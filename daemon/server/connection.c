@@ -32,7 +32,7 @@ static void drop_first_chunk(struct connection *connection)
 	struct chunk *chunk = STAILQ_FIRST(&connection->queue);
 	STAILQ_REMOVE_HEAD(&connection->queue, link);
 	connection->queued_bytes -= sizeof(*chunk) + chunk->size;
-	connection->user->queued_bytes -= sizeof(*chunk) + chunk->size;
+	user_account(connection->user, USAGE_QUEUED_BYTES, sizeof(*chunk) + chunk->size, 0);
 	free(chunk);
 }
 
@@ -115,7 +115,7 @@ int connection_new(struct connection **out, struct server *server, int fd,
 
 	int r = access_read_peer(&connection->peer, fd, &server->settings);
 	if (r >= 0) {
-		connection->user = user_acquire(server, connection->peer.uid);
+		connection->user = user_acquire(server, &connection->peer);
 		r = connection->user ? sd_event_add_io(server->event, &connection->io, fd, EPOLLIN,
 						       on_io, connection)
 				     : -ENOMEM;
@@ -139,7 +139,7 @@ void connection_free(struct connection *connection)
 		drop_first_chunk(connection);
 	if (connection->user) {
 		connection_set_role(connection, CONNECTION_UNCOUNTED);
-		user_release(connection->server, connection->user);
+		user_release(connection->user);
 	}
 	TAILQ_REMOVE(&connection->server->connections, connection, link);
 	sd_event_source_disable_unref(connection->io);
@@ -160,10 +160,11 @@ void connection_attach(struct connection *connection, const struct connection_ha
 
 void connection_set_role(struct connection *connection, enum connection_role role)
 {
-	struct user *user = connection->user;
-	user->n_connections += (role == CONNECTION_PLAIN) - (connection->role == CONNECTION_PLAIN);
-	user->n_streams += (role == CONNECTION_STREAM) - (connection->role == CONNECTION_STREAM);
-	connection->role = role;
+	enum connection_role old = TAKE(connection->role, role);
+	user_account(connection->user, USAGE_CONNECTIONS, old == CONNECTION_PLAIN,
+		     role == CONNECTION_PLAIN);
+	user_account(connection->user, USAGE_STREAMS, old == CONNECTION_STREAM,
+		     role == CONNECTION_STREAM);
 }
 
 int connection_start_deadline(struct connection *connection)
@@ -186,7 +187,7 @@ void connection_flush(struct connection *connection)
 		memcpy(chunk->bytes, output->bytes + done, size);
 		STAILQ_INSERT_TAIL(&connection->queue, chunk, link);
 		connection->queued_bytes += sizeof(*chunk) + size;
-		connection->user->queued_bytes += sizeof(*chunk) + size;
+		user_account(connection->user, USAGE_QUEUED_BYTES, 0, sizeof(*chunk) + size);
 		done += size;
 	}
 	if (output->failed) {

@@ -17,7 +17,6 @@ struct endpoint {
 	/* runtime_call.c connects for one call at a time: a target that hangs holds one worker. */
 	TAILQ_HEAD(, runtime_call) waiting_calls;
 	bool dialing;
-	unsigned n_forwards;
 	/* When it last sent part of a rundown, during which it takes no other command. */
 	uint64_t busy_ns;
 };

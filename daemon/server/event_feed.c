@@ -138,7 +138,8 @@ int event_feed_new(struct event_feed **out, struct ipc_collect *request,
 	if (!feed)
 		return -ENOMEM;
 	feed->options = *options;
-	int r = forward_start(&feed->forward, options->endpoint, request, &sink, feed);
+	int r = forward_start(&feed->forward, options->endpoint, options->user, request, &sink,
+			      feed);
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(feed);

@@ -4,12 +4,14 @@
 #include "daemon/profile/subscription.h"
 #include "daemon/server/endpoint.h"
 #include "daemon/server/merge.h"
+#include "daemon/server/user.h"
 
 struct event_feed;
 
 /* All of it must outlive the feed. No callback comes from within a call. */
 struct event_feed_options {
 	struct endpoint *endpoint;
+	struct user *user;
 	struct subscription *subscription;
 	struct merge *merge;
 	struct stream *stream;

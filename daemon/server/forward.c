@@ -13,6 +13,7 @@
 
 struct forward {
 	struct endpoint *endpoint;
+	struct user *user;
 	const struct forward_sink *sink; /* NULL once abandoned */
 	void *userdata;
 	struct ipc_collect request;
@@ -22,12 +23,19 @@ struct forward {
 	int fd; /* -1 until it has started */
 	uint64_t session_id;
 	sd_event_source *io, *tick;
-	struct nettrace_reader *reader;
-	const char *problem;
+	struct nettrace_reader *reader; /* NULL once the stream is only drained */
+	uint64_t charged_bytes;		/* of the reader, to the user */
+	char problem[sizeof(struct quota_text)];
 	uint64_t settled_ns, last_data_ns, n_lost;
 	uint64_t stop_ns; /* 0 until it is to stop */
 	LIST_ENTRY(forward) link;
 };
+
+static void drop_reader(struct forward *forward)
+{
+	nettrace_reader_free(TAKE_PTR(forward->reader));
+	user_account(forward->user, USAGE_READER_BYTES, TAKE(forward->charged_bytes, 0), 0);
+}
 
 static void forward_free(struct forward *forward)
 {
@@ -36,9 +44,9 @@ static void forward_free(struct forward *forward)
 	sd_event_source_disable_unref(forward->io);
 	sd_event_source_disable_unref(forward->tick);
 	closep(&forward->fd);
-	nettrace_reader_freep(&forward->reader);
+	drop_reader(forward);
 	ipc_collect_deinit(&forward->request);
-	forward->endpoint->n_forwards--;
+	user_release(forward->user);
 	endpoint_unref(forward->endpoint);
 	free(forward);
 }
@@ -107,16 +115,39 @@ static void take_item(struct forward *forward, struct nettrace_item *item)
 		forward->sink->item(forward->userdata, item);
 }
 
+static void give_up(struct forward *forward, const char *problem)
+{
+	snprintf(forward->problem, sizeof(forward->problem), "%s", problem);
+	drop_reader(forward);
+	forward_stop(forward);
+}
+
+static const char *problem_or(const struct forward *forward, const char *otherwise)
+{
+	return *forward->problem ? forward->problem : otherwise;
+}
+
+/* A reader cannot drop what later events refer to, so past the quota its stream has to end. */
+static void charge_reader(struct forward *forward)
+{
+	uint64_t held = nettrace_reader_held_bytes(forward->reader);
+	uint64_t before = TAKE(forward->charged_bytes, held);
+	user_account(forward->user, USAGE_READER_BYTES, before, held);
+	if (held > MAX(before, USER_RESERVED_BYTES) && !nettrace_reader_ended(forward->reader) &&
+	    user_quota_state(forward->user, USAGE_READER_BYTES) != QUOTA_OPEN)
+		give_up(forward, user_explain_quota(forward->user, USAGE_READER_BYTES).text);
+}
+
 static void parse(struct forward *forward, const uint8_t *bytes, size_t size)
 {
 	struct nettrace_item item;
 	int r = nettrace_reader_feed(forward->reader, bytes, size);
 	while (r >= 0 && (r = nettrace_reader_next(forward->reader, &item)) > 0)
 		take_item(forward, &item);
-	if (r < 0) {
-		forward->problem = nettrace_reader_error(forward->reader) ?: "out of memory";
-		forward_stop(forward);
-	}
+	if (r < 0)
+		give_up(forward, nettrace_reader_error(forward->reader));
+	else
+		charge_reader(forward);
 }
 
 /* False if the forward has ended. */
@@ -130,13 +161,13 @@ static bool receive(struct forward *forward)
 		forward->last_data_ns = clock_now();
 		if (forward->stop_ns)
 			forward->endpoint->busy_ns = forward->last_data_ns;
-		if (forward->sink && !forward->problem)
+		if (forward->sink && forward->reader)
 			parse(forward, bytes, (size_t)n);
 	}
-	bool whole = nettrace_reader_ended(forward->reader);
+	bool whole = forward->reader && nettrace_reader_ended(forward->reader);
 	if (n > 0 && !whole)
 		return true;
-	end(forward, whole ? NULL : forward->problem ?: "its stream was cut off");
+	end(forward, whole ? NULL : problem_or(forward, "its stream was cut off"));
 	return false;
 }
 
@@ -159,7 +190,7 @@ static int on_tick(sd_event_source *source, uint64_t now_us, void *userdata)
 	if (forward->stop_ns &&
 	    (now > MAX(forward->stop_ns, forward->endpoint->busy_ns) + RUNTIME_PATIENCE_NS ||
 	     now > forward->stop_ns + STOP_TIMEOUT_NS)) {
-		end(forward, forward->problem ?: runtime_call_failure(-ETIMEDOUT));
+		end(forward, problem_or(forward, runtime_call_failure(-ETIMEDOUT)));
 		return 0;
 	}
 	report_progress(forward);
@@ -229,16 +260,31 @@ static uint16_t newest_command(const struct runtime_info *runtime)
 	return runtime->major == 9 ? IPC_COLLECT_TRACING_4 : IPC_COLLECT_TRACING_2;
 }
 
-int forward_start(struct forward **out, struct endpoint *endpoint, struct ipc_collect *request,
-		  const struct forward_sink *sink, void *userdata)
+static int check_room(const struct endpoint *endpoint, const struct user *user)
 {
-	if (endpoint->n_forwards >= FORWARD_MAX_PER_TARGET)
+	unsigned n_all = 0, n_own = 0;
+	const struct forward *forward;
+	LIST_FOREACH(forward, &endpoint->server->forwards, link) {
+		n_all += forward->endpoint == endpoint;
+		n_own += forward->endpoint == endpoint && forward->user == user;
+	}
+	if (n_all >= FORWARD_MAX_PER_TARGET)
 		return -EBUSY;
+	return user->uid != 0 && n_own >= FORWARD_MAX_PER_USER ? -EDQUOT : 0;
+}
+
+int forward_start(struct forward **out, struct endpoint *endpoint, struct user *user,
+		  struct ipc_collect *request, const struct forward_sink *sink, void *userdata)
+{
+	int r = check_room(endpoint, user);
+	if (r < 0)
+		return r;
 	struct forward *forward = malloc(sizeof(*forward));
 	if (!forward)
 		return -ENOMEM;
 	*forward = (struct forward){
 		.endpoint = endpoint_ref(endpoint),
+		.user = user_ref(user),
 		.sink = sink,
 		.userdata = userdata,
 		.request = *request,
@@ -246,9 +292,8 @@ int forward_start(struct forward **out, struct endpoint *endpoint, struct ipc_co
 		.fd = -1,
 	};
 	request->providers = (struct provider_list){ 0 };
-	endpoint->n_forwards++;
 	LIST_INSERT_HEAD(&endpoint->server->forwards, forward, link);
-	int r = send_start(forward);
+	r = send_start(forward);
 	if (r < 0) {
 		forward_free(forward);
 		return r;

@@ -5,9 +5,12 @@
 #pragma once
 
 #include "daemon/server/endpoint.h"
+#include "daemon/server/user.h"
 #include "proto/nettrace_reader.h"
 
 #define FORWARD_MAX_PER_TARGET 64 /* the runtime's own limit */
+/* Of those, for a user other than root. */
+#define FORWARD_MAX_PER_USER (FORWARD_MAX_PER_TARGET / 2)
 
 struct forward;
 
@@ -22,9 +25,9 @@ struct forward_sink {
 	void (*ended)(void *userdata, const char *problem);
 };
 
-/* Takes the request's providers. */
-int forward_start(struct forward **out, struct endpoint *endpoint, struct ipc_collect *request,
-		  const struct forward_sink *sink, void *userdata);
+/* Takes the request's providers. -EBUSY past the target's limit, -EDQUOT past the user's. */
+int forward_start(struct forward **out, struct endpoint *endpoint, struct user *user,
+		  struct ipc_collect *request, const struct forward_sink *sink, void *userdata);
 /* What the runtime still holds arrives, then its rundown, then `ended`. */
 void forward_stop(struct forward *forward);
 /* No callback follows, but it lives on until the runtime's session is over. Accepts NULL. */

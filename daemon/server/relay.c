@@ -50,8 +50,7 @@ static int on_readable(sd_event_source *source, int fd, uint32_t events, void *u
 	buffer_append(&connection->output, bytes, (size_t)n);
 	connection_flush(connection);
 	if (connection_backlog(connection) > RELAY_BACKLOG_MAX ||
-	    connection->user->queued_bytes >
-		    connection->server->settings.max_queued_bytes_per_user) {
+	    user_quota_state(connection->user, USAGE_QUEUED_BYTES) != QUOTA_OPEN) {
 		sd_event_source_set_enabled(relay->io, SD_EVENT_OFF);
 		connection_want_more(connection);
 	}

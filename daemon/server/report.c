@@ -59,10 +59,10 @@ static json_t *capture_status(const struct profiler_status *profiler)
 static json_t *client_status(const struct server *server)
 {
 	uint64_t n_connections = 0, queued_bytes = 0;
-	MAP_FOREACH(entry, &server->users) {
-		const struct user *user = entry->pointer;
-		n_connections += user->n_connections + user->n_streams;
-		queued_bytes += user->queued_bytes;
+	for (size_t pool = 0; pool < N_POOLS; pool++) {
+		const uint64_t *usage = server->pools[pool];
+		n_connections += usage[USAGE_CONNECTIONS] + usage[USAGE_STREAMS];
+		queued_bytes += usage[USAGE_QUEUED_BYTES];
 	}
 	return JSON_OBJECT({ "connections", json_integer(n_connections) },
 			   { "queued_bytes", json_integer(queued_bytes) },
@@ -191,10 +191,10 @@ void report_serve(struct connection *connection)
 		return connection_refuse(connection, IPC_E_FAIL, "out of memory");
 	size_t size = strlen(text);
 	if (size > USER_RESERVED_BYTES &&
-	    connection->user->queued_bytes > connection->server->settings.max_queued_bytes_per_user)
-		return connection_refuse(connection, IPC_E_QUOTA,
-					 "this user's clients have too much unread; close some, or "
-					 "raise max-queued-per-user");
+	    user_quota_state(connection->user, USAGE_QUEUED_BYTES) != QUOTA_OPEN)
+		return connection_refuse(
+			connection, IPC_E_QUOTA, "%s",
+			user_explain_quota(connection->user, USAGE_QUEUED_BYTES).text);
 	ipc_write_u32(&connection->output, IPC_OK, (uint32_t)size);
 	buffer_append(&connection->output, text, size);
 	connection_finish(connection);

@@ -49,12 +49,9 @@ static void serve_stop(struct connection *connection)
 
 static bool admit_stream(struct connection *connection)
 {
-	unsigned limit = connection->server->settings.max_sessions_per_user;
-	if (connection->user->n_streams >= limit) {
-		connection_refuse(connection, IPC_E_QUOTA,
-				  "this user already has %u sessions; end one, or raise "
-				  "max-sessions-per-user",
-				  limit);
+	if (user_quota_state(connection->user, USAGE_STREAMS) != QUOTA_OPEN) {
+		connection_refuse(connection, IPC_E_QUOTA, "%s",
+				  user_explain_quota(connection->user, USAGE_STREAMS).text);
 		return false;
 	}
 	connection_set_role(connection, CONNECTION_STREAM);
@@ -156,22 +153,26 @@ static void serve(void *userdata, struct connection *connection)
 
 static const struct connection_handler awaiting = { .request = serve };
 
-/* At the limit, the user's oldest connection that has yet to make its request gives way. */
+/* The oldest connection under the full quota that has yet to make its request, or NULL. */
+static struct connection *find_silent(const struct user *user, enum quota_state state)
+{
+	struct connection *other;
+	TAILQ_FOREACH(other, &user->server->connections, link)
+		if (other->receiving && other->role == CONNECTION_PLAIN &&
+		    (state == QUOTA_USER_FULL ? other->user == user
+					      : other->user->pool == user->pool))
+			break;
+	return other;
+}
+
 static bool admit(struct connection *connection)
 {
-	struct server *server = connection->server;
-	unsigned limit = server->settings.max_connections_per_user;
+	enum quota_state state = user_quota_state(connection->user, USAGE_CONNECTIONS);
 	struct connection *loser = NULL;
-	if (connection->user->n_connections >= limit) {
-		TAILQ_FOREACH(loser, &server->connections, link)
-			if (loser->user == connection->user && loser->receiving &&
-			    loser->role == CONNECTION_PLAIN)
-				break;
-		loser = loser ?: connection;
-		connection_refuse(loser, IPC_E_QUOTA,
-				  "this user already has %u connections; close some, or raise "
-				  "max-connections-per-user",
-				  limit);
+	if (state != QUOTA_OPEN) {
+		loser = find_silent(connection->user, state) ?: connection;
+		connection_refuse(loser, IPC_E_QUOTA, "%s",
+				  user_explain_quota(connection->user, USAGE_CONNECTIONS).text);
 	}
 	if (loser == connection)
 		return false;

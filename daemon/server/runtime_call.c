@@ -185,6 +185,9 @@ const char *runtime_call_failure(int error)
 		return "the runtime's answer is malformed";
 	case EBUSY:
 		return "the runtime has as many sessions as it can take; end one";
+	case EDQUOT:
+		return "this user already has half of the sessions that the runtime can take; end "
+		       "one";
 	default:
 		return strerror(-error);
 	}

@@ -44,7 +44,8 @@ static bool has_samples(const struct session *session)
 static void settle_accounts(struct session *session)
 {
 	uint64_t held = session->merge ? merge_held_bytes(session->merge) : 0;
-	session->connection->user->queued_bytes += held - TAKE(session->charged_bytes, held);
+	user_account(session->connection->user, USAGE_QUEUED_BYTES,
+		     TAKE(session->charged_bytes, held), held);
 	uint64_t n_lost = session->stream ? stream_n_dropped(session->stream) : 0;
 	session->server->n_events_lost += n_lost - TAKE(session->n_lost_reported, n_lost);
 }
@@ -80,8 +81,7 @@ static void note(struct session *session, const char *what, const char *why)
 
 static bool user_is_over_quota(const struct session *session)
 {
-	return session->connection->user->queued_bytes >
-	       session->server->settings.max_queued_bytes_per_user;
+	return user_quota_state(session->connection->user, USAGE_QUEUED_BYTES) != QUOTA_OPEN;
 }
 
 static void check_congestion(struct session *session, uint64_t time_ns)
@@ -318,6 +318,7 @@ static int open_feed(struct session *session)
 {
 	const struct event_feed_options options = {
 		.endpoint = session->connection->endpoint,
+		.user = session->connection->user,
 		.subscription = session->subscription,
 		.merge = session->merge,
 		.stream = session->stream,
@@ -390,7 +391,8 @@ void session_serve(struct connection *connection, enum access access)
 
 	r = session->plan.forwarded.providers.count > 0 ? open_feed(session) : 0;
 	if (r < 0 && !has_samples(session))
-		return refuse(session, IPC_E_FAIL, runtime_call_failure(r));
+		return refuse(session, r == -EDQUOT ? IPC_E_QUOTA : IPC_E_FAIL,
+			      runtime_call_failure(r));
 	if (r < 0)
 		note(session, "the runtime's events are missing", runtime_call_failure(r));
 	advance(session);

@@ -3,6 +3,22 @@
 
 #include "daemon/server/server.h"
 
+/* What clients hold of the daemon. user.h keeps the accounts. */
+enum usage {
+	USAGE_CONNECTIONS, /* that carry no stream */
+	USAGE_STREAMS,	   /* sessions and history dumps */
+	USAGE_QUEUED_BYTES,
+	USAGE_READER_BYTES, /* for reading the runtimes' streams */
+	N_USAGES,
+};
+
+enum pool {
+	POOL_ROOT,
+	POOL_GROUP,
+	POOL_OTHERS,
+	N_POOLS,
+};
+
 struct server {
 	sd_event *event;
 	struct workers *workers; /* NULL while the server is freed: no job may start then */
@@ -19,6 +35,7 @@ struct server {
 	LIST_HEAD(, dump) dumps;
 	LIST_HEAD(, forward) forwards;
 	LIST_HEAD(, collector) collectors;
+	uint64_t pools[N_POOLS][N_USAGES];
 
 	uint64_t start_unix_ns;
 	uint64_t last_session_id;

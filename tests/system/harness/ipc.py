@@ -57,11 +57,11 @@ def message(command_set: int, command: int, payload: bytes = b"") -> bytes:
 
 
 @contextlib.contextmanager
-def as_user(user: int | None) -> Iterator[None]:
+def as_user(user: int | None, group: int | None = None) -> Iterator[None]:
     """A peer's credentials are fixed at connect() or listen(), so only that call needs them."""
     try:
         if user is not None:
-            os.setegid(user)
+            os.setegid(user if group is None else group)
             os.seteuid(user)
         yield
     finally:
@@ -69,10 +69,10 @@ def as_user(user: int | None) -> Iterator[None]:
         os.setegid(os.getgid())
 
 
-def connect(path: Path, user: int | None = None) -> socket.socket:
+def connect(path: Path, user: int | None = None, group: int | None = None) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
     try:
-        with as_user(user):
+        with as_user(user, group):
             connection.connect(str(path))
     except OSError:
         connection.close()
