@@ -24,7 +24,8 @@ const struct body *body_cache_find(const struct body_cache *cache, uint64_t addr
 		return NULL;
 	const struct body *set = set_of(cache, address);
 	for (size_t i = 0; i < BODIES_PER_SET; i++)
-		if (address - set[i].begin < set[i].size)
+		if (address - set[i].base - set[i].extent.begin <
+		    set[i].extent.end - set[i].extent.begin)
 			return &set[i];
 	return NULL;
 }

@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "daemon/clr/runtime.h"
+#include "daemon/clr/unwind_record.h"
 
 struct body {
-	uint64_t begin;
+	uint64_t base; /* of the addresses in `extent` */
 	const struct function *function;
-	uint32_t size;
+	struct runtime_function extent;
 	struct frame_rule rule; /* between the prolog and an epilog */
 	uint8_t prolog_size;
 };

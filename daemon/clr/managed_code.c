@@ -63,11 +63,10 @@ static uint64_t start_of(const struct code_location *location)
 					  : location->base + location->function.begin;
 }
 
-static int read_name(struct managed_code *managed, const struct code_location *location,
-		     struct clr_method *method)
+static int read_name(struct managed_code *managed, const struct target_memory *memory,
+		     const struct code_location *location, struct clr_method *method)
 {
-	/* A name that can be freed under us is read twice over, and a cache would hide a change. */
-	managed->name_memory = location->freeable ? *managed->live_memory : *managed->map.memory;
+	managed->name_memory = *memory;
 	return location->kind == CODE_JIT
 		       ? clr_names_method(managed->names, location->jit.method_desc, method)
 		       : clr_names_ready_to_run(managed->names, &location->ready_to_run, method);
@@ -81,7 +80,7 @@ static void name_lasting_code(struct managed_code *managed, const struct code_lo
 	code->function = map_get_pointer(&managed->by_start, start_of(location));
 	if (code->function)
 		return;
-	if (read_name(managed, location, &method) < 0) {
+	if (read_name(managed, managed->map.memory, location, &method) < 0) {
 		code->function = function_marker(MARKER_UNKNOWN);
 		code->lifetime = CODE_FOR_BATCH;
 		return;
@@ -115,7 +114,11 @@ static const struct sighting *sight(struct managed_code *managed,
 	struct sighting *seen = &managed->sightings[hash_mix(0, start) >> (64 - SIGHTING_BITS)];
 	if (seen->start == start && seen->batch_ns == managed->batch_ns)
 		return seen;
-	if (read_name(managed, location, &method) < 0)
+	/* The cache can confirm a name. A new one is read twice, where it would hide a change. */
+	bool confirmed = seen->start == start && !is_reusing_addresses(managed) &&
+			 read_name(managed, managed->map.memory, location, &method) == 0 &&
+			 method.function == seen->function;
+	if (!confirmed && read_name(managed, managed->live_memory, location, &method) < 0)
 		return NULL;
 	if (seen->start != start || seen->function != method.function) {
 		uint64_t now = clock_now();
@@ -144,11 +147,9 @@ static int name_freeable_code(struct managed_code *managed, const struct code_lo
 static void remember_body(struct managed_code *managed, const struct code_location *location,
 			  struct code_address address, const struct function *function)
 {
-	struct body body = {
-		.begin = location->base + location->function.begin,
-		.size = location->function.end - location->function.begin,
-		.function = function,
-	};
+	struct body body = { .base = location->base,
+			     .function = function,
+			     .extent = location->function };
 	if (unwind_record_body_rule(managed->map.memory, location->base, &location->function,
 				    &body.rule, &body.prolog_size) == 0)
 		body_cache_add(&managed->bodies, code_address_inside(address), &body);
@@ -157,12 +158,16 @@ static void remember_body(struct managed_code *managed, const struct code_locati
 static bool recall_body(struct managed_code *managed, struct code_address address,
 			struct code *code)
 {
+	const struct target_memory *memory = managed->map.memory;
 	const struct body *body = body_cache_find(&managed->bodies, code_address_inside(address));
-	if (!body || address.ip - body->begin < body->prolog_size)
+	if (!body)
 		return false;
+	uint64_t begin = body->base + body->extent.begin, end = body->base + body->extent.end;
 	*code = (struct code){ .function = body->function, .lifetime = CODE_LASTING };
-	if (address.is_return || !epilog_rule(managed->map.memory, address.ip, body->begin,
-					      body->begin + body->size, &code->rule))
+	if (address.ip - begin < body->prolog_size)
+		return unwind_record_rule(memory, body->base, &body->extent, address,
+					  &code->rule) == 0;
+	if (address.is_return || !epilog_rule(memory, address.ip, begin, end, &code->rule))
 		code->rule = body->rule;
 	return true;
 }

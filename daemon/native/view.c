@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "daemon/native/module.h"
 
-#define N_ANSWERS 512
+#define N_ANSWERS 2048
 /* Reading the mappings holds up the target's own mmap() calls, so it gets a twentieth at most. */
 #define SCAN_PAUSE_FACTOR 20
 /* For when one module has replaced another of the same size. */

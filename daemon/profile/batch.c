@@ -143,6 +143,7 @@ static void observe_record(struct batch *batch, const struct record *record, siz
 	const struct stack_record *taken = (const struct stack_record *)record;
 	const struct stack_extent *extent = &taken->extent;
 	const uint8_t *bytes = (const uint8_t *)(taken + 1);
+	const uint8_t *next = (const uint8_t *)record + size;
 	struct unwind_input input = {
 		.time_ns = taken->time_ns,
 		.registers = &taken->registers,
@@ -151,6 +152,8 @@ static void observe_record(struct batch *batch, const struct record *record, siz
 			     { extent->address[1], extent->size[1], bytes + extent->size[0] } },
 		.kernel_frames = (const uint64_t *)taken->kernel_frames,
 		.n_kernel_frames = taken->n_kernel_frames,
+		.next_bytes = next,
+		.next_size = batch->records.bytes + batch->records.size - next,
 	};
 	batch_observe(batch, seen, &input);
 }

@@ -2,12 +2,9 @@
 
 #include "base/clock.h"
 #include "daemon/clr/inference.h"
-#include "daemon/target/mappings.h"
 
 #define FIRST_N_SETS 128
 #define SET_BYTES (STEPS_PER_SET * sizeof(struct step))
-/* A search reads all of /proc/PID/maps, so after a fruitless one the next must wait. */
-#define REGION_SEARCH_PAUSE_NS (100 * NS_PER_MS)
 
 _Static_assert(sizeof(struct step) == 32, "a set is two cache lines");
 
@@ -29,6 +26,7 @@ int steps_init(struct steps *steps)
 void steps_deinit(struct steps *steps)
 {
 	free(TAKE_PTR(steps->table));
+	stub_regions_deinit(&steps->stub_regions);
 }
 
 void steps_start_batch(struct steps *steps, uint64_t now_ns)
@@ -131,33 +129,12 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 	return true;
 }
 
-static bool is_in_stub_region(struct steps *steps, uint64_t ip)
-{
-	for (size_t i = 0; i < STEPS_N_REGIONS; i++)
-		if (ip >= steps->regions[i].start && ip < steps->regions[i].end)
-			return true;
-	if (steps->batch_ns < steps->next_region_search_ns)
-		return false;
-
-	struct mapping mapping;
-	char path[PATH_MAX];
-	/* With W^X, the runtime's code is in a memfd; without, it is anonymous. */
-	bool found = process_find_mapping(steps->process, ip, &mapping, path, sizeof(path)) == 0 &&
-		     mapping.executable && (!path[0] || strstr(path, "memfd:doublemapper"));
-	if (!found || steps->n_regions_found >= STEPS_N_REGIONS)
-		steps->next_region_search_ns = steps->batch_ns + REGION_SEARCH_PAUSE_NS;
-	if (found)
-		steps->regions[steps->n_regions_found++ % STEPS_N_REGIONS] =
-			(struct stub_region){ mapping.start, mapping.end };
-	return found;
-}
-
 /* Write barriers and stubs that the runtime links by hand are in no map of its own. */
 static bool find_stray_stub(struct steps *steps, struct code_address address, struct code *code)
 {
 	struct runtime *runtime = steps->runtime;
 	if (address.is_return || !runtime->ops->name_stray_code ||
-	    !is_in_stub_region(steps, address.ip))
+	    !stub_regions_hold(&steps->stub_regions, steps->process, address.ip, steps->batch_ns))
 		return false;
 	*code = (struct code){
 		.function = runtime->ops->name_stray_code(runtime, address.ip),

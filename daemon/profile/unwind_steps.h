@@ -7,12 +7,12 @@
 #include "base/hash.h"
 #include "daemon/clr/page_cache.h"
 #include "daemon/clr/runtime.h"
+#include "daemon/clr/stub_regions.h"
 
 #define STEPS_MAX (1 << 16) /* past it, a new step takes an old one's place */
 #define STEPS_PER_SET 4
 #define STEPS_LASTING UINT32_MAX
 #define USER_ADDRESS_END (UINT64_C(1) << 56)
-#define STEPS_N_REGIONS 32
 
 enum step_flags {
 	STEP_MANAGED_HEAP = 1 << 0, /* in the runtime's code map, even if freed since */
@@ -40,12 +40,7 @@ struct steps {
 	struct native_view *natives;
 	const struct process *process;
 	struct page_cache *pages;
-	/* Executable mappings that are neither ELF modules nor in the code map. */
-	struct stub_region {
-		uint64_t start, end;
-	} regions[STEPS_N_REGIONS];
-	size_t n_regions_found;
-	uint64_t next_region_search_ns;
+	struct stub_regions stub_regions;
 };
 
 /* The caller sets runtime, natives, process and pages. */

@@ -11,7 +11,7 @@
 #define STUB_SEARCH_WORDS 8		 /* a stub pushes a few registers at most */
 #define FUNCTION_SEARCH_WORDS 64	 /* for a function that never returns */
 
-#define PREFETCHED_BYTES 8192
+#define PREFETCHED_PER_TURN 384 /* a little more than a usual frame */
 #define CACHE_LINE_BYTES 64
 
 #define IN_SIGNAL_CONTEXT(index) __builtin_offsetof(ucontext_t, uc_mcontext.gregs[index])
@@ -278,21 +278,45 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	return passed;
 }
 
+/*
+ * Each step's reads depend on the last step, so cache misses would come one by one. The frame
+ * pointers are no way to unwind, but they foretell most of the steps that will be wanted.
+ */
+static void prefetch_steps(const struct walk *walk)
+{
+	struct code_address address = { walk->registers.values[REGISTER_IP], false };
+	uint64_t bp = walk->registers.values[REGISTER_BP], callee_bp = 0;
+	do {
+		__builtin_prefetch(steps_set(walk->steps, steps_key(address)));
+		address.is_return = true;
+	} while (bp > callee_bp && read_stack(walk, bp + sizeof(bp), &address.ip) &&
+		 read_stack(walk, callee_bp = bp, &bp));
+}
+
+/* A little at each turn: asking for all of it at once would wait for most of it. */
+static inline size_t prefetch_next(const struct unwind_input *input, size_t done)
+{
+	size_t end = MIN(done + PREFETCHED_PER_TURN, input->next_size);
+	for (; done < end; done += CACHE_LINE_BYTES)
+		__builtin_prefetch(input->next_bytes + done);
+	return done;
+}
+
 enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *input,
 			    struct walk_result *result)
 {
 	struct walk walk = { steps, input, *input->registers, .known = ALL_REGISTERS };
 	const __u64 *values = walk.registers.values;
 	struct callee callee = { 0 };
+	size_t prefetched = 0;
 
 	if (!steps_can_be_code(values[REGISTER_IP]))
 		return UNWIND_UNKNOWN_CODE;
-	/* Each step's read depends on the last, so cache misses would otherwise come one by one. */
-	for (size_t i = 0; i < MIN(input->windows[0].size, PREFETCHED_BYTES); i += CACHE_LINE_BYTES)
-		__builtin_prefetch(input->windows[0].bytes + i);
+	prefetch_steps(&walk);
 	for (unsigned turn = 0; turn < MAX_TURNS && result->n_frames < STACK_MAX_FRAMES; turn++) {
 		struct code_address address = { values[REGISTER_IP], walk.is_return };
 		struct step step = *steps_find(steps, address, input->time_ns);
+		prefetched = prefetch_next(input, prefetched);
 
 		/* A return address that follows no call was into code that has been replaced. */
 		if (step.flags & STEP_FREEABLE) {

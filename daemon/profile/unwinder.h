@@ -26,6 +26,10 @@ struct unwind_input {
 	struct stack_window windows[2];
 	const uint64_t *kernel_frames; /* leaf first */
 	size_t n_kernel_frames;
+	/* Where the following samples lie, if they are at hand: fetched into the cache meanwhile.
+	 */
+	const uint8_t *next_bytes;
+	size_t next_size;
 };
 
 enum unwind_stop {

@@ -7,6 +7,7 @@
 
 /* Ticks are snapped to a grid, so a sample may be stamped a little ahead of an event. */
 #define TOLERATED_LATENESS_NS NS_PER_MS
+#define N_RECENT_FUNCTIONS 1024
 
 struct thread {
 	struct sample current; /* holds a reference to its stack */
@@ -22,6 +23,10 @@ struct stream {
 	uint64_t latest_ns; /* of all that was added, dropped or not */
 	uint64_t n_dropped, n_late;
 	uint64_t addresses[NETTRACE_STACK_MAX_FRAMES];
+	/* Most frames are of a few functions, and the trace's map of all is slower to ask. */
+	struct recent_function {
+		uint64_t hash, address;
+	} recent[N_RECENT_FUNCTIONS];
 };
 
 _Static_assert(STACK_MAX_FRAMES + 2 <= NETTRACE_STACK_MAX_FRAMES, "room for a leaf and a root");
@@ -70,7 +75,7 @@ struct nettrace_writer *stream_nettrace(const struct stream *stream)
 	return stream->nettrace;
 }
 
-static uint64_t address_of(struct stream *stream, const struct function *function)
+static uint64_t ask_trace_for_address(struct stream *stream, const struct function *function)
 {
 	static const enum trace_frame_kind kinds[] = {
 		[FUNCTION_MANAGED] = TRACE_FRAME_MANAGED,
@@ -87,6 +92,15 @@ static uint64_t address_of(struct stream *stream, const struct function *functio
 		.signature = function->signature,
 	};
 	return trace_writer_address(stream->trace, &named);
+}
+
+static inline uint64_t address_of(struct stream *stream, const struct function *function)
+{
+	struct recent_function *recent = &stream->recent[function->hash % N_RECENT_FUNCTIONS];
+	if (recent->hash != function->hash || !recent->address)
+		*recent = (struct recent_function){ function->hash,
+						    ask_trace_for_address(stream, function) };
+	return recent->address;
 }
 
 static bool shows(const struct stream *stream, const struct function *function)

@@ -93,34 +93,6 @@ uint64_t process_code_size(const struct process *process)
 	return (program_kb + libraries_kb) << 10;
 }
 
-struct search {
-	uint64_t address;
-	struct mapping *found;
-	char *path;
-	size_t path_size;
-};
-
-static int match_address(void *userdata, const struct mapping *mapping)
-{
-	struct search *search = userdata;
-	if (search->address >= mapping->end)
-		return 0;
-	if (search->address < mapping->start)
-		return -ENOENT;
-	snprintf(search->path, search->path_size, "%s", mapping->path);
-	*search->found = *mapping;
-	search->found->path = search->path;
-	return 1;
-}
-
-int process_find_mapping(const struct process *process, uint64_t address, struct mapping *mapping,
-			 char *path, size_t path_size)
-{
-	struct search search = { address, mapping, path, path_size };
-	int r = process_visit_mappings(process, match_address, &search);
-	return r > 0 ? 0 : r ?: -ENOENT;
-}
-
 /*
  * Takes over `path_fd`. Devices are not compared: on overlayfs and btrfs, stat() and the list of
  * mappings give different ones for the same file.

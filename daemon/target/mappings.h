@@ -22,9 +22,6 @@ typedef int mapping_visitor(void *userdata, const struct mapping *mapping);
  * gone, or -E2BIG past PROCESS_MAX_MAPPINGS.
  */
 int process_visit_mappings(const struct process *process, mapping_visitor *visit, void *userdata);
-/* The mapping that holds `address`, with its path kept in `path`; -ENOENT if there is none. */
-int process_find_mapping(const struct process *process, uint64_t address, struct mapping *mapping,
-			 char *path, size_t path_size);
 /*
  * Opens the very file that is mapped, read-only, and never one that has taken its name. A deleted
  * file other than the program itself needs CAP_CHECKPOINT_RESTORE, and gives -ESTALE without it.

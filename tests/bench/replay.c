@@ -71,14 +71,17 @@ static void pass_deinit(struct pass *pass)
 }
 
 static int replay_sample(struct pass *pass, const struct recorded_sample *recorded,
-			 uint64_t start_ns, struct stream *stream)
+			 const uint8_t *end, uint64_t start_ns, struct stream *stream)
 {
+	const uint8_t *next = (const uint8_t *)recorded + recorded->size;
 	struct unwind_input input = {
 		.time_ns = start_ns,
 		.registers = &recorded->registers,
 		.windows = { { recorded->registers.values[REGISTER_SP],
 			       recorded->size - sizeof(*recorded),
 			       (const uint8_t *)(recorded + 1) } },
+		.next_bytes = next,
+		.next_size = end - next,
 	};
 	enum unwind_stop stop;
 	_cleanup_(stack_unrefp) struct stack *stack =
@@ -116,7 +119,7 @@ static int run_pass(struct pass *pass, const struct process *process,
 			unwinder_refresh(pass->unwinder);
 			buffer_clear(&output);
 		}
-		r = replay_sample(pass, recorded, start_ns, stream);
+		r = replay_sample(pass, recorded, samples->bytes + samples->size, start_ns, stream);
 		at += recorded->size;
 	}
 	stream_finish(stream);

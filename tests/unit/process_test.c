@@ -214,18 +214,31 @@ START_TEST(only_regular_files_open)
 	ck_assert_int_eq(process_open_file(process, fixture_scratch("fifo").text), -EMEDIUMTYPE);
 }
 
+struct search {
+	uint64_t address;
+	struct mapping found;
+	char path[PATH_MAX];
+};
+
+static int keep_if_it_holds_address(void *userdata, const struct mapping *mapping)
+{
+	struct search *search = userdata;
+	search->found = *mapping;
+	search->found.path = strcpy(search->path, mapping->path);
+	return search->address < mapping->end;
+}
+
 START_TEST(a_mapping_opens_the_file_that_was_mapped)
 {
 	struct fixture_path library = fixture_copy("full.so", "a library.so");
 	uint64_t address = (uint64_t)dlsym(dlopen(library.text, RTLD_NOW), "fixture_run");
 	start_child(NULL);
-	struct mapping mapping;
-	char path[PATH_MAX];
+	struct search search = { .address = address };
 	struct stat file;
-	ck_assert_int_eq(process_find_mapping(process, 8, &mapping, path, sizeof(path)), -ENOENT);
 	unlink(library.text);
 	fixture_copy("other.so", "a library.so");
-	ck_assert_int_eq(process_find_mapping(process, address, &mapping, path, sizeof(path)), 0);
+	ck_assert_int_eq(process_visit_mappings(process, keep_if_it_holds_address, &search), 1);
+	struct mapping mapping = search.found;
 	ck_assert_str_eq(mapping.path, library.text);
 	ck_assert(mapping.deleted && mapping.executable && !mapping.writable);
 	ck_assert_int_eq(fstat(process_open_mapping(process, &mapping), &file), 0);

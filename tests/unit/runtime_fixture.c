@@ -245,7 +245,7 @@ int runtime_fixture_start(struct runtime_fixture *fixture)
 					 .natives = view,
 					 .process = process,
 					 .pages = &fixture->pages,
-					 .next_region_search_ns = UINT64_MAX };
+					 .stub_regions.next_search_ns = UINT64_MAX };
 	return r ?: steps_init(&fixture->steps);
 }
 
