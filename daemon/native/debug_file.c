@@ -16,8 +16,9 @@ struct search {
 	const struct process *process;
 	const char *module_path;
 	const struct tables_header *module;
-	struct debug_rejects *rejects;
+	uint64_t *next_reject; /* of the place that is tried next */
 	struct cached_file *found;
+	int shortage;
 };
 
 static bool belongs_to(const struct tables_header *debug, const struct tables_header *module)
@@ -29,13 +30,18 @@ static bool belongs_to(const struct tables_header *debug, const struct tables_he
 	return module->debug_link[0] && debug->crc == module->crc;
 }
 
-static int read_file(struct search *search, int fd, const char *path)
+/* Returns whether the file is of no use, however often it is read. */
+static bool read_file(struct search *search, int fd, const char *path)
 {
 	struct cached_file *file;
 	int r = cache_acquire(search->cache, fd, ELF_ASK_DEBUG_TABLES, &file);
+	if (worker_may_recover(r)) {
+		search->shortage = r;
+		return false;
+	}
 	if (r < 0) {
 		log_warning("ignoring the debug file %s: %s", path, worker_strerror(r));
-		return r;
+		return true;
 	}
 	const struct tables_header *header = cached_file_tables(file)->header;
 	if (!belongs_to(header, search->module))
@@ -44,21 +50,19 @@ static int read_file(struct search *search, int fd, const char *path)
 	else if (header->has_symtab)
 		search->found = TAKE_PTR(file);
 	cache_release(search->cache, file);
-	return 0;
+	return !search->found;
 }
 
+/* Called once for each place, with a negative `fd` if it holds nothing. */
 static void try_file(struct search *search, int fd, const char *path)
 {
-	struct debug_rejects *rejects = search->rejects;
+	uint64_t *reject = search->next_reject++;
 	struct stat status;
-	if (fstat(fd, &status) < 0)
+	if (fd < 0 || fstat(fd, &status) < 0)
 		return;
 	uint64_t version = hash_bytes(status.st_ino, &status.st_ctim, sizeof(status.st_ctim));
-	for (size_t i = 0; i < ARRAY_SIZE(rejects->files); i++)
-		if (rejects->files[i] == version)
-			return;
-	if (!worker_may_recover(read_file(search, fd, path)))
-		rejects->files[rejects->count++ % ARRAY_SIZE(rejects->files)] = version;
+	if (version != *reject && read_file(search, fd, path))
+		*reject = version;
 }
 
 static _printf_(2, 3) void try_in_target(struct search *search, const char *format, ...)
@@ -71,8 +75,7 @@ static _printf_(2, 3) void try_in_target(struct search *search, const char *form
 	if (search->found || (size_t)length >= sizeof(path))
 		return;
 	_cleanup_close_ int fd = process_open_file(search->process, path);
-	if (fd >= 0)
-		try_file(search, fd, path);
+	try_file(search, fd, path);
 }
 
 /* Also on the host, where an operator can put symbols for an image that cannot be changed. */
@@ -86,18 +89,18 @@ static void try_build_id(struct search *search)
 
 	try_in_target(search, "%s", path);
 	_cleanup_close_ int fd = search->found ? -1 : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (fd >= 0)
-		try_file(search, fd, path);
+	try_file(search, fd, path);
 }
 
-struct cached_file *debug_file_find(struct native_cache *cache, const struct process *process,
-				    const char *module_path, const struct tables_header *module,
-				    struct debug_rejects *rejects)
+int debug_file_find(struct native_cache *cache, const struct process *process,
+		    const char *module_path, const struct tables_header *module,
+		    struct debug_rejects *rejects, struct cached_file **out)
 {
 	const char *path = process_inner_path(process, module_path), *name = basename(path);
 	const char *link = module->debug_link;
 	int folder_length = (int)(name - path);
-	struct search search = { cache, process, module_path, module, rejects, NULL };
+	struct search search = { cache, process, module_path, module,
+				 .next_reject = rejects->versions };
 
 	if (module->build_id_size > 0)
 		try_build_id(&search);
@@ -110,5 +113,6 @@ struct cached_file *debug_file_find(struct native_cache *cache, const struct pro
 	size_t length = strlen(name);
 	if (strncmp(link, name, length) != 0 || strcmp(link + length, ".dbg") != 0)
 		try_in_target(&search, "%s.dbg", path);
-	return search.found;
+	*out = search.found;
+	return search.found ? 0 : search.shortage;
 }

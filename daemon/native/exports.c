@@ -7,6 +7,8 @@
 #include "daemon/native/view.h"
 #include "daemon/native/worker.h"
 
+#include <sys/stat.h>
+
 /* Dynamic symbols and relocations lie at the start of a file. */
 #define MAX_COPIED_BYTES (2 << 20)
 
@@ -18,7 +20,7 @@ struct search {
 	struct worker worker;
 	struct elf_request request;
 	uint64_t names_hash;
-	size_t n_asked;
+	size_t n_asked, n_failed_workers;
 	size_t best; /* the earliest name found so far */
 	struct native_exporter *exporter;
 };
@@ -56,11 +58,23 @@ static size_t consider(struct search *search, const struct mapping *mapping,
 	return first;
 }
 
+static int ask_worker(struct search *search, int fd, struct buffer *answer)
+{
+	bool was_used = search->worker.pid != 0;
+	int r = worker_ask(&search->worker, &search->request, fd, answer);
+	if (r == -ECHILD && was_used) {
+		search->n_failed_workers++;
+		r = worker_ask(&search->worker, &search->request, fd, answer);
+	}
+	search->n_failed_workers += r == -ECHILD;
+	return r;
+}
+
 /* -ENOENT if the file has none of the names. */
 static int ask(struct search *search, const struct mapping *mapping, int fd)
 {
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
-	int r = worker_ask(&search->worker, &search->request, fd, &answer);
+	int r = ask_worker(search, fd, &answer);
 	if (r == -ENOEXEC)
 		return -ENOENT;
 	if (r == 0 && answer.size != sizeof(struct elf_exports))
@@ -73,36 +87,68 @@ static int ask(struct search *search, const struct mapping *mapping, int fd)
 	return first < search->request.n_names ? 0 : -ENOENT;
 }
 
+/* What was read from memory could be forged, so it holds only at this very address. */
+static uint64_t local_key(const struct mapped_code *code)
+{
+	return hash_mix(code->mapping.inode, code->header);
+}
+
+static int search_copy(struct search *search, const struct mapped_code *code, uint64_t note)
+{
+	_cleanup_close_ int fd =
+		mapped_code_copy(process_memory(search->process), code->header, MAX_COPIED_BYTES);
+	int r = fd == -ENOEXEC ? -ENOENT : fd < 0 ? fd : ask(search, &code->mapping, fd);
+	if (r == -ENOENT || r == -ECHILD)
+		cache_remember(search->cache, code->mapping.device, local_key(code), note);
+	return r;
+}
+
+/*
+ * The note goes on the file that was read. A process can put another in the place of the one that
+ * it has mapped, and must not hide everybody's runtime by that.
+ */
+static int search_file(struct search *search, const struct mapped_code *code, uint64_t note, int fd)
+{
+	struct stat file;
+	if (fstat(fd, &file) < 0)
+		return -errno;
+	if (cache_recall(search->cache, file.st_dev, file.st_ino) == note)
+		return -ENOENT;
+	int r = ask(search, &code->mapping, fd);
+	if (r == -ENOENT)
+		cache_remember(search->cache, file.st_dev, file.st_ino, note);
+	else if (r == -ECHILD) /* perhaps only a lack of memory: no reason to hide it from others */
+		cache_remember(search->cache, code->mapping.device, local_key(code), note);
+	return r;
+}
+
 static int visit(void *userdata, const struct mapped_code *code)
 {
 	struct search *search = userdata;
 	const struct mapping *mapping = &code->mapping;
 	uint64_t note = absence_note(search, mapping);
-	/* What was read from memory could be forged, so it holds only at this very address. */
-	uint64_t copy_key = hash_mix(mapping->inode, code->header);
 	if (mapping->inode == 0 ||
 	    cache_recall(search->cache, mapping->device, mapping->inode) == note ||
-	    cache_recall(search->cache, mapping->device, copy_key) == note)
+	    cache_recall(search->cache, mapping->device, local_key(code)) == note)
 		return 0;
 	if (++search->n_asked > NATIVE_MAX_MODULES)
 		return 1;
+	if (search->n_failed_workers >= NATIVE_MAX_FAILED_WORKERS) {
+		log_warning(
+			"%s and later files of the same process are not searched for a runtime, "
+			"as too many before them could not be read",
+			mapping->path);
+		return 1;
+	}
 
 	_cleanup_close_ int fd = process_open_mapping(search->process, mapping);
-	bool copied = mapped_code_needs_copy(fd);
-	if (copied)
-		fd = mapped_code_copy(process_memory(search->process), code->header,
-				      MAX_COPIED_BYTES);
-	if (fd == -EMEDIUMTYPE || fd == -EFAULT)
-		return 0;
-	int r = fd == -ENOEXEC ? -ENOENT : fd < 0 ? fd : ask(search, mapping, fd);
-	if (r == -ENOENT)
-		cache_remember(search->cache, mapping->device, copied ? copy_key : mapping->inode,
-			       note);
-	else if (r == -ECHILD) /* perhaps only a lack of memory: no reason to hide it from others */
-		cache_remember(search->cache, mapping->device, copy_key, note);
-	else if (r < 0)
-		return r;
-	return search->best == 0;
+	int r = fd;
+	if (fd >= 0)
+		r = search_file(search, code, note, fd);
+	else if (mapped_code_needs_copy(fd))
+		r = search_copy(search, code, note);
+	bool is_no_exporter = r == -ENOENT || r == -ECHILD || r == -EMEDIUMTYPE || r == -EFAULT;
+	return r < 0 && !is_no_exporter ? r : search->best == 0;
 }
 
 int native_find_exporter(struct native_cache *cache, const struct process *process,

@@ -12,6 +12,7 @@
 #define FINGERPRINT_BYTES 1024
 #define MAX_COPIED_BYTES (16 << 20)
 #define RETRY_NS (5 * NS_PER_SECOND)
+#define RETRY_MAX_DOUBLINGS 7
 #define NEVER UINT64_MAX
 
 static int read_fingerprint(const struct process *process, uint64_t header, uint64_t *fingerprint)
@@ -100,6 +101,14 @@ static bool lacks_symbols(const struct module *module)
 	       !cached_file_tables(module->file)->header->has_symtab;
 }
 
+static int load_debug_file(struct module_context *context, struct module *module)
+{
+	struct cached_file *file;
+	int r = debug_file_find(context->cache, context->process, module->path,
+				cached_file_tables(module->file)->header, &module->rejects, &file);
+	return r < 0 ? r : keep(context, file, &module->debug_file);
+}
+
 bool module_load(struct module_context *context, struct module *module)
 {
 	if (module->next_attempt_ns == NEVER || clock_now() < module->next_attempt_ns)
@@ -108,17 +117,15 @@ bool module_load(struct module_context *context, struct module *module)
 	size_t before = context->table_bytes;
 	int r = module->file ? 0 : load_tables(context, module);
 	if (lacks_symbols(module))
-		r = keep(context,
-			 debug_file_find(context->cache, context->process, module->path,
-					 cached_file_tables(module->file)->header,
-					 &module->rejects),
-			 &module->debug_file);
+		r = load_debug_file(context, module);
 	if (r < 0 && r != -ESRCH)
 		log_warning("frames in %s will lack names: %s", module->path, worker_strerror(r));
 
 	/* People fetch symbols once they have seen frames without names. */
 	bool again = r < 0 ? worker_may_recover(r) : lacks_symbols(module);
-	module->next_attempt_ns = again ? clock_now() + RETRY_NS : NEVER;
+	uint64_t wait_ns = RETRY_NS << (r < 0 ? MIN(module->n_shortages, RETRY_MAX_DOUBLINGS) : 0);
+	module->n_shortages = r < 0 ? module->n_shortages + 1 : 0;
+	module->next_attempt_ns = again ? clock_now() + wait_ns : NEVER;
 	return context->table_bytes != before;
 }
 

@@ -22,6 +22,7 @@ struct module {
 	uint64_t valid_from_ns; /* earlier samples may be of code that it replaced */
 	uint64_t checked_batch, used_batch;
 	uint64_t next_attempt_ns;
+	unsigned n_shortages; /* in a row; each doubles the wait for the next attempt */
 	uint64_t base;
 	struct cached_file *file, *debug_file; /* NULL until needed, and if they cannot be had */
 	struct debug_rejects rejects;

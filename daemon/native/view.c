@@ -121,14 +121,14 @@ static int add_to_scan(void *userdata, const struct mapped_code *code)
 	return r;
 }
 
-/* Frees `list`, and those of its modules that are not in `kept`. Returns whether any was ELF. */
+/* Frees `list`, and those of its modules that are not in `kept`. Returns whether there were any. */
 static bool drop_list(struct native_view *view, struct module_list *list,
 		      const struct module_list *kept)
 {
 	bool dropped = false;
 	for (size_t i = 0; i < list->count; i++)
 		if (!list_holds(kept, list->items[i])) {
-			dropped |= list->items[i]->fingerprint != 0;
+			dropped = true;
 			module_free(&view->context, list->items[i]);
 		}
 	free(list->items);

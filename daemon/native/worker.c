@@ -12,22 +12,28 @@
 #include <sys/wait.h>
 
 /* A constructor, so that whichever program asks for a worker can also be one. */
-__attribute__((constructor)) static void become_worker(int argc, char **argv)
+__attribute__((constructor)) static void become_worker(int argc, char **argv, char **environment)
 {
-	if (argc == 1 && !strcmp(argv[0], WORKER_NAME))
-		worker_serve();
+	if (argc != 1 || strcmp(argv[0], WORKER_NAME) != 0)
+		return;
+	/* The loader may have needed it, but it can hold secrets. */
+	for (; *environment; environment++)
+		explicit_bzero(*environment, strlen(*environment));
+	worker_serve();
 }
 
 static int spawn(pid_t *pid, int socket_fd)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
-	sigset_t none, all;
-	sigemptyset(&none);
+	sigset_t blocked, all;
+	/* A reload by `pkill -HUP nettraced` reaches it too, and must not pass for a bad file. */
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGHUP);
 	sigfillset(&all);
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setsigmask(&attributes, &blocked);
 	posix_spawnattr_setsigdefault(&attributes, &all);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
@@ -82,7 +88,9 @@ static int send_request(struct worker *worker, struct elf_request *request, int 
 	rights->cmsg_level = SOL_SOCKET;
 	rights->cmsg_type = SCM_RIGHTS;
 	memcpy(CMSG_DATA(rights), &file_fd, sizeof(file_fd));
-	return sendmsg(worker->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
+	if (sendmsg(worker->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0)
+		return 0;
+	return errno == EPIPE || errno == ECONNRESET ? -ECHILD : -errno;
 }
 
 static int receive(struct worker *worker, void *bytes, size_t size, uint64_t deadline)
@@ -146,7 +154,8 @@ int worker_ask(struct worker *worker, struct elf_request *request, int file_fd,
 
 bool worker_may_recover(int error)
 {
-	return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EAGAIN;
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EAGAIN ||
+	       error == -ENOSPC;
 }
 
 const char *worker_strerror(int error)

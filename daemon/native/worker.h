@@ -17,8 +17,9 @@ struct worker {
 void worker_deinit(struct worker *worker);
 /*
  * Starts the worker if need be, and fills in the request's file size. The answer is untrusted.
- * -ENOEXEC: not an ELF file for this machine. -ECHILD: the file crashed the worker, or took more
- * than its memory or time.
+ * -ENOEXEC: not an ELF file for this machine. -ECHILD: the worker crashed, or ran out of memory or
+ * time. Its time is for all its files together, so only a new worker's end is surely this file's
+ * fault.
  */
 int worker_ask(struct worker *worker, struct elf_request *request, int file_fd,
 	       struct buffer *answer);

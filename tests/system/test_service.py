@@ -52,6 +52,10 @@ def test_the_units_are_hardened(machine):
     assert exposure(machine, "nettraced-serve.service") <= 1.5
 
 
+def test_the_service_goes_on_when_the_kernel_ends_only_its_elf_reader(machine):
+    assert machine.property("nettraced", "OOMPolicy") == "continue"
+
+
 def test_stock_dotnet_trace_gets_managed_and_kernel_frames(shop, trace):
     samples = trace.samples.on_thread(shop).running()
     assert samples.share("ReadZeros.Fill") > 90, samples.describe()

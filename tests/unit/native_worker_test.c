@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -18,14 +19,19 @@ static int ask(struct worker *worker, struct fixture_path path, struct buffer *a
 	return worker_ask(worker, &(struct elf_request){ .question = ELF_ASK_TABLES }, fd, answer);
 }
 
-static void assert_proc_file_has(pid_t pid, const char *name, const char *text)
+static void read_proc_file(pid_t pid, const char *name, struct buffer *contents)
 {
 	char path[64];
 	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	_cleanup_(buffer_deinit) struct buffer contents = { 0 };
 	_cleanup_close_ int fd = open(path, O_RDONLY);
-	ck_assert_int_eq(buffer_read_fd(&contents, fd, 1 << 20), 0);
-	ck_assert_msg(strstr(buffer_string(&contents), text), "%s lacks %s", path, text);
+	ck_assert_int_eq(buffer_read_fd(contents, fd, 1 << 20), 0);
+}
+
+static void assert_proc_file_has(pid_t pid, const char *name, const char *text)
+{
+	_cleanup_(buffer_deinit) struct buffer contents = { 0 };
+	read_proc_file(pid, name, &contents);
+	ck_assert_msg(strstr(buffer_string(&contents), text), "%s lacks %s", name, text);
 }
 
 START_TEST(the_worker_has_no_rights_and_none_of_our_descriptors)
@@ -42,6 +48,7 @@ START_TEST(the_worker_has_no_rights_and_none_of_our_descriptors)
 	assert_proc_file_has(worker.pid, "status", "CapPrm:\t0000000000000000");
 	assert_proc_file_has(worker.pid, "status", "Seccomp:\t2");
 	assert_proc_file_has(worker.pid, "limits", "Max cpu time              10 ");
+	assert_proc_file_has(worker.pid, "limits", "Max file size             0 ");
 #ifndef __SANITIZE_ADDRESS__
 	assert_proc_file_has(worker.pid, "limits", "Max data size             536870912 ");
 #endif
@@ -62,12 +69,54 @@ START_TEST(a_confined_process_can_open_nothing)
 	ck_assert_int_eq(status, W_EXITCODE(true, 0));
 }
 
+static bool can_map(int flags)
+{
+	return syscall(SYS_mmap, NULL, 4096, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1,
+		       0) != -1;
+}
+
+START_TEST(a_confined_process_gets_only_memory_that_its_limit_counts)
+{
+	pid_t child = fork();
+	if (child == 0)
+		syscall(SYS_exit_group, worker_confine() == 0 && can_map(MAP_PRIVATE) &&
+						!can_map(MAP_SHARED) &&
+						!can_map(MAP_PRIVATE | MAP_GROWSDOWN));
+	int status;
+	waitpid(child, &status, 0);
+	ck_assert_int_eq(status, W_EXITCODE(true, 0));
+}
+
+START_TEST(the_worker_forgets_the_environment)
+{
+	static const char secret[] = "open sesame";
+	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	_cleanup_(buffer_deinit) struct buffer answer = { 0 }, environment = { 0 };
+	setenv("PASSWORD", secret, true);
+	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
+	read_proc_file(worker.pid, "environ", &environment);
+	ck_assert_uint_gt(environment.size, strlen(secret));
+	ck_assert_ptr_null(memmem(environment.bytes, environment.size, secret, strlen(secret)));
+}
+
+START_TEST(the_signal_to_reload_does_not_end_the_worker)
+{
+	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
+	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
+	kill(worker.pid, SIGHUP);
+	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
+}
+
 START_TEST(a_worker_that_is_stopped_by_a_limit_is_replaced)
 {
 	_cleanup_(worker_deinit) struct worker worker = { 0 };
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
 	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
 	kill(worker.pid, SIGALRM);
+	if (_i == 1) /* so that the request cannot even be sent */
+		ck_assert_int_eq(waitid(P_PID, worker.pid, &(siginfo_t){ 0 }, WEXITED | WNOWAIT),
+				 0);
 	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), -ECHILD);
 	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
 }
@@ -175,7 +224,10 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, the_worker_has_no_rights_and_none_of_our_descriptors);
 	tcase_add_test(tests, a_confined_process_can_open_nothing);
-	tcase_add_test(tests, a_worker_that_is_stopped_by_a_limit_is_replaced);
+	tcase_add_test(tests, a_confined_process_gets_only_memory_that_its_limit_counts);
+	tcase_add_test(tests, the_worker_forgets_the_environment);
+	tcase_add_test(tests, the_signal_to_reload_does_not_end_the_worker);
+	tcase_add_loop_test(tests, a_worker_that_is_stopped_by_a_limit_is_replaced, 0, 2);
 	tcase_add_test(tests, other_files_are_refused);
 	tcase_add_test(tests, an_answer_that_points_outside_itself_is_refused);
 	tcase_add_loop_test(tests, names_are_made_readable, 0, ARRAY_SIZE(names));

@@ -4,10 +4,10 @@
 
 #include <grp.h>
 #include <linux/audit.h>
-#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
+#include <sys/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -32,10 +32,14 @@ static int filter_system_calls(void)
 		ALLOW(write),
 		ALLOW(close),
 		ALLOW(brk),
-		ALLOW(mmap),
 		ALLOW(mremap),
 		ALLOW(munmap),
 		ALLOW(exit_group),
+		/* These kinds of mapping would escape the limit on memory. */
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 0, 3),
+		LOAD(args[3]),
+		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, MAP_SHARED | MAP_GROWSDOWN, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 	};
 	struct sock_fprog program = { ARRAY_SIZE(filter), filter };
@@ -58,6 +62,9 @@ static int limit_resources(void)
 	if (lower_limit(RLIMIT_DATA, WORKER_MAX_MEMORY) < 0)
 		return -1;
 #endif
+	/* A copy from a target's memory comes as a writable file. */
+	if (lower_limit(RLIMIT_FSIZE, 0) < 0)
+		return -1;
 	return lower_limit(RLIMIT_CPU, WORKER_MAX_CPU_SECONDS);
 }
 
@@ -67,9 +74,10 @@ static int drop_privileges(void)
 	if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
 	    setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM)
 		return -1;
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	return (int)syscall(SYS_capset, &header, none);
+	cap_t none = cap_init();
+	int r = cap_set_proc(none);
+	cap_free(none);
+	return r;
 }
 
 int worker_confine(void)

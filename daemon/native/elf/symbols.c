@@ -101,6 +101,7 @@ void symbol_arrays_read(struct symbol_arrays *arrays, const struct elf_file *fil
 {
 	_cleanup_(buffer_deinit) struct buffer list = { 0 };
 	collect_functions(&list, file, symbols);
+	arrays->symbols.failed |= list.failed;
 	struct candidate *candidates = (struct candidate *)list.bytes;
 	size_t count = list.size / sizeof(*candidates);
 	if (count > 0)
