@@ -9,6 +9,9 @@
 #define REPLACEMENT 0xfffd
 #define REPLACEMENT_UTF8 "\xef\xbf\xbd"
 #define LAST_CODE_POINT 0x10ffff
+#define SURROGATE_MASK 0xfc00
+#define HIGH_SURROGATE 0xd800
+#define LOW_SURROGATE 0xdc00
 
 static locale_t utf8;
 
@@ -40,10 +43,17 @@ void text_to_utf16(struct buffer *out, const char *text, size_t size)
 		i += decode(text + i, size - i, &character);
 		if (character > 0xffff) {
 			buffer_u16(out, (uint16_t)(0xd7c0 + (character >> 10)));
-			character = 0xdc00 | (character & 0x3ff);
+			character = LOW_SURROGATE | (character & 0x3ff);
 		}
 		buffer_u16(out, (uint16_t)character);
 	}
+}
+
+static char16_t unit_at(const void *units, size_t index)
+{
+	char16_t unit;
+	memcpy(&unit, (const char *)units + index * sizeof(unit), sizeof(unit));
+	return unit;
 }
 
 void text_from_utf16(struct buffer *out, const void *units, size_t n_units)
@@ -51,9 +61,13 @@ void text_from_utf16(struct buffer *out, const void *units, size_t n_units)
 	_cleanup_(uselocalep) locale_t previous = uselocale(utf8);
 	mbstate_t state = { 0 };
 	for (size_t i = 0; i < n_units; i++) {
-		char16_t unit;
 		char bytes[MB_LEN_MAX];
-		memcpy(&unit, (const char *)units + i * sizeof(unit), sizeof(unit));
+		char16_t unit = unit_at(units, i),
+			 next = i + 1 < n_units ? unit_at(units, i + 1) : 0;
+		/* The library would drop half a pair together with whatever follows it. */
+		if ((unit & SURROGATE_MASK) == HIGH_SURROGATE &&
+		    (next & SURROGATE_MASK) != LOW_SURROGATE)
+			unit = REPLACEMENT;
 		size_t length = c16rtomb(bytes, unit, &state);
 		if (length <= sizeof(bytes)) {
 			buffer_append(out, bytes, length);

@@ -61,6 +61,15 @@ START_TEST(text_survives_utf16)
 }
 END_TEST
 
+START_TEST(half_a_surrogate_pair_costs_one_character)
+{
+	const uint16_t units[] = { 0xd83d, 'a', 0xde00, 'b', 0xd83d, 0xd83d, 0xde00, 0xd83d };
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	text_from_utf16(&text, units, ARRAY_SIZE(units));
+	ck_assert_str_eq(buffer_string(&text), "\ufffda\ufffdb\ufffd😀\ufffd");
+}
+END_TEST
+
 START_TEST(printable_text_cannot_steer_a_terminal)
 {
 	_cleanup_(buffer_deinit) struct buffer out = { 0 };
@@ -154,6 +163,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, map_agrees_with_an_array);
 	tcase_add_test(tests, cursor_reads_what_a_buffer_wrote_and_no_more);
 	tcase_add_test(tests, text_survives_utf16);
+	tcase_add_test(tests, half_a_surrogate_pair_costs_one_character);
 	tcase_add_test(tests, printable_text_cannot_steer_a_terminal);
 	tcase_add_test(tests, durations_and_sizes_as_people_type_them);
 	tcase_add_test(tests, a_job_that_hangs_delays_no_other);
