@@ -1,5 +1,7 @@
 #include "daemon/options.h"
 
+#include "proto/provider_sampler.h"
+
 #include <ctype.h>
 #include <syslog.h>
 
@@ -11,7 +13,7 @@
 #define LIST(owner, member)                                                                        \
 	FIELD(owner.member), .count_offset = offsetof(struct config, owner.n_##member)
 /* NOLINTEND(bugprone-macro-parentheses) */
-#define INTERVAL_RANGE .least = 100 * NS_PER_US, .most = 2 * NS_PER_SECOND
+#define INTERVAL_RANGE .least = SAMPLER_INTERVAL_MIN_NS, .most = SAMPLER_INTERVAL_MAX_NS
 #define BUFFER_RANGE .least = UINT64_C(1) << 20, .most = UINT64_C(64) << 30
 
 static const struct option_choice log_levels[] = {

@@ -223,8 +223,7 @@ const struct option_type option_switch = { NULL, parse_switch, .format = format_
 
 static void clear_folder(const struct option_entry *option, struct config *config)
 {
-	freep(&VALUE(char *, option, config));
-	VALUE(char *, option, config) = NULL;
+	free(TAKE_PTR(VALUE(char *, option, config)));
 }
 
 static int parse_folder(const struct assignment *assignment, const char *text)

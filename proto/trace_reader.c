@@ -180,17 +180,11 @@ static const struct method *find_range(struct trace_reader *reader, uint64_t add
 {
 	if (reader->n_ranges > 0 && !reader->ranges_sorted)
 		sort_ranges(reader);
-	size_t low = 0;
-	for (size_t high = reader->n_ranges; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (reader->ranges[middle]->start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t n_before =
+		ARRAY_COUNT_LEADING(reader->n_ranges, i, reader->ranges[i]->start <= address);
 	const struct method *best = NULL;
-	for (size_t n = 1; n <= MIN(low, OVERLAPS_MAX); n++) {
-		const struct method *method = reader->ranges[low - n];
+	for (size_t n = 1; n <= MIN(n_before, OVERLAPS_MAX); n++) {
+		const struct method *method = reader->ranges[n_before - n];
 		if (method->furthest_end <= address)
 			break;
 		if (address < method->end && (!best || fits_better(method, best, time)))

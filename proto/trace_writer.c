@@ -9,9 +9,6 @@
 #define FUNCTION_SIZE 16
 /* TraceEvent ignores the announcement of a method that was not compiled just in time. */
 #define METHOD_FLAG_JITTED 8
-#define LEVEL_WARNING 3
-#define LEVEL_INFORMATIONAL 4
-#define LEVEL_VERBOSE 5
 #define KEYWORD_LOADER 0x8
 #define KEYWORD_JIT 0x10
 #define MARKER_MODULE "nettraced"
@@ -41,21 +38,21 @@ static const struct {
 			    { "CommandLine", "OSInformation", "ArchInformation" } },
 	[EVENT_SAMPLE] = { { .provider = PROVIDER_SAMPLER,
 			     .event_id = TRACE_EVENT_THREAD_SAMPLE,
-			     .level = LEVEL_INFORMATIONAL } },
+			     .level = PROVIDER_INFORMATIONAL } },
 	[EVENT_METHOD] = { { .provider = PROVIDER_RUNDOWN,
 			     .event_id = TRACE_EVENT_METHOD_START,
 			     .version = 1,
-			     .level = LEVEL_VERBOSE,
+			     .level = PROVIDER_VERBOSE,
 			     .keywords = KEYWORD_JIT } },
 	[EVENT_MODULE] = { { .provider = PROVIDER_RUNDOWN,
 			     .event_id = TRACE_EVENT_MODULE_END,
 			     .version = 1,
-			     .level = LEVEL_INFORMATIONAL,
+			     .level = PROVIDER_INFORMATIONAL,
 			     .keywords = KEYWORD_LOADER } },
 	[EVENT_NOTICE] = { { .provider = TRACE_PROVIDER_NETTRACED,
 			     .name = "Notice",
 			     .event_id = TRACE_EVENT_NOTICE,
-			     .level = LEVEL_WARNING },
+			     .level = PROVIDER_WARNING },
 			   { "Message" } },
 };
 

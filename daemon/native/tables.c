@@ -1,5 +1,6 @@
 #include "daemon/native/tables.h"
 
+#include "base/array.h"
 #include "base/cursor.h"
 
 #define MAX_ROWS_IN_FUNCTION 8192
@@ -50,26 +51,12 @@ int tables_parse(struct tables *tables, const void *bytes, size_t size)
 	return !cursor.failed && cursor.left == 0 && arrays_are_valid(tables) ? 0 : -EBADMSG;
 }
 
-/* How many of the items, which each start with an address, are at or below `address`. */
-static size_t count_up_to(const void *items, size_t count, size_t item_size, uint32_t address)
-{
-	size_t low = 0, high = count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (*(const uint32_t *)((const char *)items + middle * item_size) <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 const struct cfi_rule *tables_find_rule(const struct tables *tables, uint32_t address,
 					uint32_t *function_start)
 {
 	*function_start = 0;
-	size_t n = count_up_to(tables->row_addresses, tables->header->n_rows, sizeof(uint32_t),
-			       address);
+	size_t n =
+		ARRAY_COUNT_LEADING(tables->header->n_rows, i, tables->row_addresses[i] <= address);
 	if (n == 0)
 		return NULL;
 
@@ -85,8 +72,8 @@ const struct cfi_rule *tables_find_rule(const struct tables *tables, uint32_t ad
 const struct tables_symbol *tables_find_symbol(const struct tables *tables, uint32_t address,
 					       uint32_t function_start)
 {
-	size_t n = count_up_to(tables->symbols, tables->header->n_symbols, sizeof(*tables->symbols),
-			       address);
+	size_t n = ARRAY_COUNT_LEADING(tables->header->n_symbols, i,
+				       tables->symbols[i].address <= address);
 	if (n == 0)
 		return NULL;
 	const struct tables_symbol *symbol = &tables->symbols[n - 1];

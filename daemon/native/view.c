@@ -63,17 +63,9 @@ void native_view_refresh(struct native_view *view)
 
 static struct module *find_module(const struct module_list *list, uint64_t address)
 {
-	for (size_t low = 0, high = list->count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		const struct mapping *mapping = &list->items[middle]->code.mapping;
-		if (address < mapping->start)
-			high = middle;
-		else if (address >= mapping->end)
-			low = middle + 1;
-		else
-			return list->items[middle];
-	}
-	return NULL;
+	size_t n =
+		ARRAY_COUNT_LEADING(list->count, i, list->items[i]->code.mapping.start <= address);
+	return n > 0 && address < list->items[n - 1]->code.mapping.end ? list->items[n - 1] : NULL;
 }
 
 static bool list_holds(const struct module_list *list, const struct module *module)

@@ -52,15 +52,8 @@ uint64_t catalog_history_id(const struct catalog *catalog, const char *boot_id,
 /* The first segment that starts at or after `start_ns`. */
 static size_t position_of(const struct history *history, uint64_t start_ns)
 {
-	size_t low = 0;
-	for (size_t high = history->n_segments; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (history->segments[middle].start_ns < start_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ARRAY_COUNT_LEADING(history->n_segments, i,
+				   history->segments[i].start_ns < start_ns);
 }
 
 struct segment *catalog_find(const struct catalog *catalog, struct segment_key key)

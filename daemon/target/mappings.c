@@ -28,8 +28,6 @@ int mapping_parse(char *line, struct mapping *mapping)
 	mapping->end = take_number(&at, 16, ' ');
 	if (!at || strnlen(at, 5) < 5 || mapping->end <= mapping->start)
 		return -EBADMSG;
-	mapping->readable = at[0] == 'r';
-	mapping->writable = at[1] == 'w';
 	mapping->executable = at[2] == 'x';
 	mapping->shared = at[3] == 's';
 	at += 5;

@@ -9,7 +9,7 @@ struct mapping {
 	uint64_t start, end, offset;
 	dev_t device;
 	uint64_t inode; /* 0 without a file */
-	bool readable, writable, executable, shared;
+	bool executable, shared;
 	bool deleted;	  /* or replaced: `path` no longer leads to it */
 	const char *path; /* "[vdso]" and the like too; empty if anonymous */
 };

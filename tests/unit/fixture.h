@@ -12,5 +12,6 @@ struct fixture_path fixture_built(const char *name);
 struct fixture_path fixture_scratch(const char *name);
 struct fixture_path fixture_copy(const char *built_name, const char *scratch_name);
 void fixture_write(const char *scratch_name, const char *text);
+void fixture_remove_folder(const char *path);
 /* Leaves the test only these capabilities, given as a mask of their numbers. */
 void fixture_keep_capabilities(unsigned long long mask);

@@ -1,6 +1,7 @@
 #include "tests/unit/history_rig.h"
 
 #include "base/log.h"
+#include "tests/unit/fixture.h"
 #include "tests/unit/unit.h"
 
 #include <ftw.h>
@@ -30,11 +31,6 @@ void rig_set_up(void)
 	start_recorder();
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-	return remove(path);
-}
-
 void rig_tear_down(void)
 {
 	rig_wait();
@@ -43,7 +39,7 @@ void rig_tear_down(void)
 	sd_event_unref(rig.event);
 	function_table_deinit(&rig.functions);
 	buffer_deinit(&rig.playback);
-	nftw(rig.path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	fixture_remove_folder(rig.path);
 }
 
 void rig_restart(void)

@@ -240,7 +240,7 @@ START_TEST(a_mapping_opens_the_file_that_was_mapped)
 	ck_assert_int_eq(process_visit_mappings(process, keep_if_it_holds_address, &search), 1);
 	struct mapping mapping = search.found;
 	ck_assert_str_eq(mapping.path, library.text);
-	ck_assert(mapping.deleted && mapping.executable && !mapping.writable);
+	ck_assert(mapping.deleted && mapping.executable && !mapping.shared);
 	ck_assert_int_eq(fstat(process_open_mapping(process, &mapping), &file), 0);
 	ck_assert_uint_eq(file.st_nlink, 0);
 

@@ -62,9 +62,6 @@ class Samples(list[Sample]):
     def on_thread(self, thread: int) -> "Samples":
         return self.where(lambda sample: sample.thread == thread)
 
-    def of_type(self, name: str) -> "Samples":
-        return self.where(lambda sample: sample.type == name)
-
     def running(self) -> "Samples":
         return self.where(lambda sample: sample.running)
 
