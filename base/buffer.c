@@ -63,3 +63,29 @@ int buffer_read_fd(struct buffer *buffer, int fd, size_t limit)
 	}
 	return -EFBIG;
 }
+
+int buffer_read_at(struct buffer *buffer, int fd, off_t offset, size_t size)
+{
+	if (!buffer_reserve(buffer, size))
+		return -ENOMEM;
+	for (ssize_t n = 1; size > 0 && n > 0; size -= n, offset += n, buffer->size += n) {
+		n = pread(fd, buffer->bytes + buffer->size, size, offset);
+		if (n < 0)
+			return -errno;
+	}
+	return 0;
+}
+
+int buffer_write_at(const struct buffer *buffer, int fd, off_t offset)
+{
+	if (buffer->failed)
+		return -ENOMEM;
+	for (size_t done = 0; done < buffer->size;) {
+		ssize_t n =
+			pwrite(fd, buffer->bytes + done, buffer->size - done, offset + (off_t)done);
+		if (n < 0)
+			return -errno;
+		done += (size_t)n;
+	}
+	return 0;
+}

@@ -26,6 +26,9 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) _printf_(2, 3
 const char *buffer_string(struct buffer *buffer);
 /* Appends all that is left of `fd`; -EFBIG if that is more than `limit` bytes. */
 int buffer_read_fd(struct buffer *buffer, int fd, size_t limit);
+/* Appends `size` bytes of a file, or as many as it has from `offset` on. */
+int buffer_read_at(struct buffer *buffer, int fd, off_t offset, size_t size);
+int buffer_write_at(const struct buffer *buffer, int fd, off_t offset);
 
 static inline void buffer_clear(struct buffer *buffer)
 {

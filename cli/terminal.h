@@ -1,4 +1,4 @@
-/* The person at the other end: their interruptions, their screen, and tables for them to read. */
+/* The person at the other end: their interruptions and their screen. */
 #pragma once
 
 #include "base/buffer.h"
@@ -18,16 +18,3 @@ bool terminal_is_ours(int fd);
 /* Writes to standard output, unless the text could not be built. */
 int terminal_print(const struct buffer *text, struct problem *problem);
 int terminal_print_json(const json_t *json, struct problem *problem);
-
-#define TABLE_MAX_COLUMNS 8
-
-/* Zeroed but for n_columns. Cells fill rows from the left, and may hold anyone's text. */
-struct table {
-	size_t n_columns, n_cells;
-	size_t widths[TABLE_MAX_COLUMNS];
-	struct buffer cells; /* C strings in a row */
-};
-
-void table_deinit(struct table *table);
-void table_add(struct table *table, const char *format, ...) _printf_(2, 3);
-int table_print(const struct table *table, struct problem *problem);

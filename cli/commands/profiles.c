@@ -1,4 +1,5 @@
 #include "cli/commands/commands.h"
+#include "cli/table.h"
 #include "cli/terminal.h"
 
 static int run(const struct arguments *arguments, struct problem *problem)

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands/commands.h"
+#include "cli/table.h"
 #include "cli/terminal.h"
 
 #define SHORT_ID_LENGTH 12

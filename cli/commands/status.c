@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "cli/commands/commands.h"
 #include "cli/moment.h"
+#include "cli/table.h"
 #include "cli/terminal.h"
 
 #define DURATION(path) units_duration(field_count(status, path)).text

@@ -1,4 +1,4 @@
-/* Which histories and segments there are, and which must go next. Empty when zeroed. */
+/* Which histories and segments there are. Empty when zeroed. */
 #pragma once
 
 #include "base/map.h"
@@ -49,9 +49,3 @@ int catalog_merge(struct catalog *catalog, const struct catalog *other);
 void catalog_resize(struct catalog *catalog, struct segment_key key, uint32_t size);
 /* A history goes with its last segment. */
 void catalog_remove(struct catalog *catalog, struct segment_key key);
-
-/* When the first segment to expire ended, in clock time; UINT64_MAX if there is none. */
-uint64_t catalog_earliest_end(const struct catalog *catalog);
-/* The next segment to remove, or false if all is within the bounds. */
-bool catalog_choose_victim(const struct catalog *catalog, uint64_t max_bytes,
-			   uint64_t expired_before_unix_ns, struct segment_key *victim);

@@ -1,7 +1,12 @@
-/* All that touches the state folder. Every call may block, so all but the first run on workers. */
+/* The state folder's files. Every call may block, so all but the first run on workers. */
 #pragma once
 
 #include "daemon/recorder/catalog.h"
+
+#include <fcntl.h>
+
+/* Without O_NONBLOCK, a pipe under one of our names would hold the worker for ever. */
+#define FOLDER_OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
 /*
  * A target that only waits adds nothing to its segment. One small file says for all of them how far
@@ -14,8 +19,6 @@ struct idle_span {
 
 /* Makes, opens and locks the folder. Logs the cause and the cure of a failure. */
 int folder_open(const char *path);
-/* Lists the segments, and closes those that a crash left open. */
-int folder_scan(int folder, struct catalog *catalog, unsigned *n_damaged);
 
 /* Appends at most the first `size` bytes of a file. */
 int folder_read(int folder, const char *name, size_t size, struct buffer *out);
@@ -26,3 +29,5 @@ int folder_sync(int folder, struct segment_key key, uint32_t offset);
 int folder_remove(int folder, struct segment_key key);
 /* `spans` is an array of struct idle_span. */
 int folder_save_progress(int folder, unsigned turn, const struct buffer *spans);
+/* Appends the spans of both turns, as far as they can be read. */
+void folder_load_progress(int folder, struct buffer *spans);

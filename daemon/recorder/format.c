@@ -153,6 +153,19 @@ int format_unpack_piece(const struct piece *piece, struct buffer *out, size_t li
 	return 0;
 }
 
+int format_unpack_first_piece(const struct buffer *file, enum piece_kind kind, struct buffer *out,
+			      size_t limit)
+{
+	struct cursor in = cursor_over(file->bytes, file->size);
+	struct piece piece;
+	int r = format_read_file_header(&in);
+	if (r < 0)
+		return r;
+	if (!format_read_piece(&in, &piece) || piece.kind != kind)
+		return -EBADMSG;
+	return format_unpack_piece(&piece, out, limit);
+}
+
 void format_append_description(struct buffer *out, const struct description *description)
 {
 	const struct process_info *process = &description->process;

@@ -55,6 +55,9 @@ bool format_read_piece(struct cursor *in, struct piece *piece);
 bool format_find_piece(struct cursor *in, struct piece *piece, unsigned *n_damaged);
 /* Appends the piece's contents. -EBADMSG, -EFBIG if `out` would pass `limit`, or -ENOMEM. */
 int format_unpack_piece(const struct piece *piece, struct buffer *out, size_t limit);
+/* Likewise for the piece that follows the file header, which must be of that kind. */
+int format_unpack_first_piece(const struct buffer *file, enum piece_kind kind, struct buffer *out,
+			      size_t limit);
 
 /* In memory, a list of pieces is each one's struct piece followed by its unpacked contents. */
 static inline void piece_list_append(struct buffer *list, const struct piece *piece,

@@ -1,6 +1,7 @@
 #include "daemon/recorder/recorder.h"
 
 #include "base/log.h"
+#include "daemon/recorder/eviction.h"
 #include "daemon/recorder/recording.h"
 
 #include <systemd/sd-id128.h>
@@ -26,7 +27,7 @@ static void fire_within(struct recorder *recorder, uint64_t delay_ns)
 
 static void wait_for_expiry(struct recorder *recorder)
 {
-	uint64_t end = catalog_earliest_end(&recorder->store.catalog);
+	uint64_t end = eviction_earliest_end(&recorder->store.catalog);
 	if (end == UINT64_MAX || !recorder->settings.enabled || recorder->shutting_down)
 		return;
 	uint64_t now = clock_read(CLOCK_REALTIME), age = now - MIN(now, end);

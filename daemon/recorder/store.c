@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "daemon/profile/profiler.h"
+#include "daemon/recorder/eviction.h"
+#include "daemon/recorder/scan.h"
 
 /* Choosing one takes a look at every history, on the event loop. */
 #define REMOVALS_PER_ROUND 128
@@ -226,9 +228,8 @@ static void choose_removals(struct store *store, struct round *round)
 	uint64_t overhead = FOLDER_BYTES + MIN(PROGRESS_BYTES, store->max_bytes / 16);
 	struct segment_key key;
 	while (round->n_removals < REMOVALS_PER_ROUND &&
-	       catalog_choose_victim(&store->catalog,
-				     store->max_bytes - MIN(overhead, store->max_bytes),
-				     now - MIN(now, store->max_age_ns), &key)) {
+	       eviction_choose(&store->catalog, store->max_bytes - MIN(overhead, store->max_bytes),
+			       now - MIN(now, store->max_age_ns), &key)) {
 		catalog_remove(&store->catalog, key);
 		round->removals[round->n_removals++] = key;
 		struct append *append = find_append(round, key);
@@ -285,7 +286,7 @@ void store_save(struct store *store)
 static void scan(struct job *job)
 {
 	struct scan_job *scan = CONTAINER_OF(job, struct scan_job, job);
-	scan->error = folder_scan(scan->store->folder, &scan->catalog, &scan->n_damaged);
+	scan->error = scan_folder(scan->store->folder, &scan->catalog, &scan->n_damaged);
 }
 
 static void end_scan(struct job *job)

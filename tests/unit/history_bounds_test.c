@@ -1,4 +1,5 @@
 /* The state folder's bounds, and who gives way. */
+#include "daemon/recorder/eviction.h"
 #include "tests/unit/history_rig.h"
 #include "tests/unit/unit.h"
 
@@ -124,16 +125,16 @@ START_TEST(past_the_most_histories_the_first_to_end_goes)
 	struct segment_key victim;
 	for (uint64_t id = 1; id <= RECORDER_MAX_HISTORIES + 1; id++) {
 		if (id == RECORDER_MAX_HISTORIES + 1)
-			ck_assert(!catalog_choose_victim(&catalog, UINT64_MAX, 0, &victim));
+			ck_assert(!eviction_choose(&catalog, UINT64_MAX, 0, &victim));
 		catalog_add(&catalog, id, &(struct segment){ .end_ns = id }, &(struct buffer){ 0 });
 	}
 	catalog_find_history(&catalog, 1)->target_id = 5;
-	ck_assert(catalog_choose_victim(&catalog, UINT64_MAX, 0, &victim));
+	ck_assert(eviction_choose(&catalog, UINT64_MAX, 0, &victim));
 	ck_assert_uint_eq(victim.history_id, 2);
 
 	/* Another service's only history outlasts the crash loop that fills the rest. */
 	catalog_find_history(&catalog, 2)->service = 7;
-	ck_assert(catalog_choose_victim(&catalog, UINT64_MAX, 0, &victim));
+	ck_assert(eviction_choose(&catalog, UINT64_MAX, 0, &victim));
 	ck_assert_uint_eq(victim.history_id, 3);
 }
 

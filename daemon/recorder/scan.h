@@ -1,0 +1,7 @@
+/* Takes stock of the state folder when the daemon starts. It blocks, so it runs on a worker. */
+#pragma once
+
+#include "daemon/recorder/catalog.h"
+
+/* Lists the segments, and closes those that a crash left open. */
+int scan_folder(int folder, struct catalog *catalog, unsigned *n_damaged);
