@@ -40,9 +40,9 @@ int on_tick(void *context)
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
-	begin_wait((struct task_struct *)arguments[1], (bool)arguments[0]);
+	__u64 now = begin_wait((struct task_struct *)arguments[1], (bool)arguments[0]);
 	if (n_wait_buffers)
-		end_wait_at_switch_in((struct task_struct *)arguments[2]);
+		end_wait_at_switch_in((struct task_struct *)arguments[2], now);
 	return 0;
 }
 
@@ -130,7 +130,7 @@ static __always_inline void write_snapshot(struct bpf_iter__task *context, struc
 {
 	struct thread_snapshot snapshot = {
 		.identity = { task->group_leader->start_time, task->self_exec_id, task->tgid },
-		.stack_top = stack_top_of(task),
+		.stack_top = stack_top_of(task, 0),
 		.tid = inner_tid_of(task),
 		.slot = slot,
 		.runnable = task->__state == TASK_RUNNING,

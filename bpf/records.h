@@ -12,6 +12,8 @@
 #define STACK_COPY_MAX (128 * 1024)
 #define WAIT_BUFFER_COPY_MAX (64 * 1024)
 #define STACK_PAGE_BYTES 4096
+/* Of both ends of a copy. On AMD Zen 3, some lesser alignments make it 30 times slower. */
+#define STACK_COPY_ALIGNMENT 64ULL
 
 /* Survives pid reuse and changes at exec. */
 struct process_identity {
@@ -57,9 +59,11 @@ struct stack_record {
 	struct stack_extent extent;
 	__u64 n_kernel_frames;
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
+	__u64 padding[7];
 	/* The bytes of both parts of the extent follow. */
 };
 _Static_assert(sizeof(struct record) == 48, "BPF and the daemon must agree");
+_Static_assert(sizeof(struct stack_record) % STACK_COPY_ALIGNMENT == 0, "adjust the padding");
 
 /* What the task iterators write for each thread. */
 struct thread_snapshot {
@@ -80,8 +84,9 @@ struct target_entry {
 	__u32 ticket;
 	__u32 wall_ticket; /* new each time that waits are wanted, and 0 while they are not */
 	__u64 wall_since_ns;
-	__u64 period_ns; /* 0 while nothing is wanted */
-	__u64 n_dropped; /* records for which even a stand-in had no room */
+	__u64 period_ns;	/* 0 while nothing is wanted */
+	__u64 static_tls_bytes; /* under each thread pointer, and not worth copying */
+	__u64 n_dropped;	/* records for which even a stand-in had no room */
 	__u64 n_unfollowed_waits;
 };
 
@@ -121,7 +126,7 @@ struct shared_tables {
 /* The used part of a stack or, if that is over `limit` or not where it should be, both its ends. */
 static inline struct stack_extent stack_extent_of(__u64 sp, __u64 top, __u32 limit)
 {
-	__u64 start = (sp - RED_ZONE_BYTES) & ~7ULL;
+	__u64 start = (sp - RED_ZONE_BYTES) & -STACK_COPY_ALIGNMENT;
 	if (top - start <= limit)
 		return (struct stack_extent){ { start, 0 }, { (top - start) & ~7ULL, 0 } };
 	return (struct stack_extent){ { start, top - limit / 2 }, { limit / 2, limit / 2 } };

@@ -31,21 +31,22 @@ struct wait_buffer {
 	__u8 bytes[WAIT_BUFFER_COPY_MAX + STACK_PAGE_BYTES];
 };
 
-#define MAP(name, map_type, key_type, value_type, count)                                           \
+#define MAP(name, map_type, flags, key_type, value_type, count)                                    \
 	struct {                                                                                   \
 		__uint(type, map_type);                                                            \
+		__uint(map_flags, flags);                                                          \
 		__type(key, key_type);                                                             \
 		__type(value, value_type);                                                         \
 		__uint(max_entries, count);                                                        \
 	} name SEC(".maps")
 
-/* Two for each CPU, because a tick can interrupt a scheduler hook. */
-MAP(scratches, BPF_MAP_TYPE_ARRAY, __u32, struct scratch, 1);
-MAP(wait_buffers, BPF_MAP_TYPE_ARRAY, __u32, struct wait_buffer, 1);
-MAP(target_of_pid, BPF_MAP_TYPE_HASH, __u32, __u32, MAX_TARGETS);
+/* Two scratches a CPU, as a tick can interrupt a scheduler hook. Mappable arrays are aligned. */
+MAP(scratches, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, struct scratch, 1);
+MAP(wait_buffers, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, struct wait_buffer, 1);
+MAP(target_of_pid, BPF_MAP_TYPE_HASH, 0, __u32, __u32, MAX_TARGETS);
 /* Preallocated: the scheduler's hooks must not allocate. */
-MAP(slot_of_task, BPF_MAP_TYPE_HASH, __u64, __u32, MAX_THREADS);
-MAP(examined, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 4096);
+MAP(slot_of_task, BPF_MAP_TYPE_HASH, 0, __u64, __u32, MAX_THREADS);
+MAP(examined, BPF_MAP_TYPE_LRU_HASH, 0, __u32, __u64, 4096);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_STACK);

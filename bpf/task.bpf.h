@@ -74,10 +74,11 @@ static __always_inline void read_registers(struct task_struct *task, struct regi
 	out->thread_pointer = task->thread.fsbase;
 }
 
-/* glibc and musl both put a new thread's control block just above its stack. */
-static __always_inline __u64 stack_top_of(struct task_struct *task)
+/* glibc and musl both put a new thread's static TLS and control block just above its stack. */
+static __always_inline __u64 stack_top_of(struct task_struct *task, __u64 static_tls_bytes)
 {
-	return task->pid == task->tgid ? task->mm->start_stack : task->thread.fsbase;
+	return task->pid == task->tgid ? task->mm->start_stack
+				       : task->thread.fsbase - static_tls_bytes;
 }
 
 /* A page that was never written cannot be read, and must not cost us the rest. */
@@ -106,10 +107,11 @@ static __always_inline void take_user_state(struct task_struct *task, struct tar
 					    const __u32 limit)
 {
 	read_registers(task, &head->registers);
-	thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid, memo,
-			  &head->reading);
-	head->extent =
-		stack_extent_of(head->registers.values[REGISTER_SP], stack_top_of(task), limit);
+	if (!thread_probe_reread(&target->probe, NULL, tid, memo, bytes, &head->reading))
+		thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid, memo,
+				  &head->reading);
+	head->extent = stack_extent_of(head->registers.values[REGISTER_SP],
+				       stack_top_of(task, target->static_tls_bytes), limit);
 	copy_pages(bytes, head->extent.address[0], head->extent.size[0], limit);
 	if (head->extent.size[1])
 		copy_pages(bytes + limit / 2, head->extent.address[1], limit / 2, limit / 2);

@@ -23,16 +23,19 @@ enum thread_layout {
 };
 
 #define DTV_POINTER_OFFSET 8 /* from the thread pointer, in glibc and musl alike */
+#define GLIBC_DTV_STRIDE 16
+#define MUSL_DTV_STRIDE 8
 #define DTV_UNALLOCATED ((__u64)-1)
 #define CORECLR_STATE_HIJACKED 0x80
 #define CORECLR_DETACHED_OS_ID 0xbaadf00d
+#define THREAD_REREAD_BYTES 512
 #define NATIVE_AOT_STATE_ATTACHED 1
 #define NATIVE_AOT_STATE_DETACHED 2
 
 struct thread_probe {
 	__u32 layout;		 /* enum thread_layout */
 	__u32 tls_module;	 /* index in the dynamic thread vector */
-	__u32 dtv_stride;	 /* bytes per entry: 16 in glibc, 8 in musl */
+	__u32 dtv_stride;	 /* bytes per entry */
 	__s32 dtv_length_offset; /* where the vector's highest index is */
 	__u32 tls_offset;	 /* in the module's block */
 	__u32 trapped_mask;	 /* state bits that mean "parked for a suspension", or 0 */
@@ -53,8 +56,7 @@ struct thread_reading {
 	__u32 state; /* the runtime's own state bits */
 };
 
-/* What an earlier reading of the same thread found, or zeros. In BPF each read costs about 100 ns.
- */
+/* What an earlier reading of the thread found, or zeros. In BPF a read costs about 100 ns. */
 struct thread_memo {
 	__u64 block;  /* once it has led to the right Thread, it stays for the thread's life */
 	__u64 thread; /* the Thread that was seen to have this thread's id */
@@ -101,16 +103,33 @@ struct coreclr_thread_head {
 	__u64 frame;
 };
 
-/* On every runtime so far the three fields lie side by side. */
+/* As on every runtime so far. */
+PROBE_FUNCTION int thread_probe_head_is_whole(const struct thread_probe *probe)
+{
+	return probe->mode_offset == probe->state_offset + 4 &&
+	       probe->frame_offset == probe->state_offset + 8;
+}
+
 PROBE_FUNCTION int thread_probe_read_head(const struct thread_probe *probe, const void *source,
 					  __u64 thread, struct coreclr_thread_head *head)
 {
-	if (probe->mode_offset == probe->state_offset + 4 &&
-	    probe->frame_offset == probe->state_offset + 8)
+	if (thread_probe_head_is_whole(probe))
 		return probe_read(source, thread + probe->state_offset, head, sizeof(*head));
 	return probe_read(source, thread + probe->state_offset, &head->state, 4) ||
 	       probe_read(source, thread + probe->mode_offset, &head->cooperative, 4) ||
 	       probe_read(source, thread + probe->frame_offset, &head->frame, 8);
+}
+
+PROBE_FUNCTION __u32 thread_probe_take_head(const struct thread_probe *probe, const void *source,
+					    __u64 thread, const struct coreclr_thread_head *head,
+					    struct thread_reading *reading)
+{
+	reading->state = head->state;
+	reading->frame = head->frame;
+	if (reading->state & CORECLR_STATE_HIJACKED)
+		thread_probe_read_hijack(probe, source, thread, reading);
+	return head->cooperative || (reading->state & probe->trapped_mask) ? THREAD_MODE_MANAGED
+									   : THREAD_MODE_EXTERNAL;
 }
 
 PROBE_FUNCTION __u32 thread_probe_read_coreclr(const struct thread_probe *probe, const void *source,
@@ -119,25 +138,20 @@ PROBE_FUNCTION __u32 thread_probe_read_coreclr(const struct thread_probe *probe,
 {
 	struct coreclr_thread_head head = { 0 };
 	__u64 thread = 0;
-	__u32 os_id = tid;
+	__u32 os_id = 0;
 
 	if (probe_read(source, block + probe->tls_offset, &thread, 8))
 		return THREAD_MODE_ERROR;
 	if (!thread)
 		return THREAD_MODE_EXTERNAL;
-	if (thread != memo->thread && probe_read(source, thread + probe->os_id_offset, &os_id, 4))
+	if (probe_read(source, thread + probe->os_id_offset, &os_id, 4))
 		return THREAD_MODE_ERROR;
 	if (os_id == 0 || os_id == CORECLR_DETACHED_OS_ID) /* it is starting or ending */
 		return THREAD_MODE_EXTERNAL;
 	if (os_id != tid || thread_probe_read_head(probe, source, thread, &head))
 		return THREAD_MODE_ERROR;
 	*memo = (struct thread_memo){ block, thread };
-	reading->state = head.state;
-	reading->frame = head.frame;
-	if (reading->state & CORECLR_STATE_HIJACKED)
-		thread_probe_read_hijack(probe, source, thread, reading);
-	return head.cooperative || (reading->state & probe->trapped_mask) ? THREAD_MODE_MANAGED
-									  : THREAD_MODE_EXTERNAL;
+	return thread_probe_take_head(probe, source, thread, &head, reading);
 }
 
 PROBE_FUNCTION __u32 thread_probe_read_native_aot(const struct thread_probe *probe,
@@ -172,5 +186,26 @@ PROBE_FUNCTION void thread_probe_read(const struct thread_probe *probe, const vo
 							     block + probe->tls_offset, reading);
 	else
 		reading->mode = thread_probe_read_coreclr(probe, source, block, tid, memo, reading);
+}
+
+/*
+ * The same in one read, for as long as the remembered Thread bears this thread's id. Returns 0 if
+ * it does not. `room` is for THREAD_REREAD_BYTES, which is too much for a BPF stack.
+ */
+PROBE_FUNCTION int thread_probe_reread(const struct thread_probe *probe, const void *source,
+				       __u32 tid, const struct thread_memo *memo, __u8 *room,
+				       struct thread_reading *reading)
+{
+	const struct coreclr_thread_head *head = (const void *)room;
+	__u64 id_at = (__u64)probe->os_id_offset - probe->state_offset;
+
+	if (!memo->thread || !thread_probe_head_is_whole(probe) || id_at < sizeof(*head) ||
+	    id_at > THREAD_REREAD_BYTES - sizeof(tid) ||
+	    probe_read(source, memo->thread + probe->state_offset, room, id_at + sizeof(tid)) ||
+	    *(const __u32 *)(room + id_at) != tid || head->cooperative > 1)
+		return 0;
+	*reading = (struct thread_reading){ 0 };
+	reading->mode = thread_probe_take_head(probe, source, memo->thread, head, reading);
+	return 1;
 }
 #endif

@@ -107,24 +107,27 @@ static __always_inline void put_stack_aside(struct task_struct *task, struct tar
 			WAIT_BUFFER_COPY_MAX);
 }
 
-static __always_inline void begin_wait(struct task_struct *task, bool preempted)
+/* Returns the time, or 0 if it had no need to read the clock. */
+static __always_inline __u64 begin_wait(struct task_struct *task, bool preempted)
 {
 	struct target_entry *target = target_of(task);
 	if (!target || !target->wall_ticket || (task->flags & PF_EXITING))
-		return;
+		return 0;
 	__u64 period_ns = target->period_ns;
 	struct thread_slot *slot = find_slot(task) ?: add_slot(task);
 	if (!slot) {
 		__sync_fetch_and_add(&target->n_unfollowed_waits, 1);
-		return;
+		return 0;
 	}
 	if (slot->wall_ticket != target->wall_ticket)
 		adopt_slot(slot, task, target, 0);
 	slot->preempted = preempted || task->__state == TASK_RUNNING;
 	slot->run_delay_ns = run_delay_of(task);
-	slot->off_since_ns = grid_time(bpf_ktime_get_ns(), period_ns);
+	__u64 now = bpf_ktime_get_ns();
+	slot->off_since_ns = grid_time(now, period_ns);
 	if (n_wait_buffers)
 		put_stack_aside(task, target, slot);
+	return now;
 }
 
 static __always_inline struct thread_slot *current_slot(struct task_struct *task,
@@ -146,13 +149,15 @@ static __always_inline struct thread_slot *waiting_slot(struct task_struct *task
 static __always_inline bool describe_wait(struct target_entry *target, struct thread_slot *slot,
 					  __u64 now, __u64 run_delay_ns, struct record *record)
 {
-	__u64 period_ns = target->period_ns;
+	__u64 period_ns = target->period_ns, from_ns = tick_after(slot->off_since_ns, period_ns);
+	if (now < from_ns)
+		return false;
 	*record = (struct record){
 		.kind = RECORD_WAIT,
 		.ticket = target->ticket,
 		.tid = slot->tid,
 		.period_ns = period_ns,
-		.from_ns = tick_after(slot->off_since_ns, period_ns),
+		.from_ns = from_ns,
 		.to_ns = tick_after(grid_time(now, period_ns), period_ns),
 	};
 	__u64 runnable_for = run_delay_ns - slot->run_delay_ns;
@@ -188,7 +193,7 @@ static __always_inline __u64 run_delay_at_switch_in(struct task_struct *task)
 	return run_delay_of(task) + (queued_for > 0 ? queued_for : 0);
 }
 
-static __always_inline void end_wait_at_switch_in(struct task_struct *task)
+static __always_inline void end_wait_at_switch_in(struct task_struct *task, __u64 known_time)
 {
 	struct target_entry *target = target_of_pid_alone(task);
 	struct thread_slot *slot = waiting_slot(task, target);
@@ -197,7 +202,7 @@ static __always_inline void end_wait_at_switch_in(struct task_struct *task)
 		return;
 
 	__u32 index = slot->wait_buffer;
-	__u64 owner = index_of(slot) + 1, now = bpf_ktime_get_ns();
+	__u64 owner = index_of(slot) + 1, now = known_time ?: bpf_ktime_get_ns();
 	bool owned = __sync_val_compare_and_swap(owner_of_buffer(index), owner, WAIT_BUFFER_BUSY) ==
 		     owner;
 	if (describe_wait(target, slot, now, run_delay_at_switch_in(task), &record)) {

@@ -40,7 +40,7 @@ int tls_prepare_probe(const struct target_memory *memory, const struct tls_modul
 
 	bool musl = n_musl > n_glibc;
 	probe->tls_module = (uint32_t)index;
-	probe->dtv_stride = musl ? 8 : 16;
+	probe->dtv_stride = musl ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE;
 	probe->dtv_length_offset = musl ? 0 : -16;
 	snprintf(info->identifier, sizeof(info->identifier), musl ? "linux-musl-x64" : "linux-x64");
 	return 0;

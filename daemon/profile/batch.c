@@ -187,6 +187,7 @@ void batch_run(struct batch *batch)
 		for (size_t i = 0; i < naming->count; i++)
 			naming->functions[i] = unwinder_name(batch->unwinder, naming->addresses[i]);
 	batch->saw_freeable_code = unwinder_saw_freeable_code(batch->unwinder);
+	batch->static_tls_bytes = unwinder_static_tls_bytes(batch->unwinder);
 }
 
 void batch_clear(struct batch *batch)

@@ -47,6 +47,7 @@ struct batch {
 	struct profile_counters counters;
 	int enrol_result;
 	bool saw_freeable_code;
+	uint64_t static_tls_bytes;
 	uint64_t cost_ns;
 };
 

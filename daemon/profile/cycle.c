@@ -144,6 +144,8 @@ static void finish_batch(struct job *job)
 	uint64_t complete_until_ns = batch->complete_until_ns;
 	profiler->cost_ns += batch->cost_ns;
 	target->runs_freeable_code = batch->saw_freeable_code;
+	if (target->entry)
+		target->entry->static_tls_bytes = batch->static_tls_bytes;
 	add_observations(target);
 	batch_clear(batch);
 	profiler->cost_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;

@@ -334,8 +334,10 @@ enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *inpu
 
 		if (!called_its_handler(&walk, &step, &callee))
 			result->frames[result->n_frames++] = step.function;
-		if (step.rule.kind == RULE_OUTERMOST)
+		if (step.rule.kind == RULE_OUTERMOST) {
+			result->root_sp = address.is_return ? values[REGISTER_SP] : 0;
 			return UNWIND_COMPLETE;
+		}
 		callee = (struct callee){ step.function, address, values[REGISTER_BP] };
 		enum unwind_stop stop = step_out(&walk, &step);
 		if (stop == UNWIND_COMPLETE)

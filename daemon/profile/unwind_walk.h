@@ -7,6 +7,7 @@
 struct walk_result {
 	const struct function **frames; /* room for STACK_MAX_FRAMES */
 	size_t n_frames;		/* the walk appends */
+	uint64_t root_sp; /* in the call that started the thread, or 0 if it did not get there */
 	bool saw_freeable_code;
 };
 

@@ -4,6 +4,7 @@
 #include "daemon/profile/unwind_walk.h"
 
 #define MAX_KERNEL_FRAMES 256
+#define STATIC_TLS_UNKNOWN UINT64_MAX
 #define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
 
 struct unwinder {
@@ -12,7 +13,8 @@ struct unwinder {
 	struct native_view *natives;
 	struct runtime *runtime;
 	struct steps steps;
-	uint64_t saw_freeable_ns; /* the last batch that did, or 0 */
+	uint64_t saw_freeable_ns;  /* the last batch that did, or 0 */
+	uint64_t static_tls_bytes; /* STATIC_TLS_UNKNOWN at first */
 	struct runtime_info info;
 };
 
@@ -56,6 +58,7 @@ int unwinder_new_with_memory(struct unwinder **out, const struct process *proces
 		return r;
 
 	unwinder->info = *info;
+	unwinder->static_tls_bytes = STATIC_TLS_UNKNOWN;
 	unwinder->steps = (struct steps){
 		.runtime = unwinder->runtime,
 		.natives = unwinder->natives,
@@ -83,6 +86,9 @@ int unwinder_attach(struct unwinder *unwinder, const struct thread_address *thre
 	int r = unwinder->runtime->ops->attach(unwinder->runtime, threads, n_threads, probe,
 					       &unwinder->info);
 	*info = unwinder->info;
+	/* glibc gives every thread the same amount, but musl gives later ones more. */
+	if (r == 0 && probe->dtv_stride != GLIBC_DTV_STRIDE)
+		unwinder->static_tls_bytes = 0;
 	return r;
 }
 
@@ -104,6 +110,24 @@ bool unwinder_saw_freeable_code(const struct unwinder *unwinder)
 	       native_view_saw_unloading(unwinder->natives);
 }
 
+uint64_t unwinder_static_tls_bytes(const struct unwinder *unwinder)
+{
+	return unwinder->static_tls_bytes == STATIC_TLS_UNKNOWN ? 0 : unwinder->static_tls_bytes;
+}
+
+static void measure_static_tls(struct unwinder *unwinder, const struct unwind_input *input,
+			       uint64_t root_sp, enum unwind_stop stop)
+{
+	uint64_t thread_pointer = input->registers->thread_pointer;
+	uint64_t left_out = thread_pointer - input->windows[0].address - input->windows[0].size;
+	if (left_out == 0 && root_sp && root_sp <= thread_pointer)
+		unwinder->static_tls_bytes =
+			MIN(unwinder->static_tls_bytes, thread_pointer - root_sp);
+	/* Should a stack ever go on past such a cut, none is cut again. */
+	else if (left_out == unwinder->static_tls_bytes && stop == UNWIND_BEYOND_COPY)
+		unwinder->static_tls_bytes = 0;
+}
+
 struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_input *input,
 			      enum unwind_stop *stop)
 {
@@ -115,6 +139,7 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 			unwinder->natives, input->kernel_frames,
 			MIN(input->n_kernel_frames, MAX_KERNEL_FRAMES), frames);
 	*stop = walk_stack(&unwinder->steps, input, &result);
+	measure_static_tls(unwinder, input, result.root_sp, *stop);
 	if (result.saw_freeable_code)
 		unwinder->saw_freeable_ns = unwinder->steps.batch_ns;
 	if (*stop != UNWIND_COMPLETE) {

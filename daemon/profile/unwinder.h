@@ -67,6 +67,8 @@ int unwinder_attach(struct unwinder *unwinder, const struct thread_address *thre
 void unwinder_refresh(struct unwinder *unwinder);
 /* Whether recent samples ran in code that can be freed, and so must be unwound promptly. */
 bool unwinder_saw_freeable_code(const struct unwinder *unwinder);
+/* How far under the thread pointer the stacks so far have begun, or 0. */
+uint64_t unwinder_static_tls_bytes(const struct unwinder *unwinder);
 
 /*
  * Unless the walk was complete, the root is [truncated]. NULL when out of memory. Functions live as

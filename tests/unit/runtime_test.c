@@ -76,6 +76,30 @@ START_TEST(the_probe_reads_each_threads_mode)
 }
 END_TEST
 
+START_TEST(a_remembered_thread_is_believed_only_while_it_is_the_same)
+{
+	_Alignas(uint64_t) uint8_t room[THREAD_REREAD_BYTES];
+	const struct thread_address *thread = &fixture.threads[0];
+	struct thread_memo memo = { 0 };
+	struct thread_reading reading;
+#define REREAD() thread_probe_reread(&probe, &fixture.memory, thread->tid, &memo, room, &reading)
+	ck_assert_int_eq(attach(), 0);
+	ck_assert(!REREAD());
+	thread_probe_read(&probe, &fixture.memory, thread->thread_pointer, thread->tid, &memo,
+			  &reading);
+	ck_assert_uint_eq(reading.mode, THREAD_MODE_EXTERNAL);
+
+	put(AT_THREADS + 12, 1);
+	ck_assert(REREAD());
+	ck_assert_uint_eq(reading.mode, THREAD_MODE_MANAGED);
+	put(AT_THREADS + 12, 0x7f00); /* as the allocator leaves freed memory */
+	ck_assert(!REREAD());
+	put(AT_THREADS + 12, 1);
+	put(AT_THREADS + 424, thread->tid + 1);
+	ck_assert(!REREAD());
+}
+END_TEST
+
 static const struct {
 	size_t at;
 	uint64_t value;
@@ -249,6 +273,7 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_test(tests, the_probe_reads_each_threads_mode);
+	tcase_add_test(tests, a_remembered_thread_is_believed_only_while_it_is_the_same);
 	tcase_add_loop_test(tests, a_layout_that_does_not_fit_is_refused, 0, ARRAY_SIZE(damages));
 	tcase_add_test(tests, a_cycle_of_threads_is_found_in_few_reads);
 	tcase_add_test(tests, threads_of_another_process_are_refused);
