@@ -215,7 +215,7 @@ def test_a_dump_says_when_the_last_samples_are_overdue(lab):
                      for name in ("full.so", "stripped.so"))
     target = lab.start("InLibrary", first)
     daemon = lab.daemon(target, record=True)
-    daemon.socket(target)
+    wait_for_history(daemon, target)
     assert "last samples" not in notices(dump(daemon, target))
     with opening_hangs(shutil.copy(first, second.with_suffix(".so.dbg"))):
         target.ask(second)
