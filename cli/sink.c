@@ -224,6 +224,9 @@ int sink_finish(struct sink *sink, struct problem *problem)
 			log_warning("%s", problem->text);
 		if (r < 0)
 			result = problem_fail(problem, r, "%s", cause.text);
+		else if (*output->path && summary->n_samples == 0)
+			log_info("wrote %s (%s): %ju events, and no samples", output->name,
+				 units_size(output->size).text, (uintmax_t)summary->n_other_events);
 		else if (*output->path)
 			log_info("wrote %s (%s): %ju samples over %s", output->name,
 				 units_size(output->size).text, (uintmax_t)summary->n_samples,

@@ -109,9 +109,12 @@ uint32_t selection_make(struct selection *selection, const struct recorder *reco
 			(struct selected){ info.id, info.process.pid, info.first_unix_ns, end_ns };
 	}
 	if (selection->count == 0) {
-		buffer_printf(
-			problem, "no history in that range; there is some from %s ago to %s ago",
-			units_duration(now - first_ns).text, units_duration(now - last_ns).text);
+		buffer_printf(problem, "no history in that range; there is some from %s ago",
+			      units_duration(now - first_ns).text);
+		if (last_ns == now)
+			buffer_printf(problem, " until now");
+		else
+			buffer_printf(problem, " to %s ago", units_duration(now - last_ns).text);
 		return IPC_E_NOT_FOUND;
 	}
 	qsort(selection->items, selection->count, sizeof(*selection->items), compare_starts);
