@@ -4,7 +4,7 @@ export BUILD
 CORES = $(shell nproc)
 
 # After sudo, a plain `make` must still be able to write. The test bed's Debian trees need their owners.
-HAND_BACK = $(if $(SUDO_UID),find $(BUILD) -path $(BUILD)/testbed -prune -o -user 0 \
+HAND_BACK = $(if $(SUDO_UID),find $(BUILD) -path '$(BUILD)/testbed/*-*' -prune -o -user 0 \
 	-exec chown -h $(SUDO_UID):$(SUDO_GID) {} +)
 
 .PHONY: check check-full demo
