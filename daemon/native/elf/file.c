@@ -5,7 +5,10 @@
 int elf_file_init(struct elf_file *file, void *bytes, size_t size)
 {
 	elf_version(EV_CURRENT);
+	errno = 0;
 	*file = (struct elf_file){ .elf = elf_memory(bytes, size), .bytes = bytes, .size = size };
+	if (!file->elf && errno == ENOMEM)
+		return -ENOMEM;
 	const Elf64_Ehdr *header = elf64_getehdr(file->elf);
 	if (!header || header->e_machine != EM_X86_64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
 	    header->e_phoff % _Alignof(Elf64_Phdr) != 0)

@@ -151,8 +151,10 @@ static uint16_t number_rule(struct reader *reader, const struct cfi_rule *rule)
 	if (number)
 		return (uint16_t)number;
 	number = reader->rule_numbers.count + 1;
-	if (number > TABLES_MAX_RULES || map_put(&reader->rule_numbers, hash, number) < 0)
+	if (number > TABLES_MAX_RULES)
 		return 0;
+	if (map_put(&reader->rule_numbers, hash, number) < 0)
+		reader->arrays->rules.failed = true;
 	buffer_append(&reader->arrays->rules, rule, sizeof(*rule));
 	return (uint16_t)number;
 }
