@@ -260,11 +260,15 @@ static int explain(const struct loader *loader, int r, struct problem *problem)
 {
 	if (r == -ENOMEM)
 		return problem_no_memory(problem);
+	if (r == -EFBIG)
+		return problem_fail(problem, -E2BIG,
+				    "the trace has over %d MB of names; take a shorter range",
+				    TRACE_READER_NAME_BYTES >> 20);
 	return problem_fail(
 		problem, -E2BIG,
-		"the trace is too varied to add up (the limits are %zu distinct calls and %d "
-		"frames a stack); take a shorter range, or keep it as .nettrace",
-		loader->options.max_items, PROFILE_MAX_DEPTH);
+		"the trace is too varied to add up (the limits are %zu distinct calls, %d frames a "
+		"stack and %d MB of names); take a shorter range, or keep it as .nettrace",
+		loader->options.max_items, PROFILE_MAX_DEPTH, PROFILE_MAX_NAME_BYTES >> 20);
 }
 
 int loader_feed(struct loader *loader, const void *bytes, size_t size, struct problem *problem)
