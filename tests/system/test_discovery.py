@@ -6,19 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import deployments, read_trace, testbed, wait_until
-
-# Loads the runtime into itself when it is told to, as a game engine or a web server with a plug-in does.
-LATE_HOST = """
-import ctypes, glob, os, sys
-print("waiting", flush=True)
-sys.stdin.readline()
-host, *arguments = [os.fsencode(word) for word in sys.argv[1:]]
-root = os.path.dirname(host)
-resolver = ctypes.CDLL(os.fsdecode(glob.glob(root + b"/host/fxr/*/libhostfxr.so")[0]))
-argv = (ctypes.c_char_p * (1 + len(arguments)))(host, *arguments)
-resolver.hostfxr_main_startupinfo(len(argv), argv, host, root, host + b".dll")
-"""
+from harness import deployments, read_trace, wait_until
 
 
 def names_of(daemon, pid):
@@ -73,7 +61,7 @@ def test_only_the_named_pids_and_beyond_their_end(lab):
 
 
 def test_runtime_loaded_long_after_exec(lab, daemon, cgroup):
-    host = lab.spawn([sys.executable, "-c", LATE_HOST, testbed.runtime(), testbed.scenarios(), "Idle"],
+    host = lab.spawn([sys.executable, "-c", deployments.LATE_HOST, *deployments.command(), "Idle"],
                      cgroup=cgroup)
     host.expect("waiting")
     with pytest.raises(TimeoutError):

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/format/format.h"
 #include "cli/profile/loader.h"
+#include "proto/trace_reader.h"
 #include "proto/trace_writer.h"
 #include "tests/unit/unit.h"
 
@@ -289,6 +290,78 @@ START_TEST(a_flame_graph_says_what_is_missing_from_it)
 	ck_assert_int_eq(format_flame(&text, profile, VIEW_CPU), 0);
 	ck_assert_ptr_nonnull(
 		strstr(buffer_string(&text), "\"notices\":\"a gap\\n\\u003cb>\\\\u001b\""));
+}
+
+/* Long names, each with a sample if they are to be frames. Returns the first failure. */
+static int feed_names(size_t n_bytes, bool as_frames)
+{
+	enum {
+		N_LETTERS = 30000
+	};
+	_cleanup_(buffer_deinit) struct buffer name = { 0 };
+	for (int i = 0; i < N_LETTERS; i++)
+		buffer_puts(&name, "\u4e00");
+	size_t length = name.size;
+	int r = 0;
+	for (unsigned i = 1; i <= n_bytes / length + 2 && r == 0; i++) {
+		name.size = length;
+		buffer_printf(&name, "%u", i);
+		if (as_frames)
+			runtime_sample(i, CODE + 64 * i + 8);
+		method_ends(i, PROVIDER_RUNDOWN, CODE + 64 * i, buffer_string(&name));
+		nettrace_writer_flush(trace_writer_nettrace(writer));
+		r = loader_feed(loader, bytes.bytes, bytes.size, &problem);
+		buffer_clear(&bytes);
+	}
+	return r;
+}
+
+START_TEST(frame_names_past_the_limit_are_refused)
+{
+	start();
+	ck_assert_int_eq(feed_names(PROFILE_MAX_NAME_BYTES, true), 0);
+	ck_assert_int_eq(loader_make_profile(loader, false, &profile, &problem), -E2BIG);
+	ck_assert_ptr_nonnull(strstr(problem.text, "256 MB of names"));
+}
+
+START_TEST(a_stream_whose_names_pass_the_limit_is_refused)
+{
+	start();
+	ck_assert_int_eq(feed_names(TRACE_READER_NAME_BYTES, false), -E2BIG);
+	ck_assert_ptr_nonnull(strstr(problem.text, "512 MB of names"));
+}
+
+/* The profile is small, but both formats repeat a whole stack for each of its uses. */
+START_TEST(output_past_the_limit_is_refused)
+{
+	enum {
+		N_FRAMES = 1 << 14
+	}; /* so that pprof takes three bytes for the last */
+	char name[64];
+	int frame = 0, node = PROFILE_ROOT, state = 0, r = 0;
+	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, false), 0);
+	for (int i = 0; i <= N_FRAMES; i++) {
+		snprintf(name, sizeof(name), "%050d", i);
+		frame = profile_add_frame(profile, name, FRAME_MANAGED);
+	}
+	for (int depth = 0; depth < PROFILE_MAX_DEPTH; depth++) {
+		node = profile_add_node(profile, node, frame);
+		state = profile_add_state(
+			profile, (struct profile_state){ node, PROFILE_MANAGED, PROFILE_RUNNING });
+		r |= profile_add_time(profile, state, 1, 0, NS_PER_MS);
+	}
+	for (unsigned tid = 2; tid < FORMAT_MAX_BYTES / (3 * PROFILE_MAX_DEPTH); tid++)
+		r |= profile_add_time(profile, state, tid, 0, NS_PER_MS);
+	ck_assert_int_eq(r, 0);
+	ck_assert_int_eq((_i ? format_pprof : format_folded)(&text, profile, VIEW_CPU), -EFBIG);
+}
+
+void unit_add_full_tests(TCase *tests)
+{
+	tcase_add_checked_fixture(tests, NULL, finish);
+	tcase_add_test(tests, frame_names_past_the_limit_are_refused);
+	tcase_add_test(tests, a_stream_whose_names_pass_the_limit_is_refused);
+	tcase_add_loop_test(tests, output_past_the_limit_is_refused, 0, 2);
 }
 
 void unit_add_tests(TCase *tests)

@@ -4,6 +4,7 @@
 #include "daemon/native/exports.h"
 #include "daemon/native/module.h"
 #include "daemon/native/view.h"
+#include "tests/unit/elf_fixture.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/unit.h"
 
@@ -204,48 +205,13 @@ START_TEST(modules_past_the_limit_are_unknown)
 	ck_assert(!native_view_find(view, (uint64_t)area + (count - 1) * 4096, clock_now(), &code));
 }
 
-/* A file of one segment, with more functions than there is room to name. Function i is at 1 + i. */
-struct wordy_file {
-	Elf64_Ehdr header;
-	Elf64_Phdr segments[2];
-	Elf64_Dyn dynamic[5];
-	uint32_t hash[2];
-	Elf64_Sym symbols[SYMBOLS_MAX_BYTES / SYMBOL_NAME_MAX + 1];
-	char names[SYMBOL_NAME_MAX + 1];
-};
-#define AT(member) offsetof(struct wordy_file, member)
-
-static int open_wordy_file(void)
-{
-	static struct wordy_file file = {
-		.header = { { 0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
-			    ET_DYN,
-			    EM_X86_64,
-			    .e_phoff = AT(segments),
-			    .e_phnum = 2 },
-		.segments = { { PT_LOAD, PF_R | PF_X, .p_filesz = sizeof(file) },
-			      { PT_DYNAMIC, .p_vaddr = AT(dynamic),
-				.p_filesz = sizeof(file.dynamic) } },
-		.dynamic = { { DT_HASH, { AT(hash) } },
-			     { DT_SYMTAB, { AT(symbols) } },
-			     { DT_STRTAB, { AT(names) } },
-			     { DT_STRSZ, { sizeof(file.names) } } },
-		.hash = { 0, ARRAY_SIZE(file.symbols) },
-	};
-	memset(file.names, 'x', SYMBOL_NAME_MAX);
-	for (size_t i = 0; i < ARRAY_SIZE(file.symbols); i++)
-		file.symbols[i] = (Elf64_Sym){ 0, STT_FUNC, 0, 1, 1 + i, 1 };
-	int fd = open(fixture_scratch("wordy.so").text, O_RDWR | O_CREAT, 0755);
-	ck_assert_int_eq(write(fd, &file, sizeof(file)), sizeof(file));
-	return fd;
-}
-
 START_TEST(names_past_a_file_s_or_a_process_s_limit_are_left_out)
 {
-	_cleanup_close_ int fd = open_wordy_file();
+	_cleanup_close_ int fd = elf_fixture_symbols(
+		"wordy.so", SYMBOLS_MAX_BYTES / SYMBOL_NAME_MAX + 1, SYMBOL_NAME_MAX, 'x');
 	for (size_t held = 0; held < PROCESS_MAX_TABLE_BYTES; held += SYMBOLS_MAX_BYTES) {
-		uint64_t base = (uint64_t)mmap(NULL, sizeof(struct wordy_file),
-					       PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+		uint64_t base = (uint64_t)mmap(NULL, lseek(fd, 0, SEEK_END), PROT_READ | PROT_EXEC,
+					       MAP_PRIVATE, fd, 0);
 		bool fits = held + SYMBOLS_MAX_BYTES < PROCESS_MAX_TABLE_BYTES;
 		ck_assert_uint_eq(strlen(name_at(base + 1)),
 				  fits ? SYMBOL_NAME_MAX : strlen("wordy.so"));

@@ -21,6 +21,18 @@ PUBLISHED = {
     "native-aot-events": {"PublishAot": "true", "StripSymbols": "false", "EventSourceSupport": "true"},
 }
 
+# Loads the runtime into itself when it is told to, as a game engine or a web server with a plug-in does.
+LATE_HOST = """
+import ctypes, glob, os, sys
+print("waiting", flush=True)
+sys.stdin.readline()
+host, *arguments = [os.fsencode(word) for word in sys.argv[1:]]
+root = os.path.dirname(host)
+resolver = ctypes.CDLL(os.fsdecode(glob.glob(root + b"/host/fxr/*/libhostfxr.so")[0]))
+argv = (ctypes.c_char_p * (1 + len(arguments)))(host, *arguments)
+resolver.hostfxr_main_startupinfo(len(argv), argv, host, root, host + b".dll")
+"""
+
 
 def published(deployment: str, runtime: str) -> Path:
     version = testbed.full_version(runtime)
