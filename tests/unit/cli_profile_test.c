@@ -292,6 +292,16 @@ START_TEST(a_flame_graph_says_what_is_missing_from_it)
 		strstr(buffer_string(&text), "\"notices\":\"a gap\\n\\u003cb>\\\\u001b\""));
 }
 
+START_TEST(notices_past_the_limit_are_only_counted)
+{
+	start();
+	for (int i = 0; i <= LOADER_MAX_NOTICES; i++)
+		trace_writer_add_notice(writer, "x");
+	load(false);
+	ck_assert_uint_eq(loader_summary(loader)->n_notices, LOADER_MAX_NOTICES + 1);
+	ck_assert_uint_eq(loader_summary(loader)->notices.size, LOADER_MAX_NOTICES * sizeof("x"));
+}
+
 /* Long names, each with a sample if they are to be frames. Returns the first failure. */
 static int feed_names(size_t n_bytes, bool as_frames)
 {
@@ -378,5 +388,6 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_stack_past_the_limit_is_refused);
 	tcase_add_loop_test(tests, the_timeline_stays_small_and_loses_no_time, 0, 2);
 	tcase_add_test(tests, a_flame_graph_says_what_is_missing_from_it);
+	tcase_add_test(tests, notices_past_the_limit_are_only_counted);
 	tcase_add_test(tests, a_huge_flame_graph_gathers_its_lightest_calls);
 }

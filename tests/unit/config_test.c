@@ -282,6 +282,10 @@ START_TEST(limits_hold_exactly)
 	assert_refused(buffer_string(&text), "f:130: more than 64 profiles");
 
 	buffer_clear(&text);
+	buffer_printf(&text, "[profile p%0*d]\nproviders = A\n", CONFIG_PROFILE_NAME_MAX, 0);
+	assert_refused(buffer_string(&text), "up to 32 letters");
+
+	buffer_clear(&text);
 	buffer_printf(&text, "connect = /%0107d", 0);
 	assert_refused(buffer_string(&text), "107 bytes at most");
 

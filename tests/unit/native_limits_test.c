@@ -67,8 +67,8 @@ START_TEST(a_file_whose_sections_take_too_much_memory_ends_its_worker)
 
 START_TEST(a_file_whose_symbols_take_too_much_memory_ends_its_worker)
 {
-	/* They are sorted in an array of 24 bytes for each, which grows by doubling. */
-	ck_assert_int_eq(ask(elf_fixture_symbols("huge.so", WORKER_MAX_MEMORY / 40, 1, 'x')),
+	/* They are sorted in an array of 24 bytes for each. */
+	ck_assert_int_eq(ask(elf_fixture_symbols("huge.so", WORKER_MAX_MEMORY / 24, 1, 'x')),
 			 -ECHILD);
 }
 #endif

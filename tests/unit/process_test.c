@@ -350,6 +350,7 @@ START_TEST(a_program_is_named_after_its_assembly)
 	memset(huge, 'x', sizeof(huge) - 1);
 	FROM_ARGUMENTS(huge);
 	ck_assert_uint_eq(strlen(info.command_line), PROCESS_COMMAND_LINE_MAX - 1);
+	ck_assert_uint_eq(strlen(info.name), PROCESS_NAME_MAX - 1);
 }
 
 void unit_add_tests(TCase *tests)

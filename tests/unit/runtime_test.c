@@ -138,6 +138,26 @@ START_TEST(a_cycle_of_threads_is_found_in_few_reads)
 	ck_assert_uint_gt(n_reads, 0);
 	ck_assert_uint_lt(n_reads, 1000);
 }
+
+#define ENDLESS_LIST UINT64_C(0x600000000000)
+
+static int read_endless_list(void *source, uint64_t address, void *out, size_t size)
+{
+	if (address - ENDLESS_LIST >= UINT32_MAX || size != sizeof(uint64_t))
+		return memory_read(&uncounted, address, out, size);
+	n_reads++;
+	memcpy(out, &(uint64_t){ address + size }, size);
+	return 0;
+}
+
+START_TEST(a_list_of_threads_that_never_repeats_ends_at_the_limit)
+{
+	put(AT_THREADS + 2 * THREAD_BYTES + 232, ENDLESS_LIST);
+	uncounted = fixture.memory;
+	fixture.memory.read = read_endless_list;
+	assert_refused(-EAGAIN, "does not end");
+	ck_assert_uint_eq(3 + n_reads, RUNTIME_MAX_THREADS);
+}
 END_TEST
 
 START_TEST(threads_of_another_process_are_refused)
@@ -276,6 +296,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_remembered_thread_is_believed_only_while_it_is_the_same);
 	tcase_add_loop_test(tests, a_layout_that_does_not_fit_is_refused, 0, ARRAY_SIZE(damages));
 	tcase_add_test(tests, a_cycle_of_threads_is_found_in_few_reads);
+	tcase_add_test(tests, a_list_of_threads_that_never_repeats_ends_at_the_limit);
 	tcase_add_test(tests, threads_of_another_process_are_refused);
 	tcase_add_loop_test(tests, an_unknown_runtime_has_a_stated_reason, 0,
 			    ARRAY_SIZE(strangers));

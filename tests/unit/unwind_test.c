@@ -124,6 +124,15 @@ START_TEST(code_without_unwind_data_is_followed_to_its_return)
 	ck_assert_int_eq(infer(BYTES("\x0f\x05\xf4"), true).kind, RULE_OUTERMOST);
 	ck_assert_int_eq(infer(BYTES("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), true).kind, RULE_SIGNAL);
 }
+
+START_TEST(a_return_that_is_too_far_ahead_is_not_found)
+{
+	char code[INFERENCE_MAX_INSTRUCTIONS + 1];
+	memset(code, '\x90', sizeof(code)); /* nop */
+	code[INFERENCE_MAX_INSTRUCTIONS] = '\xc3';
+	ck_assert_int_eq(infer(code, sizeof(code), false).kind, RULE_NONE);
+	assert_rule(infer(code + 1, sizeof(code) - 1, false), REGISTER_SP, 8, SLOT_UNCHANGED);
+}
 END_TEST
 
 #define STACK_ADDRESS UINT64_C(0x7000000)
@@ -228,6 +237,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, each_instruction_of_a_method_has_its_rule);
 	tcase_add_test(tests, records_with_a_frame_register_or_a_fault);
 	tcase_add_test(tests, code_without_unwind_data_is_followed_to_its_return);
+	tcase_add_test(tests, a_return_that_is_too_far_ahead_is_not_found);
 	tcase_add_test(tests, each_way_of_stopping_is_told_apart);
 	tcase_add_test(tests, a_stub_is_left_whatever_it_has_pushed);
 	tcase_add_test(tests, a_hijacked_return_address_is_put_back);
