@@ -146,6 +146,7 @@ static void observe_record(struct batch *batch, const struct record *record, siz
 	const uint8_t *next = (const uint8_t *)record + size;
 	struct unwind_input input = {
 		.time_ns = taken->time_ns,
+		.tid = record->tid,
 		.registers = &taken->registers,
 		.reading = taken->reading,
 		.windows = { { extent->address[0], extent->size[0], bytes },

@@ -11,7 +11,8 @@
 #define STUB_SEARCH_WORDS 8		 /* a stub pushes a few registers at most */
 #define FUNCTION_SEARCH_WORDS 64	 /* for a function that never returns */
 
-#define PREFETCHED_PER_TURN 384 /* a little more than a usual frame */
+#define PREFETCHED_PER_TURN 384 /* bytes: a little more than a usual frame */
+#define PREFETCHED_STEPS 16	/* after which a trail has mostly taken over */
 #define CACHE_LINE_BYTES 64
 
 #define IN_SIGNAL_CONTEXT(index) __builtin_offsetof(ucontext_t, uc_mcontext.gregs[index])
@@ -24,7 +25,9 @@ struct walk {
 	const struct unwind_input *input;
 	struct registers registers;
 	uint32_t known;
-	bool is_return; /* of the ip */
+	bool is_return;	     /* of the ip */
+	uint64_t bp_read_at; /* by the last step, if that was repeatable */
+	struct follower *follower;
 };
 
 /* The frame before the current one. */
@@ -218,18 +221,37 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 		       : stop;
 }
 
+/* Whether the rule gave the caller's ip, sp and bp from sp, bp and this frame's words alone. */
+static inline bool is_repeatable(const struct frame_rule *rule, uint64_t frame_size)
+{
+	const int word = sizeof(uint64_t);
+	return rule->kind == RULE_EXACT && frame_size >= (uint64_t)word &&
+	       (rule->cfa_base == REGISTER_SP || rule->cfa_base == REGISTER_BP) &&
+	       (rule->bp_slot == SLOT_UNCHANGED ||
+		(rule->bp_slot <= -word && frame_size >= (uint64_t)-rule->bp_slot));
+}
+
 static inline enum unwind_stop step_out(struct walk *walk, const struct step *step)
 {
+	const __u64 *values = walk->registers.values;
 	enum unwind_stop stop = UNWIND_NO_RULE;
+	uint64_t sp = values[REGISTER_SP];
 
 	if (step->rule.kind == RULE_EXACT || step->rule.kind == RULE_INFERRED)
 		stop = step_by_rule(walk, &step->rule);
-	else if (step->rule.kind == RULE_CFI)
+	if (stop == UNWIND_COMPLETE && is_repeatable(&step->rule, values[REGISTER_SP] - sp)) {
+		walk->bp_read_at =
+			step->rule.bp_slot ? values[REGISTER_SP] + step->rule.bp_slot : 0;
+		return stop;
+	}
+
+	follower_forget(walk->follower);
+	if (step->rule.kind == RULE_CFI)
 		return step_by_cfi(walk);
-	else if (step->rule.kind == RULE_SIGNAL)
+	if (step->rule.kind == RULE_SIGNAL)
 		return step_to_context(walk, IN_SIGNAL_CONTEXT(REG_RIP), IN_SIGNAL_CONTEXT(REG_RSP),
 				       IN_SIGNAL_CONTEXT(REG_RBP));
-	else if (step->rule.kind == RULE_FAULT)
+	if (step->rule.kind == RULE_FAULT)
 		return step_to_context(walk, step->rule.cfa_offset, step->rule.cfa_offset + 8,
 				       step->rule.cfa_offset + 16);
 	return stop == UNWIND_COMPLETE ? stop : step_by_other_means(walk, step, stop);
@@ -268,6 +290,7 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	uint64_t sp = walk->registers.values[REGISTER_SP];
 	bool is_code = !walk->is_return || step->flags & STEP_MANAGED_HEAP;
 
+	follower_forget(walk->follower);
 	/* Stubs enter some of the runtime's assembly with words pushed that its tables omit. */
 	if (!is_code && runtime_module_holds(walk->steps->runtime, callee_ip) &&
 	    step_by_search(walk, sp, STUB_SEARCH_WORDS))
@@ -278,18 +301,42 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	return passed;
 }
 
+/* Returns whether the walk is complete: because this is the root, or the trail led there. */
+static inline bool follow_trail(struct walk *walk, const struct step *step,
+				const struct function *added, struct walk_result *result)
+{
+	const __u64 *values = walk->registers.values;
+	struct follower *follower = walk->follower;
+	const struct footprint here = { values[REGISTER_IP], values[REGISTER_SP],
+					values[REGISTER_BP], walk->bp_read_at, added };
+
+	if (!walk->is_return || !(walk->known & BP_BIT) || step->last_batch == 0 ||
+	    walk->input->reading.hijacked_slot) {
+		follower_forget(follower);
+	} else if (follower_arrive(follower, &here, walk->input->windows, result->frames,
+				   &result->n_frames)) {
+		result->root_sp = follower->trail->footprints[0].sp;
+		return true;
+	}
+	if (step->rule.kind != RULE_OUTERMOST)
+		return false;
+	result->root_sp = walk->is_return ? here.sp : 0;
+	follower_finish(follower);
+	return true;
+}
+
 /*
  * Each step's reads depend on the last step, so cache misses would come one by one. The frame
  * pointers are no way to unwind, but they foretell most of the steps that will be wanted.
  */
-static void prefetch_steps(const struct walk *walk)
+static void prefetch_steps(const struct walk *walk, unsigned count)
 {
 	struct code_address address = { walk->registers.values[REGISTER_IP], false };
 	uint64_t bp = walk->registers.values[REGISTER_BP], callee_bp = 0;
 	do {
 		__builtin_prefetch(steps_set(walk->steps, steps_key(address)));
 		address.is_return = true;
-	} while (bp > callee_bp && read_stack(walk, bp + sizeof(bp), &address.ip) &&
+	} while (--count > 0 && bp > callee_bp && read_stack(walk, bp + sizeof(bp), &address.ip) &&
 		 read_stack(walk, callee_bp = bp, &bp));
 }
 
@@ -302,17 +349,20 @@ static inline size_t prefetch_next(const struct unwind_input *input, size_t done
 	return done;
 }
 
-enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *input,
-			    struct walk_result *result)
+enum unwind_stop walk_stack(struct steps *steps, struct trail *trail,
+			    const struct unwind_input *input, struct walk_result *result)
 {
-	struct walk walk = { steps, input, *input->registers, .known = ALL_REGISTERS };
+	struct follower follower; /* not zeroed, as it is large */
+	struct walk walk = { steps, input, *input->registers, .known = ALL_REGISTERS,
+			     .follower = &follower };
 	const __u64 *values = walk.registers.values;
 	struct callee callee = { 0 };
 	size_t prefetched = 0;
 
 	if (!steps_can_be_code(values[REGISTER_IP]))
 		return UNWIND_UNKNOWN_CODE;
-	prefetch_steps(&walk);
+	follower_start(&follower, trail, steps->batch);
+	prefetch_steps(&walk, trail->count > 0 ? PREFETCHED_STEPS : STACK_MAX_FRAMES);
 	for (unsigned turn = 0; turn < MAX_TURNS && result->n_frames < STACK_MAX_FRAMES; turn++) {
 		struct code_address address = { values[REGISTER_IP], walk.is_return };
 		struct step step = *steps_find(steps, address, input->time_ns);
@@ -332,12 +382,11 @@ enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *inpu
 			continue;
 		}
 
+		const struct function *added = NULL;
 		if (!called_its_handler(&walk, &step, &callee))
-			result->frames[result->n_frames++] = step.function;
-		if (step.rule.kind == RULE_OUTERMOST) {
-			result->root_sp = address.is_return ? values[REGISTER_SP] : 0;
+			result->frames[result->n_frames++] = added = step.function;
+		if (follow_trail(&walk, &step, added, result))
 			return UNWIND_COMPLETE;
-		}
 		callee = (struct callee){ step.function, address, values[REGISTER_BP] };
 		enum unwind_stop stop = step_out(&walk, &step);
 		if (stop == UNWIND_COMPLETE)

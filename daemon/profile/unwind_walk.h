@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/profile/unwind_steps.h"
-#include "daemon/profile/unwinder.h"
+#include "daemon/profile/unwind_trail.h"
 
 struct walk_result {
 	const struct function **frames; /* room for STACK_MAX_FRAMES */
@@ -11,5 +11,6 @@ struct walk_result {
 	bool saw_freeable_code;
 };
 
-enum unwind_stop walk_stack(struct steps *steps, const struct unwind_input *input,
-			    struct walk_result *result);
+/* Any trail gives the same result, and that of the thread's last walk gives it fastest. */
+enum unwind_stop walk_stack(struct steps *steps, struct trail *trail,
+			    const struct unwind_input *input, struct walk_result *result);

@@ -4,6 +4,7 @@
 #include "daemon/profile/unwind_walk.h"
 
 #define MAX_KERNEL_FRAMES 256
+#define N_TRAILS 61
 #define STATIC_TLS_UNKNOWN UINT64_MAX
 #define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
 
@@ -13,8 +14,9 @@ struct unwinder {
 	struct native_view *natives;
 	struct runtime *runtime;
 	struct steps steps;
-	uint64_t saw_freeable_ns;  /* the last batch that did, or 0 */
-	uint64_t static_tls_bytes; /* STATIC_TLS_UNKNOWN at first */
+	struct trail *trails[N_TRAILS]; /* by thread id, made when needed */
+	uint64_t saw_freeable_ns;	/* the last batch that did, or 0 */
+	uint64_t static_tls_bytes;	/* STATIC_TLS_UNKNOWN at first */
 	struct runtime_info info;
 };
 
@@ -22,6 +24,8 @@ void unwinder_free(struct unwinder *unwinder)
 {
 	if (!unwinder)
 		return;
+	for (size_t i = 0; i < N_TRAILS; i++)
+		free(unwinder->trails[i]);
 	steps_deinit(&unwinder->steps);
 	runtime_free(unwinder->runtime);
 	native_view_freep(&unwinder->natives);
@@ -133,12 +137,15 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 {
 	const struct function *frames[STACK_MAX_FRAMES];
 	struct walk_result result = { .frames = frames };
+	struct trail **trail = &unwinder->trails[input->tid % N_TRAILS];
 
+	if (!*trail && !(*trail = calloc(1, sizeof(**trail))))
+		return NULL;
 	if (input->n_kernel_frames > 0)
 		result.n_frames = native_view_name_kernel(
 			unwinder->natives, input->kernel_frames,
 			MIN(input->n_kernel_frames, MAX_KERNEL_FRAMES), frames);
-	*stop = walk_stack(&unwinder->steps, input, &result);
+	*stop = walk_stack(&unwinder->steps, *trail, input, &result);
 	measure_static_tls(unwinder, input, result.root_sp, *stop);
 	if (result.saw_freeable_code)
 		unwinder->saw_freeable_ns = unwinder->steps.batch_ns;

@@ -76,6 +76,7 @@ static int replay_sample(struct pass *pass, const struct recorded_sample *record
 	const uint8_t *next = (const uint8_t *)recorded + recorded->size;
 	struct unwind_input input = {
 		.time_ns = start_ns,
+		.tid = recorded->tid,
 		.registers = &recorded->registers,
 		.windows = { { recorded->registers.values[REGISTER_SP],
 			       recorded->size - sizeof(*recorded),

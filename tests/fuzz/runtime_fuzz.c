@@ -7,6 +7,7 @@
 #include "tests/unit/runtime_fixture.h"
 
 #define MAX_READS 1000000
+#define AT_THREAD_START (AT_IMAGE_CODE + 16 + 6)
 
 enum patch {
 	PATCH_BYTE,
@@ -43,7 +44,14 @@ static void walk_from(uint16_t ip)
 		.windows = { { ARENA + AT_STACK, ARENA_BYTES - AT_STACK,
 			       fixture.bytes + AT_STACK } },
 	};
-	walk_stack(&fixture.steps, &input, &(struct walk_result){ .frames = frames });
+	struct trail trail = { 0 };
+	/* The fixture has no ELF module for a thread to start in. The second walk follows the
+	 * first. */
+	steps_find(&fixture.steps, (struct code_address){ ARENA + AT_THREAD_START, true }, 0)
+		->rule.kind = RULE_OUTERMOST;
+	for (int i = 0; i < 2; i++)
+		walk_stack(&fixture.steps, &trail, &input,
+			   &(struct walk_result){ .frames = frames });
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -81,6 +89,7 @@ static void add_seed(uint8_t choice, uint16_t ip, uint16_t at, uint16_t pointer)
 void fuzz_add_seeds(void)
 {
 	add_seed(0, AT_SMALL_RETURN, AT_STACK + 56, AT_IMAGE_CODE + 6);
+	add_seed(0, AT_SMALL_RETURN, AT_STACK + 56, AT_THREAD_START);
 	add_seed(2, AT_STUB + 1, AT_STACK + 8, AT_SMALL_RETURN);
 	add_seed(0, AT_LONG_METHOD + 0x300, AT_HEAP_SECTION + 16, 3);
 	add_seed(0, AT_STACK, AT_FRAGMENTS + 32, AT_FRAGMENTS);

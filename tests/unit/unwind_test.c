@@ -155,7 +155,7 @@ static enum unwind_stop walk(size_t ip, size_t n_words)
 		.windows = { { STACK_ADDRESS, n_words * sizeof(*stack), (uint8_t *)stack } },
 	};
 	result = (struct walk_result){ .frames = frames };
-	return walk_stack(&fixture.steps, &input, &result);
+	return walk_stack(&fixture.steps, &(struct trail){ 0 }, &input, &result);
 }
 
 static void start_batch(void)
