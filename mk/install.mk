@@ -55,7 +55,7 @@ uninstall:
 # Packages the programs that `make` built, which are the ones that the tests ran.
 deb: $(DEB)
 $(DEB): $(BUILD)/nettraced $(BUILD)/nettracectl $(MAN_PAGES) mk/install.mk \
-		$(wildcard systemd/* packaging/debian/* packaging/completion/* docs/*.md)
+		$(wildcard systemd/* packaging/debian/* packaging/completion/* docs/*)
 	rm -rf $(BUILD)/package $(BUILD)/nettraced_*.deb
 	mkdir -p $(BUILD)/package
 	cp -r packaging/debian $(BUILD)/package/
