@@ -67,7 +67,8 @@ def test_a_stripped_function_adds_up_until_its_debug_file_arrives(lab, daemon, c
     assert "of another build" in daemon.wait_for_log(f"{folder}/lib.so.dbg")
 
     shutil.copy(containers.fixtures() / "stripped.so.dbg", folder / "lib.so.dbg")
-    wait_until(lambda: hot_chain(daemon, target.pid) == CHAIN, "names from the new debug file")
+    wait_until(lambda: daemon.trace(target, 0.3).samples.under(CHAIN[0]), "names from the new debug file")
+    assert hot_chain(daemon, target.pid) == CHAIN
 
 
 @pytest.mark.parametrize("may_open_deleted_files", [True, False])
