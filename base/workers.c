@@ -121,7 +121,8 @@ void workers_dispatch(struct workers *workers)
 	for (struct job *job; (job = STAILQ_FIRST(&finished));) {
 		STAILQ_REMOVE_HEAD(&finished, link);
 		workers->n_outstanding--;
-		job->done(job);
+		if (job->done)
+			job->done(job);
 	}
 }
 

@@ -10,7 +10,7 @@
 
 struct job {
 	void (*run)(struct job *job);  /* on a worker */
-	void (*done)(struct job *job); /* in workers_dispatch(); may free or resubmit the job */
+	void (*done)(struct job *job); /* NULL, or in workers_dispatch(); may free or resubmit it */
 	STAILQ_ENTRY(job) link;
 };
 

@@ -29,8 +29,7 @@ enum record_kind {
 	RECORD_LOST, /* stands in for either of the two when there is no room for its stack */
 	RECORD_THREAD_EXIT,
 	RECORD_EXEC,
-	RECORD_CANDIDATE, /* a process that is worth a look; `tid` is its pid as the daemon sees it
-			   */
+	RECORD_CANDIDATE, /* a process worth a look; `tid` is its pid as the daemon sees it */
 };
 
 /* A record stands for the grid slots from `from_ns` up to `to_ns`. */

@@ -126,8 +126,7 @@ static void tune_process(void)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	/* Jobs go to any worker; with an arena each, memory freed by one would not serve the next.
-	 */
+	/* Jobs go to any worker; with an arena each, what one frees would not serve the next. */
 	mallopt(M_ARENA_MAX, 1);
 	/* Left to adapt, this rises until large freed blocks stay in the heap for good. */
 	mallopt(M_MMAP_THRESHOLD, 128 << 10);

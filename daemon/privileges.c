@@ -94,8 +94,7 @@ int privileges_drop(void)
 
 	for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++)
 		keep_if_held(kept, held, capabilities[i].value);
-	/* Root runs the helper that parses ELF files as another user, and must be able to end it.
-	 */
+	/* Root runs the ELF worker as another user, and must be able to end it. */
 	if (geteuid() == 0) {
 		keep_if_held(kept, held, CAP_SETUID);
 		keep_if_held(kept, held, CAP_SETGID);

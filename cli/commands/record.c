@@ -101,8 +101,7 @@ static int open_session(struct recording *recording, struct ipc_collect *collect
 	if ((r != -EACCES && r != -EREMOTEIO) || !is_default || collect->providers.count == 1)
 		return r;
 
-	/* Nobody asked for the runtime's events by name, so samples alone are better than nothing.
-	 */
+	/* Nobody named the runtime's events, so samples alone are better than nothing. */
 	struct problem refusal = *problem;
 	_cleanup_(ipc_collect_deinit) struct ipc_collect samples = { 0 };
 	r = record_request_make(&samples, arguments, false, problem);

@@ -45,8 +45,7 @@ struct loader {
 	struct thread *threads;
 	size_t n_threads, threads_capacity;
 	struct map thread_by_tid; /* the index plus one */
-	/* The runtime writes one thread's events after another's, so they wait here to be sorted.
-	 */
+	/* The runtime writes one thread's events after another's; they are sorted here. */
 	struct move *moves;
 	size_t n_moves, moves_capacity;
 };

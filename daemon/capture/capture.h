@@ -1,5 +1,4 @@
-/* The BPF programs, their timers and their ring. For the event loop, unless a call says otherwise.
- */
+/* The BPF programs, their timers and their ring. For the event loop, unless stated. */
 #pragma once
 
 #include "base/buffer.h"

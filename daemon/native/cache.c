@@ -256,6 +256,11 @@ uint64_t cache_recall(struct native_cache *cache, dev_t device, uint64_t inode)
 	return note;
 }
 
+void native_cache_load_kernel(struct native_cache *cache)
+{
+	kernel_symbols_load(cache->kernel);
+}
+
 struct kernel_symbols *cache_kernel_symbols(struct native_cache *cache)
 {
 	return cache->kernel;

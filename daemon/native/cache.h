@@ -12,3 +12,6 @@ int native_cache_new(struct native_cache **out);
 /* After every view of it. */
 void native_cache_free(struct native_cache *cache);
 DEFINE_CLEANUP(struct native_cache *, native_cache_free)
+
+/* Takes a tenth of a second, which the first kernel frame would otherwise wait for. */
+void native_cache_load_kernel(struct native_cache *cache);

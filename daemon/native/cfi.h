@@ -36,8 +36,7 @@ struct cfi_rule {
 	int32_t offset, addend;
 	uint8_t kind;	     /* enum cfa_kind */
 	uint8_t base, index; /* enum register_number */
-	/* The caller was interrupted: its ip is no return address, and it may be on another stack.
-	 */
+	/* The caller was interrupted: its ip is no return address, and its stack may differ. */
 	uint8_t signal_frame;
 	struct cfi_saved saved[N_REGISTERS];
 };

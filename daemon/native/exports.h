@@ -15,8 +15,7 @@ struct native_exporter {
 	uint64_t addresses[NATIVE_MAX_EXPORTS]; /* of each name asked for, or 0 */
 	uint64_t base, end;			/* from its ELF header to the end of its data */
 	uint64_t tls_size;			/* of its PT_TLS block */
-	/* Holds its index in the dynamic thread vector; 0 with static TLS, where a program's is 1.
-	 */
+	/* Holds its index in the dynamic thread vector. 0 with static TLS: the index is 1. */
 	uint64_t tls_module_address;
 	char path[PATH_MAX];
 };

@@ -1,5 +1,6 @@
 #include "daemon/native/kernel.h"
 
+#include "base/array.h"
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/hash.h"
@@ -15,8 +16,8 @@
 
 struct symbol {
 	uint32_t address; /* from TEXT_BASE */
-	uint32_t
-		name; /* offset of "NAME" or "NAME\t[MODULE]"; 0, the empty name, ends a function */
+	/* The offset of "NAME" or "NAME\t[MODULE]". 0, the empty name, ends a function. */
+	uint32_t name;
 };
 
 struct kernel_symbols {
@@ -139,6 +140,13 @@ static void update(struct kernel_symbols *kernel)
 	kernel->modules_hash = hash;
 }
 
+void kernel_symbols_load(struct kernel_symbols *kernel)
+{
+	pthread_mutex_lock(&kernel->lock);
+	update(kernel);
+	pthread_mutex_unlock(&kernel->lock);
+}
+
 static bool in_core(const struct kernel_symbols *kernel, uint64_t address)
 {
 	return address >= kernel->core_start && address < kernel->core_end;
@@ -147,20 +155,14 @@ static bool in_core(const struct kernel_symbols *kernel, uint64_t address)
 static const char *find_name(const struct kernel_symbols *kernel, uint64_t address)
 {
 	const struct symbol *symbols = (const struct symbol *)kernel->symbols.bytes;
-	size_t low = 0, high = kernel->symbols.size / sizeof(*symbols);
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (TEXT_BASE + symbols[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low == 0 || symbols[low - 1].name == 0)
+	size_t n = ARRAY_COUNT_LEADING(kernel->symbols.size / sizeof(*symbols), i,
+				       TEXT_BASE + symbols[i].address <= address);
+	if (n == 0 || symbols[n - 1].name == 0)
 		return NULL;
-	uint64_t distance = address - TEXT_BASE - symbols[low - 1].address;
+	uint64_t distance = address - TEXT_BASE - symbols[n - 1].address;
 	if (!in_core(kernel, address) && distance >= MAX_MODULE_FUNCTION_BYTES)
 		return NULL;
-	return (const char *)kernel->names.bytes + symbols[low - 1].name;
+	return (const char *)kernel->names.bytes + symbols[n - 1].name;
 }
 
 const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address,

@@ -11,6 +11,8 @@ struct kernel_symbols;
 int kernel_symbols_new(struct kernel_symbols **out, const char *symbols_path,
 		       const char *modules_path);
 void kernel_symbols_free(struct kernel_symbols *kernel);
+/* Reads them ahead of their first use. */
+void kernel_symbols_load(struct kernel_symbols *kernel);
 /* NULL if it has no name. `lasting` tells that the answer can never change. */
 const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address,
 					   struct function_table *functions, bool *lasting);

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/profile/internal.h"
+#include "daemon/profile/timer.h"
 
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define LAST_RETRY_NS (400 * NS_PER_MS)
@@ -81,9 +82,7 @@ static void retry_later(struct target *target)
 		log_warning("pid %d (%s) cannot be traced yet: %s", status->process.pid,
 			    status->process.name, status->runtime.reason);
 	}
-	sd_event_source_set_time_relative(attachment->retry_timer,
-					  attachment->retry_ns / NS_PER_US);
-	sd_event_source_set_enabled(attachment->retry_timer, SD_EVENT_ONESHOT);
+	timer_set(attachment->retry_timer, attachment->retry_ns);
 	attachment->retry_ns = MIN(attachment->retry_ns * 3 / 2, LAST_RETRY_NS);
 }
 
@@ -128,9 +127,7 @@ int attachment_start(struct target *target)
 		.identity = target->entry->identity,
 		.runtime = target->status.runtime,
 	};
-	const uint64_t accuracy_us = 1000;
-	return sd_event_add_time(target->profiler->event, &attachment->retry_timer, CLOCK_MONOTONIC,
-				 0, accuracy_us, on_retry, target);
+	return timer_start(target->profiler->event, &attachment->retry_timer, 0, on_retry, target);
 }
 
 void attachment_free(struct attachment *attachment)

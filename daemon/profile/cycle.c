@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/profile/internal.h"
+#include "daemon/profile/timer.h"
 
 #define CYCLE_FOREGROUND_NS (80 * NS_PER_MS)
 #define CYCLE_BACKGROUND_NS (200 * NS_PER_MS)
@@ -278,12 +279,7 @@ static int on_ring(sd_event_source *source, int fd, uint32_t events, void *userd
 
 void cycle_schedule(struct profiler *profiler, uint64_t delay_ns)
 {
-	uint64_t due_us, wanted_us = (clock_now() + delay_ns) / NS_PER_US;
-	if (sd_event_source_get_enabled(profiler->cycle_timer, NULL) > 0 &&
-	    sd_event_source_get_time(profiler->cycle_timer, &due_us) >= 0 && due_us <= wanted_us)
-		return;
-	sd_event_source_set_time(profiler->cycle_timer, wanted_us);
-	sd_event_source_set_enabled(profiler->cycle_timer, SD_EVENT_ONESHOT);
+	timer_set_at_most(profiler->cycle_timer, delay_ns);
 }
 
 void cycle_answer_namings(struct target *target)
@@ -298,9 +294,7 @@ void cycle_answer_namings(struct target *target)
 
 int cycle_init(struct profiler *profiler)
 {
-	const uint64_t accuracy_us = 1;
-	int r = sd_event_add_time(profiler->event, &profiler->cycle_timer, CLOCK_MONOTONIC, 0,
-				  accuracy_us, on_timer, profiler);
+	int r = timer_new(profiler->event, &profiler->cycle_timer, NS_PER_US, on_timer, profiler);
 	if (r < 0)
 		return r;
 	/* Edge-triggered: the ring nearly always holds something, and says when that is urgent. */

@@ -3,6 +3,7 @@
 #include "base/folders.h"
 #include "base/log.h"
 #include "daemon/profile/internal.h"
+#include "daemon/profile/timer.h"
 #include "daemon/target/mappings.h"
 
 #define MAX_RUNNING 4
@@ -12,6 +13,7 @@
 /* An examination that hangs no longer counts as running after this. */
 #define EXAMINATION_DEADLINE_NS (200 * NS_PER_MS)
 #define RESCAN_DELAY_NS NS_PER_SECOND
+#define TIMER_SLACK_NS (10 * NS_PER_MS)
 
 struct examination {
 	struct discovery *discovery;
@@ -38,12 +40,6 @@ struct discovery {
 		named_pids;   /* when each was first named: a later owner of the pid is not meant */
 	struct map explained; /* named pids that the log has spoken of */
 };
-
-static void set_timer(sd_event_source *timer, uint64_t delay_ns)
-{
-	sd_event_source_set_time_relative(timer, delay_ns / NS_PER_US);
-	sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
-}
 
 static void examination_free(struct examination *examination)
 {
@@ -107,7 +103,7 @@ static void explain_failure(struct discovery *discovery, pid_t pid, int error)
 		log_warning("pid %d cannot be examined: %s%s", pid, strerror(-error),
 			    error == -EMFILE ? "; raise the limit on open files" : "");
 	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
-		set_timer(discovery->rescan_timer, RESCAN_DELAY_NS);
+		timer_set(discovery->rescan_timer, RESCAN_DELAY_NS);
 }
 
 static void conclude(struct examination *examination)
@@ -215,7 +211,7 @@ static void start_queued(struct discovery *discovery)
 		n_started++;
 	}
 	if (!TAILQ_EMPTY(&discovery->queued))
-		set_timer(discovery->deadline_timer, EXAMINATION_DEADLINE_NS);
+		timer_set(discovery->deadline_timer, EXAMINATION_DEADLINE_NS);
 }
 
 static void enqueue(struct discovery *discovery, pid_t pid)
@@ -232,7 +228,7 @@ static void enqueue(struct discovery *discovery, pid_t pid)
 	_cleanup_free_ struct examination *examination = calloc(1, sizeof(*examination));
 	if (!examination || discovery->by_pid.count >= MAX_QUEUED ||
 	    map_put_pointer(&discovery->by_pid, pid, examination) < 0) {
-		set_timer(discovery->rescan_timer, RESCAN_DELAY_NS);
+		timer_set(discovery->rescan_timer, RESCAN_DELAY_NS);
 		return;
 	}
 	examination->discovery = discovery;
@@ -260,7 +256,7 @@ void discovery_scan(struct discovery *discovery)
 	_cleanup_(closedirp) DIR *processes = opendir("/proc");
 	if (!processes) {
 		log_warning("cannot list /proc: %m; trying again");
-		set_timer(discovery->rescan_timer, RESCAN_DELAY_NS);
+		timer_set(discovery->rescan_timer, RESCAN_DELAY_NS);
 	}
 	for (struct dirent *entry; processes && (entry = readdir(processes));) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
@@ -290,14 +286,12 @@ int discovery_new(struct discovery **out, struct profiler *profiler)
 	discovery->profiler = profiler;
 	TAILQ_INIT(&discovery->queued);
 	TAILQ_INIT(&discovery->running);
-	sd_event_source **timers[] = { &discovery->deadline_timer, &discovery->rescan_timer };
-	for (size_t i = 0; i < ARRAY_SIZE(timers); i++) {
-		const uint64_t never = UINT64_MAX, accuracy_us = 10000;
-		int r = sd_event_add_time(profiler->event, timers[i], CLOCK_MONOTONIC, never,
-					  accuracy_us, on_timer, discovery);
-		if (r < 0)
-			return r;
-	}
+	sd_event *event = profiler->event;
+	int r = timer_new(event, &discovery->deadline_timer, TIMER_SLACK_NS, on_timer, discovery);
+	if (r >= 0)
+		r = timer_new(event, &discovery->rescan_timer, TIMER_SLACK_NS, on_timer, discovery);
+	if (r < 0)
+		return r;
 	*out = TAKE_PTR(discovery);
 	return 0;
 }

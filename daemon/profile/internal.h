@@ -69,6 +69,7 @@ struct profiler {
 	TAILQ_HEAD(, target) targets;
 	struct target *by_entry[MAX_TARGETS];
 	uint64_t n_targets_ever;
+	struct job kernel_symbols_job;
 
 	sd_event_source *ring_source, *cycle_timer;
 	uint64_t n_dropped_notices_seen;

@@ -2,8 +2,6 @@
 #include "base/log.h"
 #include "daemon/profile/internal.h"
 
-_Static_assert(PROFILER_MAX_TARGETS == MAX_TARGETS, "each target has an entry in BPF's table");
-
 DEFINE_CLEANUP(struct profiler *, profiler_free)
 
 int profiler_new(struct profiler **out, sd_event *event, struct workers *workers,
@@ -102,8 +100,7 @@ static void set_target_rate(struct target *target, uint64_t timer_interval_ns)
 	entry->period_ns = stride * grid_period(timer_interval_ns);
 	timeline_set_period(&target->timeline, entry->period_ns, clock_now());
 	if (target->demand.waits && !entry->wall_ticket) {
-		/* From the last tick, so that a waiting thread has a state from the first moment.
-		 */
+		/* From the last tick, so that a waiting thread has a state at once. */
 		uint64_t now = clock_now();
 		capture_follow_waits(target->profiler->capture, entry,
 				     now - MIN(entry->period_ns, now - 1));

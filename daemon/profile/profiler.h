@@ -8,8 +8,6 @@
 
 #include <systemd/sd-event.h>
 
-#define PROFILER_MAX_TARGETS 1024
-
 struct profiler;
 
 /* Borrowed until the next profiler_configure(). */

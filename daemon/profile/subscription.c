@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "daemon/profile/internal.h"
+#include "proto/provider_sampler.h"
 
 #define NOT_STOPPED UINT64_MAX
 /* The cycle while a client waits for its first sample, or its last. */
@@ -45,8 +46,8 @@ int subscription_new(struct subscription **out, struct target *target,
 {
 	if (target->gone || !target->announced)
 		return -ESRCH;
-	if (options->sampling != SAMPLING_NONE &&
-	    (options->interval_ns < INTERVAL_MIN_NS || options->interval_ns > INTERVAL_MAX_NS))
+	if (options->sampling != SAMPLING_NONE && (options->interval_ns < SAMPLER_INTERVAL_MIN_NS ||
+						   options->interval_ns > SAMPLER_INTERVAL_MAX_NS))
 		return -ERANGE;
 	struct subscription *subscription = malloc(sizeof(*subscription));
 	if (!subscription)

@@ -8,9 +8,6 @@
 
 #include <stdbool.h>
 
-#define INTERVAL_MIN_NS UINT64_C(100000)
-#define INTERVAL_MAX_NS UINT64_C(2000000000)
-
 struct target;
 struct subscription;
 

@@ -86,6 +86,11 @@ static int watch_for_exit(struct target *target)
 	return sd_event_source_set_io_fd_own(target->exit_source, true);
 }
 
+static void load_kernel_symbols(struct job *job)
+{
+	native_cache_load_kernel(CONTAINER_OF(job, struct profiler, kernel_symbols_job)->natives);
+}
+
 int target_add(struct profiler *profiler, struct process **process, struct unwinder **unwinder,
 	       const struct process_identity *identity, const struct target_status *status)
 {
@@ -100,6 +105,10 @@ int target_add(struct profiler *profiler, struct process **process, struct unwin
 		.unwinder = TAKE_PTR(*unwinder),
 	};
 	target->status.id = ++profiler->n_targets_ever;
+	if (target->status.id == 1) {
+		profiler->kernel_symbols_job.run = load_kernel_symbols;
+		workers_submit(profiler->workers, &profiler->kernel_symbols_job);
+	}
 	STAILQ_INIT(&target->namings);
 	STAILQ_INIT(&target->batch.namings);
 	int r = watch_for_exit(target);

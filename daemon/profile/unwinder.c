@@ -1,9 +1,9 @@
 #include "daemon/profile/unwinder.h"
 
 #include "base/clock.h"
+#include "bpf/records.h"
 #include "daemon/profile/unwind_walk.h"
 
-#define MAX_KERNEL_FRAMES 256
 #define N_TRAILS 61
 #define STATIC_TLS_UNKNOWN UINT64_MAX
 #define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)

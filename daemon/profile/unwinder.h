@@ -27,8 +27,7 @@ struct unwind_input {
 	struct stack_window windows[2];
 	const uint64_t *kernel_frames; /* leaf first */
 	size_t n_kernel_frames;
-	/* Where the following samples lie, if they are at hand: fetched into the cache meanwhile.
-	 */
+	/* The following samples, if they are at hand: to be prefetched meanwhile. */
 	const uint8_t *next_bytes;
 	size_t next_size;
 };

@@ -1,6 +1,7 @@
 #include "daemon/recorder/recorder.h"
 
 #include "base/log.h"
+#include "daemon/profile/timer.h"
 #include "daemon/recorder/eviction.h"
 #include "daemon/recorder/recording.h"
 
@@ -8,22 +9,12 @@
 
 /* With the capture's delay and the sync, a crash costs less than 5 s. */
 #define FLUSH_INTERVAL_NS (3 * NS_PER_SECOND)
-#define TIMER_ACCURACY_NS (50 * NS_PER_MS)
+#define TIMER_SLACK_NS (50 * NS_PER_MS)
 /* The clock may be set while we wait for history to expire. */
 #define LONGEST_SLEEP_NS (3600 * NS_PER_SECOND)
 /* Removing a segment should take a small bite out of a target's share. */
 #define SEGMENTS_PER_SHARE 8
 #define SMALLEST_SEGMENT_BYTES 3000
-
-static void fire_within(struct recorder *recorder, uint64_t delay_ns)
-{
-	uint64_t when = (clock_now() + delay_ns) / NS_PER_US, planned;
-	if (sd_event_source_get_enabled(recorder->timer, NULL) > 0 &&
-	    sd_event_source_get_time(recorder->timer, &planned) >= 0)
-		when = MIN(when, planned);
-	sd_event_source_set_time(recorder->timer, when);
-	sd_event_source_set_enabled(recorder->timer, SD_EVENT_ONESHOT);
-}
 
 static void wait_for_expiry(struct recorder *recorder)
 {
@@ -32,13 +23,13 @@ static void wait_for_expiry(struct recorder *recorder)
 		return;
 	uint64_t now = clock_read(CLOCK_REALTIME), age = now - MIN(now, end);
 	uint64_t left = recorder->settings.max_age_ns - MIN(recorder->settings.max_age_ns, age);
-	fire_within(recorder, MAX(MIN(left, LONGEST_SLEEP_NS), NS_PER_SECOND));
+	timer_set_at_most(recorder->timer, MAX(MIN(left, LONGEST_SLEEP_NS), NS_PER_SECOND));
 }
 
 void recorder_reschedule(struct recorder *recorder)
 {
 	if (recorder->n_subscriptions > 0)
-		fire_within(recorder, FLUSH_INTERVAL_NS);
+		timer_set_at_most(recorder->timer, FLUSH_INTERVAL_NS);
 	else if (recorder->store.waiting)
 		store_save(&recorder->store);
 	else
@@ -55,7 +46,7 @@ static int on_timer(sd_event_source *timer, uint64_t now_us, void *userdata)
 	struct recorder *recorder = userdata;
 	uint64_t share = recorder->settings.max_bytes / MAX(recorder->n_subscriptions, 1);
 	if (recorder->n_subscriptions > 0)
-		fire_within(recorder, FLUSH_INTERVAL_NS);
+		timer_set_at_most(recorder->timer, FLUSH_INTERVAL_NS);
 	MAP_FOREACH(entry, &recorder->recordings) {
 		struct recording *recording = entry->pointer;
 		if (!recording->subscription)
@@ -88,11 +79,9 @@ int recorder_new(struct recorder **out, sd_event *event, struct workers *workers
 				   strerror(-r));
 	snprintf(recorder->boot_id, sizeof(recorder->boot_id), SD_ID128_UUID_FORMAT_STR,
 		 SD_ID128_FORMAT_VAL(boot));
-	r = sd_event_add_time(event, &recorder->timer, CLOCK_MONOTONIC, 0,
-			      TIMER_ACCURACY_NS / NS_PER_US, on_timer, recorder);
+	r = timer_new(event, &recorder->timer, TIMER_SLACK_NS, on_timer, recorder);
 	if (r < 0)
 		return log_failure(r, "cannot make the recorder's timer: %s", strerror(-r));
-	sd_event_source_set_enabled(recorder->timer, SD_EVENT_OFF);
 	r = store_init(&recorder->store, workers, state_dir, on_store_idle);
 	if (r < 0)
 		return r;

@@ -82,6 +82,5 @@ bool recorder_loaded(const struct recorder *recorder);
 bool recorder_next_history(const struct recorder *recorder, size_t *position,
 			   struct history_info *info);
 bool recorder_find_history(const struct recorder *recorder, uint64_t id, struct history_info *info);
-/* False, and it hurries, while samples from before `time_ns` are still on their way to a history.
- */
+/* False, and it hurries, while samples from before `time_ns` are yet to reach a history. */
 bool recorder_catch_up(struct recorder *recorder, uint64_t id, uint64_t time_ns);

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "daemon/profile/profiler.h"
+#include "bpf/records.h"
 #include "daemon/recorder/eviction.h"
 #include "daemon/recorder/scan.h"
 
@@ -11,7 +11,7 @@
 #define REMOVALS_PER_ROUND 128
 /* Set aside for the folder itself, and for the progress files at their largest. */
 #define FOLDER_BYTES (16 << 10)
-#define PROGRESS_BYTES (2 * sizeof(struct idle_span) * PROFILER_MAX_TARGETS)
+#define PROGRESS_BYTES (2 * sizeof(struct idle_span) * MAX_TARGETS)
 
 /* What one round adds to one segment. */
 struct append {

@@ -1,9 +1,9 @@
 #include "daemon/server/dump.h"
 
 #include "base/hash.h"
+#include "daemon/profile/timer.h"
 #include "daemon/server/replay.h"
 #include "daemon/server/selection.h"
-#include "daemon/server/timer.h"
 
 #define TID_BITS 22 /* no real thread id needs more */
 #define OWNERS_MAX (1 << 20)

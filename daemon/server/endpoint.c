@@ -1,9 +1,9 @@
 #include "daemon/server/endpoint.h"
 
 #include "base/log.h"
+#include "daemon/profile/timer.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/runtime_dir.h"
-#include "daemon/server/timer.h"
 
 #include <inttypes.h>
 

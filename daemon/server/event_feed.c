@@ -1,7 +1,7 @@
 #include "daemon/server/event_feed.h"
 
+#include "daemon/profile/timer.h"
 #include "daemon/server/forward.h"
-#include "daemon/server/timer.h"
 
 /* A target's first names wait for its tables, which take seconds on an overloaded machine. */
 #define NAMING_PATIENCE_NS (6 * NS_PER_SECOND)

@@ -1,7 +1,7 @@
 #include "daemon/server/forward.h"
 
+#include "daemon/profile/timer.h"
 #include "daemon/server/runtime_call.h"
-#include "daemon/server/timer.h"
 
 #include <sys/socket.h>
 

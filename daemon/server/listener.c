@@ -1,8 +1,8 @@
 #include "daemon/server/listener.h"
 
 #include "base/log.h"
+#include "daemon/profile/timer.h"
 #include "daemon/server/request.h"
-#include "daemon/server/timer.h"
 
 #include <sys/socket.h>
 

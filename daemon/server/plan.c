@@ -40,7 +40,8 @@ static void plan_sampling(struct plan *plan, const struct sampler_arguments *arg
 	const struct server_settings *settings = context->settings;
 	uint64_t asked = arguments->interval_ns ?: context->target_interval_ns ?: settings->interval_ns;
 	uint64_t fastest = context->uid == 0 ? 0 : settings->min_user_interval_ns;
-	uint64_t interval = MIN(MAX(asked, MAX(fastest, INTERVAL_MIN_NS)), INTERVAL_MAX_NS);
+	uint64_t interval =
+		MIN(MAX(asked, MAX(fastest, SAMPLER_INTERVAL_MIN_NS)), SAMPLER_INTERVAL_MAX_NS);
 	plan->subscription = (struct subscription_options){
 		.sampling = arguments->cpu_only ? SAMPLING_CPU : SAMPLING_WALL,
 		.interval_ns = interval,

@@ -1,12 +1,12 @@
 #include "daemon/server/request.h"
 
 #include "base/log.h"
+#include "daemon/profile/timer.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/server/dump.h"
 #include "daemon/server/relay.h"
 #include "daemon/server/report.h"
 #include "daemon/server/session.h"
-#include "daemon/server/timer.h"
 #include "proto/control.h"
 #include "proto/ipc_relay.h"
 

@@ -1,8 +1,8 @@
 #include "daemon/server/reverse.h"
 
 #include "base/log.h"
+#include "daemon/profile/timer.h"
 #include "daemon/server/request.h"
-#include "daemon/server/timer.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -73,8 +73,7 @@ static struct endpoint *next_to_advertise(const struct collector *collector,
 		struct process_info process;
 		if (map_get(&collector->spares, entry->key))
 			continue;
-		/* A collector is a .NET process too, and would take itself for the one it awaits.
-		 */
+		/* A collector is .NET too, and would take itself for the one it awaits. */
 		if (!peer || (peer->pid != endpoint_pid(endpoint) &&
 			      access_to_target(peer, endpoint->target, &server->settings,
 					       &process) != ACCESS_NONE))

@@ -1,6 +1,6 @@
 #include "daemon/server/runtime_call.h"
 
-#include "daemon/server/timer.h"
+#include "daemon/profile/timer.h"
 
 #include <sys/socket.h>
 

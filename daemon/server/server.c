@@ -1,11 +1,11 @@
 #include "base/log.h"
+#include "daemon/profile/timer.h"
 #include "daemon/server/dump.h"
 #include "daemon/server/forward.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/reverse.h"
 #include "daemon/server/runtime_dir.h"
 #include "daemon/server/session.h"
-#include "daemon/server/timer.h"
 #include "proto/control.h"
 
 #include <fcntl.h>

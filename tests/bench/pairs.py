@@ -23,26 +23,38 @@ class Estimate(NamedTuple):
         return Estimate(self.mean - other.mean, math.hypot(self.margin, other.margin))
 
 
-def estimate(values: Iterable[float]) -> Estimate:
-    data = list(values)
-    t = T_95[max(freedom for freedom in T_95 if freedom < len(data))]
-    return Estimate(statistics.fmean(data), t * statistics.stdev(data) / math.sqrt(len(data)))
+def estimate(values: Iterable[float], trim: float = 0) -> Estimate:
+    """Leaves out the share `trim` at each end. The interval is then Tukey and McLaughlin's."""
+    data = sorted(values)
+    cut = int(trim * len(data))
+    kept = data[cut:len(data) - cut]
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    t = T_95[max(freedom for freedom in T_95 if freedom < len(kept))]
+    error = statistics.stdev(winsorized) * math.sqrt(len(data)) / len(kept)
+    return Estimate(statistics.fmean(kept), t * error)
+
+
+def difference(values: Iterable[float]) -> Estimate:
+    """Of paired windows. A host that stalls the machine hits either window of a pair, and hard."""
+    return estimate(values, trim=0.2)
+
+
+def pair_of(profiler: Profiler, window: Callable[[], Reading], turn: int) -> tuple[Reading, Reading]:
+    """Without it and with it. The order flips with each turn, so that drift cancels."""
+    if turn % 2 == 0:
+        without = window()
+    with profiler():
+        profiled = window()
+    if turn % 2 == 1:
+        without = window()
+    return without, profiled
 
 
 def alternate(profilers: dict[str, Profiler], window: Callable[[], Reading],
               pairs: int) -> dict[str, list[tuple[Reading, Reading]]]:
-    """Gives (without, with) pairs. Profilers take turns and the order flips, so that drift cancels."""
-    readings: dict[str, list[tuple[Reading, Reading]]] = {name: [] for name in profilers}
-    for pair in range(pairs):
-        for name, profiler in profilers.items():
-            if pair % 2 == 0:
-                without = window()
-            with profiler():
-                profiled = window()
-            if pair % 2 == 1:
-                without = window()
-            readings[name].append((without, profiled))
-    return readings
+    """The profilers take turns."""
+    turns = [[pair_of(profiler, window, turn) for profiler in profilers.values()] for turn in range(pairs)]
+    return dict(zip(profilers, map(list, zip(*turns))))
 
 
 def print_table(title: str, note: str, header: list[str], rows: Iterable[Iterable[object]]) -> None:

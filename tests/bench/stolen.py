@@ -1,13 +1,15 @@
 """Time taken from threads that want every core, which counts a profiler's own CPU time too."""
 
+import contextlib
 import os
+import signal
 import time
 from argparse import Namespace
-from typing import NamedTuple
+from typing import Iterator, NamedTuple
 
 import profilers
 from harness import Daemon, Lab, Process
-from pairs import Estimate, alternate, estimate, print_table
+from pairs import Estimate, alternate, difference, pair_of, print_table
 from profilers import Usage
 
 CORES = len(os.sched_getaffinity(0))
@@ -30,7 +32,7 @@ def window(target: Process, daemon: Daemon, seconds: float) -> Window:
 
 
 def stolen_by(pairs: list[tuple[Window, Window]]) -> Estimate:
-    return estimate(profiled.stolen_percent - without.stolen_percent for without, profiled in pairs)
+    return difference(profiled.stolen_percent - without.stolen_percent for without, profiled in pairs)
 
 
 def daemon_usage(pairs: list[tuple[Window, Window]]) -> Usage:
@@ -73,27 +75,49 @@ class Costs(NamedTuple):
     recorder_usage: Usage
 
 
-def costs_beside(parked: int, options: Namespace) -> Costs:
-    with Lab() as lab:
-        target = lab.start("Spinners", parked)
-        daemon = profilers.start_daemon(lab, target)
-        recorder = profilers.recorder(daemon)
-        readings = alternate({"session": profilers.sampler_session(lab, daemon.socket(target)),
-                              "recorder": recorder},
-                             lambda: window(target, daemon, options.window), options.pairs)
-        with recorder():
-            long_run = window(target, daemon, LONG_RUN_SECONDS).daemon
-    in_windows = stolen_by(readings["recorder"])
-    between_windows = max(machine_percent(long_run) - machine_percent(daemon_usage(readings["recorder"])), 0)
-    return Costs(stolen_by(readings["session"]), in_windows._replace(mean=in_windows.mean + between_windows),
-                 long_run)
+class Contender:
+    """A target and its daemon. It is stopped between its turns, so that two can share the same minutes."""
+
+    def __init__(self, lab: Lab, parked: int) -> None:
+        self.target = lab.start("Spinners", parked)
+        self.daemon = profilers.start_daemon(lab, self.target)
+        self.profilers = {"session": profilers.sampler_session(lab, self.daemon.socket(self.target)),
+                          "recorder": profilers.recorder(self.daemon)}
+        self.pairs: dict[str, list[tuple[Window, Window]]] = {name: [] for name in self.profilers}
+        os.kill(self.target.pid, signal.SIGSTOP)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        os.kill(self.target.pid, signal.SIGCONT)
+        time.sleep(profilers.SETTLE_SECONDS)
+        yield
+        os.kill(self.target.pid, signal.SIGSTOP)
+
+    def take_turn(self, turn: int, seconds: float) -> None:
+        with self.running():
+            for name, profiler in self.profilers.items():
+                self.pairs[name].append(pair_of(profiler, lambda: window(self.target, self.daemon, seconds),
+                                                turn))
+
+    def costs(self) -> Costs:
+        with self.running(), self.profilers["recorder"]():
+            long_run = window(self.target, self.daemon, LONG_RUN_SECONDS).daemon
+        seen = stolen_by(self.pairs["recorder"])
+        usual = difference(machine_percent(profiled.daemon) for _, profiled in self.pairs["recorder"])
+        unseen = max(machine_percent(long_run) - usual.mean, 0)
+        return Costs(stolen_by(self.pairs["session"]), seen._replace(mean=seen.mean + unseen), long_run)
 
 
 def parked(options: Namespace) -> None:
-    few, many = costs_beside(0, options), costs_beside(1000, options)
+    with Lab() as lab:
+        contenders = [Contender(lab, 0), Contender(lab, 1000)]
+        for turn in range(options.pairs):
+            for contender in contenders:
+                contender.take_turn(turn, options.window)
+        few, many = (contender.costs() for contender in contenders)
     print_table(
         "The recorder, and parked threads",
-        f"Stolen time with {CORES} busy threads, %. A window can miss the recorder's periodic writes, so "
+        f"Stolen time with {CORES} busy threads, %. The usual window misses the recorder's writes, so "
         f"whatever more CPU the daemon uses over {LONG_RUN_SECONDS} s is added. The targets are at most 0.4% "
         "for the recorder, and a rise of at most 0.3 points.",
         ["nettraced", "No parked thread", "1,000 parked", "Rise"],

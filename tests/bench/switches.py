@@ -6,7 +6,7 @@ from argparse import Namespace
 import profilers
 from harness import Lab, Process
 from harness.daemon import wait_captures
-from pairs import alternate, estimate, print_table
+from pairs import alternate, difference, estimate, print_table
 
 BLOCKS_PER_SECOND = 50_000
 
@@ -31,9 +31,9 @@ def row(wait_capture: str, options: Namespace) -> list[str]:
     target, other = measure(wait_capture, True, options), measure(wait_capture, False, options)
     return [f"`{wait_capture}`",
             f"{estimate(1e9 / without for without, _ in target).mean:,.0f}",
-            f"{estimate(100 * (1 - without / profiled) for without, profiled in target):.2f}",
-            f"{estimate(profiled - without for without, profiled in target):.0f}",
-            f"{estimate(profiled - without for without, profiled in other):.0f}"]
+            f"{difference(100 * (1 - without / profiled) for without, profiled in target):.2f}",
+            f"{difference(profiled - without for without, profiled in target):.0f}",
+            f"{difference(profiled - without for without, profiled in other):.0f}"]
 
 
 def switches(options: Namespace) -> None:
