@@ -102,11 +102,13 @@ static class SelfTimed
         Sleep(account, 5 * unit);
     }
 
+    // Bursts of half a tick. Much shorter ones would measure the switches, which the kernel bills to the
+    // thread but which no timer can interrupt.
     static void MoveAndWork(Account account)
     {
         Helper.Pin(Random.Shared.Next(Environment.ProcessorCount));
-        ManagedWork(account, 100 * Microsecond);
-        Sleep(account, Random.Shared.Next(50, 250) * Microsecond);
+        ManagedWork(account, About(500 * Microsecond));
+        Sleep(account, About(750 * Microsecond));
     }
 
     // Blocks tens of thousands of times a second, in two places that differ only above the same native wait.
