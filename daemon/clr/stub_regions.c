@@ -7,8 +7,9 @@
 
 #include <string.h>
 
-/* A search reads all of /proc/PID/maps. After a fruitless one, or many, the next must wait. */
+/* A search reads all of /proc/PID/maps. After one that is fruitless or slow, the next waits. */
 #define SEARCH_PAUSE_NS (100 * NS_PER_MS)
+#define SEARCH_PAUSE_FACTOR 20
 #define SEARCHES_WITHOUT_PAUSE 32
 
 struct stub_region {
@@ -59,19 +60,33 @@ static int add_mapping(void *userdata, const struct mapping *mapping)
 	return 0;
 }
 
-bool stub_regions_hold(struct stub_regions *regions, const struct process *process,
-		       uint64_t address, uint64_t now_ns)
+/* The runtime unmaps or zeroes the code that it frees, and the list may be older than that. */
+static bool has_code(const struct target_memory *memory, uint64_t address)
 {
+	uint32_t bytes = 0;
+	int r = memory_read(memory, address & ~(uint64_t)(sizeof(bytes) - 1), &bytes,
+			    sizeof(bytes));
+	return r == -ESRCH || (r == 0 && bytes != 0);
+}
+
+bool stub_regions_hold(struct stub_regions *regions, const struct process *process,
+		       const struct target_memory *memory, uint64_t address, uint64_t now_ns)
+{
+	if (!has_code(memory, address))
+		return false;
 	if (is_known(regions, address))
 		return true;
 	if (now_ns < regions->next_search_ns)
 		return false;
 
 	/* A process that has gone lists nothing, and keeps the regions that it had. */
+	uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	process_visit_mappings(process, add_mapping, &(struct search){ regions, address, 0 });
+	uint64_t pause_ns =
+		SEARCH_PAUSE_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
 	bool found = is_known(regions, address);
-	if (!found || regions->n_searches == SEARCHES_WITHOUT_PAUSE)
-		regions->next_search_ns = now_ns + SEARCH_PAUSE_NS;
+	if (!found || pause_ns > SEARCH_PAUSE_NS || regions->n_searches == SEARCHES_WITHOUT_PAUSE)
+		regions->next_search_ns = now_ns + MAX(pause_ns, SEARCH_PAUSE_NS);
 	else
 		regions->n_searches++;
 	return found;

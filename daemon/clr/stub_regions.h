@@ -16,4 +16,4 @@ struct stub_regions {
 void stub_regions_deinit(struct stub_regions *regions);
 /* Reads the process's mappings again if `address` is in none that are known. */
 bool stub_regions_hold(struct stub_regions *regions, const struct process *process,
-		       uint64_t address, uint64_t now_ns);
+		       const struct target_memory *memory, uint64_t address, uint64_t now_ns);

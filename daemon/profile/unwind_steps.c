@@ -134,7 +134,8 @@ static bool find_stray_stub(struct steps *steps, struct code_address address, st
 {
 	struct runtime *runtime = steps->runtime;
 	if (address.is_return || !runtime->ops->name_stray_code ||
-	    !stub_regions_hold(&steps->stub_regions, steps->process, address.ip, steps->batch_ns))
+	    !stub_regions_hold(&steps->stub_regions, steps->process, &steps->pages->memory,
+			       address.ip, steps->batch_ns))
 		return false;
 	*code = (struct code){
 		.function = runtime->ops->name_stray_code(runtime, address.ip),
