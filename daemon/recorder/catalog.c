@@ -43,10 +43,11 @@ uint64_t catalog_history_id(const struct catalog *catalog, const char *boot_id,
 			    const struct process_info *process)
 {
 	uint64_t without_group = format_history_id(boot_id, process);
+	uint64_t with_group = hash_mix(without_group, process->gid) ?: 1;
 	const struct history *begun = catalog_find_history(catalog, without_group);
-	if (begun && begun->description.size > 0 && begun->gid == process->gid)
-		return without_group;
-	return hash_mix(without_group, process->gid) ?: 1;
+	bool carries_on = begun && begun->description.size > 0 && begun->gid == process->gid;
+	return carries_on && !catalog_find_history(catalog, with_group) ? without_group
+									: with_group;
 }
 
 /* The first segment that starts at or after `start_ns`. */

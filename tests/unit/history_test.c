@@ -410,7 +410,7 @@ START_TEST(format_1_opens)
 	ck_assert_str_eq(info.process.pod_namespace, "retail");
 	ck_assert_str_eq(info.runtime.version, "10.0.12");
 	ck_assert_uint_eq(info.id, format_history_id(info.boot_id, &info.process));
-	const struct catalog *catalog = &rig.recorder->store.catalog;
+	struct catalog *catalog = &rig.recorder->store.catalog;
 	ck_assert_uint_eq(catalog_history_id(catalog, info.boot_id, &info.process), info.id);
 	info.process.gid++;
 	ck_assert_uint_ne(catalog_history_id(catalog, info.boot_id, &info.process), info.id);
@@ -424,6 +424,14 @@ START_TEST(format_1_opens)
 			 "10 1 B Mainreadschedule; 10 2 R MainTotal; 20 2 Q MainTotal; "
 			 "30 2 R [truncated]Total; 40 2 L; 60 2 O; 70 2 E; 9000 1 E; ");
 	ck_assert(rig.summary.n_lost == 2 && rig_status().n_damaged == 0);
+
+	/* One that was begun anew before the folder had been read is not left again. */
+	info.process.gid--;
+	uint64_t anew = catalog_history_id(&(struct catalog){ 0 }, info.boot_id, &info.process);
+	ck_assert_int_eq(catalog_add(catalog, anew, &(struct segment){ 0 }, &(struct buffer){ 0 }),
+			 0);
+	ck_assert(anew != info.id &&
+		  catalog_history_id(catalog, info.boot_id, &info.process) == anew);
 }
 
 void unit_add_tests(TCase *tests)
