@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "bpf/records.h"
+#include "daemon/profile/static_tls.h"
 #include "daemon/profile/unwind_walk.h"
 
 #define N_TRAILS 61
-#define STATIC_TLS_UNKNOWN UINT64_MAX
 #define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
 
 struct unwinder {
@@ -119,19 +119,6 @@ uint64_t unwinder_static_tls_bytes(const struct unwinder *unwinder)
 	return unwinder->static_tls_bytes == STATIC_TLS_UNKNOWN ? 0 : unwinder->static_tls_bytes;
 }
 
-static void measure_static_tls(struct unwinder *unwinder, const struct unwind_input *input,
-			       uint64_t root_sp, enum unwind_stop stop)
-{
-	uint64_t thread_pointer = input->registers->thread_pointer;
-	uint64_t left_out = thread_pointer - input->windows[0].address - input->windows[0].size;
-	if (left_out == 0 && root_sp && root_sp <= thread_pointer)
-		unwinder->static_tls_bytes =
-			MIN(unwinder->static_tls_bytes, thread_pointer - root_sp);
-	/* Should a stack ever go on past such a cut, none is cut again. */
-	else if (left_out == unwinder->static_tls_bytes && stop == UNWIND_BEYOND_COPY)
-		unwinder->static_tls_bytes = 0;
-}
-
 struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_input *input,
 			      enum unwind_stop *stop)
 {
@@ -146,7 +133,8 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 			unwinder->natives, input->kernel_frames,
 			MIN(input->n_kernel_frames, MAX_KERNEL_FRAMES), frames);
 	*stop = walk_stack(&unwinder->steps, *trail, input, &result);
-	measure_static_tls(unwinder, input, result.root_sp, *stop);
+	unwinder->static_tls_bytes =
+		static_tls_measure(unwinder->static_tls_bytes, input, result.root_sp, *stop);
 	if (result.saw_freeable_code)
 		unwinder->saw_freeable_ns = unwinder->steps.batch_ns;
 	if (*stop != UNWIND_COMPLETE) {
