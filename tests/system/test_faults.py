@@ -26,14 +26,6 @@ def collect_request(arguments="", providers=()):
 
 class TestBadNeighbours:
     @pytest.fixture(scope="class")
-    def cgroup(self, class_lab):
-        return class_lab.cgroup()
-
-    @pytest.fixture(scope="class")
-    def daemon(self, class_lab, cgroup):
-        return class_lab.daemon(cgroup)
-
-    @pytest.fixture(scope="class")
     def bystander(self, class_lab, cgroup):
         return class_lab.start("Busy", cgroup=cgroup)
 
@@ -56,7 +48,9 @@ class TestBadNeighbours:
         with ipc.connect(daemon.socket(bystander)) as slow, pytest.raises(BrokenPipeError):
             for byte in collect_request():
                 slow.sendall(bytes([byte]))
-                time.sleep(1)
+                next_byte_at = time.monotonic() + 1
+                assert_served_in_full(daemon, bystander)
+                time.sleep(max(next_byte_at - time.monotonic(), 0))
 
     def test_a_target_in_a_frozen_cgroup(self, lab, daemon, cgroup, bystander):
         frozen = lab.start("Idle", cgroup=cgroup)
