@@ -111,6 +111,7 @@ def field(lab: Lab, target: Process, daemon: Daemon) -> dict[str, Profiler]:
     return {
         "nothing (control)": contextlib.nullcontext,
         "the runtime's sampler": sampler_session(lab, ipc.runtime_socket(target.pid, lab.tmpdir)),
+        "`perf record`, without stacks": perf(lab, target),
         "`perf record -g`": perf(lab, target, "-g"),
         "`perf record --call-graph dwarf`": perf(lab, target, "--call-graph=dwarf"),
         "nettraced, wall": sampler_session(lab, daemon.socket(target), "mode=wall"),
