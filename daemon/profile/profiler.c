@@ -116,8 +116,12 @@ void profiler_apply_demand(struct profiler *profiler)
 	double budget = governor->budget;
 	if (settings)
 		budget = demand.has_session ? settings->session_budget : settings->record_budget;
-	if (demand.interval_ns != profiler->demand.interval_ns || budget != governor->budget)
+	if (demand.interval_ns != profiler->demand.interval_ns || budget != governor->budget) {
+		/* Until there is a new measurement, the last one is nearer the truth than none. */
+		double cost = demand.interval_ns ? governor->cost : 0;
 		governor_init(governor, budget, clock_now(), profiler_spent_ns(profiler));
+		governor->cost = cost;
+	}
 	profiler->demand = demand;
 
 	/* Skipping slows the timers themselves, and so spares targets that are slower anyway. */

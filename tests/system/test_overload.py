@@ -34,6 +34,19 @@ def test_the_governor_skips_ticks_keeps_the_weights_and_lets_go(lab):
     wait_until(lambda: daemon.status()["capture"]["interval_ns"] == 10_000_000, "the recorder's own rate")
 
 
+def test_the_cost_reads_zero_only_while_nothing_is_sampled(lab):
+    target = lab.start("Busy")
+    daemon = lab.daemon(target)
+    slow = daemon.session(target, "interval=10")
+    wait_until(lambda: daemon.status()["capture"]["cost_share"] > 0, "a first measurement")
+    fast = daemon.session(target, "interval=1")
+    assert daemon.status()["capture"]["cost_share"] > 0
+    fast.stop()
+    assert daemon.status()["capture"]["cost_share"] > 0
+    slow.stop()
+    wait_until(lambda: daemon.status()["capture"]["cost_share"] == 0, "no cost")
+
+
 def test_a_target_whose_files_hang_is_set_aside_and_delays_nobody(lab):
     bystander, library = lab.start("Busy"), lab.path(".so")
     bystander_maps = Path(f"/proc/{bystander.pid}/maps").read_text()
