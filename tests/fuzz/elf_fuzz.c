@@ -7,6 +7,14 @@
 
 #define LOAD_ADDRESS 0x10000
 
+/* Large allocations fail, as they do under the worker's limit: a file can make libdw ask for any.
+ */
+const char *__asan_default_options(void); /* NOLINT(bugprone-reserved-identifier) */
+const char *__asan_default_options(void)  /* NOLINT(bugprone-reserved-identifier) */
+{
+	return "allocator_may_return_null=1:max_allocation_size_mb=64";
+}
+
 static int read_loaded(void *source, uint64_t address, void *out, size_t size)
 {
 	const struct buffer *file = source;

@@ -58,13 +58,13 @@ int elf_fixture_symbols(const char *file_name, size_t count, size_t name_length,
 	return write_file(file_name, head_of(body.size, PT_DYNAMIC, sizeof(dynamic)), &body);
 }
 
-int elf_fixture_rows(const char *file_name, size_t n_functions)
+int elf_fixture_rows(const char *file_name, size_t n_functions, bool first_is_greedy)
 {
 	enum {
 		RSP = 7,
 		RIP = 16,
 		MINUS_8 = 0x78,
-		FDE_BYTES = 16 + 3 * ELF_FIXTURE_ROWS_PER_FUNCTION
+		FDE_BYTES = 20 + 3 * ELF_FIXTURE_ROWS_PER_FUNCTION
 	};
 	static const uint8_t encoding[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
 					    DW_EH_PE_datarel | DW_EH_PE_sdata4 };
@@ -90,7 +90,10 @@ int elf_fixture_rows(const char *file_name, size_t n_functions)
 		buffer_u32(&body, body.size - index_size);
 		buffer_u32(&body, ELF_FIXTURE_CODE + i * ELF_FIXTURE_ROWS_PER_FUNCTION);
 		buffer_u32(&body, ELF_FIXTURE_ROWS_PER_FUNCTION);
-		buffer_append(&body, (uint8_t[]){ 0, DW_CFA_nop, DW_CFA_nop }, 3);
+		/* No augmentation, and then either nothing or a rule for register 2^26. */
+		static const uint8_t plain[7],
+			greedy[7] = { 0, DW_CFA_same_value, 0x80, 0x80, 0x80, 0x20 };
+		buffer_append(&body, i == 0 && first_is_greedy ? greedy : plain, sizeof(plain));
 		for (int row = 1; row < ELF_FIXTURE_ROWS_PER_FUNCTION; row++)
 			buffer_append(&body,
 				      (uint8_t[]){ DW_CFA_advance_loc | 1, DW_CFA_def_cfa_offset,

@@ -65,6 +65,17 @@ START_TEST(a_file_whose_sections_take_too_much_memory_ends_its_worker)
 	ck_assert_int_eq(worker.pid, 0);
 }
 
+START_TEST(a_function_whose_rules_take_too_much_memory_has_none)
+{
+	struct tables tables;
+	uint32_t start;
+	ck_assert_int_eq(ask(elf_fixture_rows("greedy.so", 2, true)), 0);
+	ck_assert_int_eq(tables_parse(&tables, answer.bytes, answer.size), 0);
+	ck_assert_ptr_null(tables_find_rule(&tables, ELF_FIXTURE_CODE, &start));
+	ck_assert_ptr_nonnull(tables_find_rule(
+		&tables, ELF_FIXTURE_CODE + ELF_FIXTURE_ROWS_PER_FUNCTION, &start));
+}
+
 START_TEST(a_file_whose_symbols_take_too_much_memory_ends_its_worker)
 {
 	/* They are sorted in an array of 24 bytes for each. */
@@ -76,8 +87,8 @@ START_TEST(a_file_whose_symbols_take_too_much_memory_ends_its_worker)
 /* Without a worker, which ASan would slow down to its limit. */
 START_TEST(code_past_the_most_rows_has_no_rules)
 {
-	_cleanup_close_ int fd =
-		elf_fixture_rows("rows.so", FRAMES_MAX_ROWS / ELF_FIXTURE_ROWS_PER_FUNCTION + 100);
+	_cleanup_close_ int fd = elf_fixture_rows(
+		"rows.so", FRAMES_MAX_ROWS / ELF_FIXTURE_ROWS_PER_FUNCTION + 100, false);
 	struct elf_request request = { .question = ELF_ASK_TABLES,
 				       .file_size = lseek(fd, 0, SEEK_END) };
 	void *bytes = mmap(NULL, request.file_size, PROT_READ, MAP_PRIVATE, fd, 0);
@@ -122,6 +133,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, NULL, finish);
 #ifndef __SANITIZE_ADDRESS__
 	tcase_add_test(tests, a_file_whose_sections_take_too_much_memory_ends_its_worker);
+	tcase_add_test(tests, a_function_whose_rules_take_too_much_memory_has_none);
 #endif
 	tcase_add_test(tests, tables_past_the_limit_of_all_are_refused_until_some_go);
 }
