@@ -130,6 +130,11 @@ static void mark_done(struct job *job)
 	CONTAINER_OF(job, struct reading_job, job)->done = true;
 }
 
+static struct reading_job reading_from(int fd)
+{
+	return (struct reading_job){ .job = { .run = read_a_byte, .done = mark_done }, .fd = fd };
+}
+
 static void dispatch_until(struct workers *workers, const bool *done)
 {
 	while (!*done && poll(&(struct pollfd){ workers_fd(workers), POLLIN, 0 }, 1, -1) > 0)
@@ -142,10 +147,7 @@ START_TEST(a_job_that_hangs_delays_no_other)
 	struct workers *workers;
 	ck_assert(pipe(silent) == 0 && pipe(closed) == 0 && close(closed[1]) == 0);
 	ck_assert_int_eq(workers_new(&workers, 4), 0);
-	struct reading_job hanging = { .job = { .run = read_a_byte, .done = mark_done } };
-	struct reading_job quick = hanging;
-	hanging.fd = silent[0];
-	quick.fd = closed[0];
+	struct reading_job hanging = reading_from(silent[0]), quick = reading_from(closed[0]);
 	workers_submit(workers, &hanging.job);
 	workers_submit(workers, &quick.job);
 
@@ -154,6 +156,24 @@ START_TEST(a_job_that_hangs_delays_no_other)
 	close(silent[1]);
 	dispatch_until(workers, &hanging.done);
 	ck_assert(workers_idle(workers));
+	workers_free(workers);
+}
+END_TEST
+
+START_TEST(past_the_last_thread_a_job_waits_its_turn)
+{
+	int silent[2], closed[2];
+	struct workers *workers;
+	ck_assert(pipe(silent) == 0 && pipe(closed) == 0 && close(closed[1]) == 0);
+	ck_assert_int_eq(workers_new(&workers, 1), 0);
+	struct reading_job hanging = reading_from(silent[0]), quick = reading_from(closed[0]);
+	workers_submit(workers, &hanging.job);
+	workers_submit(workers, &quick.job);
+
+	ck_assert_int_eq(poll(&(struct pollfd){ workers_fd(workers), POLLIN, 0 }, 1, 100), 0);
+	close(silent[1]);
+	dispatch_until(workers, &quick.done);
+	ck_assert(hanging.done && workers_idle(workers));
 	workers_free(workers);
 }
 END_TEST
@@ -167,4 +187,5 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, printable_text_cannot_steer_a_terminal);
 	tcase_add_test(tests, durations_and_sizes_as_people_type_them);
 	tcase_add_test(tests, a_job_that_hangs_delays_no_other);
+	tcase_add_test(tests, past_the_last_thread_a_job_waits_its_turn);
 }
