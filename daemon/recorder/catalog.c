@@ -38,16 +38,22 @@ struct history *catalog_find_history(const struct catalog *catalog, uint64_t id)
 	return map_get_pointer(&catalog->histories, id);
 }
 
+const struct history *catalog_find_ungrouped(const struct catalog *catalog, const char *boot_id,
+					     const struct process_info *process)
+{
+	const struct history *history =
+		catalog_find_history(catalog, format_history_id(boot_id, process));
+	bool same_group = history && history->description.size > 0 && history->gid == process->gid;
+	return same_group ? history : NULL;
+}
+
 /* The group decides who may read a history. One that was begun without it in its id carries on. */
 uint64_t catalog_history_id(const struct catalog *catalog, const char *boot_id,
 			    const struct process_info *process)
 {
-	uint64_t without_group = format_history_id(boot_id, process);
-	uint64_t with_group = hash_mix(without_group, process->gid) ?: 1;
-	const struct history *begun = catalog_find_history(catalog, without_group);
-	bool carries_on = begun && begun->description.size > 0 && begun->gid == process->gid;
-	return carries_on && !catalog_find_history(catalog, with_group) ? without_group
-									: with_group;
+	uint64_t with_group = hash_mix(format_history_id(boot_id, process), process->gid) ?: 1;
+	const struct history *begun = catalog_find_ungrouped(catalog, boot_id, process);
+	return begun && !catalog_find_history(catalog, with_group) ? begun->id : with_group;
 }
 
 /* The first segment that starts at or after `start_ns`. */

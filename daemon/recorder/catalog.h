@@ -37,6 +37,9 @@ static inline uint64_t segment_unix_time(const struct segment *segment, uint64_t
 
 void catalog_deinit(struct catalog *catalog);
 struct history *catalog_find_history(const struct catalog *catalog, uint64_t id);
+/* The process's history under an id that leaves out its group, as older daemons wrote it. */
+const struct history *catalog_find_ungrouped(const struct catalog *catalog, const char *boot_id,
+					     const struct process_info *process);
 /* Of the history that the process's samples belong in, whether or not there is one yet. */
 uint64_t catalog_history_id(const struct catalog *catalog, const char *boot_id,
 			    const struct process_info *process);

@@ -130,14 +130,14 @@ static int add_source(struct history_reader *reader, const struct recording *rec
 
 /* What a reader is asked for: in clock time, or on the segments' own clock. */
 struct range {
+	const struct history *earlier, *history; /* either may be NULL */
 	uint64_t since_ns, until_ns;
 	bool clock_time;
 };
 
-/* Takes the segments that overlap the range, and cuts the range to them. */
-static int plan(struct history_reader *reader, const struct history *history,
-		const struct recording *recording, const struct range *range,
-		struct player_options *play)
+static int take_segments(struct history_reader *reader, const struct history *history,
+			 const struct recording *recording, const struct range *range,
+			 struct player_options *play)
 {
 	for (size_t i = 0; history && i < history->n_segments; i++) {
 		const struct segment *segment = &history->segments[i];
@@ -156,15 +156,24 @@ static int plan(struct history_reader *reader, const struct history *history,
 		if (r < 0)
 			return r;
 	}
+	return 0;
+}
+
+/* Takes the segments that overlap the range, and cuts the range to them. */
+static int plan(struct history_reader *reader, const struct recording *recording,
+		const struct range *range, struct player_options *play)
+{
+	int r = take_segments(reader, range->earlier, NULL, range, play);
+	r = r ?: take_segments(reader, range->history, recording, range, play);
 	if (reader->n_sources == 0)
 		play->start_ns = play->end_ns =
 			range->clock_time ? range->since_ns : range->until_ns;
 	else if (play->continues)
 		play->end_ns = range->until_ns;
-	return 0;
+	return r;
 }
 
-static int reader_new(struct history_reader **out, struct recorder *recorder, uint64_t history_id,
+static int reader_new(struct history_reader **out, struct recorder *recorder,
 		      const struct recording *recording, const struct range *range,
 		      const struct history_reader_options *options)
 {
@@ -175,8 +184,7 @@ static int reader_new(struct history_reader **out, struct recorder *recorder, ui
 	reader->options = *options;
 	struct player_options play = { .sampling = options->sampling,
 				       .continues = !range->clock_time };
-	int r = plan(reader, catalog_find_history(&recorder->store.catalog, history_id), recording,
-		     range, &play);
+	int r = plan(reader, recording, range, &play);
 	r = r ?: player_new(&reader->player, &play, &reader->summary);
 	if (r < 0)
 		return r;
@@ -205,19 +213,24 @@ int history_reader_new(struct history_reader **out, struct recorder *recorder, u
 		       uint64_t since_unix_ns, uint64_t until_unix_ns,
 		       const struct history_reader_options *options)
 {
-	const struct history *history = catalog_find_history(&recorder->store.catalog, history_id);
+	const struct catalog *catalog = &recorder->store.catalog;
+	const struct history *history = catalog_find_history(catalog, history_id);
 	if (!history)
 		return -ENOENT;
-	struct range range = { since_unix_ns, until_unix_ns, .clock_time = true };
-	return reader_new(out, recorder, history_id, catch_up(recorder, history->target_id), &range,
-			  options);
+	const struct recording *recording = catch_up(recorder, history->target_id);
+	/* Catching up can end the history. */
+	struct range range = { .history = catalog_find_history(catalog, history_id),
+			       .since_ns = since_unix_ns,
+			       .until_ns = until_unix_ns,
+			       .clock_time = true };
+	return reader_new(out, recorder, recording, &range, options);
 }
 
-static uint64_t history_id_of(const struct recorder *recorder, const struct target *target)
+static struct process_info describe_now(const struct target *target)
 {
 	struct process_info process = target_status(target)->process;
 	recording_read_owner(target, &process);
-	return catalog_history_id(&recorder->store.catalog, recorder->boot_id, &process);
+	return process;
 }
 
 int history_reader_new_recent(struct history_reader **out, struct recorder *recorder,
@@ -225,10 +238,19 @@ int history_reader_new_recent(struct history_reader **out, struct recorder *reco
 			      const struct history_reader_options *options)
 {
 	const struct recording *recording = catch_up(recorder, target_status(target)->id);
-	uint64_t history_id =
-		recording ? recording->tape.key.history_id : history_id_of(recorder, target);
-	struct range range = { since_ns, .until_ns = target_settled_until(target) };
-	return reader_new(out, recorder, history_id, recording, &range, options);
+	struct process_info process =
+		recording ? recording->tape.description.process : describe_now(target);
+	const struct catalog *catalog = &recorder->store.catalog;
+	uint64_t id = recording ? recording->tape.key.history_id
+				: catalog_history_id(catalog, recorder->boot_id, &process);
+	/* Recording that began before the folder was read could not carry this one on. */
+	const struct history *ungrouped =
+		catalog_find_ungrouped(catalog, recorder->boot_id, &process);
+	struct range range = { .earlier = ungrouped && ungrouped->id != id ? ungrouped : NULL,
+			       .history = catalog_find_history(catalog, id),
+			       .since_ns = since_ns,
+			       .until_ns = target_settled_until(target) };
+	return reader_new(out, recorder, recording, &range, options);
 }
 
 void history_reader_free(struct history_reader *reader)

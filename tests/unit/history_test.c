@@ -343,6 +343,39 @@ START_TEST(another_group_gets_another_history_also_after_a_restart)
 	ck_assert_uint_ne(finish(), before);
 }
 
+/* As after an upgrade, when recording begins before the folder has been read. */
+START_TEST(recent_history_is_whole_under_ids_with_and_without_the_group)
+{
+	struct target self = { .demand.any = true,
+			       .timeline.settled_ns = rig.zero_ns + 20 * NS_PER_MS };
+	struct process_info *process = &self.status.process;
+	ck_assert_int_eq(process_open(&self.process, getpid()), 0);
+	ck_assert_int_eq(process_read_owner(self.process, process), 0);
+	struct description description = { .interval_ns = NS_PER_MS, .process = *process };
+	memcpy(description.boot_id, rig.recorder->boot_id, sizeof(description.boot_id));
+	for (unsigned start = 0; start < 20; start += 10) {
+		tape_init(&tape, &rig.recorder->store, 7, &description,
+			  rig.zero_ns + start * NS_PER_MS);
+		rig_add(&tape, start, 1, ACTIVITY_RUNNING, start ? "b" : "a");
+		rig_add(&tape, start + 10, 1, ACTIVITY_ENDED, "");
+		finish();
+	}
+	struct segment_key with = { tape.key.history_id, rig.zero_ns };
+	struct segment_key without = { format_history_id(description.boot_id, process),
+				       rig.zero_ns };
+	int folder = rig.recorder->store.folder;
+	ck_assert_int_eq(renameat(folder, format_segment_name(with).text, folder,
+				  format_segment_name(without).text),
+			 0);
+	rig_restart();
+
+	struct history_reader_options options = rig_reader_options(SAMPLING_WALL);
+	struct history_reader *reader;
+	ck_assert_int_eq(history_reader_new_recent(&reader, rig.recorder, &self, 0, &options), 0);
+	ck_assert_str_eq(rig_drain(reader, rig.zero_ns), "0 1 R a; 10 1 E; 10 1 R b; 20 1 E; ");
+	process_free(self.process);
+}
+
 START_TEST(ever_new_stacks_start_new_segments_and_keep_their_depth)
 {
 	char frames[STACK_MAX_FRAMES + 1] = { 0 };
@@ -450,6 +483,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_new_owner_gets_a_new_history_and_the_old_one_sees_none_of_it);
 	tcase_add_test(tests, a_change_of_group_is_a_change_of_owner);
 	tcase_add_test(tests, another_group_gets_another_history_also_after_a_restart);
+	tcase_add_test(tests, recent_history_is_whole_under_ids_with_and_without_the_group);
 	tcase_add_test(tests, ever_new_stacks_start_new_segments_and_keep_their_depth);
 	tcase_add_test(tests, threads_past_the_limit_are_counted_as_lost);
 	tcase_add_test(tests, a_reader_may_be_freed_while_it_loads);
