@@ -1,10 +1,27 @@
-/* The text that a process can put in its /proc files: mapped paths, arguments and cgroups. */
+/* The text that a process can put in its /proc files: name, mapped paths, arguments and so on. */
 #include "base/buffer.h"
+#include "base/clock.h"
+#include "daemon/clr/sampling_rate.h"
 #include "daemon/target/labels.h"
 #include "daemon/target/mappings.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <assert.h>
+#include <sys/prctl.h>
+
+/* The kernel puts the name in the midst of the fields that say who the process is. */
+static void describe_self_as(const char *name)
+{
+	static struct process *self;
+	static struct process_info truth;
+	if (!self)
+		assert(process_open(&self, getpid()) == 0 && process_describe(self, &truth) == 0);
+	struct process_info info;
+	assert(prctl(PR_SET_NAME, name) == 0 && process_describe(self, &info) == 0);
+	assert(info.uid == truth.uid && info.gid == truth.gid &&
+	       info.inner_pid == truth.inner_pid && info.start_ticks == truth.start_ticks &&
+	       info.owner_may_trace == truth.owner_may_trace);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -21,6 +38,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct mapping mapping;
 	if (mapping_parse(text, &mapping) == 0)
 		assert(mapping.start < mapping.end && !strchr(mapping.path, '\n'));
+
+	assert(sampling_rate_parse(text, RATE_SYNTAX_CORECLR) <= SAMPLING_RATE_MAX_MS * NS_PER_MS);
+	assert(sampling_rate_parse(text, RATE_SYNTAX_NATIVE_AOT) <=
+	       SAMPLING_RATE_MAX_MS * NS_PER_MS);
+	describe_self_as(text);
 	return 0;
 }
 
@@ -33,4 +55,5 @@ void fuzz_add_seeds(void)
 		"0::/kubepods.slice/kubepods-pod01234567_89ab_cdef_0123_456789abcdef.slice/"
 		"crio-0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef.scope");
 	fuzz_seed_text("shop_web-0_");
+	fuzz_seed_text(") \nUid:\t7 7 7\n");
 }
