@@ -1,6 +1,7 @@
 """Bad neighbours and shortages: the daemon goes on serving, and says what it could not do."""
 
 import resource
+import select
 import signal
 import struct
 import time
@@ -19,6 +20,14 @@ def assert_served_in_full(daemon, target):
     assert samples.under("Busy.Run").weight > 500 and trace.lost == 0, samples.describe()
 
 
+def assert_served_ahead_of(waiting, daemon, target):
+    """A daemon that waited for the earlier client would have given up on it, and told it so, by now."""
+    session = daemon.session(target, providers=GC_EVENTS)
+    answered = select.select([waiting], [], [], 0)[0]
+    session.stop()
+    assert not answered
+
+
 def collect_request(arguments="", providers=()):
     return ipc.message(ipc.EVENT_PIPE, ipc.COLLECT_TRACING_2, struct.pack("<IIB", 1, 1, False) +
                        ipc.provider_list([ipc.sampler(arguments), *providers]))
@@ -26,8 +35,10 @@ def collect_request(arguments="", providers=()):
 
 class TestBadNeighbours:
     @pytest.fixture(scope="class")
-    def bystander(self, class_lab, cgroup):
-        return class_lab.start("Busy", cgroup=cgroup)
+    def bystander(self, class_lab, cgroup, daemon):
+        bystander = class_lab.start("Busy", cgroup=cgroup)
+        daemon.socket(bystander)
+        return bystander
 
     def test_a_client_that_never_reads(self, daemon, bystander):
         with ipc.connect(daemon.socket(bystander)) as deaf:
@@ -39,9 +50,10 @@ class TestBadNeighbours:
     def test_a_client_that_sends_a_byte_at_a_time(self, daemon, bystander):
         request = ipc.message(ipc.PROCESS, 0)
         with ipc.connect(daemon.socket(bystander)) as slow:
-            for byte in request[:2]:
-                slow.sendall(bytes([byte]))
-                assert_served_in_full(daemon, bystander)
+            slow.sendall(request[:1])
+            assert_served_ahead_of(slow, daemon, bystander)
+            slow.sendall(request[1:2])
+            assert_served_in_full(daemon, bystander)
 
     @pytest.mark.full
     def test_a_client_that_sends_a_byte_a_second_is_cut_off(self, daemon, bystander):
@@ -60,6 +72,7 @@ class TestBadNeighbours:
         (freezer / "cgroup.freeze").write_text("1")
         with ipc.connect(daemon.socket(frozen)) as waiting:
             waiting.sendall(collect_request(providers=GC_EVENTS))
+            assert_served_ahead_of(waiting, daemon, bystander)
             assert_served_in_full(daemon, bystander)
         assert daemon.trace(frozen, 0.3).samples.under("Idle.Wait")
 
