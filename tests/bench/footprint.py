@@ -1,6 +1,7 @@
 """What the daemon costs by being there: CPU with no target, and memory by the number of targets."""
 
 import re
+import sys
 import time
 import urllib.request
 from argparse import Namespace
@@ -8,17 +9,37 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import profilers
-from harness import Lab, workloads
+from harness import Daemon, Lab, workloads
+from harness.processes import Cgroup
 from pairs import print_table
 
 MEGABYTE = 1e6
 IDLE_SECONDS = 10
+START_A_THREAD = "import threading, time; threading.Thread(target=time.sleep, args=[0.5]).start()"
 LOOPBACK_ONLY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def total(files: list[Path], field: str) -> int:
     return sum(int(number) for file in files
                for number in re.findall(rf"^{field}:\s+(\d+)", file.read_text(), re.MULTILINE))
+
+
+def idle_row(lab: Lab, daemon: Daemon, cgroup: Cgroup, starts_per_second: int) -> list[object]:
+    """A process that starts a thread might be a runtime, so the daemon looks at it."""
+    def count_wake_ups() -> int:
+        return total(list(Path(f"/proc/{daemon.pid}/task").glob("*/status")), "voluntary_ctxt_switches")
+
+    wake_ups, before = count_wake_ups(), profilers.cpu_ns(daemon.pid)
+    end = time.monotonic() + IDLE_SECONDS
+    for _ in range(starts_per_second * IDLE_SECONDS):
+        lab.spawn([sys.executable, "-c", START_A_THREAD], cgroup=cgroup)
+        time.sleep(1 / starts_per_second)
+    time.sleep(max(end - time.monotonic(), 0))
+    seconds = IDLE_SECONDS + time.monotonic() - end
+    used, wake_ups = profilers.cpu_ns(daemon.pid) - before, count_wake_ups() - wake_ups
+    interval = daemon.status()["capture"]["interval_ns"]
+    return [starts_per_second, f"{used / 1e7 / seconds:.3f}", f"{wake_ups / seconds:.1f}",
+            f"every {interval} ns" if interval else "off"]
 
 
 def idle(options: Namespace) -> None:
@@ -31,16 +52,10 @@ def idle(options: Namespace) -> None:
         target.kill()
         time.sleep(4)
 
-        threads = list(Path(f"/proc/{daemon.pid}/task").glob("*/status"))
-        wake_ups, before = total(threads, "voluntary_ctxt_switches"), profilers.cpu_ns(daemon.pid)
-        time.sleep(IDLE_SECONDS)
-        used = profilers.cpu_ns(daemon.pid) - before
-        wake_ups = total(threads, "voluntary_ctxt_switches") - wake_ups
-        interval = daemon.status()["capture"]["interval_ns"]
+        rows = [idle_row(lab, daemon, cgroup, starts_per_second) for starts_per_second in (0, 1, 10)]
     print_table("With no target", f"Over {IDLE_SECONDS} s. The target is under 0.1% of a core and no timer.",
-                ["% of a core", "Wake-ups a second", "Sampling timers"],
-                [[f"{used / 1e7 / IDLE_SECONDS:.3f}", f"{wake_ups / IDLE_SECONDS:.1f}",
-                  f"every {interval} ns" if interval else "off"]])
+                ["Other programs with threads started a second", "% of a core", "Wake-ups a second",
+                 "Sampling timers"], rows)
 
 
 def resident_bytes(pid: int) -> int:
