@@ -48,6 +48,7 @@ struct sched_info {
 
 struct rq {
 	__u64 clock;
+	__u64 prev_steal_time_rq;
 };
 
 struct cfs_rq {
@@ -77,6 +78,22 @@ struct task_struct {
 	struct sched_entity se;
 	struct sched_info sched_info;
 	struct thread_struct thread;
+};
+
+struct hrtimer {
+	__s64 _softexpires;
+};
+
+struct hw_perf_event {
+	struct hrtimer hrtimer;
+};
+
+struct perf_event {
+	struct hw_perf_event hw;
+};
+
+struct bpf_perf_event_data_kern {
+	struct perf_event *event;
 };
 
 struct bpf_iter_meta {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The programs. Each drops other processes' tasks before it does anything else. */
+#include "bpf/steal.bpf.h"
 #include "bpf/waits.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -33,7 +34,10 @@ int on_tick(void *context)
 		.from_ns = now - now % period_ns,
 		.to_ns = tick_after(now, period_ns),
 	};
-	send_current(context, task, target, &record, slot ? &slot->memo : &blank, now);
+	if (recast_if_stolen(context, task, previous_tick, now, &record) && !target->wall_ticket)
+		return 0;
+	send_current(context, task, target, &record, slot ? &slot->memo : &blank, now,
+		     SCRATCH_TICK);
 	return 0;
 }
 

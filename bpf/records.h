@@ -110,7 +110,8 @@ _Static_assert(sizeof(struct thread_slot) == 64, "a slot is one cache line");
 struct cpu_state {
 	__u64 last_tick_ns;
 	__u64 n_ticks;
-	__u64 capture_ns; /* time spent taking stacks */
+	__u64 capture_ns;     /* time spent taking stacks */
+	__u64 steal_spent_ns; /* how much of the kernel's steal time late ticks have claimed */
 } __attribute__((aligned(64)));
 
 struct shared_tables {

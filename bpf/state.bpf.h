@@ -20,6 +20,11 @@ const volatile __u64 ring_bytes;
 
 struct shared_tables shared;
 
+enum scratch_user {
+	SCRATCH_TICK,
+	SCRATCH_RESUME
+};
+
 /* The spare page lets the verifier see that a copy stays inside. */
 struct scratch {
 	struct stack_record head;

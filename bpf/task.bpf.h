@@ -125,9 +125,10 @@ static __always_inline __u32 frames_in(long n_bytes)
 /* Sends `record` with the current task's state and both its stacks. */
 static __always_inline void send_current(void *context, struct task_struct *task,
 					 struct target_entry *target, struct record *record,
-					 struct thread_memo *memo, __u64 now)
+					 struct thread_memo *memo, __u64 now,
+					 enum scratch_user user)
 {
-	__u32 index = bpf_get_smp_processor_id() * 2 + (record->kind == RECORD_WAIT);
+	__u32 index = bpf_get_smp_processor_id() * 2 + user;
 	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
 	if (!scratch || ring_is_full()) {
 		send_lost(target, record);

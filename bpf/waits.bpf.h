@@ -177,7 +177,8 @@ static __always_inline void end_wait_on_resume(void *context, struct task_struct
 		if (slot->reported_since_ns == slot->off_since_ns)
 			send_bare(target, &record);
 		else
-			send_current(context, task, target, &record, &slot->memo, now);
+			send_current(context, task, target, &record, &slot->memo, now,
+				     SCRATCH_RESUME);
 	}
 	/* Last: the daemon takes a clear slot to mean that the record is in the ring. */
 	slot->off_since_ns = 0;
