@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Lab  # noqa: E402
+from harness.steal import RepeatAfterSteal  # noqa: E402
 
 EVERYDAY_TIME_LIMIT = 240
 FULL_TIME_LIMIT = 1800
@@ -80,6 +81,12 @@ def fail_a_skip_in_ci(report):
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"CI allows no skipped test: {report.longrepr}"
+
+
+def pytest_configure(config):
+    # A worker of a parallel run does not choose its own tests.
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(RepeatAfterSteal())
 
 
 def pytest_sessionstart():
