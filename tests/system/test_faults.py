@@ -52,6 +52,7 @@ class TestBadNeighbours:
         with ipc.connect(daemon.socket(bystander)) as slow:
             slow.sendall(request[:1])
             assert_served_ahead_of(slow, daemon, bystander)
+            assert_served_in_full(daemon, bystander)
             slow.sendall(request[1:2])
             assert_served_in_full(daemon, bystander)
 
