@@ -17,7 +17,7 @@ PROJECT_FLAGS = -std=gnu17 -D_GNU_SOURCE -DNETTRACED_VERSION='"$(VERSION)"' -pth
 COMPILE_FLAGS = $(PROJECT_FLAGS) -fstack-protector-strong $(CPPFLAGS) $(CFLAGS) -MD -MP
 
 COMMON_SOURCES := $(wildcard base/*.c proto/*.c)
-DAEMON_SOURCES := $(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c)
+DAEMON_SOURCES := $(sort $(shell find daemon -name '*.c'))
 CLI_SOURCES := $(wildcard cli/*.c cli/*/*.c)
 
 DAEMON_LIBS = -lbpf -ldw -lelf -lz -lsystemd -ljansson -linih -lcap -liberty -lm

@@ -1,9 +1,9 @@
 /* Wires the parts together, and takes them through start-up, reload and shutdown. */
 #include "base/log.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/native/cache.h"
-#include "daemon/notify.h"
-#include "daemon/privileges.h"
+#include "daemon/service/notify.h"
+#include "daemon/service/privileges.h"
 
 #include <malloc.h>
 #include <signal.h>

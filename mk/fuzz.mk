@@ -10,7 +10,7 @@ FUZZ_CHECK_SECONDS ?= 3
 FUZZ_SANITIZE := -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
 FUZZ_SOURCES := $(wildcard tests/fuzz/*_fuzz.c)
-FUZZ_SUPPORT := $(filter-out $(FUZZ_SOURCES),$(wildcard tests/fuzz/*.c tests/unit/*_fixture.c))
+FUZZ_SUPPORT := $(filter-out $(FUZZ_SOURCES),$(wildcard tests/fuzz/*.c tests/unit/support/*_fixture.c))
 FUZZERS := $(FUZZ_SOURCES:tests/fuzz/%_fuzz.c=%)
 
 .PHONY: fuzz check-fuzz

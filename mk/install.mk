@@ -68,5 +68,5 @@ $(DEB): $(BUILD)/nettraced $(BUILD)/nettracectl $(MAN_PAGES) mk/install.mk \
 # Boots Debian's stock kernel under QEMU, which takes minutes.
 check-kernel:
 	@scripts/install-packages build check full
-	@scripts/with-dotnet /usr/bin/python3 -m pytest --verbose tests/system/test_kernel.py
+	@scripts/with-dotnet /usr/bin/python3 -m pytest --verbose tests/system/deploy/test_kernel.py
 	@$(HAND_BACK)

@@ -1,8 +1,8 @@
-# Each tests/unit/NAME_test.c is a Check program, built as shipped and under ASan and UBSan.
+# Each NAME_test.c under tests/unit is a Check program, built as shipped and under ASan and UBSan.
 
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
-UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
+UNIT_SOURCES := $(sort $(shell find tests/unit -name '*_test.c'))
+UNIT_SUPPORT := $(wildcard tests/unit/support/*.c)
 LIBRARY_SOURCES = $(filter-out %/main.c,$(COMMON_SOURCES) $(DAEMON_SOURCES) $(CLI_SOURCES))
 UNIT_PROGRAMS := $(foreach flavour,release sanitized,$(UNIT_SOURCES:%.c=$(BUILD)/$(flavour)/%))
 UNIT_LIBS = $(DAEMON_LIBS) $(CLI_LIBS) $(shell $(PKG_CONFIG) --libs check)

@@ -1,7 +1,7 @@
 /* A client of the daemon's sockets, like any other. Calls block, each for a bounded time. */
 #pragma once
 
-#include "cli/problem.h"
+#include "cli/io/problem.h"
 #include "proto/control.h"
 
 #include <jansson.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/commands/arguments.h"
 
 extern const struct command command_ps, command_status, command_profiles, command_stacks,
 	command_top, command_record, command_dump, command_report, command_serve;

@@ -1,8 +1,8 @@
 #include "base/clock.h"
 #include "cli/commands/commands.h"
-#include "cli/moment.h"
-#include "cli/sink.h"
-#include "cli/terminal.h"
+#include "cli/commands/sink.h"
+#include "cli/io/moment.h"
+#include "cli/io/terminal.h"
 
 #define DEFAULT_SINCE "10m"
 

@@ -1,6 +1,6 @@
 #include "cli/commands/commands.h"
-#include "cli/table.h"
-#include "cli/terminal.h"
+#include "cli/io/table.h"
+#include "cli/io/terminal.h"
 
 static int run(const struct arguments *arguments, struct problem *problem)
 {

@@ -2,8 +2,8 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands/commands.h"
-#include "cli/table.h"
-#include "cli/terminal.h"
+#include "cli/io/table.h"
+#include "cli/io/terminal.h"
 
 #define SHORT_ID_LENGTH 12
 

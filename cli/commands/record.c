@@ -2,10 +2,10 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/launch.h"
 #include "cli/commands/record_request.h"
-#include "cli/launch.h"
-#include "cli/sink.h"
-#include "cli/terminal.h"
+#include "cli/commands/sink.h"
+#include "cli/io/terminal.h"
 
 #include <sys/stat.h>
 

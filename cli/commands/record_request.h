@@ -1,7 +1,7 @@
 /* What `record` asks the daemon for: its profiles, providers and sampling options together. */
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/commands/arguments.h"
 
 /* Without `runtime_events`, the default profile gives way to the sampler alone. */
 int record_request_make(struct ipc_collect *collect, const struct arguments *arguments,

@@ -1,8 +1,8 @@
 #include "base/log.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/sink.h"
 #include "cli/format/format.h"
-#include "cli/sink.h"
-#include "cli/terminal.h"
+#include "cli/io/terminal.h"
 
 #include <fcntl.h>
 

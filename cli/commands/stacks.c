@@ -1,7 +1,7 @@
 #include "cli/commands/commands.h"
+#include "cli/commands/sink.h"
 #include "cli/format/format.h"
-#include "cli/sink.h"
-#include "cli/terminal.h"
+#include "cli/io/terminal.h"
 
 /* Long enough for a tick to fall on each running thread. */
 #define SAMPLER_ARGUMENTS "mode=wall;interval=1"

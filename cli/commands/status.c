@@ -1,9 +1,9 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/commands/commands.h"
-#include "cli/moment.h"
-#include "cli/table.h"
-#include "cli/terminal.h"
+#include "cli/io/moment.h"
+#include "cli/io/table.h"
+#include "cli/io/terminal.h"
 
 #define DURATION(path) units_duration(field_count(status, path)).text
 #define SIZE(path) units_size(field_count(status, path)).text

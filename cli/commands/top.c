@@ -2,9 +2,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/sink.h"
 #include "cli/format/format.h"
-#include "cli/sink.h"
-#include "cli/terminal.h"
+#include "cli/io/terminal.h"
 
 #include <sys/ioctl.h>
 #include <termios.h>

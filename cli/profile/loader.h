@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "cli/problem.h"
+#include "cli/io/problem.h"
 #include "cli/profile/profile.h"
 
 #define LOADER_MAX_NOTICES 20

@@ -1,7 +1,7 @@
 /* Where `serve` listens, and whom it answers. */
 #pragma once
 
-#include "cli/problem.h"
+#include "cli/io/problem.h"
 
 #include <stdbool.h>
 #include <sys/socket.h>

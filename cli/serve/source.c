@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/client/targets.h"
-#include "cli/moment.h"
+#include "cli/io/moment.h"
 
 #include <poll.h>
 #include <stdatomic.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/registers.h"
-#include "daemon/target/memory.h"
+#include "daemon/process/memory.h"
 
 #include <stdbool.h>
 

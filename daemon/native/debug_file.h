@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/native/shared.h"
-#include "daemon/target/process.h"
+#include "daemon/process/process.h"
 
 #define DEBUG_PLACES 6
 

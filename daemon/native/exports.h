@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/native/cache.h"
-#include "daemon/target/process.h"
+#include "daemon/process/process.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* The kernel's function names, read when the first is wanted. Safe on any thread. */
 #pragma once
 
-#include "daemon/target/function.h"
+#include "daemon/model/function.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 /* The files that a process runs code from, which may or may not be ELF. */
 #pragma once
 
-#include "daemon/target/mappings.h"
+#include "daemon/process/mappings.h"
 
 struct mapped_code {
 	struct mapping mapping; /* executable */

@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "daemon/model/function.h"
 #include "daemon/native/cache.h"
 #include "daemon/native/cfi.h"
-#include "daemon/target/function.h"
-#include "daemon/target/process.h"
+#include "daemon/process/process.h"
 
 #define NATIVE_MAX_MODULES 4096
 

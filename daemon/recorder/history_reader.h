@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "daemon/profile/subscription.h"
+#include "daemon/profiler/subscription.h"
 #include "daemon/recorder/recorder.h"
 
 struct history_reader;

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/workers.h"
-#include "daemon/profile/target.h"
+#include "daemon/profiler/target.h"
 
 #include <systemd/sd-event.h>
 

@@ -1,7 +1,7 @@
 /* What the recorder's own files share: the recorder, and its subscription to each target. */
 #pragma once
 
-#include "daemon/profile/subscription.h"
+#include "daemon/profiler/subscription.h"
 #include "daemon/recorder/tape.h"
 
 /* One for each target that is ready, whether or not recording is on. */

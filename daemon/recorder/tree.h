@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/profile/sample.h"
+#include "daemon/model/sample.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 /* Brings the runtime's events into a session's merge, with their stacks named as samples are. */
 #pragma once
 
-#include "daemon/profile/subscription.h"
+#include "daemon/profiler/subscription.h"
 #include "daemon/server/endpoint.h"
 #include "daemon/server/merge.h"
 #include "daemon/server/user.h"

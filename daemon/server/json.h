@@ -1,7 +1,7 @@
 /* Values as docs/protocol.md has them. Like Jansson's own, each is NULL when memory is short. */
 #pragma once
 
-#include "daemon/profile/target.h"
+#include "daemon/profiler/target.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,7 @@
 /* What a CollectTracing request comes to, given the settings and who asks. */
 #pragma once
 
-#include "daemon/profile/subscription.h"
+#include "daemon/profiler/subscription.h"
 #include "daemon/server/access.h"
 #include "proto/ipc.h"
 

@@ -1,6 +1,6 @@
 #include "daemon/server/runtime_call.h"
 
-#include "daemon/profile/timer.h"
+#include "daemon/profiler/timer.h"
 
 #include <sys/socket.h>
 

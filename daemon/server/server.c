@@ -1,5 +1,5 @@
 #include "base/log.h"
-#include "daemon/profile/timer.h"
+#include "daemon/profiler/timer.h"
 #include "daemon/server/dump.h"
 #include "daemon/server/forward.h"
 #include "daemon/server/listener.h"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "daemon/profile/profiler.h"
+#include "daemon/profiler/profiler.h"
 #include "proto/provider.h"
 
 struct recorder;

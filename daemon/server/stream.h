@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/profile/sample.h"
+#include "daemon/model/sample.h"
 #include "proto/trace_writer.h"
 
 #define STREAM_OS "Linux"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "daemon/profile/unwinder.h"
+#include "daemon/unwind/unwinder.h"
 
 struct recorded_sample {
 	uint64_t size; /* with the stack bytes that follow */

@@ -1,7 +1,7 @@
 /* Any text is refused with a message, or gives settings that can be printed. */
 #include "base/log.h"
-#include "daemon/config_file.h"
-#include "daemon/options.h"
+#include "daemon/config/file.h"
+#include "daemon/config/options.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_add_seeds(void)

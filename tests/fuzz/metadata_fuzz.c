@@ -1,7 +1,7 @@
 /* The first half of the input damages sound metadata, and the second is a signature to print. */
-#include "daemon/clr/names/signature.h"
+#include "daemon/runtime/names/signature.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/names_fixture.h"
+#include "tests/unit/support/names_fixture.h"
 
 #define ROWS_TRIED 4
 

@@ -1,6 +1,6 @@
 /* The first byte picks a runtime, and the rest damages its structures and the image behind them. */
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/names_fixture.h"
+#include "tests/unit/support/names_fixture.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

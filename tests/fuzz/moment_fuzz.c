@@ -1,6 +1,6 @@
 /* The `since` of a URL. */
 #include "base/clock.h"
-#include "cli/moment.h"
+#include "cli/io/moment.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The input damages the headers of a sound image, so every run starts deep in the parser. */
-#include "daemon/clr/names/pe.h"
+#include "daemon/runtime/names/pe.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/names_fixture.h"
+#include "tests/unit/support/names_fixture.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,9 +1,9 @@
 /* The text that a process can put in its /proc files: name, mapped paths, arguments and so on. */
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "daemon/clr/sampling_rate.h"
-#include "daemon/target/labels.h"
-#include "daemon/target/mappings.h"
+#include "daemon/process/labels.h"
+#include "daemon/process/mappings.h"
+#include "daemon/runtime/sampling_rate.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <assert.h>

@@ -4,7 +4,7 @@
  */
 #include "base/cursor.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/runtime_fixture.h"
+#include "tests/unit/support/runtime_fixture.h"
 
 #define MAX_READS 1000000
 #define AT_THREAD_START (AT_IMAGE_CODE + 16 + 6)

@@ -1,6 +1,6 @@
 /* The input is all of memory, and is read as an unwind record and as code. */
-#include "daemon/clr/inference.h"
-#include "daemon/clr/unwind_record.h"
+#include "daemon/runtime/inference.h"
+#include "daemon/runtime/unwind_record.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

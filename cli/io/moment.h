@@ -1,0 +1,25 @@
+/* Points in time, as people type and read them. All are nanoseconds since 1970. */
+#pragma once
+
+#include "cli/io/problem.h"
+
+#include <stdint.h>
+
+/*
+ * Local time unless a zone is given. A time of day alone means its latest occurrence up to `now`;
+ * or, if `after` is not 0, its first one after that. Returns -EINVAL for anything else.
+ */
+int moment_parse(const char *typed, uint64_t now, uint64_t after, uint64_t *out);
+/*
+ * `until` may be NULL, and becomes 0 for now. In messages, `prefix` goes before the words "since"
+ * and "until".
+ */
+int moment_parse_range(const char *since_text, const char *until_text, const char *prefix,
+		       uint64_t *since, uint64_t *until, struct problem *problem);
+
+struct moment_text {
+	char text[32];
+};
+
+/* "2026-03-14 03:15:20", in local time. */
+struct moment_text moment_format(uint64_t moment);

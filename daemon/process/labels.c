@@ -1,0 +1,121 @@
+#include "daemon/process/labels.h"
+
+#include "base/cleanup.h"
+
+#include <string.h>
+
+#define CONTAINER_ID_LENGTH 64
+#define POD_ID_LENGTH 36
+#define STATIC_POD_ID_LENGTH 32
+#define HEX_DIGITS "0123456789abcdef"
+
+#define SET_LABEL(label, text, length) snprintf(label, sizeof(label), "%.*s", (int)(length), text)
+
+static bool ends_with(const char *text, size_t length, const char *suffix)
+{
+	size_t n = strlen(suffix);
+	return length > n && !strncasecmp(text + length - n, suffix, n);
+}
+
+static const char *last_component(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+static void set_name(struct process_info *info, const char *arguments, const char *end)
+{
+	const char *program = last_component(arguments);
+	SET_LABEL(info->name, program, strlen(program));
+	if (strcmp(program, "dotnet") != 0)
+		return;
+	for (const char *next = arguments; next < end; next += strlen(next) + 1) {
+		const char *file = last_component(next);
+		size_t length = strlen(file);
+		if (ends_with(file, length, ".dll") || ends_with(file, length, ".exe")) {
+			SET_LABEL(info->name, file, length - strlen(".dll"));
+			return;
+		}
+	}
+}
+
+void labels_from_arguments(struct process_info *info, const char *arguments, size_t size)
+{
+	set_name(info, arguments, arguments + size);
+
+	while (size > 0 && arguments[size - 1] == 0)
+		size--;
+	size = MIN(size, sizeof(info->command_line) - 1);
+	for (size_t i = 0; i < size; i++)
+		info->command_line[i] = arguments[i] ?: ' ';
+	info->command_line[size] = 0;
+}
+
+/* "ID" from cgroupfs drivers; "docker-ID.scope", "cri-containerd-ID.scope" from systemd's. */
+static void find_container(struct process_info *info, const char *name, size_t length)
+{
+	if (ends_with(name, length, ".scope"))
+		length -= strlen(".scope");
+	if (length < CONTAINER_ID_LENGTH)
+		return;
+	const char *id = name + length - CONTAINER_ID_LENGTH;
+	if ((id == name || id[-1] == '-' || id[-1] == ':') &&
+	    strspn(id, HEX_DIGITS) == CONTAINER_ID_LENGTH)
+		SET_LABEL(info->container_id, id, CONTAINER_ID_LENGTH);
+}
+
+/* "podID", or "kubepods-burstable-podID.slice" with underscores for the id's hyphens. */
+static void find_pod(struct process_info *info, const char *name, size_t length)
+{
+	const char *marker = memmem(name, length, "-pod", 4);
+	if (!marker && strncmp(name, "pod", 3) != 0)
+		return;
+	const char *id = marker ? marker + 4 : name + 3;
+	size_t id_length = strspn(id, HEX_DIGITS "-_");
+	if (id_length != POD_ID_LENGTH && id_length != STATIC_POD_ID_LENGTH)
+		return;
+	SET_LABEL(info->pod_id, id, id_length);
+	for (char *at = info->pod_id; (at = strchr(at, '_'));)
+		*at = '-';
+}
+
+static bool has_labels(const struct process_info *info)
+{
+	return info->unit[0] || info->container_id[0] || info->pod_id[0];
+}
+
+/* The innermost of each kind wins. The path ends at a newline or a NUL. */
+static void labels_from_path(struct process_info *info, const char *path)
+{
+	while (*path == '/') {
+		size_t length = strcspn(++path, "/\n");
+		if (ends_with(path, length, ".service") || ends_with(path, length, ".scope"))
+			SET_LABEL(info->unit, path, length);
+		find_container(info, path, length);
+		find_pod(info, path, length);
+		path += length;
+	}
+}
+
+void labels_from_cgroups(struct process_info *info, const char *text)
+{
+	/* A host that still has version 1 hierarchies may use only those. */
+	static const char *const hierarchies[] = { "0::/", ":name=systemd:/", ":pids:/" };
+
+	info->unit[0] = info->container_id[0] = info->pod_id[0] = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(hierarchies) && !has_labels(info); i++) {
+		const char *found = strstr(text, hierarchies[i]);
+		if (found)
+			labels_from_path(info, found + strlen(hierarchies[i]) - 1);
+	}
+}
+
+bool labels_from_pod_folder(struct process_info *info, const char *folder)
+{
+	const char *first = strchr(folder, '_'), *last = strrchr(folder, '_');
+	if (first == last || strcmp(last + 1, info->pod_id) != 0)
+		return false;
+	SET_LABEL(info->pod_namespace, folder, first - folder);
+	SET_LABEL(info->pod_name, first + 1, last - first - 1);
+	return true;
+}

@@ -1,0 +1,11 @@
+/* What a process is called, worked out from the text of its /proc files. */
+#pragma once
+
+#include "daemon/process/process.h"
+
+/* Sets name and command_line from NUL-separated arguments, with a NUL after `size` bytes. */
+void labels_from_arguments(struct process_info *info, const char *arguments, size_t size);
+/* Sets unit, container_id and pod_id from all of /proc/PID/cgroup. */
+void labels_from_cgroups(struct process_info *info, const char *text);
+/* Sets pod_namespace and pod_name if `folder` is the kubelet's NAMESPACE_NAME_ID for the pod. */
+bool labels_from_pod_folder(struct process_info *info, const char *folder);

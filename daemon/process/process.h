@@ -1,0 +1,62 @@
+/*
+ * A process as /proc shows it. The object holds the process's /proc folder open, so it never
+ * speaks of a later owner of the pid. Calls may block on the target unless they say otherwise.
+ */
+#pragma once
+
+#include "daemon/process/memory.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define PROCESS_NAME_MAX 256
+#define PROCESS_LABEL_MAX 256
+#define PROCESS_COMMAND_LINE_MAX 4096
+
+/* A plain value: it may be copied to any thread. Text is untrusted; absent text is empty. */
+struct process_info {
+	pid_t pid;	      /* as the daemon sees it */
+	pid_t inner_pid;      /* as it sees itself */
+	uint64_t start_ticks; /* field 22 of /proc/PID/stat */
+	uid_t uid;
+	gid_t gid;
+	bool owner_may_trace;	     /* the kernel would let `uid` ptrace it */
+	int64_t monotonic_offset_ns; /* its CLOCK_MONOTONIC less the host's */
+	char name[PROCESS_NAME_MAX]; /* the program: "Shop" for both ./Shop and dotnet Shop.dll */
+	char command_line[PROCESS_COMMAND_LINE_MAX];
+	char cgroup[1024]; /* in the unified hierarchy */
+	char unit[PROCESS_LABEL_MAX];
+	char container_id[65];
+	char pod_id[37];
+	char pod_name[PROCESS_LABEL_MAX];
+	char pod_namespace[64];
+};
+
+struct process;
+
+/* Never blocks. -ESRCH if there is no such process. */
+int process_open(struct process **out, pid_t pid);
+void process_free(struct process *process);
+
+int process_describe(const struct process *process, struct process_info *info);
+/*
+ * Reads uid, gid and owner_may_trace afresh, as they can change at any time. Never blocks. -ESRCH
+ * as soon as it starts to exit.
+ */
+int process_read_owner(const struct process *process, struct process_info *info);
+/* Never blocks. */
+int process_read_cgroup(const struct process *process, char *path, size_t size);
+/* From the environment that it started with. -ENOENT if unset. */
+int process_getenv(const struct process *process, const char *name, char *value, size_t size);
+/* Reads fail with -EFAULT at a bad address, and -ESRCH after exit or exec. */
+const struct target_memory *process_memory(const struct process *process);
+
+/* Opens a regular file read-only, with every link resolved inside the process's own root. */
+int process_open_file(const struct process *process, const char *path);
+/* /proc shows a chrooted process's paths from our root: returns the part that is inside its own. */
+const char *process_inner_path(const struct process *process, const char *path);
+/*
+ * Returns a non-blocking connection to the runtime's own diagnostics socket, its peer verified.
+ * -ENOENT: it has none. -EPERM: something else has the name. -EAGAIN: its backlog is full.
+ */
+int process_connect_diagnostics(const struct process *process, const struct process_info *info);

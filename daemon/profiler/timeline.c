@@ -1,0 +1,269 @@
+#include "daemon/profiler/timeline.h"
+
+#include "base/array.h"
+#include "bpf/records.h"
+
+#include <string.h>
+
+/* A thread that changes CPU can meet two timers in one slot, and then none in the next. */
+#define MAX_SLOTS_CARRIED 2
+/* The most that one observation adds: two markers before it, and the two parts of a wait. */
+#define MAX_CHANGES_PER_OBSERVATION 4
+#define NEVER UINT64_MAX
+
+struct timeline_thread {
+	struct sample settled; /* ACTIVITY_ENDED until its first change is given out */
+	uint32_t n_held;
+
+	uint64_t period_ns;
+	uint64_t last_change_ns;
+	uint64_t running_until_ns;
+	uint64_t expires_ns; /* when a marker is due; on the expiring list unless NEVER */
+	LIST_ENTRY(timeline_thread) link;
+	struct stack *open_wait;
+	enum thread_mode open_wait_mode;
+};
+
+struct timeline_change {
+	struct sample sample;
+	uint64_t order; /* of two changes at one time, the later one holds */
+	struct timeline_thread *thread;
+};
+
+static void set_expiry(struct timeline *timeline, struct timeline_thread *thread, uint64_t time_ns)
+{
+	if (thread->expires_ns == NEVER && time_ns != NEVER)
+		LIST_INSERT_HEAD(&timeline->expiring, thread, link);
+	else if (thread->expires_ns != NEVER && time_ns == NEVER)
+		LIST_REMOVE(thread, link);
+	thread->expires_ns = time_ns;
+}
+
+static void thread_free(struct timeline_thread *thread)
+{
+	stack_unref(thread->settled.stack);
+	stack_unref(thread->open_wait);
+	free(thread);
+}
+
+void timeline_reset(struct timeline *timeline, uint64_t time_ns)
+{
+	for (size_t i = 0; i < timeline->n_changes; i++)
+		stack_unref(timeline->changes[i].sample.stack);
+	free(timeline->changes);
+	MAP_FOREACH(entry, &timeline->threads)
+		thread_free(entry->pointer);
+	map_deinit(&timeline->threads);
+	*timeline = (struct timeline){ .settled_ns = time_ns };
+}
+
+static int find_thread(struct timeline *timeline, uint32_t tid, struct timeline_thread **out)
+{
+	*out = map_get_pointer(&timeline->threads, tid);
+	if (*out)
+		return 0;
+	if (timeline->threads.count >= TIMELINE_MAX_THREADS)
+		return -ENOSPC;
+	_cleanup_free_ struct timeline_thread *thread = calloc(1, sizeof(*thread));
+	if (!thread || map_put_pointer(&timeline->threads, tid, thread) < 0)
+		return -ENOMEM;
+	thread->settled = (struct sample){ .tid = tid, .activity = ACTIVITY_ENDED };
+	thread->expires_ns = NEVER;
+	*out = TAKE_PTR(thread);
+	return 0;
+}
+
+static int make_room(struct timeline *timeline)
+{
+	return ARRAY_RESERVE(timeline->changes, timeline->changes_capacity,
+			     timeline->n_changes + MAX_CHANGES_PER_OBSERVATION);
+}
+
+static uint64_t earliest_change(const struct timeline *timeline,
+				const struct timeline_thread *thread)
+{
+	return MAX(timeline->settled_ns, thread->last_change_ns);
+}
+
+static void hold(struct timeline *timeline, struct timeline_thread *thread, struct sample sample)
+{
+	sample.tid = thread->settled.tid;
+	sample.time_ns = MAX(sample.time_ns, earliest_change(timeline, thread));
+	stack_ref(sample.stack);
+	timeline->changes[timeline->n_changes++] =
+		(struct timeline_change){ sample, timeline->n_ever++, thread };
+	thread->last_change_ns = sample.time_ns;
+	thread->n_held++;
+}
+
+void timeline_set_period(struct timeline *timeline, uint64_t period_ns, uint64_t now_ns)
+{
+	if (TAKE(timeline->period_ns, period_ns) != period_ns)
+		timeline->period_since_ns = now_ns;
+}
+
+/* Timers restart at a new grid's first instant, so the last state seen holds until its second. */
+static void bridge_seam(const struct timeline *timeline, struct timeline_thread *thread)
+{
+	uint64_t period_ns = timeline->period_ns, since_ns = timeline->period_since_ns;
+	if (period_ns && thread->period_ns != period_ns && thread->expires_ns > since_ns)
+		thread->expires_ns =
+			MAX(thread->expires_ns, tick_after(since_ns, period_ns) + period_ns);
+}
+
+/* Marks the slots before `time_ns` that nothing owns. */
+static void expire(struct timeline *timeline, struct timeline_thread *thread, uint64_t time_ns)
+{
+	while (thread->expires_ns < time_ns) {
+		bool lost = thread->expires_ns < timeline->lost_until_ns;
+		hold(timeline, thread,
+		     (struct sample){ .time_ns = thread->expires_ns,
+				      .mode = THREAD_MODE_EXTERNAL,
+				      .activity = lost ? ACTIVITY_LOST : ACTIVITY_OFF_CPU });
+		set_expiry(timeline, thread, lost ? timeline->lost_until_ns : NEVER);
+	}
+}
+
+static int add_running(struct timeline *timeline, struct timeline_thread *thread,
+		       const struct observation *seen)
+{
+	uint64_t from = MAX(seen->from_ns, thread->running_until_ns);
+	uint64_t to = from + seen->period_ns;
+	if (from > seen->from_ns + MAX_SLOTS_CARRIED * seen->period_ns ||
+	    to <= timeline->settled_ns)
+		return -ERANGE;
+	expire(timeline, thread, from);
+	hold(timeline, thread, (struct sample){ from, 0, seen->mode, seen->activity, seen->stack });
+	thread->running_until_ns = to;
+	set_expiry(timeline, thread, to);
+	return 0;
+}
+
+static int add_wait(struct timeline *timeline, struct timeline_thread *thread,
+		    const struct observation *seen)
+{
+	struct sample wait = { .mode = seen->mode,
+			       .activity = seen->activity,
+			       .stack = seen->stack };
+	_cleanup_(stack_unrefp) struct stack *unknown = NULL;
+	if (!wait.stack && seen->activity == ACTIVITY_BLOCKED && thread->open_wait) {
+		wait.stack = thread->open_wait;
+		wait.mode = thread->open_wait_mode;
+	} else if (!wait.stack && seen->activity == ACTIVITY_BLOCKED) {
+		const struct function *frame = function_marker(MARKER_UNKNOWN);
+		wait.stack = unknown = stack_new(&frame, 1);
+		if (!unknown)
+			return -ENOMEM;
+	}
+
+	/* Timers are a few microseconds apart, so a wait may reach one slot past either end. */
+	uint64_t from = MAX(seen->from_ns, thread->running_until_ns);
+	if (thread->expires_ns < from && thread->expires_ns + seen->period_ns >= from)
+		from = thread->expires_ns;
+	if (from >= seen->to_ns) {
+		set_expiry(timeline, thread, from);
+		return 0;
+	}
+	expire(timeline, thread, from);
+	wait.time_ns = from;
+	hold(timeline, thread, wait);
+	if (seen->activity == ACTIVITY_BLOCKED && seen->runnable_ns < seen->to_ns) {
+		wait.time_ns = MAX(from, seen->runnable_ns);
+		wait.activity = ACTIVITY_RUNNABLE;
+		hold(timeline, thread, wait);
+	}
+	bool stretches = seen->activity == ACTIVITY_BLOCKED && seen->to_ns != STILL_WAITING;
+	set_expiry(timeline, thread, seen->to_ns + (stretches ? seen->period_ns : 0));
+	return unknown ? -ENODATA : 0;
+}
+
+static int add_end(struct timeline *timeline, struct timeline_thread *thread,
+		   const struct observation *seen)
+{
+	uint64_t time_ns = MAX(seen->from_ns, thread->running_until_ns);
+	expire(timeline, thread, time_ns);
+	hold(timeline, thread,
+	     (struct sample){ .time_ns = time_ns,
+			      .mode = THREAD_MODE_EXTERNAL,
+			      .activity = ACTIVITY_ENDED });
+	set_expiry(timeline, thread, NEVER);
+	return 0;
+}
+
+int timeline_add(struct timeline *timeline, const struct observation *seen)
+{
+	struct timeline_thread *thread;
+	int r = make_room(timeline);
+	if (r >= 0)
+		r = find_thread(timeline, seen->tid, &thread);
+	if (r < 0)
+		return r;
+
+	/* A new grid takes over at once. */
+	bridge_seam(timeline, thread);
+	if (TAKE(thread->period_ns, seen->period_ns) != seen->period_ns)
+		thread->running_until_ns = 0;
+
+	if (seen->activity == ACTIVITY_RUNNING)
+		r = add_running(timeline, thread, seen);
+	else if (seen->activity == ACTIVITY_ENDED)
+		r = add_end(timeline, thread, seen);
+	else
+		r = add_wait(timeline, thread, seen);
+
+	stack_unref(thread->open_wait);
+	thread->open_wait = seen->to_ns == STILL_WAITING ? stack_ref(seen->stack) : NULL;
+	thread->open_wait_mode = seen->mode;
+	return r;
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+	const struct timeline_change *a = left, *b = right;
+	if (a->sample.time_ns != b->sample.time_ns)
+		return a->sample.time_ns < b->sample.time_ns ? -1 : 1;
+	return a->order < b->order ? -1 : 1;
+}
+
+void timeline_advance(struct timeline *timeline, uint64_t time_ns, timeline_visitor *visit,
+		      void *userdata)
+{
+	if (time_ns <= timeline->settled_ns)
+		return;
+	for (struct timeline_thread *next, *thread = LIST_FIRST(&timeline->expiring); thread;
+	     thread = next) {
+		next = LIST_NEXT(thread, link);
+		bridge_seam(timeline, thread);
+		if (make_room(timeline) >= 0)
+			expire(timeline, thread, time_ns);
+	}
+	timeline->settled_ns = time_ns;
+	if (timeline->n_changes == 0)
+		return;
+
+	qsort(timeline->changes, timeline->n_changes, sizeof(*timeline->changes), compare_changes);
+	struct timeline_change *change = timeline->changes, *end = change + timeline->n_changes;
+	for (; change < end && change->sample.time_ns < time_ns; change++) {
+		struct timeline_thread *thread = change->thread;
+		visit(userdata, &change->sample);
+		stack_unref(thread->settled.stack);
+		thread->settled = change->sample;
+		if (--thread->n_held == 0 && thread->settled.activity == ACTIVITY_ENDED) {
+			set_expiry(timeline, thread, NEVER);
+			map_remove(&timeline->threads, thread->settled.tid);
+			thread_free(thread);
+		}
+	}
+	timeline->n_changes = (size_t)(end - change);
+	memmove(timeline->changes, change, timeline->n_changes * sizeof(*change));
+}
+
+void timeline_visit_threads(const struct timeline *timeline, timeline_visitor *visit,
+			    void *userdata)
+{
+	MAP_FOREACH(entry, &timeline->threads) {
+		const struct timeline_thread *thread = entry->pointer;
+		if (thread->settled.activity != ACTIVITY_ENDED)
+			visit(userdata, &thread->settled);
+	}
+}

@@ -1,0 +1,32 @@
+/* Where the runtime keeps what names are made from. Values are byte offsets in 64-bit processes. */
+#pragma once
+
+#include "daemon/runtime/descriptor.h"
+
+#define LAYOUT_ABSENT UINT32_MAX
+
+struct names_layout {
+	bool predates_descriptor; /* .NET 8, where a few things also differ in kind */
+
+	uint32_t method_token, method_chunk_index, method_flags;
+	uint32_t method_token_bits, method_alignment;
+	uint32_t stored_signature, stored_signature_size, dynamic_method_name;
+	uint32_t chunk_size, chunk_type, chunk_token_range;
+
+	uint32_t type_flags, type_base_size, type_flags2, type_n_virtuals;
+	uint32_t type_module, type_class_or_canonical, type_dictionaries;
+	uint32_t class_type;
+
+	uint32_t module_name, module_path, module_assembly, module_file;
+	uint32_t module_ready_to_run, module_dynamic_metadata;
+	uint32_t assembly_module, assembly_is_collectible;
+	uint32_t file_image, image_loaded;
+	uint32_t loaded_base, loaded_size, loaded_flags;
+
+	uint32_t ready_to_run_header, ready_to_run_composite, ready_to_run_entry_points;
+	uint32_t hash_map_buckets;
+};
+
+/* -EPROTONOSUPPORT if neither the descriptor nor our table for the version has every field. */
+int names_layout_init(struct names_layout *layout, unsigned major,
+		      const struct clr_descriptor *descriptor);

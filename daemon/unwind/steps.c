@@ -1,0 +1,232 @@
+#include "daemon/unwind/steps.h"
+
+#include "base/clock.h"
+#include "daemon/runtime/inference.h"
+
+#define FIRST_N_SETS 128
+#define SET_BYTES (STEPS_PER_SET * sizeof(struct step))
+
+_Static_assert(sizeof(struct step) == 32, "a set is two cache lines");
+
+static struct step *new_table(size_t n_sets)
+{
+	struct step *table = aligned_alloc(SET_BYTES, n_sets * SET_BYTES);
+	return table ? memset(table, 0, n_sets * SET_BYTES) : NULL;
+}
+
+int steps_init(struct steps *steps)
+{
+	steps->n_sets = FIRST_N_SETS;
+	steps->seed = clock_now();
+	steps->batch = 1;
+	steps->table = new_table(steps->n_sets);
+	return steps->table ? 0 : -ENOMEM;
+}
+
+void steps_deinit(struct steps *steps)
+{
+	free(TAKE_PTR(steps->table));
+	stub_regions_deinit(&steps->stub_regions);
+}
+
+void steps_start_batch(struct steps *steps, uint64_t now_ns)
+{
+	steps->batch_ns = now_ns;
+	if (++steps->batch < STEPS_LASTING)
+		return;
+	memset(steps->table, 0, steps->n_sets * SET_BYTES);
+	steps->count = 0;
+	steps->batch = 1;
+}
+
+static struct step *find_entry(const struct steps *steps, uint64_t wanted_key, uint64_t key)
+{
+	struct step *set = steps_set(steps, key);
+	for (size_t i = 0; i < STEPS_PER_SET; i++)
+		if (set[i].key == wanted_key)
+			return &set[i];
+	return NULL;
+}
+
+/* Each set splits in two, so every entry finds room. Without memory, the table stays as it is. */
+static void grow(struct steps *steps)
+{
+	struct step *grown = new_table(2 * steps->n_sets);
+	if (!grown)
+		return;
+	_cleanup_free_ struct step *old = steps->table;
+	size_t n_old = steps->n_sets * STEPS_PER_SET;
+	steps->table = grown;
+	steps->n_sets *= 2;
+	for (size_t i = 0; i < n_old; i++)
+		if (old[i].key)
+			*find_entry(steps, 0, old[i].key) = old[i];
+}
+
+static struct step *make_room(struct steps *steps, uint64_t key)
+{
+	size_t capacity = steps->n_sets * STEPS_PER_SET;
+	if (steps->count >= capacity / 2 && capacity < STEPS_MAX)
+		grow(steps);
+
+	struct step *entry = find_entry(steps, 0, key);
+	if (entry) {
+		steps->count++;
+		return entry;
+	}
+	struct step *set = steps_set(steps, key);
+	for (size_t i = 0; i < STEPS_PER_SET; i++)
+		if (!set[i].function || (set[i].last_batch < steps->batch - 1))
+			return &set[i];
+	return &set[hash_mix(key, steps->batch) % STEPS_PER_SET];
+}
+
+static int16_t reduce_slot(const struct cfi_saved *saved, bool *simple)
+{
+	if (saved->kind == SAVED_UNCHANGED)
+		return SLOT_UNCHANGED;
+	if (saved->kind == SAVED_NOWHERE)
+		return SLOT_LOST;
+	*simple &= saved->kind == SAVED_AT_CFA && saved->offset < 0;
+	return saved->offset;
+}
+
+static struct frame_rule reduce_rule(const struct cfi_rule *full)
+{
+	if (full->kind == CFA_OUTERMOST)
+		return (struct frame_rule){ .kind = RULE_OUTERMOST };
+
+	const struct cfi_saved *ip = &full->saved[REGISTER_IP], *sp = &full->saved[REGISTER_SP];
+	bool simple = full->kind == CFA_REGISTER && !full->signal_frame &&
+		      ip->kind == SAVED_AT_CFA && ip->offset == -8 &&
+		      (sp->kind == SAVED_NOWHERE || sp->kind == SAVED_UNCHANGED);
+	struct frame_rule rule = { .cfa_base = full->base, .cfa_offset = full->offset };
+	rule.bp_slot = reduce_slot(&full->saved[REGISTER_BP], &simple);
+	rule.bx_slot = reduce_slot(&full->saved[REGISTER_BX], &simple);
+	rule.kind = simple ? RULE_EXACT : RULE_CFI;
+	return rule;
+}
+
+static bool find_native(struct steps *steps, struct code_address address, uint64_t time_ns,
+			struct code *code)
+{
+	struct runtime *runtime = steps->runtime;
+	uint64_t inside = code_address_inside(address);
+	struct native_code native;
+
+	if (!native_view_find(steps->natives, inside, time_ns, &native))
+		return false;
+	*code = (struct code){
+		.function = native.function,
+		.rule = native.rule ? reduce_rule(native.rule)
+				    : infer_rule(&steps->pages->memory, address, SHAPE_FUNCTION),
+	};
+	if (!runtime_module_holds(runtime, inside))
+		code->lifetime = native_view_saw_unloading(steps->natives) ? CODE_FOR_SAMPLE
+									   : CODE_FOR_BATCH;
+	else if (runtime->ops->amend_code)
+		runtime->ops->amend_code(runtime, address, native.function_start, code);
+	return true;
+}
+
+/* Write barriers and stubs that the runtime links by hand are in no map of its own. */
+static bool find_stray_stub(struct steps *steps, struct code_address address, struct code *code)
+{
+	struct runtime *runtime = steps->runtime;
+	if (address.is_return || !runtime->ops->name_stray_code ||
+	    !stub_regions_hold(&steps->stub_regions, steps->process, &steps->pages->memory,
+			       address.ip, steps->batch_ns))
+		return false;
+	*code = (struct code){
+		.function = runtime->ops->name_stray_code(runtime, address.ip),
+		.rule = infer_rule(&steps->pages->memory, address, SHAPE_STUB),
+		.lifetime = CODE_FOR_BATCH,
+	};
+	return true;
+}
+
+/* Returns what the runtime said of the address; `code` is filled in if anyone knew it. */
+static int find_code(struct steps *steps, struct code_address address, uint64_t time_ns,
+		     struct code *code)
+{
+	struct runtime *runtime = steps->runtime;
+	uint64_t inside = code_address_inside(address);
+
+	if (find_native(steps, address, time_ns, code))
+		return -ENOENT;
+	int r = runtime->ops->find_code && !runtime_module_holds(runtime, inside)
+			? runtime->ops->find_code(runtime, address, time_ns, code)
+			: -ENOENT;
+	if (r == 0)
+		return 0;
+	if (r == -ENOENT &&
+	    (find_stray_stub(steps, address, code) ||
+	     (native_view_rescan(steps->natives) && find_native(steps, address, time_ns, code))))
+		return r;
+	bool dated = r == -EBUSY || native_view_saw_unloading(steps->natives);
+	*code = (struct code){ .lifetime = dated ? CODE_FOR_SAMPLE : CODE_FOR_BATCH };
+	return r;
+}
+
+/* Whether an old step is the best there is for an address that now leads nowhere. */
+static bool outlives_its_code(const struct steps *steps, const struct step *old, int error)
+{
+	if (!old->function || old->last_batch == 0 || error == -EBUSY)
+		return false;
+	return steps->pages->source_gone ||
+	       ((old->flags & (STEP_FREEABLE | STEP_CARRIED_OVER)) == STEP_FREEABLE &&
+		old->last_batch == steps->batch - 1);
+}
+
+struct step *steps_resolve(struct steps *steps, struct code_address address, uint64_t time_ns)
+{
+	uint64_t key = steps_key(address);
+	struct step *step = find_entry(steps, key, key);
+	struct code code;
+
+	int r = find_code(steps, address, time_ns, &code);
+	bool incomplete =
+		!code.function || (steps->pages->source_gone && code.lifetime != CODE_LASTING);
+	if (step && incomplete && outlives_its_code(steps, step, r)) {
+		step->flags |= STEP_CARRIED_OVER;
+		step->last_batch = steps->batch;
+		return step;
+	}
+
+	const uint32_t last_batches[] = { [CODE_LASTING] = STEPS_LASTING,
+					  [CODE_FOR_BATCH] = steps->batch,
+					  [CODE_FOR_SAMPLE] = 0 };
+	step = step ?: make_room(steps, key);
+	*step = (struct step){
+		.key = key,
+		.function = code.function,
+		.last_batch = last_batches[code.lifetime],
+		.rule = code.rule,
+		.flags = (r != -ENOENT ? STEP_MANAGED_HEAP : 0) |
+			 (code.freeable ? STEP_FREEABLE : 0),
+	};
+	return step;
+}
+
+bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_ns)
+{
+	const struct target_memory *memory = &steps->pages->memory;
+	struct code_address address = { word, true };
+	if (!steps_can_be_code(word))
+		return false;
+
+	/* Most words are data: keep them out of the table. */
+	uint64_t key = steps_key(address);
+	bool checked = !find_entry(steps, key, key);
+	if (checked && !can_be_return_address(memory, word))
+		return false;
+
+	struct step *step = steps_find(steps, address, time_ns);
+	if (!(step->flags & STEP_CALL_CHECKED)) {
+		step->flags |= STEP_CALL_CHECKED;
+		if (checked || step->flags & STEP_CARRIED_OVER || steps->pages->source_gone ||
+		    can_be_return_address(memory, word))
+			step->flags |= STEP_AFTER_CALL;
+	}
+	return step->function && step->flags & STEP_AFTER_CALL;
+}

@@ -1,0 +1,160 @@
+#include "daemon/unwind/unwinder.h"
+
+#include "base/clock.h"
+#include "bpf/records.h"
+#include "daemon/unwind/static_tls.h"
+#include "daemon/unwind/walk.h"
+
+#define N_TRAILS 61
+#define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
+
+struct unwinder {
+	struct function_table functions;
+	struct page_cache pages;
+	struct native_view *natives;
+	struct runtime *runtime;
+	struct steps steps;
+	struct trail *trails[N_TRAILS]; /* by thread id, made when needed */
+	uint64_t saw_freeable_ns;	/* the last batch that did, or 0 */
+	uint64_t static_tls_bytes;	/* STATIC_TLS_UNKNOWN at first */
+	struct runtime_info info;
+};
+
+void unwinder_free(struct unwinder *unwinder)
+{
+	if (!unwinder)
+		return;
+	for (size_t i = 0; i < N_TRAILS; i++)
+		free(unwinder->trails[i]);
+	steps_deinit(&unwinder->steps);
+	runtime_free(unwinder->runtime);
+	native_view_freep(&unwinder->natives);
+	page_cache_deinit(&unwinder->pages);
+	function_table_deinit(&unwinder->functions);
+	free(unwinder);
+}
+
+int unwinder_new_with_memory(struct unwinder **out, const struct process *process,
+			     const struct target_memory *memory, struct native_cache *natives,
+			     struct runtime_info *info)
+{
+	struct native_exporter module;
+	int r = runtime_find(natives, process, &module, info);
+	if (r < 0)
+		return r;
+
+	_cleanup_(unwinder_freep) struct unwinder *unwinder = calloc(1, sizeof(*unwinder));
+	if (!unwinder)
+		return -ENOMEM;
+	r = page_cache_init(&unwinder->pages, memory);
+	r = r ?: native_view_new(&unwinder->natives, natives, process, &unwinder->functions);
+	if (r < 0)
+		return r;
+
+	struct runtime_context context = {
+		.memory = memory,
+		.cached_memory = &unwinder->pages.memory,
+		.natives = unwinder->natives,
+		.functions = &unwinder->functions,
+	};
+	r = runtime_new(&unwinder->runtime, &context, &module, info);
+	if (r < 0)
+		return r;
+
+	unwinder->info = *info;
+	unwinder->static_tls_bytes = STATIC_TLS_UNKNOWN;
+	unwinder->steps = (struct steps){
+		.runtime = unwinder->runtime,
+		.natives = unwinder->natives,
+		.process = process,
+		.pages = &unwinder->pages,
+	};
+	r = steps_init(&unwinder->steps);
+	if (r < 0)
+		return r;
+	unwinder_refresh(unwinder);
+	*out = TAKE_PTR(unwinder);
+	return 0;
+}
+
+int unwinder_new(struct unwinder **out, const struct process *process, struct native_cache *natives,
+		 struct runtime_info *info)
+{
+	return unwinder_new_with_memory(out, process, process_memory(process), natives, info);
+}
+
+int unwinder_attach(struct unwinder *unwinder, const struct thread_address *threads,
+		    size_t n_threads, struct thread_probe *probe, struct runtime_info *info)
+{
+	unwinder->info.reason[0] = '\0';
+	int r = unwinder->runtime->ops->attach(unwinder->runtime, threads, n_threads, probe,
+					       &unwinder->info);
+	*info = unwinder->info;
+	/* glibc gives every thread the same amount, but musl gives later ones more. */
+	if (r == 0 && probe->dtv_stride != GLIBC_DTV_STRIDE)
+		unwinder->static_tls_bytes = 0;
+	return r;
+}
+
+void unwinder_refresh(struct unwinder *unwinder)
+{
+	uint64_t now = clock_now();
+
+	page_cache_expire(&unwinder->pages);
+	native_view_refresh(unwinder->natives);
+	steps_start_batch(&unwinder->steps, now);
+	if (unwinder->runtime->ops->refresh)
+		unwinder->runtime->ops->refresh(unwinder->runtime, now);
+}
+
+bool unwinder_saw_freeable_code(const struct unwinder *unwinder)
+{
+	return (unwinder->saw_freeable_ns &&
+		unwinder->steps.batch_ns - unwinder->saw_freeable_ns < FREEABLE_REMEMBERED_NS) ||
+	       native_view_saw_unloading(unwinder->natives);
+}
+
+uint64_t unwinder_static_tls_bytes(const struct unwinder *unwinder)
+{
+	return unwinder->static_tls_bytes == STATIC_TLS_UNKNOWN ? 0 : unwinder->static_tls_bytes;
+}
+
+struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_input *input,
+			      enum unwind_stop *stop)
+{
+	const struct function *frames[STACK_MAX_FRAMES];
+	struct walk_result result = { .frames = frames };
+	struct trail **trail = &unwinder->trails[input->tid % N_TRAILS];
+
+	if (!*trail && !(*trail = calloc(1, sizeof(**trail))))
+		return NULL;
+	if (input->n_kernel_frames > 0)
+		result.n_frames = native_view_name_kernel(
+			unwinder->natives, input->kernel_frames,
+			MIN(input->n_kernel_frames, MAX_KERNEL_FRAMES), frames);
+	*stop = walk_stack(&unwinder->steps, *trail, input, &result);
+	unwinder->static_tls_bytes =
+		static_tls_measure(unwinder->static_tls_bytes, input, result.root_sp, *stop);
+	if (result.saw_freeable_code)
+		unwinder->saw_freeable_ns = unwinder->steps.batch_ns;
+	if (*stop != UNWIND_COMPLETE) {
+		result.n_frames = MIN(result.n_frames + 1, STACK_MAX_FRAMES);
+		frames[result.n_frames - 1] = function_marker(MARKER_TRUNCATED);
+	}
+	return stack_new(frames, result.n_frames);
+}
+
+const struct function *unwinder_name(struct unwinder *unwinder, uint64_t address)
+{
+	const struct function *function = NULL;
+	uint64_t now = unwinder->steps.batch_ns;
+
+	/* The leaf of an exception's stack is the faulting instruction, which may be the first. */
+	if (steps_can_be_code(address))
+		function = steps_find(&unwinder->steps, (struct code_address){ address, true }, now)
+					   ->function
+				   ?: steps_find(&unwinder->steps,
+						 (struct code_address){ address, false }, now)
+					      ->function;
+	return function ?: function_marker(MARKER_UNKNOWN);
+}

@@ -1,0 +1,54 @@
+"""`make lint` holds the code to the table of folders in docs/architecture.md."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
+
+
+def check(tree, source, include, architecture=ARCHITECTURE):
+    """The complaint about one file with one include, in a tree that has a.h in every folder."""
+    for folder in "docs", Path(source).parent, *re.findall(r"^\| `(\S+)/`", ARCHITECTURE, re.MULTILINE):
+        (tree / folder).mkdir(parents=True, exist_ok=True)
+        (tree / folder / "a.h").touch()
+    (tree / "docs/architecture.md").write_text(architecture)
+    (tree / source).write_text(f"#include {include}\n")
+    result = subprocess.run([ROOT / "scripts/check-layout", source], cwd=tree, capture_output=True, text=True)
+    assert result.returncode == bool(result.stderr)
+    return result.stderr
+
+
+@pytest.mark.parametrize("source, include", [
+    ("daemon/server/a.c", '"daemon/recorder/a.h"'),
+    ("daemon/native/elf/a.c", '"daemon/native/a.h"'),
+    ("cli/format/a.c", '"proto/a.h"'),
+    ("tests/unit/a.c", '"cli/a.h"'),
+    ("base/a.c", "<stdio.h>"),
+])
+def test_a_folder_may_include_those_above_it(tmp_path, source, include):
+    assert check(tmp_path, source, include) == ""
+
+
+@pytest.mark.parametrize("source, include, complaint", [
+    ("daemon/recorder/a.c", '"daemon/server/a.h"', "daemon/recorder/ may not include daemon/server/a.h"),
+    ("daemon/server/a.c", '"daemon/a.h"', "may not include"),
+    ("cli/a.c", '"daemon/process/a.h"', "may not include"),
+    ("base/a.c", "<proto/a.h>", "may not include"),
+    ("base/a.c", '"base/../proto/a.h"', "may not include"),
+    ("base/a.c", '"../proto/a.h"', "from the root"),
+    ("daemon/new/a.c", '"base/a.h"', "give its folder a row"),
+    ("new/a.c", '"base/a.h"', "give its folder a row"),
+])
+def test_a_violation_is_caught(tmp_path, source, include, complaint):
+    assert complaint in check(tmp_path, source, include)
+
+
+def test_the_order_is_the_documents(tmp_path):
+    swapped = re.sub(r"(\| `base/` \|.*\n)(\| `proto/` \|.*\n)", r"\2\1", ARCHITECTURE)
+    assert check(tmp_path, "base/a.c", '"proto/a.h"', swapped) == ""
+    assert "may not include" in check(tmp_path, "proto/a.c", '"base/a.h"', swapped)
+    assert "no table" in check(tmp_path, "base/a.c", "<stdio.h>", "# Architecture\n")

@@ -1,0 +1,150 @@
+/* ELF files that need more time, memory or rows than they may have. */
+#include "base/clock.h"
+#include "daemon/native/elf/frames.h"
+#include "daemon/native/elf/serve.h"
+#include "daemon/native/elf/symbols.h"
+#include "daemon/native/shared.h"
+#include "daemon/native/worker.h"
+#include "tests/unit/support/elf_fixture.h"
+#include "tests/unit/support/unit.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+static struct worker worker;
+static struct buffer answer;
+
+static void finish(void)
+{
+	worker_deinit(&worker);
+	buffer_deinit(&answer);
+}
+
+/* Takes `fd`. */
+static int ask(int fd)
+{
+	int r = worker_ask(&worker, &(struct elf_request){ .question = ELF_ASK_TABLES }, fd,
+			   &answer);
+	close(fd);
+	return r;
+}
+
+static int ask_about_a_small_file(void)
+{
+	return ask(elf_fixture_symbols("small.so", 1, 1, 'x'));
+}
+
+START_TEST(a_file_that_takes_too_much_cpu_time_ends_its_worker)
+{
+	/* Finding the end of each name means reading terabytes. */
+	ck_assert_int_eq(ask(elf_fixture_symbols("slow.so", 1000000, 16 << 20, 'x')), -ECHILD);
+	struct rusage used;
+	ck_assert_int_eq(getrusage(RUSAGE_CHILDREN, &used), 0);
+	ck_assert_int_le(used.ru_utime.tv_sec + used.ru_stime.tv_sec, WORKER_MAX_CPU_SECONDS);
+	ck_assert_int_eq(ask_about_a_small_file(), 0);
+}
+
+START_TEST(a_worker_that_never_answers_is_ended)
+{
+	ck_assert_int_eq(ask_about_a_small_file(), 0);
+	pid_t hanging = worker.pid;
+	kill(hanging, SIGSTOP);
+	uint64_t asked_ns = clock_now();
+	ck_assert_int_eq(ask(elf_fixture_symbols("next.so", 1, 1, 'x')), -ECHILD);
+	ck_assert_uint_ge(clock_now() - asked_ns, WORKER_MAX_SECONDS * NS_PER_SECOND);
+	ck_assert_int_lt(kill(hanging, 0), 0);
+}
+
+#ifndef __SANITIZE_ADDRESS__ /* under which the worker has no limit on memory */
+START_TEST(a_file_whose_sections_take_too_much_memory_ends_its_worker)
+{
+	ck_assert_int_eq(ask(elf_fixture_sections("many.so", 100000)), 0);
+	/* libelf takes more than 128 bytes for each. */
+	ck_assert_int_eq(ask(elf_fixture_sections("huge.so", WORKER_MAX_MEMORY / 128)), -ECHILD);
+	ck_assert_int_eq(worker.pid, 0);
+}
+
+START_TEST(a_function_whose_rules_take_too_much_memory_has_none)
+{
+	struct tables tables;
+	uint32_t start;
+	ck_assert_int_eq(ask(elf_fixture_rows("greedy.so", 2, true)), 0);
+	ck_assert_int_eq(tables_parse(&tables, answer.bytes, answer.size), 0);
+	ck_assert_ptr_null(tables_find_rule(&tables, ELF_FIXTURE_CODE, &start));
+	ck_assert_ptr_nonnull(tables_find_rule(
+		&tables, ELF_FIXTURE_CODE + ELF_FIXTURE_ROWS_PER_FUNCTION, &start));
+}
+
+START_TEST(a_file_whose_symbols_take_too_much_memory_ends_its_worker)
+{
+	/* They are sorted in an array of 24 bytes for each. */
+	ck_assert_int_eq(ask(elf_fixture_symbols("huge.so", WORKER_MAX_MEMORY / 24, 1, 'x')),
+			 -ECHILD);
+}
+#endif
+
+/* Without a worker, which ASan would slow down to its limit. */
+START_TEST(code_past_the_most_rows_has_no_rules)
+{
+	_cleanup_close_ int fd = elf_fixture_rows(
+		"rows.so", FRAMES_MAX_ROWS / ELF_FIXTURE_ROWS_PER_FUNCTION + 100, false);
+	struct elf_request request = { .question = ELF_ASK_TABLES,
+				       .file_size = lseek(fd, 0, SEEK_END) };
+	void *bytes = mmap(NULL, request.file_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	struct tables tables;
+	ck_assert_int_eq(elf_answer(&request, bytes, &answer), 0);
+	ck_assert_int_eq(tables_parse(&tables, answer.bytes, answer.size), 0);
+
+	uint32_t end = ELF_FIXTURE_CODE + FRAMES_MAX_ROWS, start;
+	const struct cfi_rule *last = tables_find_rule(&tables, end - 1, &start);
+	ck_assert_ptr_nonnull(last);
+	ck_assert_int_eq(last->offset, 8 * ELF_FIXTURE_ROWS_PER_FUNCTION);
+	ck_assert_uint_eq(start, end - ELF_FIXTURE_ROWS_PER_FUNCTION);
+	ck_assert_ptr_null(tables_find_rule(&tables, end, &start));
+	ck_assert_ptr_null(
+		tables_find_rule(&tables, end + 50 * ELF_FIXTURE_ROWS_PER_FUNCTION, &start));
+}
+
+START_TEST(tables_past_the_limit_of_all_are_refused_until_some_go)
+{
+	enum {
+		N_FITTING = CACHE_MAX_BYTES / SYMBOLS_MAX_BYTES - 1
+	};
+	_cleanup_(native_cache_freep) struct native_cache *cache = NULL;
+	struct cached_file *file = NULL, *surplus;
+	ck_assert_int_eq(native_cache_new(&cache), 0);
+	for (int i = 0; i <= N_FITTING; i++) {
+		char name[] = { (char)('a' + i), 0 };
+		_cleanup_close_ int fd = elf_fixture_symbols(
+			name, SYMBOLS_MAX_BYTES / SYMBOL_NAME_MAX, SYMBOL_NAME_MAX, *name);
+		if (i == N_FITTING) {
+			ck_assert_int_eq(cache_acquire(cache, fd, ELF_ASK_TABLES, &surplus),
+					 -ENOSPC);
+			cache_release(cache, file);
+		}
+		ck_assert_int_eq(cache_acquire(cache, fd, ELF_ASK_TABLES, &file), 0);
+		ck_assert_uint_le(cache_size(cache), CACHE_MAX_BYTES);
+	}
+}
+
+void unit_add_tests(TCase *tests)
+{
+	tcase_add_checked_fixture(tests, NULL, finish);
+#ifndef __SANITIZE_ADDRESS__
+	tcase_add_test(tests, a_file_whose_sections_take_too_much_memory_ends_its_worker);
+	tcase_add_test(tests, a_function_whose_rules_take_too_much_memory_has_none);
+#endif
+	tcase_add_test(tests, tables_past_the_limit_of_all_are_refused_until_some_go);
+}
+
+void unit_add_full_tests(TCase *tests)
+{
+	tcase_add_checked_fixture(tests, NULL, finish);
+	tcase_add_test(tests, a_file_that_takes_too_much_cpu_time_ends_its_worker);
+	tcase_add_test(tests, a_worker_that_never_answers_is_ended);
+#ifndef __SANITIZE_ADDRESS__
+	tcase_add_test(tests, a_file_whose_symbols_take_too_much_memory_ends_its_worker);
+#endif
+	tcase_add_test(tests, code_past_the_most_rows_has_no_rules);
+}

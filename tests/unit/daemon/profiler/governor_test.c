@@ -1,0 +1,134 @@
+#include "base/clock.h"
+#include "daemon/profiler/governor.h"
+#include "tests/unit/support/unit.h"
+
+#define BUDGET 0.05
+#define STEP_NS (40 * NS_PER_MS)
+
+struct machine {
+	struct governor governor;
+	uint64_t true_ns, spent_ns;
+	uint64_t clock_grain_ns; /* the governor's clock moves in steps of this */
+	int64_t clock_error_ns;
+	int frozen;
+};
+
+static struct machine start_machine(uint64_t clock_grain_ns)
+{
+	struct machine machine = { .true_ns = 100000 * NS_PER_SECOND,
+				   .clock_grain_ns = clock_grain_ns };
+	governor_init(&machine.governor, BUDGET, machine.true_ns, 0);
+	return machine;
+}
+
+/* Returns the share of the machine that sampling took. */
+static double run(struct machine *machine, double full_rate_cost, unsigned seconds)
+{
+	uint64_t spent_before = machine->spent_ns;
+	for (uint64_t ns = 0; ns < seconds * NS_PER_SECOND; ns += STEP_NS) {
+		machine->true_ns += STEP_NS;
+		machine->clock_error_ns -= machine->frozen ? (int64_t)STEP_NS : 0;
+		machine->spent_ns += (uint64_t)(full_rate_cost * STEP_NS / machine->governor.skip);
+		uint64_t clock = machine->true_ns + machine->clock_error_ns;
+		governor_update(&machine->governor, clock - clock % machine->clock_grain_ns,
+				machine->spent_ns);
+		if (machine->governor.skip < 1 || machine->governor.skip > GOVERNOR_MAX_SKIP)
+			ck_abort_msg("skip is %u", machine->governor.skip);
+	}
+	return (double)(machine->spent_ns - spent_before) / (double)(seconds * NS_PER_SECOND);
+}
+
+static void assert_governs(struct machine *machine, double full_rate_cost)
+{
+	run(machine, full_rate_cost, 120);
+	double cost = run(machine, full_rate_cost, 60);
+	ck_assert_double_le(cost, BUDGET * 1.02);
+	ck_assert_double_ge(cost, BUDGET / 2.3);
+	run(machine, BUDGET / 2, 60);
+	ck_assert_uint_eq(machine->governor.skip, 1);
+}
+
+START_TEST(a_load_within_the_budget_keeps_every_tick)
+{
+	struct machine machine = start_machine(1);
+	ck_assert_double_eq_tol(run(&machine, BUDGET * 0.95, 60), BUDGET * 0.95, 1e-6);
+}
+END_TEST
+
+START_TEST(warming_up_costs_no_tick)
+{
+	struct machine machine = start_machine(1);
+	run(&machine, BUDGET * 4, 1);
+	ck_assert_uint_eq(machine.governor.skip, 1);
+}
+END_TEST
+
+START_TEST(it_governs_with_a_fine_or_coarse_clock)
+{
+	const uint64_t grains[] = { 1, 16 * NS_PER_MS, NS_PER_SECOND };
+	struct machine machine = start_machine(grains[_i]);
+	assert_governs(&machine, 0.6);
+}
+END_TEST
+
+START_TEST(a_frozen_clock_changes_nothing_and_is_recovered_from)
+{
+	struct machine machine = start_machine(1);
+	machine.frozen = 1;
+	run(&machine, 0.6, 3600);
+	ck_assert_uint_eq(machine.governor.skip, 1);
+	machine.frozen = 0;
+	assert_governs(&machine, 0.6);
+}
+END_TEST
+
+START_TEST(a_clock_may_jump_either_way)
+{
+	struct machine machine = start_machine(1);
+	run(&machine, 0.6, 20);
+	machine.clock_error_ns = (_i ? 1 : -1) * (int64_t)(86400 * NS_PER_SECOND);
+	assert_governs(&machine, 0.6);
+}
+END_TEST
+
+START_TEST(a_cost_that_skipping_cannot_cut_stops_at_the_limit)
+{
+	struct machine machine = start_machine(1);
+	for (int second = 0; second < 1000; second++) {
+		machine.spent_ns += NS_PER_SECOND / 2;
+		run(&machine, 0, 1);
+	}
+	ck_assert_uint_eq(machine.governor.skip, GOVERNOR_MAX_SKIP);
+	run(&machine, BUDGET / 2, 30);
+	ck_assert_uint_eq(machine.governor.skip, 1);
+}
+END_TEST
+
+START_TEST(after_any_history_it_governs_again)
+{
+	uint64_t seed = _i;
+	struct machine machine = start_machine(1 + unit_random(&seed) % (100 * NS_PER_MS));
+	for (int spell = 0; spell < 30; spell++) {
+		machine.frozen = unit_random(&seed) % 4 == 0;
+		if (unit_random(&seed) % 3 == 0)
+			machine.clock_error_ns =
+				(int64_t)(unit_random(&seed) % (200 * NS_PER_SECOND)) -
+				(int64_t)(100 * NS_PER_SECOND);
+		run(&machine, (double)(unit_random(&seed) % 5000) / 1000,
+		    1 + unit_random(&seed) % 9);
+	}
+	machine.frozen = 0;
+	assert_governs(&machine, BUDGET * 1.1 + (double)(unit_random(&seed) % 900) / 1000);
+}
+END_TEST
+
+void unit_add_tests(TCase *tests)
+{
+	tcase_add_test(tests, a_load_within_the_budget_keeps_every_tick);
+	tcase_add_test(tests, warming_up_costs_no_tick);
+	tcase_add_loop_test(tests, it_governs_with_a_fine_or_coarse_clock, 0, 3);
+	tcase_add_test(tests, a_frozen_clock_changes_nothing_and_is_recovered_from);
+	tcase_add_loop_test(tests, a_clock_may_jump_either_way, 0, 2);
+	tcase_add_test(tests, a_cost_that_skipping_cannot_cut_stops_at_the_limit);
+	tcase_add_loop_test(tests, after_any_history_it_governs_again, 0, 20);
+}

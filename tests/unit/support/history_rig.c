@@ -1,0 +1,168 @@
+#include "tests/unit/support/history_rig.h"
+
+#include "base/log.h"
+#include "tests/unit/support/fixture.h"
+#include "tests/unit/support/unit.h"
+
+#include <ftw.h>
+#include <inttypes.h>
+#include <poll.h>
+
+struct rig rig;
+
+static void start_recorder(void)
+{
+	ck_assert_int_eq(recorder_new(&rig.recorder, rig.event, rig.workers, rig.path), 0);
+	recorder_configure(rig.recorder, &rig.settings);
+	rig_wait();
+	ck_assert(recorder_loaded(rig.recorder));
+}
+
+void rig_set_up(void)
+{
+	rig = (struct rig){ .path = "/dev/shm/history-XXXXXX",
+			    .settings = { true, RECORDER_DEFAULT_INTERVAL_NS,
+					  RECORDER_DEFAULT_MAX_BYTES, RECORDER_DEFAULT_MAX_AGE_NS },
+			    .zero_ns = clock_now() - NS_PER_SECOND };
+	log_set_level(LOG_CRIT);
+	ck_assert_ptr_nonnull(mkdtemp(rig.path));
+	ck_assert_int_eq(sd_event_new(&rig.event), 0);
+	ck_assert_int_eq(workers_new(&rig.workers, 2), 0);
+	start_recorder();
+}
+
+void rig_tear_down(void)
+{
+	rig_wait();
+	recorder_free(rig.recorder);
+	workers_free(rig.workers);
+	sd_event_unref(rig.event);
+	function_table_deinit(&rig.functions);
+	buffer_deinit(&rig.playback);
+	fixture_remove_folder(rig.path);
+}
+
+void rig_restart(void)
+{
+	rig_wait();
+	recorder_free(rig.recorder);
+	start_recorder();
+}
+
+void rig_wait(void)
+{
+	while (!workers_idle(rig.workers)) {
+		poll(&(struct pollfd){ .fd = workers_fd(rig.workers), .events = POLLIN }, 1, -1);
+		workers_dispatch(rig.workers);
+	}
+}
+
+void rig_save(void)
+{
+	store_save(&rig.recorder->store);
+	rig_wait();
+}
+
+void rig_start_tape(struct tape *tape, pid_t pid, const char *name, uint64_t start_ms)
+{
+	struct description description = {
+		.interval_ns = rig.settings.interval_ns,
+		.process = { .pid = pid, .start_ticks = 500, .uid = 1000, .owner_may_trace = true },
+	};
+	snprintf(description.process.name, sizeof(description.process.name), "%s", name);
+	memcpy(description.boot_id, rig.recorder->boot_id, sizeof(description.boot_id));
+	tape_init(tape, &rig.recorder->store, (uint64_t)pid, &description,
+		  rig.zero_ns + start_ms * NS_PER_MS);
+}
+
+void rig_add(struct tape *tape, uint64_t time_ms, uint32_t tid, enum activity activity,
+	     const char *frames)
+{
+	const struct function *functions[STACK_MAX_FRAMES];
+	size_t n_frames = strlen(frames);
+	for (size_t i = 0; i < n_frames; i++)
+		functions[n_frames - 1 - i] = function_intern(
+			&rig.functions,
+			&(struct function){ .module = "App", .name = (char[]){ frames[i], 0 } });
+	_cleanup_(stack_unrefp) struct stack *stack =
+		n_frames > 0 ? stack_new(functions, n_frames) : NULL;
+	tape_add(tape, &(struct sample){ rig.zero_ns + time_ms * NS_PER_MS, tid,
+					 THREAD_MODE_MANAGED, activity, stack });
+}
+
+void rig_flush(struct tape *tape, uint64_t time_ms, uint64_t segment_bytes)
+{
+	tape_advance(tape, rig.zero_ns + time_ms * NS_PER_MS, 0);
+	tape_flush(tape, segment_bytes);
+	rig_save();
+}
+
+static void ignore_ready(void *userdata)
+{
+}
+
+struct history_reader_options rig_reader_options(enum sampling sampling)
+{
+	return (struct history_reader_options){ .sampling = sampling, .ready = ignore_ready };
+}
+
+const char *rig_drain(struct history_reader *reader, uint64_t zero_ns)
+{
+	struct sample sample;
+	int r;
+	buffer_clear(&rig.playback);
+	while ((r = history_reader_next(reader, &sample)) > 0 || r == -EAGAIN) {
+		if (r == -EAGAIN) {
+			rig_wait();
+			continue;
+		}
+		buffer_printf(&rig.playback, "%" PRIu64 " %u %c%s",
+			      (sample.time_ns - zero_ns + NS_PER_MS / 2) / NS_PER_MS, sample.tid,
+			      "RBQOLE"[sample.activity], sample.stack ? " " : "");
+		for (size_t i = sample.stack ? sample.stack->n_frames : 0; i-- > 0;)
+			buffer_puts(&rig.playback, sample.stack->frames[i]->name);
+		buffer_puts(&rig.playback, "; ");
+	}
+	ck_assert_int_eq(r, 0);
+	rig.summary = *history_reader_summary(reader);
+	history_reader_free(reader);
+	return buffer_string(&rig.playback);
+}
+
+const char *rig_play(uint64_t history_id, uint64_t since_ms, uint64_t until_ms,
+		     enum sampling sampling)
+{
+	const struct history *history =
+		catalog_find_history(&rig.recorder->store.catalog, history_id);
+	ck_assert_ptr_nonnull(history);
+	uint64_t zero = segment_unix_time(&history->segments[history->n_segments - 1], rig.zero_ns);
+	struct history_reader_options options = rig_reader_options(sampling);
+	struct history_reader *reader;
+	ck_assert_int_eq(history_reader_new(&reader, rig.recorder, history_id,
+					    zero + since_ms * NS_PER_MS,
+					    zero + until_ms * NS_PER_MS, &options),
+			 0);
+	return rig_drain(reader, zero);
+}
+
+static uint64_t usage;
+
+static int add_usage(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+	usage += (uint64_t)status->st_blocks * 512;
+	return 0;
+}
+
+uint64_t rig_disk_usage(void)
+{
+	usage = 0;
+	nftw(rig.path, add_usage, 4, FTW_PHYS);
+	return usage;
+}
+
+struct recorder_status rig_status(void)
+{
+	struct recorder_status status;
+	recorder_read_status(rig.recorder, &status);
+	return status;
+}
