@@ -7,10 +7,12 @@
 
 #include <stdbool.h>
 #include <sys/queue.h>
+#include <sys/types.h>
 
 struct job {
 	void (*run)(struct job *job);  /* on a worker */
 	void (*done)(struct job *job); /* NULL, or in workers_dispatch(); may free or resubmit it */
+	uid_t uid; /* the user whom it is done for; 0 for the daemon's own work */
 	STAILQ_ENTRY(job) link;
 };
 
