@@ -19,6 +19,7 @@ struct daemon {
 	struct config *config;
 	sd_event *event;
 	struct workers *workers;
+	struct ledger *ledger;
 	struct capture *capture;
 	struct native_cache *natives;
 	struct server *server;
@@ -42,6 +43,8 @@ static void daemon_deinit(struct daemon *daemon)
 	sd_event_unref(daemon->event);
 	if (daemon->workers)
 		workers_free(daemon->workers);
+	if (daemon->ledger)
+		ledger_free(daemon->ledger);
 	if (daemon->config)
 		config_free(daemon->config);
 }
@@ -63,6 +66,7 @@ static void on_target_gone(void *userdata, struct target *target)
 static void apply_config(struct daemon *daemon)
 {
 	log_set_level(daemon->config->log_level);
+	ledger_set_capacity(daemon->ledger, RESOURCE_MEMORY, daemon->config->max_memory_bytes);
 	server_configure(daemon->server, &daemon->config->server);
 	recorder_configure(daemon->recorder, &daemon->config->recorder);
 	profiler_configure(daemon->profiler, &daemon->config->profiler);
@@ -111,6 +115,7 @@ static int open_event_loop(struct daemon *daemon)
 	    (r = sd_event_add_signal(daemon->event, NULL, SIGTERM, on_stop, daemon)) < 0 ||
 	    (r = sd_event_add_signal(daemon->event, NULL, SIGINT, on_stop, daemon)) < 0 ||
 	    (r = sd_event_add_signal(daemon->event, NULL, SIGHUP, on_reload, daemon)) < 0 ||
+	    (r = ledger_new(&daemon->ledger)) < 0 ||
 	    (r = workers_new(&daemon->workers, MAX_WORKERS)) < 0 ||
 	    (r = sd_event_add_io(daemon->event, NULL, workers_fd(daemon->workers), EPOLLIN,
 				 on_jobs_done, daemon->workers)) < 0)
@@ -162,8 +167,8 @@ static int start(struct daemon *daemon)
 			      config->state_dir)) < 0)
 		return r;
 	if ((r = native_cache_new(&daemon->natives)) < 0 ||
-	    (r = profiler_new(&daemon->profiler, daemon->event, daemon->workers, daemon->capture,
-			      daemon->natives, &listener)) < 0 ||
+	    (r = profiler_new(&daemon->profiler, daemon->event, daemon->workers, daemon->ledger,
+			      daemon->capture, daemon->natives, &listener)) < 0 ||
 	    (r = notify_start_watchdog(daemon->event)) < 0)
 		return log_failure(r, "cannot start: %s", strerror(-r));
 

@@ -110,6 +110,11 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 
 # THE DAEMON
 
+*max-memory* = _SIZE_
+	The most memory that the daemon and its child processes may use on behalf
+	of all targets and clients together. One user gets at most half of what the
+	others leave free, and root seven eighths. Default: 2GB.
+
 *runtime-dir* = _DIR_
 	Where the sockets are. Needs a restart, and the same change in the units.
 	Default: /run/nettraced.

@@ -16,6 +16,7 @@ const struct config *config_defaults(void)
 		.state_dir = state_dir,
 		.wait_capture = WAIT_CAPTURE_AUTO,
 		.log_level = LOG_INFO,
+		.max_memory_bytes = UINT64_C(2) << 30,
 		.profiler = { .record_budget = 0.01, .session_budget = 0.05 },
 		.recorder = { .enabled = true,
 			      .interval_ns = RECORDER_DEFAULT_INTERVAL_NS,

@@ -17,7 +17,8 @@ struct config {
 	char *state_dir;
 	enum wait_capture wait_capture;
 
-	int log_level; /* for log_set_level() */
+	int log_level;		   /* for log_set_level() */
+	uint64_t max_memory_bytes; /* the capacity of RESOURCE_MEMORY */
 	struct profiler_settings profiler;
 	struct server_settings server;
 	struct recorder_settings recorder;

@@ -98,7 +98,10 @@ const struct option_entry options[] = {
 	  .help = "most data queued for all of one user's sessions" },
 
 	{ .heading = "The daemon",
-	  .name = "runtime-dir", .type = &option_folder, FIELD(runtime_dir), .needs_restart = true,
+	  .name = "max-memory", .type = &option_size, FIELD(max_memory_bytes),
+	  .least = UINT64_C(256) << 20, .most = UINT64_C(1) << 40,
+	  .help = "the most memory that all targets and clients together may take" },
+	{ .name = "runtime-dir", .type = &option_folder, FIELD(runtime_dir), .needs_restart = true,
 	  .help = "where the sockets are" },
 	{ .name = "state-dir", .type = &option_folder, FIELD(state_dir), .needs_restart = true,
 	  .help = "where history is kept" },

@@ -30,24 +30,41 @@ static int parse_ids(const char *text, unsigned *id, bool *all_equal)
 	return 0;
 }
 
-/* A user has every capability in a user namespace that they made, and in those below it. */
-static bool owns_user_namespace(const struct process *process, uid_t uid)
+#define NO_USER ((uid_t)-1)
+
+/*
+ * The user who made the outermost user namespace between the process and us, or NO_USER if it is in
+ * ours. That user has every capability in it and in those below it.
+ */
+static uid_t user_namespace_owner(const struct process *process)
 {
 	_cleanup_close_ int fd = procfs_open(process, "ns/user", O_RDONLY);
-	bool owned = false;
+	uid_t outermost = NO_USER;
 	while (fd >= 0) {
 		uid_t owner;
 		if (ioctl(fd, NS_GET_OWNER_UID, &owner) < 0)
-			return false;
+			return NO_USER;
 		/* The kernel refuses to go above our own namespace. */
 		int parent = ioctl(fd, NS_GET_PARENT);
 		if (parent < 0)
-			return errno == EPERM && owned;
-		owned = owner == uid;
+			return errno == EPERM ? outermost : NO_USER;
+		outermost = owner;
 		close(fd);
 		fd = parent;
 	}
-	return false;
+	return NO_USER;
+}
+
+uid_t procfs_paying_user(const struct process *process)
+{
+	uid_t uid = user_namespace_owner(process);
+	if (uid != NO_USER && uid != 0)
+		return uid;
+	_cleanup_(buffer_deinit) struct buffer status = { 0 };
+	if (procfs_read(process, "status", &status) < 0 ||
+	    sscanf(status_field(&status, "\nUid:"), "%u", &uid) != 1)
+		return NO_USER;
+	return uid;
 }
 
 /* The files of a process that is not dumpable, or is exiting, belong to root. */
@@ -75,9 +92,9 @@ static int read_owner(const struct process *process, struct buffer *status,
 	    sscanf(status_field(status, "\nCapPrm:"), "%" SCNx64, &capabilities) != 1)
 		return -EBADMSG;
 
-	info->owner_may_trace =
-		info->uid == 0 || (one_user && one_group && file_owner == info->uid &&
-				   (capabilities == 0 || owns_user_namespace(process, info->uid)));
+	info->owner_may_trace = info->uid == 0 ||
+				(one_user && one_group && file_owner == info->uid &&
+				 (capabilities == 0 || user_namespace_owner(process) == info->uid));
 	return 0;
 }
 

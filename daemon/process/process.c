@@ -14,6 +14,7 @@ enum {
 struct process {
 	pid_t pid;
 	int folder_fd;
+	struct payer payer;
 	atomic_int memory_fd; /* opened at the first read, since that can block */
 	struct target_memory memory;
 };
@@ -117,7 +118,7 @@ static int read_memory(void *source, uint64_t address, void *out, size_t size)
 	return (size_t)n == size ? 0 : -EFAULT;
 }
 
-int process_open(struct process **out, pid_t pid)
+int process_open(struct process **out, pid_t pid, struct ledger *ledger)
 {
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/%d", pid);
@@ -132,8 +133,14 @@ int process_open(struct process **out, pid_t pid)
 	process->folder_fd = TAKE_FD(fd);
 	atomic_init(&process->memory_fd, MEMORY_UNOPENED);
 	process->memory = (struct target_memory){ read_memory, process };
+	process->payer = (struct payer){ ledger, procfs_paying_user(process) };
 	*out = process;
 	return 0;
+}
+
+struct payer process_payer(const struct process *process)
+{
+	return process->payer;
 }
 
 void process_free(struct process *process)

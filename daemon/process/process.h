@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/charge.h"
 #include "daemon/process/memory.h"
 
 #include <stdbool.h>
@@ -34,9 +35,14 @@ struct process_info {
 
 struct process;
 
-/* Never blocks. -ESRCH if there is no such process. */
-int process_open(struct process **out, pid_t pid);
+/* Never blocks. -ESRCH if there is no such process. With no ledger, nothing is charged for it. */
+int process_open(struct process **out, pid_t pid, struct ledger *ledger);
 void process_free(struct process *process);
+/*
+ * Who is charged for what the daemon spends on the process, as of process_open(): its real user,
+ * or the user who made its user namespace, so that subordinate uids get no shares of their own.
+ */
+struct payer process_payer(const struct process *process);
 
 int process_describe(const struct process *process, struct process_info *info);
 /*

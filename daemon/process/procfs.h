@@ -15,3 +15,5 @@ int procfs_open(const struct process *process, const char *name, int flags);
 /* Replaces the contents of `out`, and leaves a NUL after them. */
 int procfs_read(const struct process *process, const char *name, struct buffer *out);
 int procfs_read_link(const struct process *process, const char *name, char *target, size_t size);
+/* See process_payer(). */
+uid_t procfs_paying_user(const struct process *process);

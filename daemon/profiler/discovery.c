@@ -163,8 +163,9 @@ static bool start(struct examination *examination)
 	if (!profiler->settings)
 		return false;
 	examination->status = calloc(1, sizeof(*examination->status));
-	int r = examination->status ? process_open(&examination->process, examination->pid)
-				    : -ENOMEM;
+	int r = examination->status
+			? process_open(&examination->process, examination->pid, profiler->ledger)
+			: -ENOMEM;
 	if (r < 0) {
 		explain_failure(discovery, examination->pid, r);
 		return false;

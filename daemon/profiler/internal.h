@@ -60,6 +60,7 @@ struct target {
 struct profiler {
 	sd_event *event;
 	struct workers *workers;
+	struct ledger *ledger;
 	struct capture *capture;
 	struct native_cache *natives;
 	struct profiler_listener listener;

@@ -5,7 +5,7 @@
 DEFINE_CLEANUP(struct profiler *, profiler_free)
 
 int profiler_new(struct profiler **out, sd_event *event, struct workers *workers,
-		 struct capture *capture, struct native_cache *natives,
+		 struct ledger *ledger, struct capture *capture, struct native_cache *natives,
 		 const struct profiler_listener *listener)
 {
 	_cleanup_(profiler_freep) struct profiler *profiler = calloc(1, sizeof(*profiler));
@@ -13,6 +13,7 @@ int profiler_new(struct profiler **out, sd_event *event, struct workers *workers
 		return -ENOMEM;
 	profiler->event = event;
 	profiler->workers = workers;
+	profiler->ledger = ledger;
 	profiler->capture = capture;
 	profiler->natives = natives;
 	profiler->listener = *listener;

@@ -36,7 +36,7 @@ struct profiler_status {
 };
 
 int profiler_new(struct profiler **out, sd_event *event, struct workers *workers,
-		 struct capture *capture, struct native_cache *natives,
+		 struct ledger *ledger, struct capture *capture, struct native_cache *natives,
 		 const struct profiler_listener *listener);
 void profiler_free(struct profiler *profiler);
 /* Starts looking for targets, or applies new settings to those it has. */

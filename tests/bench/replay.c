@@ -137,7 +137,7 @@ static int replay(pid_t pid, size_t count)
 	_cleanup_(pass_deinit) struct pass first = { 0 }, second = { 0 }, timed = { 0 };
 	const struct target_memory recorded = { read_recording, &recording };
 
-	int r = process_open(&process, pid) ?: native_cache_new(&natives);
+	int r = process_open(&process, pid, NULL) ?: native_cache_new(&natives);
 	if (r < 0)
 		return log_failure(r, "cannot open pid %d: %s", pid, strerror(-r));
 	recording.live = process_memory(process);

@@ -15,7 +15,8 @@ static void describe_self_as(const char *name)
 	static struct process *self;
 	static struct process_info truth;
 	if (!self)
-		assert(process_open(&self, getpid()) == 0 && process_describe(self, &truth) == 0);
+		assert(process_open(&self, getpid(), NULL) == 0 &&
+		       process_describe(self, &truth) == 0);
 	struct process_info info;
 	assert(prctl(PR_SET_NAME, name) == 0 && process_describe(self, &info) == 0);
 	assert(info.uid == truth.uid && info.gid == truth.gid &&

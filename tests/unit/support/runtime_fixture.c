@@ -234,7 +234,7 @@ int runtime_fixture_start(struct runtime_fixture *fixture)
 
 	int r = page_cache_init(&fixture->pages, &fixture->memory);
 	if (!view) {
-		r = r ?: process_open(&process, getpid());
+		r = r ?: process_open(&process, getpid(), NULL);
 		r = r ?: native_cache_new(&natives);
 		r = r ?: native_view_new(&view, natives, process, &functions);
 	}

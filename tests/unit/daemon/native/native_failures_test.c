@@ -26,7 +26,7 @@ static int log_fd;
 static void set_up(void)
 {
 	ck_assert_int_eq(native_cache_new(&context.cache), 0);
-	ck_assert_int_eq(process_open(&self, getpid()), 0);
+	ck_assert_int_eq(process_open(&self, getpid(), NULL), 0);
 	context.process = self;
 	log_fd = memfd_create("log", 0);
 	stderr = fdopen(log_fd, "w");

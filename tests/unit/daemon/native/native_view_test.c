@@ -30,7 +30,7 @@ static struct native_view *view;
 static void set_up(void)
 {
 	ck_assert_int_eq(native_cache_new(&cache), 0);
-	ck_assert_int_eq(process_open(&self, getpid()), 0);
+	ck_assert_int_eq(process_open(&self, getpid(), NULL), 0);
 	ck_assert_int_eq(native_view_new(&view, cache, self, &functions), 0);
 }
 

@@ -42,7 +42,7 @@ static void start_child(int (*prepare)(void))
 	}
 	close(ready[1]);
 	ck_assert_msg(read(ready[0], &failed, 1) == 1 && !failed, "this test needs root");
-	ck_assert_int_eq(process_open(&process, child), 0);
+	ck_assert_int_eq(process_open(&process, child, NULL), 0);
 	ck_assert_int_eq(process_describe(process, &info), 0);
 }
 

@@ -322,7 +322,7 @@ START_TEST(a_change_of_group_is_a_change_of_owner)
 {
 	struct target self = { 0 };
 	struct process_info info = { 0 };
-	ck_assert_int_eq(process_open(&self.process, getpid()), 0);
+	ck_assert_int_eq(process_open(&self.process, getpid(), NULL), 0);
 	ck_assert_int_eq(process_read_owner(self.process, &info), 0);
 	ck_assert(!recording_read_owner(&self, &info));
 	info.gid++;
@@ -349,7 +349,7 @@ START_TEST(recent_history_is_whole_under_ids_with_and_without_the_group)
 	struct target self = { .demand.any = true,
 			       .timeline.settled_ns = rig.zero_ns + 20 * NS_PER_MS };
 	struct process_info *process = &self.status.process;
-	ck_assert_int_eq(process_open(&self.process, getpid()), 0);
+	ck_assert_int_eq(process_open(&self.process, getpid(), NULL), 0);
 	ck_assert_int_eq(process_read_owner(self.process, process), 0);
 	struct description description = { .interval_ns = NS_PER_MS, .process = *process };
 	memcpy(description.boot_id, rig.recorder->boot_id, sizeof(description.boot_id));

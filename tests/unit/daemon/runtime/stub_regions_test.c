@@ -13,7 +13,7 @@ static struct stub_regions regions;
 
 static void set_up(void)
 {
-	ck_assert_int_eq(process_open(&process, getpid()), 0);
+	ck_assert_int_eq(process_open(&process, getpid(), NULL), 0);
 }
 
 static void tear_down(void)
