@@ -12,6 +12,7 @@ enum trace_event_id {
 	TRACE_EVENT_THREAD_SAMPLE = 0,	/* sampler */
 	TRACE_EVENT_PROCESS_INFO = 1,	/* EventPipe */
 	TRACE_EVENT_NOTICE = 1,		/* nettraced */
+	TRACE_EVENT_CUT_SHORT = 2,	/* nettraced */
 	TRACE_EVENT_METHOD_START = 143, /* rundown: DCStart; runtime: load */
 	TRACE_EVENT_METHOD_END = 144,	/* rundown: DCEnd; runtime: unload */
 	TRACE_EVENT_MODULE_LOAD = 152,	/* runtime */

@@ -136,6 +136,8 @@ int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *it
 		return take_text(reader, &in, TRACE_PROCESS, out);
 	if (id == TRACE_EVENT_NOTICE && !strcmp(provider, TRACE_PROVIDER_NETTRACED))
 		return take_text(reader, &in, TRACE_NOTICE, out);
+	if (id == TRACE_EVENT_CUT_SHORT && !strcmp(provider, TRACE_PROVIDER_NETTRACED))
+		return take_text(reader, &in, TRACE_CUT_SHORT, out);
 
 	bool rundown = !strcmp(provider, PROVIDER_RUNDOWN);
 	if (!rundown && strcmp(provider, PROVIDER_RUNTIME) != 0)

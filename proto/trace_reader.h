@@ -13,13 +13,14 @@ enum trace_item_kind {
 	TRACE_OTHER,
 	TRACE_SAMPLE, /* its time, thread and stack are in the nettrace item */
 	TRACE_NOTICE,
+	TRACE_CUT_SHORT,
 	TRACE_PROCESS,
 };
 
 struct trace_item {
 	enum trace_item_kind kind;
 	enum trace_sample_type sample_type;
-	const char *text; /* the notice or the command line; untrusted, good until the next call */
+	const char *text; /* a notice, cause or command line; untrusted, good until the next call */
 };
 
 struct trace_reader;

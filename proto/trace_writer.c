@@ -24,6 +24,7 @@ enum event_kind {
 	EVENT_METHOD,
 	EVENT_MODULE,
 	EVENT_NOTICE,
+	EVENT_CUT_SHORT,
 	N_EVENT_KINDS,
 };
 
@@ -54,6 +55,11 @@ static const struct {
 			     .event_id = TRACE_EVENT_NOTICE,
 			     .level = PROVIDER_WARNING },
 			   { "Message" } },
+	[EVENT_CUT_SHORT] = { { .provider = TRACE_PROVIDER_NETTRACED,
+				.name = "CutShort",
+				.event_id = TRACE_EVENT_CUT_SHORT,
+				.level = PROVIDER_ERROR },
+			      { "Cause" } },
 };
 
 struct trace_writer {
@@ -82,7 +88,8 @@ static void add_event(struct trace_writer *writer, enum event_kind kind,
 static void send_payload(struct trace_writer *writer, enum event_kind kind)
 {
 	writer->output->failed |= writer->payload.failed;
-	uint64_t tid = kind == EVENT_NOTICE ? FIRST_NOTICE_THREAD + writer->n_notices++ : 0;
+	bool is_for_people = kind == EVENT_NOTICE || kind == EVENT_CUT_SHORT;
+	uint64_t tid = is_for_people ? FIRST_NOTICE_THREAD + writer->n_notices++ : 0;
 	add_event(writer, kind,
 		  &(struct nettrace_event){ .tid = tid,
 					    .payload = writer->payload.bytes,
@@ -187,6 +194,12 @@ void trace_writer_add_notice(struct trace_writer *writer, const char *format, ..
 	va_end(arguments);
 	put_text(writer, text);
 	send_payload(writer, EVENT_NOTICE);
+}
+
+void trace_writer_mark_cut_short(struct trace_writer *writer, const char *cause)
+{
+	put_text(writer, cause);
+	send_payload(writer, EVENT_CUT_SHORT);
 }
 
 int trace_writer_new(struct trace_writer **out, struct buffer *output,

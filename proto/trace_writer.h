@@ -36,3 +36,8 @@ void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_
 			     enum trace_sample_type type, uint32_t stack_id);
 /* Tells whoever reads the trace what is missing from it, and why. */
 void trace_writer_add_notice(struct trace_writer *writer, const char *format, ...) _printf_(2, 3);
+/*
+ * Says that the stream, though well formed, ends before all that was asked for is in it.
+ * nettracectl then fails with `cause`, such as "the daemon shut down", and replaces no file.
+ */
+void trace_writer_mark_cut_short(struct trace_writer *writer, const char *cause);

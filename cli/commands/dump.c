@@ -25,10 +25,15 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		r = sink_init(&sink, arguments, arguments->target.name ?: pid, problem);
 	if (r == 0)
 		r = client_history(&stream, arguments->runtime_dir, &request, problem);
-	if (r == 0)
-		r = sink_drain(&sink, &stream, problem);
 	if (r < 0)
 		return r;
+	r = sink_drain(&sink, &stream, problem);
+	if (r < 0) {
+		/* Whoever interrupts a dump does not want it, and can ask for it again. */
+		if (r != -EINTR)
+			sink_salvage(&sink);
+		return r;
+	}
 	if (loader_summary(sink.loader)->n_samples == 0) {
 		sink_warn_of_gaps(sink.loader);
 		return problem_fail(

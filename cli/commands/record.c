@@ -177,7 +177,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		return r;
 	}
 	if (!was_stopped && !has_command(&recording))
-		log_info("the trace has ended: the process exited, or nettraced stopped");
+		log_info("the trace has ended: the process exited");
 	r = sink_finish(&recording.sink, problem);
 	if (r < 0 || was_stopped)
 		return r;

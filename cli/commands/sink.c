@@ -99,12 +99,8 @@ int sink_pull(struct sink *sink, struct client_stream *stream, struct problem *p
 {
 	uint8_t bytes[CLIENT_READ_BYTES];
 	ssize_t n = client_read(stream, bytes, sizeof(bytes), problem);
-	if (n == 0 && !loader_summary(sink->loader)->ended)
-		return problem_fail(
-			problem, -ECONNRESET,
-			"nettraced broke off the trace; look at its log: journalctl -u nettraced");
 	if (n <= 0)
-		return (int)n;
+		return (int)n ?: loader_check_whole(sink->loader, problem);
 	int r = sink_feed(sink, bytes, n, problem);
 	return r < 0 ? r : 1;
 }

@@ -194,7 +194,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	bool had_screen = top.owns_screen;
 	release_terminal(&top);
 	if (r == 0)
-		log_info("the trace has ended: the process exited, or nettraced stopped");
+		log_info("the trace has ended: the process exited");
 	if (r > 0) {
 		client_stop(&top.stream);
 		r = sink_drain(&top.sink, &top.stream, problem);

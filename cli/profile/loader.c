@@ -81,6 +81,20 @@ const struct loader_summary *loader_summary(const struct loader *loader)
 	return &loader->summary;
 }
 
+int loader_check_whole(const struct loader *loader, struct problem *problem)
+{
+	if (*loader->summary.cut_short)
+		return problem_fail(
+			problem, -ECONNRESET,
+			"the trace was cut short: %s; ask again when nettraced is ready",
+			loader->summary.cut_short);
+	if (!loader->summary.ended)
+		return problem_fail(
+			problem, -ECONNRESET,
+			"nettraced broke off the trace; look at its log: journalctl -u nettraced");
+	return 0;
+}
+
 uint64_t loader_span_ns(const struct loader *loader)
 {
 	return loader->summary.duration_ns - loader->draft_start_ns;
@@ -244,6 +258,10 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 		if (summary->n_notices++ < LOADER_MAX_NOTICES)
 			buffer_append(&summary->notices, meaning.text, strlen(meaning.text) + 1);
 		return summary->notices.failed ? -ENOMEM : 0;
+	case TRACE_CUT_SHORT:
+		snprintf(summary->cut_short, sizeof(summary->cut_short), "%s",
+			 *meaning.text ? meaning.text : "it gave no reason");
+		return 0;
 	case TRACE_PROCESS:
 		if (!loader->title && !(loader->title = strdup(meaning.text)))
 			return -ENOMEM;

@@ -22,6 +22,7 @@ struct loader_summary {
 	uint64_t event_ns;    /* thread time that an event other than a sample began or ended */
 	uint64_t whole_bytes; /* the stream may be cut here */
 	bool ended;	      /* the stream's last byte was read */
+	char cut_short[256];  /* why the daemon ended the stream early; empty if it did not */
 	unsigned n_notices;
 	struct buffer notices; /* the daemon's first LOADER_MAX_NOTICES, as C strings in a row */
 };
@@ -35,6 +36,8 @@ DEFINE_CLEANUP(struct loader *, loader_free)
 /* -EBADMSG: damaged from here on, but what came before it is still there. */
 int loader_feed(struct loader *loader, const void *bytes, size_t size, struct problem *problem);
 const struct loader_summary *loader_summary(const struct loader *loader);
+/* For a stream of the daemon's that has closed. -ECONNRESET if it holds less than was asked for. */
+int loader_check_whole(const struct loader *loader, struct problem *problem);
 
 /* A profile of all that was fed, under the names known by now. */
 int loader_make_profile(struct loader *loader, bool managed_only, struct profile **out,

@@ -109,9 +109,9 @@ ssize_t source_read(struct source *source, void *bytes, size_t size, struct prob
 	} while (!fds[0].revents);
 
 	ssize_t n = client_read(&source->stream, bytes, size, problem);
-	if (n == 0 && !loader_summary(source->loader)->ended)
-		return problem_fail(problem, -ECONNRESET, "nettraced broke off the trace");
-	return n <= 0 ? n : loader_feed(source->loader, bytes, n, problem) ?: n;
+	if (n == 0)
+		return loader_check_whole(source->loader, problem);
+	return n < 0 ? n : loader_feed(source->loader, bytes, n, problem) ?: n;
 }
 
 int source_make_profile(struct source *source, struct profile **out, struct problem *problem)

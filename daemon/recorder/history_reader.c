@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/log.h"
+#include "base/units.h"
 #include "daemon/recorder/player.h"
 #include "daemon/recorder/recording.h"
 
@@ -271,4 +272,18 @@ void history_reader_free(struct history_reader *reader)
 const struct history_summary *history_reader_summary(const struct history_reader *reader)
 {
 	return &reader->summary;
+}
+
+void history_summary_describe_clock_step(const struct history_summary *summary, struct buffer *out)
+{
+	if (summary->clock_step_ns == 0)
+		return;
+	struct units_text step = units_duration((uint64_t)llabs(summary->clock_step_ns));
+	bool forward = summary->clock_step_ns > 0;
+	buffer_printf(out,
+		      "the system clock jumped %s by %s about %s into this history; durations are "
+		      "right, but %s %s %s the times of day shown after that",
+		      forward ? "forward" : "back", step.text,
+		      units_duration(summary->clock_step_after_ns).text,
+		      forward ? "add" : "subtract", step.text, forward ? "to" : "from");
 }

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include "base/buffer.h"
+#include "base/charge.h"
 #include "daemon/profiler/subscription.h"
 #include "daemon/recorder/recorder.h"
 
@@ -14,6 +16,7 @@ struct history_reader;
 
 struct history_reader_options {
 	enum sampling sampling; /* SAMPLING_CPU turns waits into ACTIVITY_OFF_CPU */
+	struct payer payer;	/* who asked: charged for the reader's memory and its jobs */
 	/* Follows -EAGAIN, never from within a call. It may free the reader. */
 	void (*ready)(void *userdata);
 	void *userdata;
@@ -23,6 +26,12 @@ struct history_summary {
 	uint64_t start_ns, end_ns; /* the range, cut to what there is; no sample lies outside it */
 	uint64_t interval_ns;	   /* nominal, at the start; 0 if there is nothing in the range */
 	bool still_loading;	   /* the folder had not been scanned yet, so there may be more */
+	/*
+	 * The system clock was set, or the machine slept, `clock_step_after_ns` into the range.
+	 * Sample times keep to the clock as it was at the start, so that durations stay true.
+	 */
+	int64_t clock_step_ns; /* the largest difference from that clock; 0 if there is none */
+	uint64_t clock_step_after_ns;
 	/* These three grow while it reads. */
 	uint64_t unrecorded_ns; /* gaps within the range */
 	uint64_t n_lost;	/* samples that capture lost at the time */
@@ -55,3 +64,5 @@ DEFINE_CLEANUP(struct history_reader *, history_reader_free)
 int history_reader_next(struct history_reader *reader, struct sample *sample);
 /* Valid from the start. */
 const struct history_summary *history_reader_summary(const struct history_reader *reader);
+/* Appends a notice for the trace, if the clock stepped within the range. */
+void history_summary_describe_clock_step(const struct history_summary *summary, struct buffer *out);
