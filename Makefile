@@ -17,7 +17,9 @@ PROJECT_FLAGS = -std=gnu17 -D_GNU_SOURCE -DNETTRACED_VERSION='"$(VERSION)"' -pth
 COMPILE_FLAGS = $(PROJECT_FLAGS) -fstack-protector-strong $(CPPFLAGS) $(CFLAGS) -MD -MP
 
 COMMON_SOURCES := $(wildcard base/*.c proto/*.c)
-DAEMON_SOURCES := $(sort $(shell find daemon -name '*.c'))
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+DAEMON_SOURCES := $(sort $(shell find daemon -name '*.c' ! -path 'daemon/arch/*/*') \
+	$(wildcard daemon/arch/$(ARCH)/*.c))
 CLI_SOURCES := $(wildcard cli/*.c cli/*/*.c)
 
 DAEMON_LIBS = -lbpf -ldw -lelf -lz -lsystemd -ljansson -linih -lcap -liberty -lm

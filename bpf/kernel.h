@@ -10,10 +10,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct pt_regs {
-	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, ip, sp;
-};
-
 struct ns_common {
 	unsigned int inum;
 };
@@ -35,10 +31,6 @@ struct pid {
 struct mm_struct {
 	unsigned long exec_vm;
 	unsigned long start_stack;
-};
-
-struct thread_struct {
-	unsigned long fsbase;
 };
 
 struct sched_info {
@@ -77,7 +69,6 @@ struct task_struct {
 	struct signal_struct *signal;
 	struct sched_entity se;
 	struct sched_info sched_info;
-	struct thread_struct thread;
 };
 
 struct hrtimer {

@@ -1,7 +1,7 @@
 /* What the BPF programs and the daemon share: records in the ring, and tables that both map. */
 #pragma once
 
-#include "bpf/registers.h"
+#include "bpf/arch/arch.h"
 #include "bpf/thread_probe.h"
 
 #define MAX_TARGETS 1024

@@ -3,6 +3,8 @@
 
 #include "bpf/state.bpf.h"
 
+#include ARCH_TASK_HEADER
+
 static __always_inline struct target_entry *target_of_pid_alone(struct task_struct *task)
 {
 	__u32 pid = task->tgid;
@@ -51,34 +53,10 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
-static __always_inline void read_registers(struct task_struct *task, struct registers *out)
-{
-	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-	out->values[REGISTER_AX] = regs->ax;
-	out->values[REGISTER_DX] = regs->dx;
-	out->values[REGISTER_CX] = regs->cx;
-	out->values[REGISTER_BX] = regs->bx;
-	out->values[REGISTER_SI] = regs->si;
-	out->values[REGISTER_DI] = regs->di;
-	out->values[REGISTER_BP] = regs->bp;
-	out->values[REGISTER_SP] = regs->sp;
-	out->values[REGISTER_R8] = regs->r8;
-	out->values[REGISTER_R9] = regs->r9;
-	out->values[REGISTER_R10] = regs->r10;
-	out->values[REGISTER_R11] = regs->r11;
-	out->values[REGISTER_R12] = regs->r12;
-	out->values[REGISTER_R13] = regs->r13;
-	out->values[REGISTER_R14] = regs->r14;
-	out->values[REGISTER_R15] = regs->r15;
-	out->values[REGISTER_IP] = regs->ip;
-	out->thread_pointer = task->thread.fsbase;
-}
-
-/* glibc and musl both put a new thread's static TLS and control block just above its stack. */
 static __always_inline __u64 stack_top_of(struct task_struct *task, __u64 static_tls_bytes)
 {
 	return task->pid == task->tgid ? task->mm->start_stack
-				       : task->thread.fsbase - static_tls_bytes;
+				       : thread_stack_top(task, static_tls_bytes);
 }
 
 /* A page that was never written cannot be read, and must not cost us the rest. */

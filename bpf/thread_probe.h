@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include <linux/types.h>
+#include "bpf/arch/arch.h"
 
 /* The values are those of the ThreadSample event. */
 enum thread_mode {
@@ -22,7 +22,6 @@ enum thread_layout {
 	THREAD_LAYOUT_NATIVE_AOT, /* TLS holds the Thread; it is cooperative without a frame */
 };
 
-#define DTV_POINTER_OFFSET 8 /* from the thread pointer, in glibc and musl alike */
 #define GLIBC_DTV_STRIDE 16
 #define MUSL_DTV_STRIDE 8
 #define DTV_UNALLOCATED ((__u64)-1)
@@ -40,17 +39,17 @@ struct thread_probe {
 	__u32 tls_offset;	 /* in the module's block */
 	__u32 trapped_mask;	 /* state bits that mean "parked for a suspension", or 0 */
 	__u32 state_offset;	 /* the rest are within the Thread */
-	__u32 mode_offset;
+	__u32 gc_mode_offset;
 	__u32 frame_offset;
 	__u32 os_id_offset;
-	__u32 hijacked_slot_offset; /* 0 if it is not known */
+	__u32 hijacked_place_offset; /* 0 if it is not known */
 	__u32 hijacked_return_offset;
 };
 
 struct thread_reading {
 	__u64 frame; /* the head of the runtime's chain of transition frames, or 0 */
 	/* To stop a thread, the runtime swaps one of its return addresses: where, and which. */
-	__u64 hijacked_slot;
+	__u64 hijacked_location;
 	__u64 hijacked_return;
 	__u32 mode;  /* enum thread_mode */
 	__u32 state; /* the runtime's own state bits */
@@ -89,12 +88,13 @@ PROBE_FUNCTION int thread_probe_find_block(const struct thread_probe *probe, con
 PROBE_FUNCTION void thread_probe_read_hijack(const struct thread_probe *probe, const void *source,
 					     __u64 thread, struct thread_reading *reading)
 {
-	if (!probe->hijacked_slot_offset ||
-	    probe_read(source, thread + probe->hijacked_slot_offset, &reading->hijacked_slot, 8) ||
-	    !reading->hijacked_slot ||
+	if (!probe->hijacked_place_offset ||
+	    probe_read(source, thread + probe->hijacked_place_offset, &reading->hijacked_location,
+		       8) ||
+	    !reading->hijacked_location ||
 	    probe_read(source, thread + probe->hijacked_return_offset, &reading->hijacked_return,
 		       8))
-		reading->hijacked_slot = 0;
+		reading->hijacked_location = 0;
 }
 
 struct coreclr_thread_head {
@@ -106,7 +106,7 @@ struct coreclr_thread_head {
 /* As on every runtime so far. */
 PROBE_FUNCTION int thread_probe_head_is_whole(const struct thread_probe *probe)
 {
-	return probe->mode_offset == probe->state_offset + 4 &&
+	return probe->gc_mode_offset == probe->state_offset + 4 &&
 	       probe->frame_offset == probe->state_offset + 8;
 }
 
@@ -116,7 +116,7 @@ PROBE_FUNCTION int thread_probe_read_head(const struct thread_probe *probe, cons
 	if (thread_probe_head_is_whole(probe))
 		return probe_read(source, thread + probe->state_offset, head, sizeof(*head));
 	return probe_read(source, thread + probe->state_offset, &head->state, 4) ||
-	       probe_read(source, thread + probe->mode_offset, &head->cooperative, 4) ||
+	       probe_read(source, thread + probe->gc_mode_offset, &head->cooperative, 4) ||
 	       probe_read(source, thread + probe->frame_offset, &head->frame, 8);
 }
 
@@ -199,9 +199,19 @@ PROBE_FUNCTION int thread_probe_reread(const struct thread_probe *probe, const v
 	const struct coreclr_thread_head *head = (const void *)room;
 	__u64 id_at = (__u64)probe->os_id_offset - probe->state_offset;
 
-	if (!memo->thread || !thread_probe_head_is_whole(probe) || id_at < sizeof(*head) ||
-	    id_at > THREAD_REREAD_BYTES - sizeof(tid) ||
-	    probe_read(source, memo->thread + probe->state_offset, room, id_at + sizeof(tid)) ||
+	if (!memo->thread || !thread_probe_head_is_whole(probe))
+		return 0;
+	/*
+	 * A compiler may fold two comparisons into one on a copy of the value, and the BPF verifier
+	 * then knows no bounds for the original. A mask on a value that the compiler cannot see
+	 * through bounds the very register that is used.
+	 */
+	if (id_at < sizeof(*head) || id_at >= THREAD_REREAD_BYTES || id_at % sizeof(tid))
+		return 0;
+	asm volatile("" : "+r"(id_at));
+	id_at &= THREAD_REREAD_BYTES - sizeof(tid);
+	asm volatile("" : "+r"(id_at));
+	if (probe_read(source, memo->thread + probe->state_offset, room, id_at + sizeof(tid)) ||
 	    *(const __u32 *)(room + id_at) != tid || head->cooperative > 1)
 		return 0;
 	*reading = (struct thread_reading){ 0 };

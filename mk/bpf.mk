@@ -2,7 +2,7 @@
 
 SKELETON := $(BUILD)/generated/nettraced.skel.h
 GENERATED += $(SKELETON)
-BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu17 -O2 -g -I. -ffile-prefix-map=$(CURDIR)=. \
+BPF_FLAGS = -target bpf -mcpu=v3 -DBPF_HOST_$(ARCH) -std=gnu17 -O2 -g -I. -ffile-prefix-map=$(CURDIR)=. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch) -Wall -Werror
 
 $(BUILD)/bpf/nettraced.bpf.o: bpf/nettraced.bpf.c

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 static int compute_cfa(const struct cfi_rule *rule, const struct target_memory *stack,
-		       const __u64 *values, uint32_t known, uint64_t *cfa)
+		       const __u64 *values, register_set known, uint64_t *cfa)
 {
 	if (rule->kind == CFA_OUTERMOST)
 		return -ENOENT;
@@ -14,7 +14,7 @@ static int compute_cfa(const struct cfi_rule *rule, const struct target_memory *
 	if (rule->kind == CFA_REGISTER)
 		return 0;
 	if (rule->kind == CFA_PLT) {
-		*cfa += (int32_t)(values[REGISTER_IP] & 15) >= rule->addend ? 8 : 0;
+		*cfa += (int32_t)(values[REGISTER_PC] & 15) >= rule->addend ? 8 : 0;
 		return 0;
 	}
 	if (rule->kind == CFA_INDEXED) {
@@ -28,7 +28,7 @@ static int compute_cfa(const struct cfi_rule *rule, const struct target_memory *
 }
 
 static int restore(const struct cfi_saved *saved, unsigned number, uint64_t cfa,
-		   const struct target_memory *stack, const __u64 *values, uint32_t known,
+		   const struct target_memory *stack, const __u64 *values, register_set known,
 		   uint64_t *value)
 {
 	if (saved->kind == SAVED_AT_CFA)
@@ -44,7 +44,7 @@ static int restore(const struct cfi_saved *saved, unsigned number, uint64_t cfa,
 }
 
 int cfi_step(const struct cfi_rule *rule, const struct target_memory *stack,
-	     struct registers *registers, uint32_t *known)
+	     struct registers *registers, register_set *known)
 {
 	uint64_t cfa, value;
 	int r = compute_cfa(rule, stack, registers->values, *known, &cfa);
@@ -52,14 +52,14 @@ int cfi_step(const struct cfi_rule *rule, const struct target_memory *stack,
 		return r;
 
 	struct registers caller = *registers;
-	uint32_t restored = REGISTER_BIT(REGISTER_SP);
+	register_set restored = REGISTER_BIT(REGISTER_SP);
 	caller.values[REGISTER_SP] = cfa;
 	for (unsigned i = 0; i < N_REGISTERS; i++) {
 		r = restore(&rule->saved[i], i, cfa, stack, registers->values, *known, &value);
 		if (r == 0) {
 			caller.values[i] = value;
 			restored |= REGISTER_BIT(i);
-		} else if (i == REGISTER_IP) {
+		} else if (i == REGISTER_PC) {
 			return r;
 		}
 	}

@@ -1,7 +1,7 @@
 /* One row of a call-frame table, and how to apply it. */
 #pragma once
 
-#include "bpf/registers.h"
+#include "bpf/arch/arch.h"
 #include "daemon/process/memory.h"
 
 #include <stdbool.h>
@@ -11,7 +11,7 @@ enum cfa_kind {
 	CFA_REGISTER,  /* base + offset */
 	CFA_DEREF,     /* *(base + offset) + addend */
 	CFA_INDEXED,   /* *(base + offset + 8 * index) + addend */
-	CFA_PLT,       /* base + offset, and 8 more where (ip & 15) >= addend */
+	CFA_PLT,       /* base + offset, and 8 more where (pc & 15) >= addend */
 	CFA_OUTERMOST, /* there is no caller: the thread starts here */
 	N_CFA_KINDS,
 };
@@ -36,13 +36,10 @@ struct cfi_rule {
 	int32_t offset, addend;
 	uint8_t kind;	     /* enum cfa_kind */
 	uint8_t base, index; /* enum register_number */
-	/* The caller was interrupted: its ip is no return address, and its stack may differ. */
+	/* The caller was interrupted: its pc is no return address, and its stack may differ. */
 	uint8_t signal_frame;
 	struct cfi_saved saved[N_REGISTERS];
 };
-
-#define REGISTER_BIT(number) (UINT32_C(1) << (number))
-#define ALL_REGISTERS (REGISTER_BIT(N_REGISTERS) - 1)
 
 /*
  * Turns a frame's registers into its caller's. `known` has a REGISTER_BIT for each value that can
@@ -50,5 +47,5 @@ struct cfi_rule {
  * -ENOENT for CFA_OUTERMOST, -ENODATA if the rule needs an unknown register, else `stack`'s error.
  */
 int cfi_step(const struct cfi_rule *rule, const struct target_memory *stack,
-	     struct registers *registers, uint32_t *known);
+	     struct registers *registers, register_set *known);
 bool cfi_rule_is_valid(const struct cfi_rule *rule);

@@ -1,10 +1,15 @@
-/* A .NET runtime inside a process. CoreCLR and NativeAOT each fill in this one interface. */
+/*
+ * A .NET runtime inside a process, as the unwinder sees it. Each kind of runtime has a folder here
+ * that fills in a `struct runtime_kind`, and a row in the table of kinds.c. A runtime only reads
+ * the target's memory, trusts none of it, and is used by one thread at a time.
+ */
 #pragma once
 
 #include "bpf/thread_probe.h"
+#include "daemon/arch/arch.h"
 #include "daemon/native/exports.h"
 #include "daemon/native/view.h"
-#include "daemon/runtime/frame_rule.h"
+#include "daemon/runtime/sampling_rate.h"
 
 #define RUNTIME_REASON_MAX 256
 #define RUNTIME_NOT_STARTED "its runtime has not started yet"
@@ -25,17 +30,7 @@ struct thread_address {
 	uint64_t thread_pointer;
 };
 
-/* An instruction: the one that was running, or the call that a return address follows. */
-struct code_address {
-	uint64_t ip;
-	bool is_return;
-};
-
-static inline uint64_t code_address_inside(struct code_address address)
-{
-	return address.ip - address.is_return;
-}
-
+/* For how long an answer about a code address may be cached. */
 enum code_lifetime {
 	CODE_LASTING,
 	CODE_FOR_BATCH,
@@ -51,41 +46,8 @@ struct code {
 
 /* Where managed code last called out, as the runtime recorded it on the stack. */
 struct transition {
-	uint64_t ip, sp, bp;
+	uint64_t pc, sp, fp;
 };
-
-struct runtime;
-
-struct runtime_ops {
-	void (*free)(struct runtime *runtime);
-	int (*attach)(struct runtime *runtime, const struct thread_address *threads,
-		      size_t n_threads, struct thread_probe *probe, struct runtime_info *info);
-	/* The rest are NULL where a runtime has nothing to add to its ELF module. */
-	void (*refresh)(struct runtime *runtime, uint64_t now_ns);
-	/*
-	 * Code that is in no ELF module. -ENOENT: it is not the runtime's. -ESTALE: it is where
-	 * the runtime keeps code, but has been freed. -EBUSY: other code may have been there then.
-	 */
-	int (*find_code)(struct runtime *runtime, struct code_address address, uint64_t time_ns,
-			 struct code *code);
-	/* Improves on what the ELF tables say of code in the runtime's own module. */
-	void (*amend_code)(struct runtime *runtime, struct code_address address,
-			   uint64_t function_start, struct code *code);
-	/* The name for a stub in a mapping that is neither an ELF module's nor in the code map. */
-	const struct function *(*name_stray_code)(struct runtime *runtime, uint64_t ip);
-	int (*read_transition)(const struct runtime *runtime, const struct target_memory *stack,
-			       uint64_t frame, struct transition *transition);
-};
-
-struct runtime {
-	const struct runtime_ops *ops;
-	uint64_t module_start, module_end; /* this module is never unloaded */
-};
-
-static inline bool runtime_module_holds(const struct runtime *runtime, uint64_t address)
-{
-	return address >= runtime->module_start && address < runtime->module_end;
-}
 
 /* What a runtime reads from and adds to. All must outlive it. */
 struct runtime_context {
@@ -95,6 +57,7 @@ struct runtime_context {
 	struct function_table *functions;
 };
 
+/* The symbols and sections by which runtimes are recognised: indexes into a module's addresses. */
 enum runtime_export {
 	EXPORT_CONTRACT_DESCRIPTOR,
 	EXPORT_DAC_TABLE,
@@ -106,12 +69,53 @@ enum runtime_export {
 	N_RUNTIME_EXPORTS,
 };
 
-/* -ENOENT: the process has no runtime. -EPROTONOSUPPORT: `info` says why it cannot be traced. */
-int runtime_find(struct native_cache *cache, const struct process *process,
-		 struct native_exporter *module, struct runtime_info *info);
-/* Also -EPROTONOSUPPORT. */
-int runtime_new(struct runtime **out, const struct runtime_context *context,
-		const struct native_exporter *module, struct runtime_info *info);
+struct runtime;
+
+struct runtime_kind {
+	const char *name;
+	enum rate_syntax rate_syntax;
+
+	/* Whether the ELF module holds a runtime of this kind. */
+	bool (*detect)(const struct native_exporter *module);
+	/* -EPROTONOSUPPORT if it can never be traced, with the reason in `info`. */
+	int (*create)(struct runtime **out, const struct runtime_context *context,
+		      const struct native_exporter *module, struct runtime_info *info);
+	void (*free)(struct runtime *runtime);
+
+	/*
+	 * Threads: checks the runtime's layout against them, and says in `probe` how to read the
+	 * state of one. -EAGAIN if a check fails, as it may while the runtime starts.
+	 */
+	int (*attach)(struct runtime *runtime, const struct thread_address *threads,
+		      size_t n_threads, struct thread_probe *probe, struct runtime_info *info);
+
+	/* Code and names. Each is NULL where a runtime has nothing to add to its ELF module. */
+	void (*refresh)(struct runtime *runtime, uint64_t now_ns);
+	/*
+	 * Code that is in no ELF module. -ENOENT: it is not the runtime's. -ESTALE: it is where
+	 * the runtime keeps code, but has been freed. -EBUSY: other code may have been there then.
+	 */
+	int (*find_code)(struct runtime *runtime, struct code_address address, uint64_t time_ns,
+			 struct code *code);
+	/* Improves on what the ELF tables say of code in the runtime's own module. */
+	void (*amend_code)(struct runtime *runtime, struct code_address address,
+			   uint64_t function_start, struct code *code);
+	/* The name for a stub in a mapping that is neither an ELF module's nor in the code map. */
+	const struct function *(*name_stray_code)(struct runtime *runtime, uint64_t pc);
+	int (*read_transition)(const struct runtime *runtime, const struct target_memory *stack,
+			       uint64_t frame, struct transition *transition);
+};
+
+struct runtime {
+	const struct runtime_kind *kind;
+	uint64_t module_start, module_end; /* this module is never unloaded */
+};
+
+static inline bool runtime_module_holds(const struct runtime *runtime, uint64_t address)
+{
+	return address >= runtime->module_start && address < runtime->module_end;
+}
+
 void runtime_free(struct runtime *runtime);
 DEFINE_CLEANUP(struct runtime *, runtime_free)
 

@@ -11,26 +11,15 @@ static int probe_read(const void *source, uint64_t address, void *out, uint32_t 
 #define MAX_TLS_MODULES 65536
 #define MAX_THREADS_ASKED 16
 
-/* How a thread's control block starts. */
-struct control_block {
-	uint64_t self, dtv;
-	uint64_t self_again; /* in glibc; musl keeps the previous thread here */
-};
-
 int tls_prepare_probe(const struct target_memory *memory, const struct tls_module *module,
 		      const struct thread_address *threads, size_t n_threads,
 		      struct thread_probe *probe, struct runtime_info *info)
 {
 	size_t n_glibc = 0, n_musl = 0;
 	for (size_t i = 0; i < n_threads && n_glibc + n_musl < MAX_THREADS_ASKED; i++) {
-		struct control_block block;
-		if (memory_read(memory, threads[i].thread_pointer, &block, sizeof(block)) < 0 ||
-		    block.self != threads[i].thread_pointer)
-			continue;
-		if (block.self_again == block.self)
-			n_glibc++;
-		else
-			n_musl++;
+		enum c_library library = c_library_of_thread(memory, threads[i].thread_pointer);
+		n_glibc += library == C_LIBRARY_GLIBC;
+		n_musl += library == C_LIBRARY_MUSL;
 	}
 	uint64_t index = 1;
 	if (n_glibc + n_musl < 2 ||
@@ -42,7 +31,8 @@ int tls_prepare_probe(const struct target_memory *memory, const struct tls_modul
 	probe->tls_module = (uint32_t)index;
 	probe->dtv_stride = musl ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE;
 	probe->dtv_length_offset = musl ? 0 : -16;
-	snprintf(info->identifier, sizeof(info->identifier), musl ? "linux-musl-x64" : "linux-x64");
+	snprintf(info->identifier, sizeof(info->identifier), "linux-%s" ARCH_DOTNET_NAME,
+		 musl ? "musl-" : "");
 	return 0;
 }
 

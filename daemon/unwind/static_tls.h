@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/unwind/unwinder.h"
+#include "daemon/unwind/input.h"
 
 #include <sys/param.h>
 

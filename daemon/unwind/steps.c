@@ -1,7 +1,7 @@
 #include "daemon/unwind/steps.h"
 
 #include "base/clock.h"
-#include "daemon/runtime/inference.h"
+#include "daemon/arch/arch.h"
 
 #define FIRST_N_SETS 128
 #define SET_BYTES (STEPS_PER_SET * sizeof(struct step))
@@ -81,12 +81,12 @@ static struct step *make_room(struct steps *steps, uint64_t key)
 	return &set[hash_mix(key, steps->batch) % STEPS_PER_SET];
 }
 
-static int16_t reduce_slot(const struct cfi_saved *saved, bool *simple)
+static int16_t reduce_place(const struct cfi_saved *saved, bool *simple)
 {
 	if (saved->kind == SAVED_UNCHANGED)
-		return SLOT_UNCHANGED;
+		return PLACE_UNCHANGED;
 	if (saved->kind == SAVED_NOWHERE)
-		return SLOT_LOST;
+		return PLACE_LOST;
 	*simple &= saved->kind == SAVED_AT_CFA && saved->offset < 0;
 	return saved->offset;
 }
@@ -96,13 +96,16 @@ static struct frame_rule reduce_rule(const struct cfi_rule *full)
 	if (full->kind == CFA_OUTERMOST)
 		return (struct frame_rule){ .kind = RULE_OUTERMOST };
 
-	const struct cfi_saved *ip = &full->saved[REGISTER_IP], *sp = &full->saved[REGISTER_SP];
+	const struct cfi_saved *sp = &full->saved[REGISTER_SP];
 	bool simple = full->kind == CFA_REGISTER && !full->signal_frame &&
-		      ip->kind == SAVED_AT_CFA && ip->offset == -8 &&
 		      (sp->kind == SAVED_NOWHERE || sp->kind == SAVED_UNCHANGED);
 	struct frame_rule rule = { .cfa_base = full->base, .cfa_offset = full->offset };
-	rule.bp_slot = reduce_slot(&full->saved[REGISTER_BP], &simple);
-	rule.bx_slot = reduce_slot(&full->saved[REGISTER_BX], &simple);
+	rule.return_place = reduce_place(&full->saved[REGISTER_RETURN_ADDRESS], &simple);
+	/* Where calls push the return address, any other place marks a frame that no call made. */
+	simple &= HAS_LINK_REGISTER ? rule.return_place != PLACE_LOST
+				    : rule.return_place == -(int)sizeof(uint64_t);
+	rule.fp_place = reduce_place(&full->saved[REGISTER_FP], &simple);
+	rule.second_base_place = reduce_place(&full->saved[REGISTER_SECOND_BASE], &simple);
 	rule.kind = simple ? RULE_EXACT : RULE_CFI;
 	return rule;
 }
@@ -124,8 +127,8 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 	if (!runtime_module_holds(runtime, inside))
 		code->lifetime = native_view_saw_unloading(steps->natives) ? CODE_FOR_SAMPLE
 									   : CODE_FOR_BATCH;
-	else if (runtime->ops->amend_code)
-		runtime->ops->amend_code(runtime, address, native.function_start, code);
+	else if (runtime->kind->amend_code)
+		runtime->kind->amend_code(runtime, address, native.function_start, code);
 	return true;
 }
 
@@ -133,12 +136,12 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 static bool find_stray_stub(struct steps *steps, struct code_address address, struct code *code)
 {
 	struct runtime *runtime = steps->runtime;
-	if (address.is_return || !runtime->ops->name_stray_code ||
+	if (address.is_return || !runtime->kind->name_stray_code ||
 	    !stub_regions_hold(&steps->stub_regions, steps->process, &steps->pages->memory,
-			       address.ip, steps->batch_ns))
+			       address.pc, steps->batch_ns))
 		return false;
 	*code = (struct code){
-		.function = runtime->ops->name_stray_code(runtime, address.ip),
+		.function = runtime->kind->name_stray_code(runtime, address.pc),
 		.rule = infer_rule(&steps->pages->memory, address, SHAPE_STUB),
 		.lifetime = CODE_FOR_BATCH,
 	};
@@ -154,8 +157,8 @@ static int find_code(struct steps *steps, struct code_address address, uint64_t 
 
 	if (find_native(steps, address, time_ns, code))
 		return -ENOENT;
-	int r = runtime->ops->find_code && !runtime_module_holds(runtime, inside)
-			? runtime->ops->find_code(runtime, address, time_ns, code)
+	int r = runtime->kind->find_code && !runtime_module_holds(runtime, inside)
+			? runtime->kind->find_code(runtime, address, time_ns, code)
 			: -ENOENT;
 	if (r == 0)
 		return 0;

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/hash.h"
-#include "daemon/runtime/page_cache.h"
 #include "daemon/runtime/runtime.h"
 #include "daemon/runtime/stub_regions.h"
+#include "daemon/unwind/page_cache.h"
 
 #define STEPS_MAX (1 << 16) /* past it, a new step takes an old one's place */
 #define STEPS_PER_SET 4
@@ -55,7 +55,7 @@ bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_n
 
 static inline uint64_t steps_key(struct code_address address)
 {
-	return address.ip << 1 | address.is_return;
+	return address.pc << 1 | address.is_return;
 }
 
 static inline struct step *steps_set(const struct steps *steps, uint64_t key)
@@ -64,9 +64,9 @@ static inline struct step *steps_set(const struct steps *steps, uint64_t key)
 			     STEPS_PER_SET];
 }
 
-static inline bool steps_can_be_code(uint64_t ip)
+static inline bool steps_can_be_code(uint64_t pc)
 {
-	return ip > 0 && ip < USER_ADDRESS_END;
+	return pc > 0 && pc < USER_ADDRESS_END;
 }
 
 /* `address` must pass steps_can_be_code(). */

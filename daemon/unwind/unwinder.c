@@ -2,10 +2,11 @@
 
 #include "base/clock.h"
 #include "bpf/records.h"
+#include "daemon/runtime/kinds.h"
 #include "daemon/unwind/static_tls.h"
 #include "daemon/unwind/walk.h"
 
-#define N_TRAILS 61
+#define N_LAST_STACKS 61
 #define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
 
 struct unwinder {
@@ -14,9 +15,9 @@ struct unwinder {
 	struct native_view *natives;
 	struct runtime *runtime;
 	struct steps steps;
-	struct trail *trails[N_TRAILS]; /* by thread id, made when needed */
-	uint64_t saw_freeable_ns;	/* the last batch that did, or 0 */
-	uint64_t static_tls_bytes;	/* STATIC_TLS_UNKNOWN at first */
+	struct last_stack *last_stacks[N_LAST_STACKS]; /* by thread id, made when needed */
+	uint64_t saw_freeable_ns;		       /* the last batch that did, or 0 */
+	uint64_t static_tls_bytes;		       /* STATIC_TLS_UNKNOWN at first */
 	struct runtime_info info;
 };
 
@@ -24,8 +25,8 @@ void unwinder_free(struct unwinder *unwinder)
 {
 	if (!unwinder)
 		return;
-	for (size_t i = 0; i < N_TRAILS; i++)
-		free(unwinder->trails[i]);
+	for (size_t i = 0; i < N_LAST_STACKS; i++)
+		free(unwinder->last_stacks[i]);
 	steps_deinit(&unwinder->steps);
 	runtime_free(unwinder->runtime);
 	native_view_freep(&unwinder->natives);
@@ -87,8 +88,8 @@ int unwinder_attach(struct unwinder *unwinder, const struct thread_address *thre
 		    size_t n_threads, struct thread_probe *probe, struct runtime_info *info)
 {
 	unwinder->info.reason[0] = '\0';
-	int r = unwinder->runtime->ops->attach(unwinder->runtime, threads, n_threads, probe,
-					       &unwinder->info);
+	int r = unwinder->runtime->kind->attach(unwinder->runtime, threads, n_threads, probe,
+						&unwinder->info);
 	*info = unwinder->info;
 	/* glibc gives every thread the same amount, but musl gives later ones more. */
 	if (r == 0 && probe->dtv_stride != GLIBC_DTV_STRIDE)
@@ -103,8 +104,8 @@ void unwinder_refresh(struct unwinder *unwinder)
 	page_cache_expire(&unwinder->pages);
 	native_view_refresh(unwinder->natives);
 	steps_start_batch(&unwinder->steps, now);
-	if (unwinder->runtime->ops->refresh)
-		unwinder->runtime->ops->refresh(unwinder->runtime, now);
+	if (unwinder->runtime->kind->refresh)
+		unwinder->runtime->kind->refresh(unwinder->runtime, now);
 }
 
 bool unwinder_saw_freeable_code(const struct unwinder *unwinder)
@@ -124,15 +125,15 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 {
 	const struct function *frames[STACK_MAX_FRAMES];
 	struct walk_result result = { .frames = frames };
-	struct trail **trail = &unwinder->trails[input->tid % N_TRAILS];
+	struct last_stack **last_stack = &unwinder->last_stacks[input->tid % N_LAST_STACKS];
 
-	if (!*trail && !(*trail = calloc(1, sizeof(**trail))))
+	if (!*last_stack && !(*last_stack = calloc(1, sizeof(**last_stack))))
 		return NULL;
 	if (input->n_kernel_frames > 0)
 		result.n_frames = native_view_name_kernel(
 			unwinder->natives, input->kernel_frames,
 			MIN(input->n_kernel_frames, MAX_KERNEL_FRAMES), frames);
-	*stop = walk_stack(&unwinder->steps, *trail, input, &result);
+	*stop = walk_stack(&unwinder->steps, *last_stack, input, &result);
 	unwinder->static_tls_bytes =
 		static_tls_measure(unwinder->static_tls_bytes, input, result.root_sp, *stop);
 	if (result.saw_freeable_code)

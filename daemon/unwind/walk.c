@@ -5,36 +5,33 @@
  */
 #include "daemon/unwind/walk.h"
 
-#include <ucontext.h>
-
-#define MAX_TURNS (2 * STACK_MAX_FRAMES) /* a turn may add no frame */
+#define MAX_STEPS (2 * STACK_MAX_FRAMES) /* a n_steps may add no frame */
 #define STUB_SEARCH_WORDS 8		 /* a stub pushes a few registers at most */
 #define FUNCTION_SEARCH_WORDS 64	 /* for a function that never returns */
 
-#define PREFETCHED_PER_TURN 384 /* bytes: a little more than a usual frame */
-#define PREFETCHED_STEPS 16	/* after which a trail has mostly taken over */
+#define PREFETCHED_PER_STEP 384 /* bytes: a little more than a usual frame */
+#define PREFETCHED_STEPS 16	/* after which a last_stack has mostly taken over */
 #define CACHE_LINE_BYTES 64
 
-#define IN_SIGNAL_CONTEXT(index) __builtin_offsetof(ucontext_t, uc_mcontext.gregs[index])
-#define BP_BIT REGISTER_BIT(REGISTER_BP)
-#define BX_BIT REGISTER_BIT(REGISTER_BX)
-#define ALWAYS_KNOWN (REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP))
+#define FP_BIT REGISTER_BIT(REGISTER_FP)
+#define SECOND_BASE_BIT REGISTER_BIT(REGISTER_SECOND_BASE)
+#define ALWAYS_KNOWN (REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP))
 
 struct walk {
 	struct steps *steps;
 	const struct unwind_input *input;
 	struct registers registers;
-	uint32_t known;
-	bool is_return;	     /* of the ip */
-	uint64_t bp_read_at; /* by the last step, if that was repeatable */
-	struct follower *follower;
+	register_set known;
+	bool is_return;	     /* of the pc */
+	uint64_t fp_read_at; /* by the last step, if that was repeatable */
+	struct stack_matcher *matcher;
 };
 
 /* The frame before the current one. */
 struct callee {
 	const struct function *function;
 	struct code_address address;
-	uint64_t bp;
+	uint64_t fp;
 };
 
 static inline bool read_stack(const struct walk *walk, uint64_t address, uint64_t *word)
@@ -59,12 +56,12 @@ static int read_stack_memory(void *walk, uint64_t address, void *out, size_t siz
 	return 0;
 }
 
-static inline bool read_return_address(const struct walk *walk, uint64_t slot, uint64_t *ip)
+static inline bool read_return_address(const struct walk *walk, uint64_t place, uint64_t *pc)
 {
 	const struct thread_reading *reading = &walk->input->reading;
-	if (slot != reading->hijacked_slot || !slot)
-		return read_stack(walk, slot, ip);
-	*ip = reading->hijacked_return;
+	if (place != reading->hijacked_location || !place)
+		return read_stack(walk, place, pc);
+	*pc = reading->hijacked_return;
 	return true;
 }
 
@@ -74,12 +71,12 @@ static bool is_return_address(struct walk *walk, uint64_t word)
 }
 
 static inline void restore(struct walk *walk, enum register_number number, uint64_t cfa,
-			   int16_t slot)
+			   int16_t place)
 {
-	uint64_t value, address = cfa + (uint64_t)(int64_t)slot;
-	if (slot == SLOT_UNCHANGED)
+	uint64_t value, address = cfa + (uint64_t)(int64_t)place;
+	if (place == PLACE_UNCHANGED)
 		return;
-	if (slot != SLOT_LOST && read_stack(walk, address, &value)) {
+	if (place != PLACE_LOST && read_stack(walk, address, &value)) {
 		walk->registers.values[number] = value;
 		walk->known |= REGISTER_BIT(number);
 	} else if (address >= walk->registers.values[REGISTER_SP]) { /* else it has been popped */
@@ -87,11 +84,11 @@ static inline void restore(struct walk *walk, enum register_number number, uint6
 	}
 }
 
-static inline void return_to(struct walk *walk, uint64_t ip, uint64_t sp)
+static inline void return_to(struct walk *walk, uint64_t pc, uint64_t sp)
 {
-	walk->registers.values[REGISTER_IP] = ip;
+	walk->registers.values[REGISTER_PC] = pc;
 	walk->registers.values[REGISTER_SP] = sp;
-	walk->known &= ALWAYS_KNOWN | BP_BIT | BX_BIT;
+	walk->known &= ALWAYS_KNOWN | FP_BIT | SECOND_BASE_BIT;
 	walk->is_return = true;
 }
 
@@ -102,26 +99,32 @@ step_by_rule(struct walk *walk, const struct frame_rule *rule)
 	if (!(walk->known & REGISTER_BIT(rule->cfa_base)))
 		return UNWIND_NO_RULE;
 	uint64_t cfa = walk->registers.values[rule->cfa_base] + (uint64_t)(int64_t)rule->cfa_offset;
-	uint64_t ip;
-	if (cfa <= walk->registers.values[REGISTER_SP])
+	uint64_t pc = walk->registers.values[REGISTER_RETURN_ADDRESS];
+	/* A leaf that keeps its return address in the link register may have no frame at all. */
+	bool is_leaf = HAS_LINK_REGISTER && rule->return_place == PLACE_UNCHANGED;
+	if (is_leaf && !(walk->known & REGISTER_BIT(REGISTER_RETURN_ADDRESS)))
+		return UNWIND_NO_RULE;
+	if (is_leaf ? cfa < walk->registers.values[REGISTER_SP]
+		    : cfa <= walk->registers.values[REGISTER_SP])
 		return UNWIND_BAD_FRAME;
-	if (!read_return_address(walk, cfa - sizeof(ip), &ip))
+	if (!is_leaf &&
+	    !read_return_address(walk, cfa + (uint64_t)(int64_t)rule->return_place, &pc))
 		return UNWIND_BEYOND_COPY;
-	if (!steps_can_be_code(ip) || (rule->kind == RULE_INFERRED && !is_return_address(walk, ip)))
+	if (!steps_can_be_code(pc) || (rule->kind == RULE_INFERRED && !is_return_address(walk, pc)))
 		return UNWIND_BAD_FRAME;
 
-	restore(walk, REGISTER_BP, cfa, rule->bp_slot);
-	restore(walk, REGISTER_BX, cfa, rule->bx_slot);
-	return_to(walk, ip, cfa);
+	restore(walk, REGISTER_FP, cfa, rule->fp_place);
+	restore(walk, REGISTER_SECOND_BASE, cfa, rule->second_base_place);
+	return_to(walk, pc, cfa);
 	return UNWIND_COMPLETE;
 }
 
 static enum unwind_stop step_by_cfi(struct walk *walk)
 {
-	struct code_address address = { walk->registers.values[REGISTER_IP], walk->is_return };
+	struct code_address address = { walk->registers.values[REGISTER_PC], walk->is_return };
 	struct target_memory stack = { read_stack_memory, walk };
 	struct registers registers = walk->registers;
-	uint32_t known = walk->known;
+	register_set known = walk->known;
 	struct native_code code;
 
 	if (!native_view_find(walk->steps->natives, code_address_inside(address),
@@ -131,8 +134,8 @@ static enum unwind_stop step_by_cfi(struct walk *walk)
 	int r = cfi_step(code.rule, &stack, &registers, &known);
 	if (r < 0)
 		return r == -EFAULT ? UNWIND_BEYOND_COPY : UNWIND_NO_RULE;
-	if (!(known & REGISTER_BIT(REGISTER_IP)) ||
-	    !steps_can_be_code(registers.values[REGISTER_IP]) ||
+	if (!(known & REGISTER_BIT(REGISTER_PC)) ||
+	    !steps_can_be_code(registers.values[REGISTER_PC]) ||
 	    (!code.rule->signal_frame &&
 	     registers.values[REGISTER_SP] < walk->registers.values[REGISTER_SP]))
 		return UNWIND_BAD_FRAME;
@@ -141,37 +144,37 @@ static enum unwind_stop step_by_cfi(struct walk *walk)
 	walk->known = known;
 	/* To handle a fault, the runtime fakes a call from the faulting instruction. */
 	walk->is_return =
-		!code.rule->signal_frame && code.rule->saved[REGISTER_IP].offset >= -RED_ZONE_BYTES;
+		!code.rule->signal_frame && code.rule->saved[REGISTER_PC].offset >= -RED_ZONE_BYTES;
 	return UNWIND_COMPLETE;
 }
 
 /* To an instruction that was interrupted, whose registers are at these offsets from sp. */
-static enum unwind_stop step_to_context(struct walk *walk, size_t ip_at, size_t sp_at, size_t bp_at)
+static enum unwind_stop step_to_context(struct walk *walk, size_t pc_at, size_t sp_at, size_t fp_at)
 {
 	__u64 *values = walk->registers.values;
-	uint64_t base = values[REGISTER_SP], ip, sp, bp;
+	uint64_t base = values[REGISTER_SP], pc, sp, fp;
 
-	if (!read_stack(walk, base + ip_at, &ip) || !read_stack(walk, base + sp_at, &sp) ||
-	    !read_stack(walk, base + bp_at, &bp))
+	if (!read_stack(walk, base + pc_at, &pc) || !read_stack(walk, base + sp_at, &sp) ||
+	    !read_stack(walk, base + fp_at, &fp))
 		return UNWIND_BEYOND_COPY;
-	if (!steps_can_be_code(ip))
+	if (!steps_can_be_code(pc))
 		return UNWIND_BAD_FRAME;
-	values[REGISTER_IP] = ip;
+	values[REGISTER_PC] = pc;
 	values[REGISTER_SP] = sp;
-	values[REGISTER_BP] = bp;
-	walk->known = ALWAYS_KNOWN | BP_BIT;
+	values[REGISTER_FP] = fp;
+	walk->known = ALWAYS_KNOWN | FP_BIT;
 	walk->is_return = false;
 	return UNWIND_COMPLETE;
 }
 
-/* Takes the first return address in the words from `slot` on. */
-static bool step_by_search(struct walk *walk, uint64_t slot, unsigned n_words)
+/* Takes the first return address in the words from `place` on. */
+static bool step_by_search(struct walk *walk, uint64_t place, unsigned n_words)
 {
 	uint64_t word;
-	for (; n_words > 0 && read_return_address(walk, slot, &word); n_words--) {
-		slot += sizeof(word);
+	for (; n_words > 0 && read_return_address(walk, place, &word); n_words--) {
+		place += sizeof(word);
 		if (is_return_address(walk, word)) {
-			return_to(walk, word, slot);
+			return_to(walk, word, place);
 			return true;
 		}
 	}
@@ -185,14 +188,14 @@ static bool step_to_transition(struct walk *walk)
 	uint64_t frame = walk->input->reading.frame;
 	struct transition transition;
 
-	if (!runtime->ops->read_transition ||
-	    runtime->ops->read_transition(runtime, &stack, frame, &transition) < 0 ||
+	if (!runtime->kind->read_transition ||
+	    runtime->kind->read_transition(runtime, &stack, frame, &transition) < 0 ||
 	    transition.sp <= walk->registers.values[REGISTER_SP] || transition.sp > frame ||
-	    !is_return_address(walk, transition.ip))
+	    !is_return_address(walk, transition.pc))
 		return false;
-	walk->registers.values[REGISTER_BP] = transition.bp;
-	walk->known = ALWAYS_KNOWN | BP_BIT;
-	return_to(walk, transition.ip, transition.sp);
+	walk->registers.values[REGISTER_FP] = transition.fp;
+	walk->known = ALWAYS_KNOWN | FP_BIT;
+	return_to(walk, transition.pc, transition.sp);
 	return true;
 }
 
@@ -213,7 +216,7 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 		return stop;
 	if (step->rule.kind == RULE_EXACT &&
 	    (stop != UNWIND_BAD_FRAME ||
-	     !runtime_module_holds(walk->steps->runtime, values[REGISTER_IP])))
+	     !runtime_module_holds(walk->steps->runtime, values[REGISTER_PC])))
 		return stop;
 	return step_by_search(walk, values[REGISTER_SP],
 			      walk->is_return ? FUNCTION_SEARCH_WORDS : STUB_SEARCH_WORDS)
@@ -221,14 +224,15 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 		       : stop;
 }
 
-/* Whether the rule gave the caller's ip, sp and bp from sp, bp and this frame's words alone. */
+/* Whether the rule gave the caller's pc, sp and fp from sp, fp and this frame's words alone. */
 static inline bool is_repeatable(const struct frame_rule *rule, uint64_t frame_size)
 {
 	const int word = sizeof(uint64_t);
-	return rule->kind == RULE_EXACT && frame_size >= (uint64_t)word &&
-	       (rule->cfa_base == REGISTER_SP || rule->cfa_base == REGISTER_BP) &&
-	       (rule->bp_slot == SLOT_UNCHANGED ||
-		(rule->bp_slot <= -word && frame_size >= (uint64_t)-rule->bp_slot));
+	return rule->kind == RULE_EXACT && rule->return_place == -word &&
+	       frame_size >= (uint64_t)word &&
+	       (rule->cfa_base == REGISTER_SP || rule->cfa_base == REGISTER_FP) &&
+	       (rule->fp_place == PLACE_UNCHANGED ||
+		(rule->fp_place <= -word && frame_size >= (uint64_t)-rule->fp_place));
 }
 
 static inline enum unwind_stop step_out(struct walk *walk, const struct step *step)
@@ -240,17 +244,17 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 	if (step->rule.kind == RULE_EXACT || step->rule.kind == RULE_INFERRED)
 		stop = step_by_rule(walk, &step->rule);
 	if (stop == UNWIND_COMPLETE && is_repeatable(&step->rule, values[REGISTER_SP] - sp)) {
-		walk->bp_read_at =
-			step->rule.bp_slot ? values[REGISTER_SP] + step->rule.bp_slot : 0;
+		walk->fp_read_at =
+			step->rule.fp_place ? values[REGISTER_SP] + step->rule.fp_place : 0;
 		return stop;
 	}
 
-	follower_forget(walk->follower);
+	matcher_forget(walk->matcher);
 	if (step->rule.kind == RULE_CFI)
 		return step_by_cfi(walk);
 	if (step->rule.kind == RULE_SIGNAL)
-		return step_to_context(walk, IN_SIGNAL_CONTEXT(REG_RIP), IN_SIGNAL_CONTEXT(REG_RSP),
-				       IN_SIGNAL_CONTEXT(REG_RBP));
+		return step_to_context(walk, SIGNAL_CONTEXT_PC, SIGNAL_CONTEXT_SP,
+				       SIGNAL_CONTEXT_FP);
 	if (step->rule.kind == RULE_FAULT)
 		return step_to_context(walk, step->rule.cfa_offset, step->rule.cfa_offset + 8,
 				       step->rule.cfa_offset + 16);
@@ -260,7 +264,7 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 /* A new thread starts in the middle of clone(), where the unwind data is its parent's. */
 static bool is_newborn(const struct walk *walk, const struct step *step)
 {
-	return !walk->is_return && walk->registers.values[REGISTER_AX] == 0 &&
+	return !walk->is_return && walk->registers.values[REGISTER_RESULT] == 0 &&
 	       step->function->kind == FUNCTION_NATIVE && strstr(step->function->name, "clone");
 }
 
@@ -271,10 +275,10 @@ static bool is_newborn(const struct walk *walk, const struct step *step)
 static inline bool called_its_handler(const struct walk *walk, const struct step *step,
 				      const struct callee *callee)
 {
-	uint64_t bp = walk->registers.values[REGISTER_BP], sp = walk->registers.values[REGISTER_SP];
-	return step->function == callee->function && bp == callee->bp &&
+	uint64_t fp = walk->registers.values[REGISTER_FP], sp = walk->registers.values[REGISTER_SP];
+	return step->function == callee->function && fp == callee->fp &&
 	       callee->address.is_return &&
-	       (step->rule.cfa_base == REGISTER_BP || bp - sp < (uint64_t)step->rule.cfa_offset);
+	       (step->rule.cfa_base == REGISTER_FP || fp - sp < (uint64_t)step->rule.cfa_offset);
 }
 
 static void append_unknown(struct walk_result *result)
@@ -284,15 +288,15 @@ static void append_unknown(struct walk_result *result)
 		result->frames[result->n_frames++] = unknown;
 }
 
-static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64_t callee_ip,
+static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64_t callee_pc,
 			      struct walk_result *result)
 {
 	uint64_t sp = walk->registers.values[REGISTER_SP];
 	bool is_code = !walk->is_return || step->flags & STEP_MANAGED_HEAP;
 
-	follower_forget(walk->follower);
+	matcher_forget(walk->matcher);
 	/* Stubs enter some of the runtime's assembly with words pushed that its tables omit. */
-	if (!is_code && runtime_module_holds(walk->steps->runtime, callee_ip) &&
+	if (!is_code && runtime_module_holds(walk->steps->runtime, callee_pc) &&
 	    step_by_search(walk, sp, STUB_SEARCH_WORDS))
 		return true;
 	bool passed = (!walk->is_return && step_by_search(walk, sp, 1)) || skip_frames(walk);
@@ -301,27 +305,27 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	return passed;
 }
 
-/* Returns whether the walk is complete: because this is the root, or the trail led there. */
-static inline bool follow_trail(struct walk *walk, const struct step *step,
-				const struct function *added, struct walk_result *result)
+/* Returns whether the walk is complete: because this is the root, or the last_stack led there. */
+static inline bool match_last_stack(struct walk *walk, const struct step *step,
+				    const struct function *added, struct walk_result *result)
 {
 	const __u64 *values = walk->registers.values;
-	struct follower *follower = walk->follower;
-	const struct footprint here = { values[REGISTER_IP], values[REGISTER_SP],
-					values[REGISTER_BP], walk->bp_read_at, added };
+	struct stack_matcher *matcher = walk->matcher;
+	const struct frame_state here = { values[REGISTER_PC], values[REGISTER_SP],
+					  values[REGISTER_FP], walk->fp_read_at, added };
 
-	if (!walk->is_return || !(walk->known & BP_BIT) || step->last_batch == 0 ||
-	    walk->input->reading.hijacked_slot) {
-		follower_forget(follower);
-	} else if (follower_arrive(follower, &here, walk->input->windows, result->frames,
-				   &result->n_frames)) {
-		result->root_sp = follower->trail->footprints[0].sp;
+	if (!walk->is_return || !(walk->known & FP_BIT) || step->last_batch == 0 ||
+	    walk->input->reading.hijacked_location) {
+		matcher_forget(matcher);
+	} else if (matcher_add(matcher, &here, walk->input->windows, result->frames,
+			       &result->n_frames)) {
+		result->root_sp = matcher->last_stack->states[0].sp;
 		return true;
 	}
 	if (step->rule.kind != RULE_OUTERMOST)
 		return false;
 	result->root_sp = walk->is_return ? here.sp : 0;
-	follower_finish(follower);
+	matcher_finish(matcher);
 	return true;
 }
 
@@ -331,52 +335,53 @@ static inline bool follow_trail(struct walk *walk, const struct step *step,
  */
 static void prefetch_steps(const struct walk *walk, unsigned count)
 {
-	struct code_address address = { walk->registers.values[REGISTER_IP], false };
-	uint64_t bp = walk->registers.values[REGISTER_BP], callee_bp = 0;
+	struct code_address address = { walk->registers.values[REGISTER_PC], false };
+	uint64_t fp = walk->registers.values[REGISTER_FP], callee_fp = 0;
 	do {
 		__builtin_prefetch(steps_set(walk->steps, steps_key(address)));
 		address.is_return = true;
-	} while (--count > 0 && bp > callee_bp && read_stack(walk, bp + sizeof(bp), &address.ip) &&
-		 read_stack(walk, callee_bp = bp, &bp));
+	} while (--count > 0 && fp > callee_fp && read_stack(walk, fp + sizeof(fp), &address.pc) &&
+		 read_stack(walk, callee_fp = fp, &fp));
 }
 
-/* A little at each turn: asking for all of it at once would wait for most of it. */
+/* A little at each n_steps: asking for all of it at once would wait for most of it. */
 static inline size_t prefetch_next(const struct unwind_input *input, size_t done)
 {
-	size_t end = MIN(done + PREFETCHED_PER_TURN, input->next_size);
+	size_t end = MIN(done + PREFETCHED_PER_STEP, input->next_size);
 	for (; done < end; done += CACHE_LINE_BYTES)
 		__builtin_prefetch(input->next_bytes + done);
 	return done;
 }
 
-enum unwind_stop walk_stack(struct steps *steps, struct trail *trail,
+enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 			    const struct unwind_input *input, struct walk_result *result)
 {
-	struct follower follower; /* not zeroed, as it is large */
+	struct stack_matcher matcher; /* not zeroed, as it is large */
 	struct walk walk = { steps, input, *input->registers, .known = ALL_REGISTERS,
-			     .follower = &follower };
+			     .matcher = &matcher };
 	const __u64 *values = walk.registers.values;
 	struct callee callee = { 0 };
 	size_t prefetched = 0;
 
-	if (!steps_can_be_code(values[REGISTER_IP]))
+	if (!steps_can_be_code(values[REGISTER_PC]))
 		return UNWIND_UNKNOWN_CODE;
-	follower_start(&follower, trail, steps->batch);
-	prefetch_steps(&walk, trail->count > 0 ? PREFETCHED_STEPS : STACK_MAX_FRAMES);
-	for (unsigned turn = 0; turn < MAX_TURNS && result->n_frames < STACK_MAX_FRAMES; turn++) {
-		struct code_address address = { values[REGISTER_IP], walk.is_return };
+	matcher_start(&matcher, last_stack, steps->batch);
+	prefetch_steps(&walk, last_stack->count > 0 ? PREFETCHED_STEPS : STACK_MAX_FRAMES);
+	for (unsigned n_steps = 0; n_steps < MAX_STEPS && result->n_frames < STACK_MAX_FRAMES;
+	     n_steps++) {
+		struct code_address address = { values[REGISTER_PC], walk.is_return };
 		struct step step = *steps_find(steps, address, input->time_ns);
 		prefetched = prefetch_next(input, prefetched);
 
 		/* A return address that follows no call was into code that has been replaced. */
 		if (step.flags & STEP_FREEABLE) {
 			result->saw_freeable_code = true;
-			if (address.is_return && !is_return_address(&walk, address.ip))
+			if (address.is_return && !is_return_address(&walk, address.pc))
 				step.function = NULL;
 		}
 		if (!step.function) {
 			result->saw_freeable_code |= step.flags & STEP_MANAGED_HEAP;
-			if (!pass_unknown_code(&walk, &step, callee.address.ip, result))
+			if (!pass_unknown_code(&walk, &step, callee.address.pc, result))
 				return UNWIND_UNKNOWN_CODE;
 			callee = (struct callee){ 0 };
 			continue;
@@ -385,9 +390,9 @@ enum unwind_stop walk_stack(struct steps *steps, struct trail *trail,
 		const struct function *added = NULL;
 		if (!called_its_handler(&walk, &step, &callee))
 			result->frames[result->n_frames++] = added = step.function;
-		if (follow_trail(&walk, &step, added, result))
+		if (match_last_stack(&walk, &step, added, result))
 			return UNWIND_COMPLETE;
-		callee = (struct callee){ step.function, address, values[REGISTER_BP] };
+		callee = (struct callee){ step.function, address, values[REGISTER_FP] };
 		enum unwind_stop stop = step_out(&walk, &step);
 		if (stop == UNWIND_COMPLETE)
 			continue;

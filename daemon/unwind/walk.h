@@ -1,8 +1,8 @@
 /* Walks one captured user stack from its leaf to its thread's start. */
 #pragma once
 
+#include "daemon/unwind/last_stack.h"
 #include "daemon/unwind/steps.h"
-#include "daemon/unwind/trail.h"
 
 struct walk_result {
 	const struct function **frames; /* room for STACK_MAX_FRAMES */
@@ -11,6 +11,6 @@ struct walk_result {
 	bool saw_freeable_code;
 };
 
-/* Any trail gives the same result, and that of the thread's last walk gives it fastest. */
-enum unwind_stop walk_stack(struct steps *steps, struct trail *trail,
+/* Any last_stack gives the same result, and that of the thread's last walk gives it fastest. */
+enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 			    const struct unwind_input *input, struct walk_result *result);

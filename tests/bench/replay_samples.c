@@ -5,6 +5,7 @@
 #include "base/cursor.h"
 #include "base/folders.h"
 #include "base/log.h"
+#include "tests/bench/arch/x86_64.h"
 
 #include <linux/perf_event.h>
 #include <sched.h>
@@ -17,13 +18,6 @@
 #define PATIENCE_NS (120 * NS_PER_SECOND)
 #define RING_BYTES (512 << 10) /* what a user may lock for each CPU */
 #define STACK_BYTES 65000
-#define PERF_REGISTERS 0xff01ff /* ax to ip, and r8 to r15 */
-
-static const uint8_t register_order[N_REGISTERS] = {
-	REGISTER_AX,  REGISTER_BX,  REGISTER_CX,  REGISTER_DX,	REGISTER_SI,  REGISTER_DI,
-	REGISTER_BP,  REGISTER_SP,  REGISTER_IP,  REGISTER_R8,	REGISTER_R9,  REGISTER_R10,
-	REGISTER_R11, REGISTER_R12, REGISTER_R13, REGISTER_R14, REGISTER_R15,
-};
 
 struct ring {
 	int fd;

@@ -1,6 +1,6 @@
 /* Each byte of the input picks one of the pieces that symbols are made of. */
 #include "base/buffer.h"
-#include "daemon/runtime/names/aot.h"
+#include "daemon/runtime/nativeaot/names.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char pieces[][32] = {

@@ -1,5 +1,5 @@
 /* The first half of the input damages sound metadata, and the second is a signature to print. */
-#include "daemon/runtime/names/signature.h"
+#include "daemon/runtime/metadata/signature.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/support/names_fixture.h"
 

@@ -32,25 +32,25 @@ static void apply_patches(struct cursor *input)
 	}
 }
 
-static void walk_from(uint16_t ip)
+static void walk_from(uint16_t pc)
 {
 	static const struct function *frames[STACK_MAX_FRAMES];
-	struct registers registers = { .values = { [REGISTER_IP] = ARENA + ip,
+	struct registers registers = { .values = { [REGISTER_PC] = ARENA + pc,
 						   [REGISTER_SP] = ARENA + AT_STACK,
-						   [REGISTER_BP] = ARENA + AT_STACK + 48 } };
+						   [REGISTER_FP] = ARENA + AT_STACK + 48 } };
 	struct unwind_input input = {
 		.registers = &registers,
 		.reading.frame = ARENA + AT_STACK + 128,
 		.windows = { { ARENA + AT_STACK, ARENA_BYTES - AT_STACK,
 			       fixture.bytes + AT_STACK } },
 	};
-	struct trail trail = { 0 };
+	struct last_stack last_stack = { 0 };
 	/* The fixture has no ELF module for a thread to start in. The second walk follows the
 	 * first. */
 	steps_find(&fixture.steps, (struct code_address){ ARENA + AT_THREAD_START, true }, 0)
 		->rule.kind = RULE_OUTERMOST;
 	for (int i = 0; i < 2; i++)
-		walk_stack(&fixture.steps, &trail, &input,
+		walk_stack(&fixture.steps, &last_stack, &input,
 			   &(struct walk_result){ .frames = frames });
 }
 
@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct cursor input = cursor_over(data, size);
 	uint8_t choice = cursor_u8(&input);
-	uint16_t ip = cursor_u16(&input);
+	uint16_t pc = cursor_u16(&input);
 	struct thread_probe probe;
 
 	runtime_fixture_init(&fixture, choice & 1 ? FIXTURE_NATIVE_AOT : FIXTURE_CORECLR);
@@ -71,7 +71,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	apply_patches(&input);
 	if (runtime_fixture_start(&fixture) == 0) {
 		runtime_fixture_attach(&fixture, &probe);
-		walk_from(ip);
+		walk_from(pc);
 	}
 	if (fixture.n_reads > MAX_READS)
 		abort();
@@ -79,9 +79,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	return 0;
 }
 
-static void add_seed(uint8_t choice, uint16_t ip, uint16_t at, uint16_t pointer)
+static void add_seed(uint8_t choice, uint16_t pc, uint16_t at, uint16_t pointer)
 {
-	const uint8_t bytes[] = { choice,    ip & 0xff, ip >> 8,	PATCH_POINTER,
+	const uint8_t bytes[] = { choice,    pc & 0xff, pc >> 8,	PATCH_POINTER,
 				  at & 0xff, at >> 8,	pointer & 0xff, pointer >> 8 };
 	fuzz_seed(bytes, sizeof(bytes));
 }

@@ -1,6 +1,5 @@
 /* The input is all of memory, and is read as an unwind record and as code. */
-#include "daemon/runtime/inference.h"
-#include "daemon/runtime/unwind_record.h"
+#include "daemon/arch/arch.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>
@@ -21,8 +20,8 @@ static int read_bytes(void *source, uint64_t address, void *out, size_t size)
 static void check(struct frame_rule rule)
 {
 	if ((rule.kind == RULE_EXACT || rule.kind == RULE_INFERRED) &&
-	    ((rule.cfa_base != REGISTER_SP && rule.cfa_base != REGISTER_BP) ||
-	     rule.bp_slot > SLOT_LOST))
+	    ((rule.cfa_base != REGISTER_SP && rule.cfa_base != REGISTER_FP) ||
+	     rule.fp_place > PLACE_LOST))
 		abort();
 }
 
@@ -36,11 +35,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (unsigned i = 0; i < 4; i++) {
 		struct code_address address = { BASE + (i & 2 ? size / 2 : 0), i & 1 };
 		struct frame_rule rule = { 0 };
-		unwind_record_rule(&memory, BASE, &function, address, &rule);
+		unwind_info_rule(&memory, BASE, &function, address, &rule);
 		check(rule);
 		check(infer_rule(&memory, address, SHAPE_STUB));
 		check(infer_rule(&memory, address, SHAPE_FUNCTION));
-		can_be_return_address(&memory, address.ip);
+		can_be_return_address(&memory, address.pc);
 	}
 	return 0;
 }

@@ -7,10 +7,6 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#define CALLEE_SAVED                                                                               \
-	(REGISTER_BIT(REGISTER_BX) | REGISTER_BIT(REGISTER_BP) | REGISTER_BIT(REGISTER_R12) |      \
-	 REGISTER_BIT(REGISTER_R13) | REGISTER_BIT(REGISTER_R14) | REGISTER_BIT(REGISTER_R15))
-
 struct reader {
 	struct frame_arrays *arrays;
 	const struct elf_file *file;
@@ -40,7 +36,8 @@ static const Dwarf_Op *take(struct expression *expression, uint8_t atom)
 
 static bool take_register(struct expression *expression, uint8_t *base, int64_t *offset)
 {
-	const Dwarf_Op *op = take_between(expression, DW_OP_breg0, DW_OP_breg0 + REGISTER_IP);
+	const Dwarf_Op *op =
+		take_between(expression, DW_OP_breg0, DW_OP_breg0 + MIN(N_REGISTERS - 1, 31));
 	if (op) {
 		*base = op->atom - DW_OP_breg0;
 		*offset = (int64_t)op->number;
@@ -60,7 +57,7 @@ static int64_t take_addend(struct expression *expression)
 	return op ? (int64_t)op->number : 0;
 }
 
-/* Linkers describe every entry of a PLT at once: ((ip & 15) >= N) << 3. */
+/* Linkers describe every entry of a PLT at once: ((pc & 15) >= N) << 3. */
 static bool take_plt_term(struct expression *expression, struct cfi_rule *rule)
 {
 	if (!take(expression, DW_OP_lit15) || !take(expression, DW_OP_and))
@@ -88,7 +85,7 @@ static bool reduce_cfa(struct expression expression, struct cfi_rule *rule)
 	if (take_register(&expression, &rule->index, &second_offset)) {
 		if (second_offset != 0)
 			return false;
-		if (rule->index == REGISTER_IP)
+		if (rule->index == REGISTER_PC)
 			return take_plt_term(&expression, rule) && expression.count == 0;
 		if (!take(&expression, DW_OP_lit8) || !take(&expression, DW_OP_mul) ||
 		    !take(&expression, DW_OP_plus))
@@ -128,17 +125,18 @@ static bool reduce_frame(Dwarf_Frame *frame, struct cfi_rule *rule)
 	for (int i = 0; i < N_REGISTERS; i++) {
 		if (dwarf_frame_register(frame, i, scratch, &ops, &count) < 0)
 			continue;
-		/* libdw's own defaults leave out rbx, so the ABI's are applied here. */
+		/* libdw's own defaults leave out a callee-saved register, so the ABI's are applied
+		 * here. */
 		if (count > 0)
 			rule->saved[i] = reduce_saved((struct expression){ ops, count });
-		else if (CALLEE_SAVED & REGISTER_BIT(i))
+		else if (CALLEE_SAVED_REGISTERS & REGISTER_BIT(i))
 			rule->saved[i].kind = SAVED_UNCHANGED;
-		else if (i == REGISTER_IP && ops)
+		else if (i == REGISTER_PC && ops)
 			rule->kind = CFA_OUTERMOST;
 	}
 	if (rule->kind == CFA_OUTERMOST)
 		return true;
-	return rule->saved[REGISTER_IP].kind != SAVED_NOWHERE &&
+	return rule->saved[REGISTER_PC].kind != SAVED_NOWHERE &&
 	       dwarf_frame_cfa(frame, &ops, &count) == 0 &&
 	       reduce_cfa((struct expression){ ops, count }, rule);
 }
@@ -177,7 +175,7 @@ static void read_function(struct reader *reader, uint64_t start, uint64_t next_f
 		Dwarf_Addr end;
 		bool signal_frame;
 		if (dwarf_cfi_addrframe(reader->cfi, address, &frame) != 0 ||
-		    dwarf_frame_info(frame, NULL, &end, &signal_frame) != REGISTER_IP ||
+		    dwarf_frame_info(frame, NULL, &end, &signal_frame) != REGISTER_RETURN_ADDRESS ||
 		    end <= address)
 			break;
 		struct cfi_rule rule = { .signal_frame = signal_frame };

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/runtime/names/layout.h"
-#include "daemon/runtime/names/names.h"
+#include "daemon/runtime/coreclr/names/layout.h"
+#include "daemon/runtime/coreclr/names/names.h"
 
 /* Addresses. */
 enum {

@@ -1,6 +1,6 @@
 #include "tests/unit/support/runtime_fixture.h"
 
-#include "daemon/runtime/unwind_record.h"
+#include "daemon/runtime/kinds.h"
 
 #define PUT_TEXT(fixture, at, text) memcpy((fixture)->bytes + (at), text, sizeof(text) - 1)
 #define CONTROL_BLOCK_BYTES 0x200
@@ -73,8 +73,8 @@ static void build_threads(struct runtime_fixture *fixture)
 		link = thread + 232;
 		runtime_fixture_put(fixture, thread + 424, FIXTURE_FIRST_TID + i);
 		memset(fixture->bytes + thread + 400, 0xcc, 16);
-		link_to(fixture, tls + FIXTURE_TLS_SLOT, thread);
-		link_to(fixture, tls + FIXTURE_TLS_SLOT + 64, thread);
+		link_to(fixture, tls + FIXTURE_TLS_OFFSET, thread);
+		link_to(fixture, tls + FIXTURE_TLS_OFFSET + 64, thread);
 	}
 }
 
@@ -184,7 +184,7 @@ static void build_native_aot(struct runtime_fixture *fixture)
 
 	for (size_t i = 0, link = AT_THREAD_STORE + 16; i < N_FIXTURE_THREADS; i++) {
 		size_t thread = AT_CONTROL_BLOCKS + i * CONTROL_BLOCK_BYTES + TLS_IN_BLOCK +
-				FIXTURE_TLS_SLOT;
+				FIXTURE_TLS_OFFSET;
 		link_to(fixture, link, thread);
 		link = thread + 96;
 		runtime_fixture_put(fixture, thread + 64, NATIVE_AOT_STATE_ATTACHED);
@@ -251,6 +251,6 @@ int runtime_fixture_start(struct runtime_fixture *fixture)
 
 int runtime_fixture_attach(struct runtime_fixture *fixture, struct thread_probe *probe)
 {
-	return fixture->runtime->ops->attach(fixture->runtime, fixture->threads, N_FIXTURE_THREADS,
-					     probe, &fixture->info);
+	return fixture->runtime->kind->attach(fixture->runtime, fixture->threads, N_FIXTURE_THREADS,
+					      probe, &fixture->info);
 }

@@ -264,11 +264,11 @@ static size_t unwind(const ucontext_t *context, uint64_t *addresses)
 	for (size_t i = 0; i < N_REGISTERS; i++)
 		registers.values[i] = (uint64_t)context->uc_mcontext.gregs[places[i]];
 
-	uint32_t known = ALL_REGISTERS;
+	register_set known = ALL_REGISTERS;
 	bool interrupted = true;
 	for (size_t depth = 0; depth < MAX_DEPTH; depth++) {
 		struct native_code code;
-		addresses[depth] = registers.values[REGISTER_IP];
+		addresses[depth] = registers.values[REGISTER_PC];
 		if (!native_view_find(view, addresses[depth] - !interrupted, 0, &code) ||
 		    !code.rule)
 			return 0;

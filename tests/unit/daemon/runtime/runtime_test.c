@@ -7,7 +7,7 @@ static int probe_read(const void *source, uint64_t address, void *out, uint32_t 
 }
 
 #include "base/clock.h"
-#include "daemon/runtime/code_map.h"
+#include "daemon/runtime/coreclr/code_map.h"
 #include "daemon/runtime/sampling_rate.h"
 #include "tests/unit/support/runtime_fixture.h"
 #include "tests/unit/support/unit.h"
@@ -54,7 +54,7 @@ START_TEST(the_probe_reads_each_threads_mode)
 	ck_assert_int_eq(attach(), 0);
 	ck_assert_str_eq(fixture.info.version, "8.0.31");
 	ck_assert_str_eq(fixture.info.identifier, "linux-x64");
-	ck_assert_uint_eq(probe.tls_offset, FIXTURE_TLS_SLOT);
+	ck_assert_uint_eq(probe.tls_offset, FIXTURE_TLS_OFFSET);
 
 	put(AT_THREADS + 12, 1);
 	ck_assert_uint_eq(read_thread(0).mode, THREAD_MODE_MANAGED);
@@ -62,9 +62,9 @@ START_TEST(the_probe_reads_each_threads_mode)
 
 	put(AT_THREADS + 400, 0x1234);
 	put(AT_THREADS + 408, 0x5678);
-	ck_assert_uint_eq(read_thread(0).hijacked_slot, 0);
+	ck_assert_uint_eq(read_thread(0).hijacked_location, 0);
 	fixture.bytes[AT_THREADS + 8] = CORECLR_STATE_HIJACKED;
-	ck_assert_uint_eq(read_thread(0).hijacked_slot, 0x5678);
+	ck_assert_uint_eq(read_thread(0).hijacked_location, 0x5678);
 	ck_assert_uint_eq(read_thread(0).hijacked_return, 0x1234);
 
 	put(AT_THREADS + 424, CORECLR_DETACHED_OS_ID);

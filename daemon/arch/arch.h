@@ -1,0 +1,74 @@
+/*
+ * Everything that the daemon needs to know of a CPU's instructions, unwind data and thread-local
+ * storage. Each CPU implements this header in a folder of its own, and the build compiles only the
+ * folder of the CPU that it is for. No function here keeps state, and all treat what they read as
+ * untrusted. Registers are in bpf/arch, because the BPF programs need them too.
+ */
+#pragma once
+
+#include "daemon/arch/frame_rule.h"
+#include "daemon/process/memory.h"
+
+#if defined(__x86_64__)
+#include "daemon/arch/x86_64/definitions.h"
+#endif
+
+/*
+ * Code without unwind data: the runtime's stubs, musl, and NativeAOT's own C++. A rule is inferred
+ * by following the instructions to where they return.
+ */
+
+#define INFERENCE_MAX_INSTRUCTIONS 2048
+
+enum code_shape {
+	SHAPE_STUB,	/* short, makes no call, and leaves by a jump */
+	SHAPE_FUNCTION, /* a compiled function, in which a jump usually stays inside */
+};
+
+/* RULE_INFERRED, RULE_SIGNAL, RULE_OUTERMOST, or RULE_NONE if no return was found. */
+struct frame_rule infer_rule(const struct target_memory *memory, struct code_address address,
+			     enum code_shape shape);
+/* Whether `address` follows a call, or is where signal handlers return. */
+bool can_be_return_address(const struct target_memory *memory, uint64_t address);
+/* Where the instruction at `pc` leads if it is a direct, unconditional jump; else 0. */
+uint64_t jump_destination(const struct target_memory *memory, uint64_t pc);
+
+/* JIT and ReadyToRun code, whose unwind info has the format that Windows uses on the same CPU. */
+
+/* The rule for an address in `function`. -EBADMSG for unwind info that cannot be used. */
+int unwind_info_rule(const struct target_memory *memory, uint64_t base,
+		     const struct runtime_function *function, struct code_address address,
+		     struct frame_rule *rule);
+/* The rule for every address that is past the prolog and in no epilog. */
+int unwind_info_body_rule(const struct target_memory *memory, uint64_t base,
+			  const struct runtime_function *function, struct frame_rule *rule,
+			  uint8_t *prolog_size);
+/*
+ * Unwind info does not describe epilogs, so they are recognised by their instructions. False if
+ * `pc` is not in an epilog of the function that lies from `begin` to `end`.
+ */
+bool epilog_rule(const struct target_memory *memory, uint64_t pc, uint64_t begin, uint64_t end,
+		 struct frame_rule *rule);
+
+/*
+ * The runtimes' hand-written assembly. Each of the first two corrects `rule` if the function at
+ * `function_start` is the helper that it knows, whose call-frame table is wrong.
+ */
+
+void correct_coreclr_hijack_rule(const struct target_memory *memory, uint64_t pc,
+				 uint64_t function_start, struct frame_rule *rule);
+void correct_native_aot_fault_rule(const struct target_memory *memory, uint64_t pc,
+				   uint64_t function_start, struct frame_rule *rule);
+/* Whether `pc` is in the page to which CoreCLR has copied its write barriers. */
+bool is_in_write_barrier_page(const struct target_memory *memory, uint64_t pc);
+
+/* Thread-local storage. */
+
+enum c_library {
+	C_LIBRARY_UNKNOWN,
+	C_LIBRARY_GLIBC,
+	C_LIBRARY_MUSL,
+};
+
+/* Tells from a thread's control block which library made the thread. */
+enum c_library c_library_of_thread(const struct target_memory *memory, uint64_t thread_pointer);

@@ -1,0 +1,26 @@
+/* Where CoreCLR keeps what we read: from its descriptor, and from tables for what that omits. */
+#pragma once
+
+#include "daemon/runtime/descriptor.h"
+#include "daemon/runtime/runtime.h"
+
+#define CORECLR_OLDEST_MAJOR 8
+
+struct clr_layout {
+	/* Addresses of variables. */
+	uint64_t thread_store, finalizer_thread, code_range_map;
+
+	uint32_t store_first_link, store_count;
+	uint32_t thread_state, thread_gc_mode, thread_frame, thread_link, thread_os_id;
+	uint32_t call_frame_sp, call_frame_pc, call_frame_fp;
+	uint32_t fragment_next, fragment_begin, fragment_end, fragment_section;
+	uint32_t section_begin, section_end, section_flags, section_module, section_heap;
+	uint32_t heap_map_base, heap_nibble_map;
+	uint32_t header_method, header_n_functions, header_functions;
+	uint32_t trapped_mask;
+};
+
+/* `descriptor` is NULL on .NET 8. -EAGAIN while the runtime has yet to fill in its `dac_table`. */
+int clr_layout_read(struct clr_layout *layout, const struct target_memory *memory,
+		    const struct clr_descriptor *descriptor, uint64_t dac_table,
+		    struct runtime_info *info);

@@ -1,0 +1,85 @@
+#include "daemon/runtime/coreclr/names/layout.h"
+
+#define OLDEST_MAJOR 8
+#define N_MAJORS 3
+#define TYPE_SYSTEM_CONTRACT 1 /* the meaning of flags and tokens */
+
+#define NONE LAYOUT_ABSENT
+#define FIELD(member) offsetof(struct names_layout, member)
+
+/*
+ * The descriptor wins where it speaks. The rest were found in live processes, and the readers
+ * check them at each use by the pointers that lead back and the signatures that they reach.
+ */
+static const struct field {
+	size_t member;
+	const char *type, *name;
+	uint32_t known[N_MAJORS];
+} fields[] = {
+	{ FIELD(method_token), "MethodDesc", "Flags3AndTokenRemainder", { 0, 0, 0 } },
+	{ FIELD(method_chunk_index), "MethodDesc", "ChunkIndex", { 2, 2, 2 } },
+	{ FIELD(method_flags), "MethodDesc", "Flags", { 6, 6, 6 } },
+	{ FIELD(stored_signature), "StoredSigMethodDesc", "Sig", { 8, 16, 16 } },
+	{ FIELD(stored_signature_size), "StoredSigMethodDesc", "cSig", { 16, 24, 24 } },
+	{ FIELD(dynamic_method_name), "DynamicMethodDesc", "MethodName", { 24, 32, 32 } },
+	{ FIELD(chunk_size), "MethodDescChunk", "!", { 24, 24, 24 } },
+	{ FIELD(chunk_type), "MethodDescChunk", "MethodTable", { 0, 0, 0 } },
+	{ FIELD(chunk_token_range), "MethodDescChunk", "FlagsAndTokenRange", { 18, 18, 18 } },
+
+	{ FIELD(type_flags), "MethodTable", "MTFlags", { 0, 0, 0 } },
+	{ FIELD(type_base_size), "MethodTable", "BaseSize", { 4, 4, 4 } },
+	{ FIELD(type_flags2), "MethodTable", "MTFlags2", { 8, 8, 8 } },
+	{ FIELD(type_n_virtuals), "MethodTable", "NumVirtuals", { 12, 12, 12 } },
+	{ FIELD(type_module), "MethodTable", "Module", { 24, 24, 24 } },
+	{ FIELD(type_class_or_canonical), "MethodTable", "EEClassOrCanonMT", { 40, 40, 40 } },
+	{ FIELD(type_dictionaries), "MethodTable", "PerInstInfo", { 48, 48, 48 } },
+	{ FIELD(class_type), "EEClass", "MethodTable", { 16, 16, 16 } },
+
+	{ FIELD(module_name), "Module", "SimpleName", { 264, 264, 192 } },
+	{ FIELD(module_path), "Module", "Path", { NONE, 272, 200 } },
+	{ FIELD(module_assembly), "Module", "Assembly", { 296, 312, 248 } },
+	{ FIELD(module_file), "Module", "PEAssembly", { 272, 280, 216 } },
+	{ FIELD(module_ready_to_run), "Module", "ReadyToRunInfo", { 1152, 984, 704 } },
+	{ FIELD(module_dynamic_metadata), "Module", "DynamicMetadata", { 1688, 1120, 840 } },
+	{ FIELD(assembly_module), "Assembly", "Module", { 24, 16, 16 } },
+	{ FIELD(assembly_is_collectible), "Assembly", "IsCollectible", { 52, 44, 48 } },
+	{ FIELD(file_image), "PEAssembly", "PEImage", { 8, 8, 8 } },
+	{ FIELD(image_loaded), "PEImage", "LoadedImageLayout", { 120, 120, 128 } },
+	{ FIELD(loaded_base), "PEImageLayout", "Base", { 8, 8, 8 } },
+	{ FIELD(loaded_size), "PEImageLayout", "Size", { 16, 16, 16 } },
+	{ FIELD(loaded_flags), "PEImageLayout", "Flags", { 20, 20, 20 } },
+
+	{ FIELD(ready_to_run_header), "ReadyToRunInfo", "ReadyToRunHeader", { 16, 16, 16 } },
+	{ FIELD(ready_to_run_composite), "ReadyToRunInfo", "CompositeInfo", { 40, 40, 40 } },
+	{ FIELD(ready_to_run_entry_points),
+	  "ReadyToRunInfo",
+	  "EntryPointToMethodDescMap",
+	  { 432, 432, 360 } },
+	{ FIELD(hash_map_buckets), "HashMap", "Buckets", { 16, 16, 16 } },
+};
+
+int names_layout_init(struct names_layout *layout, unsigned major,
+		      const struct clr_descriptor *descriptor)
+{
+	uint64_t token_bits = 12, alignment = 8;
+	clr_descriptor_global(descriptor, "MethodDescTokenRemainderBitCount", &token_bits);
+	clr_descriptor_global(descriptor, "MethodDescAlignment", &alignment);
+	if (major < OLDEST_MAJOR || token_bits < 8 || token_bits > 16 || alignment > 64 ||
+	    clr_descriptor_contract(descriptor, "RuntimeTypeSystem") > TYPE_SYSTEM_CONTRACT)
+		return -EPROTONOSUPPORT;
+	*layout = (struct names_layout){
+		.predates_descriptor = major == OLDEST_MAJOR,
+		.method_token_bits = token_bits,
+		.method_alignment = alignment,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		uint32_t *offset = (uint32_t *)((char *)layout + fields[i].member);
+		if (clr_descriptor_offset(descriptor, fields[i].type, fields[i].name, offset))
+			continue;
+		if (major >= OLDEST_MAJOR + N_MAJORS)
+			return -EPROTONOSUPPORT;
+		*offset = fields[i].known[major - OLDEST_MAJOR];
+	}
+	return 0;
+}

@@ -1,0 +1,25 @@
+/*
+ * Finds the MethodDesc of precompiled code. Before a method of an image first runs, the runtime
+ * enters it in a table that its own stack walks use, so generic instantiations and composite
+ * images need no decoding of ours.
+ */
+#pragma once
+
+#include "daemon/runtime/coreclr/names/layout.h"
+#include "daemon/runtime/metadata/reader.h"
+
+#define READY_TO_RUN_MAX_SECTIONS 128
+#define READY_TO_RUN_MAX_PROBES 32
+#define READY_TO_RUN_MAX_CLAUSES 4096 /* in one method */
+
+/* A RUNTIME_FUNCTION of a ReadyToRun image: a method, or a funclet or cold part of one. */
+struct ready_to_run_location {
+	uint64_t module;     /* the range section's Module */
+	uint64_t image_base; /* the range section's start */
+	uint32_t begin_rva;
+	uint32_t index;
+};
+
+/* Fails the reader with -ENOENT if the code has never been made ready to run. */
+uint64_t ready_to_run_find_method(struct reader *reader, const struct names_layout *layout,
+				  const struct ready_to_run_location *location);

@@ -1,0 +1,191 @@
+#include "daemon/runtime/coreclr/names/types.h"
+
+#include "daemon/model/function.h"
+
+#define FLAG_HAS_COMPONENT_SIZE 0x80000000 /* which then takes the place of the low flags */
+#define FLAG_GENERIC_MASK 0x30
+#define FLAG_CATEGORY_MASK 0xc0000
+#define FLAG_CATEGORY_ARRAY 0x80000
+#define FLAG_IS_VECTOR 0x20000
+#define POINTS_TO_CANONICAL 1
+#define POINTER_TAG_MASK 3
+#define IS_TYPE_DESC 2 /* a pointer, a reference or a type variable */
+#define ARRAY_BASE_SIZE 24
+#define ARRAY_BYTES_PER_RANK 8
+#define ARRAY_MAX_RANK 32
+#define DICTIONARY_COUNTS_BEFORE 4 /* two u16 just before the list of dictionaries */
+#define RESERVED_CHARACTERS ",[]&*+\\"
+
+#define NET8_POINTS_TO_CANONICAL 2
+#define NET8_ROW_IS_ELSEWHERE 0xffff
+#define NET8_HAS_INTERFACES 0x02
+#define NET8_EARLIER_SLOTS 0x0f
+#define NET8_HAS_MODULE_SLOT 0x10
+#define NET8_FIXED_SLOTS 2
+#define NET8_VIRTUALS_PER_CHUNK 8
+
+/*
+ * .NET 8 keeps the module whose heap holds the type. Where another one defines it, that takes the
+ * next free optional slot: two are in the MethodTable, and the rest follow its vtable.
+ */
+static uint64_t find_net8_module(struct lookup *lookup, uint64_t canonical)
+{
+	const struct names_layout *layout = lookup->layout;
+	uint16_t flags = reader_u16(&lookup->reader, canonical + layout->type_flags2);
+	if (!(flags & NET8_HAS_MODULE_SLOT))
+		return canonical + layout->type_module;
+
+	unsigned slot = __builtin_popcount(flags & NET8_EARLIER_SLOTS);
+	if ((flags & NET8_EARLIER_SLOTS) == NET8_HAS_INTERFACES)
+		slot = 0; /* interfaces always take the second */
+	if (slot >= NET8_FIXED_SLOTS)
+		slot += howmany(reader_u16(&lookup->reader, canonical + layout->type_n_virtuals),
+				NET8_VIRTUALS_PER_CHUNK);
+	return canonical + layout->type_dictionaries + slot * sizeof(uint64_t);
+}
+
+/* Instantiations that share code share a class, which points back at the canonical one. */
+static uint64_t find_canonical(struct lookup *lookup, uint64_t method_table)
+{
+	const struct names_layout *layout = lookup->layout;
+	struct reader *reader = &lookup->reader;
+	uint64_t tag = layout->predates_descriptor ? NET8_POINTS_TO_CANONICAL : POINTS_TO_CANONICAL;
+	uint64_t class = reader_u64(reader, method_table + layout->type_class_or_canonical);
+	if (class & tag) {
+		method_table = class & ~(uint64_t)POINTER_TAG_MASK;
+		class = reader_u64(reader, method_table + layout->type_class_or_canonical);
+	}
+	if (reader_u64(reader, class + layout->class_type) != method_table)
+		reader_fail(reader, -EBADMSG);
+	return method_table;
+}
+
+void type_read(struct lookup *lookup, uint64_t method_table, struct type *out)
+{
+	const struct names_layout *layout = lookup->layout;
+	struct reader *reader = &lookup->reader;
+	uint64_t canonical = find_canonical(lookup, method_table);
+	uint64_t module = canonical + layout->type_module;
+	uint32_t flags2 = reader_u32(reader, method_table + layout->type_flags2);
+
+	out->address = method_table;
+	out->flags = reader_u32(reader, method_table + layout->type_flags);
+	out->row = flags2 >> 8;
+	if (layout->predates_descriptor) {
+		module = find_net8_module(lookup, canonical);
+		out->row = flags2 >> 16;
+		if (out->row == NET8_ROW_IS_ELSEWHERE)
+			reader_fail(reader, -E2BIG);
+	}
+	modules_read(lookup->modules, reader, layout, reader_u64(reader, module), &out->module);
+	lookup->freeable |= out->module.collectible;
+	lookup->unsteady |= out->module.collectible || out->module.emitted;
+}
+
+static bool may_go_on(struct lookup *lookup, unsigned depth, const struct buffer *out)
+{
+	if (depth == TYPE_MAX_DEPTH)
+		reader_fail(&lookup->reader, -E2BIG);
+	return !lookup->reader.error && out->size < FUNCTION_TEXT_MAX;
+}
+
+static void print_escaped(struct reader *reader, const struct metadata *metadata, uint32_t row,
+			  unsigned column, struct buffer *out)
+{
+	size_t start = out->size;
+	metadata_string(reader, metadata,
+			metadata_cell(reader, metadata, METADATA_TYPE_DEF, row, column), out);
+	for (size_t i = start; i < MIN(out->size, FUNCTION_TEXT_MAX); i++) {
+		if (!strchr(RESERVED_CHARACTERS, out->bytes[i]))
+			continue;
+		buffer_u8(out, 0);
+		memmove(out->bytes + i + 1, out->bytes + i, out->size - 1 - i);
+		out->bytes[i++] = '\\';
+	}
+}
+
+static void print_definition(struct lookup *lookup, const struct metadata *metadata, uint32_t row,
+			     unsigned depth, struct buffer *out)
+{
+	struct reader *reader = &lookup->reader;
+	uint32_t outer = metadata_enclosing_type(reader, metadata, row);
+	if (outer && may_go_on(lookup, depth, out)) {
+		print_definition(lookup, metadata, outer, depth + 1, out);
+		buffer_u8(out, '+');
+	}
+	if (!may_go_on(lookup, depth, out))
+		return;
+	size_t start = out->size;
+	print_escaped(reader, metadata, row, TYPE_COLUMN_NAMESPACE, out);
+	if (out->size > start)
+		buffer_u8(out, '.');
+	print_escaped(reader, metadata, row, TYPE_COLUMN_NAME, out);
+}
+
+static void print_type(struct lookup *lookup, const struct type *type, unsigned depth,
+		       struct buffer *out);
+
+static void print_handle(struct lookup *lookup, uint64_t handle, unsigned depth, struct buffer *out)
+{
+	if (handle & IS_TYPE_DESC)
+		reader_fail(&lookup->reader, -EBADMSG);
+	if (!may_go_on(lookup, depth, out))
+		return;
+	struct type type;
+	type_read(lookup, handle, &type);
+	print_type(lookup, &type, depth, out);
+}
+
+static void print_array(struct lookup *lookup, const struct type *type, unsigned depth,
+			struct buffer *out)
+{
+	struct reader *reader = &lookup->reader;
+	uint64_t element = reader_u64(reader, type->address + lookup->layout->type_dictionaries);
+	uint32_t size = reader_u32(reader, type->address + lookup->layout->type_base_size);
+	uint32_t rank = MIN((size - ARRAY_BASE_SIZE) / ARRAY_BYTES_PER_RANK, ARRAY_MAX_RANK);
+
+	print_handle(lookup, element, depth + 1, out);
+	buffer_puts(out, !(type->flags & FLAG_IS_VECTOR) && rank == 1 ? "[*" : "[");
+	for (uint32_t i = 1; i < rank; i++)
+		buffer_u8(out, ',');
+	buffer_u8(out, ']');
+}
+
+/* A type has a dictionary for each generic base, then its own, which starts with its arguments. */
+static void print_arguments(struct lookup *lookup, const struct type *type, unsigned depth,
+			    struct buffer *out)
+{
+	struct reader *reader = &lookup->reader;
+	uint64_t list = reader_u64(reader, type->address + lookup->layout->type_dictionaries);
+	struct {
+		uint16_t dictionaries, arguments;
+	} n;
+	reader_bytes(reader, list - DICTIONARY_COUNTS_BEFORE, &n, sizeof(n));
+	if (n.dictionaries == 0 || n.arguments == 0)
+		reader_fail(reader, -EBADMSG);
+	uint64_t own = reader_u64(reader, list + (n.dictionaries - 1) * sizeof(uint64_t));
+
+	for (unsigned i = 0; i < n.arguments && may_go_on(lookup, depth, out); i++) {
+		buffer_u8(out, i == 0 ? '[' : ',');
+		print_handle(lookup, reader_u64(reader, own + i * sizeof(uint64_t)), depth + 1,
+			     out);
+	}
+	buffer_u8(out, ']');
+}
+
+static void print_type(struct lookup *lookup, const struct type *type, unsigned depth,
+		       struct buffer *out)
+{
+	if ((type->flags & FLAG_CATEGORY_MASK) == FLAG_CATEGORY_ARRAY) {
+		print_array(lookup, type, depth, out);
+		return;
+	}
+	print_definition(lookup, &type->module.metadata, type->row, 0, out);
+	if (!(type->flags & FLAG_HAS_COMPONENT_SIZE) && (type->flags & FLAG_GENERIC_MASK))
+		print_arguments(lookup, type, depth, out);
+}
+
+void type_print(struct lookup *lookup, const struct type *type, struct buffer *out)
+{
+	print_type(lookup, type, 0, out);
+}

@@ -1,0 +1,60 @@
+#include "daemon/runtime/metadata/reader.h"
+
+/* Aligned, so that a read never runs past the string into a page that is not mapped. */
+#define STRING_STEP 128
+
+static int read_through_window(struct reader *reader, uint64_t address, void *out, size_t size)
+{
+	size_t offset = address % READER_WINDOW_SIZE;
+	if (size > READER_WINDOW_SIZE - offset)
+		return memory_read(reader->memory, address, out, size);
+
+	struct reader_window *window = NULL;
+	for (unsigned i = 0; i < MIN(reader->n_windows_read, READER_WINDOWS); i++)
+		if (reader->windows[i].address == address - offset)
+			window = &reader->windows[i];
+	if (!window) {
+		window = &reader->windows[reader->n_windows_read++ % READER_WINDOWS];
+		window->address = address - offset;
+		int r = memory_read(reader->memory, window->address, window->bytes,
+				    sizeof(window->bytes));
+		if (r < 0)
+			return r;
+	}
+	memcpy(out, window->bytes + offset, size);
+	return 0;
+}
+
+void reader_bytes(struct reader *reader, uint64_t address, void *out, size_t size)
+{
+	if (++reader->n_reads > READER_MAX_READS)
+		reader_fail(reader, -E2BIG);
+	if (!reader->error && reader->cache)
+		reader->error = block_cache_read(reader->cache, reader->memory, address, out, size);
+	else if (!reader->error)
+		reader->error = read_through_window(reader, address, out, size);
+	if (reader->error)
+		memset(out, 0, size);
+}
+
+void reader_string(struct reader *reader, uint64_t address, size_t unit_size, size_t max_bytes,
+		   struct buffer *out)
+{
+	if (address % unit_size != 0) {
+		reader_fail(reader, -EBADMSG);
+		return;
+	}
+	while (max_bytes >= unit_size) {
+		uint8_t bytes[STRING_STEP];
+		size_t size = MIN(STRING_STEP - address % STRING_STEP, max_bytes), length = 0;
+		reader_bytes(reader, address, bytes, size);
+		while (length + unit_size <= size &&
+		       (bytes[length] | bytes[length + unit_size - 1]))
+			length += unit_size;
+		buffer_append(out, bytes, length);
+		if (length < size)
+			return;
+		address += size;
+		max_bytes -= size;
+	}
+}

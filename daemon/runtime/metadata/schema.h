@@ -1,0 +1,50 @@
+/*
+ * The shapes of metadata tables. They lie end to end, and a column's width depends on the sizes of
+ * the tables that it can point to, so finding one table takes the shapes of all before it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define SCHEMA_MAX_TABLES 64
+#define METADATA_MAX_COLUMNS 9
+
+/* The tables that names come from. */
+enum metadata_table {
+	METADATA_TYPE_REF,
+	METADATA_TYPE_DEF,
+	METADATA_METHOD_POINTER,
+	METADATA_METHOD_DEF,
+	METADATA_TYPE_SPEC,
+	METADATA_NESTED_CLASS,
+	N_METADATA_TABLES,
+};
+
+/* The first two are also a TypeRef's. */
+enum {
+	TYPE_COLUMN_NAME = 1,
+	TYPE_COLUMN_NAMESPACE = 2,
+	TYPE_COLUMN_FLAGS = 0,
+	TYPE_COLUMN_FIRST_METHOD = 5,
+	METHOD_COLUMN_NAME = 3,
+	METHOD_COLUMN_SIGNATURE = 4,
+	TYPE_SPEC_COLUMN_SIGNATURE = 0,
+};
+
+struct metadata_rows {
+	uint64_t address;
+	uint32_t count;
+	uint8_t size;
+	uint8_t offsets[METADATA_MAX_COLUMNS + 1];
+};
+
+struct schema_sizes {
+	uint8_t heap_flags;
+	uint32_t n_rows[SCHEMA_MAX_TABLES];
+};
+
+/* Places the tables that names need, given where the first starts. Returns where the last ends. */
+uint64_t schema_place(const struct schema_sizes *sizes, uint64_t start,
+		      struct metadata_rows tables[N_METADATA_TABLES]);
+/* A table's number in the format. */
+unsigned schema_number(enum metadata_table table);

@@ -1,0 +1,55 @@
+#include "daemon/unwind/last_stack.h"
+
+#include <string.h>
+
+void matcher_start(struct stack_matcher *matcher, struct last_stack *last_stack, uint32_t batch)
+{
+	if (last_stack->batch != batch)
+		last_stack->count = 0;
+	last_stack->batch = batch;
+	matcher->last_stack = last_stack;
+	matcher->n_ahead = last_stack->count;
+	matcher->n_fresh = 0;
+}
+
+static void save_stack(struct stack_matcher *matcher, size_t n_kept)
+{
+	struct last_stack *last_stack = matcher->last_stack;
+	for (last_stack->count = n_kept;
+	     matcher->n_fresh > 0 && last_stack->count < LAST_STACK_MAX_FRAMES;)
+		last_stack->states[last_stack->count++] = matcher->fresh[--matcher->n_fresh];
+}
+
+void matcher_finish(struct stack_matcher *matcher)
+{
+	save_stack(matcher, 0);
+}
+
+static bool holds(const struct stack_window *window, uint64_t address, uint64_t word)
+{
+	return memcmp(window->bytes + (address - window->address), &word, sizeof(word)) == 0;
+}
+
+bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window *window,
+		       const struct function **frames, size_t *n_frames)
+{
+	const struct frame_state *states = matcher->last_stack->states;
+	size_t n_beyond = matcher->n_ahead - 1, count = *n_frames;
+	if (states[n_beyond].sp < window->address ||
+	    states[0].sp - window->address > window->size || count + n_beyond > STACK_MAX_FRAMES)
+		return false;
+
+	for (size_t i = n_beyond; i-- > 0;) {
+		const struct frame_state *old = &states[i];
+		if (!holds(window, old->sp - sizeof(old->pc), old->pc) ||
+		    (old->fp_read_at && !holds(window, old->fp_read_at, old->fp))) {
+			matcher->n_ahead = i + 1;
+			return false;
+		}
+		if (old->function)
+			frames[count++] = old->function;
+	}
+	*n_frames = count;
+	save_stack(matcher, n_beyond);
+	return true;
+}

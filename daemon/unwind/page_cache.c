@@ -1,0 +1,77 @@
+#include "daemon/unwind/page_cache.h"
+
+#include "base/cleanup.h"
+#include "base/hash.h"
+
+/* Each address may be in either of two lines; a miss takes the one that was not used last. */
+static size_t choose_line(struct page_cache *cache, uint64_t address)
+{
+	size_t set = hash_mix(0, address) >> (64 - PAGE_CACHE_SET_BITS);
+	uint8_t way = cache->last_used[set];
+	if (cache->tags[2 * set + way].address != address)
+		way = !way;
+	cache->last_used[set] = way;
+	return 2 * set + way;
+}
+
+static int load_line(struct page_cache *cache, uint64_t address, const uint8_t **bytes)
+{
+	size_t line = choose_line(cache, address);
+	struct page_cache_tag *tag = &cache->tags[line];
+	bool present = tag->batch && tag->address == address;
+
+	*bytes = cache->lines[line];
+	if (present && tag->batch == cache->batch)
+		return tag->result;
+	if (!cache->source_gone) {
+		int r = memory_read(cache->source, address, cache->lines[line],
+				    PAGE_CACHE_LINE_BYTES);
+		if (r != -ESRCH) {
+			*tag = (struct page_cache_tag){ address, cache->batch, r };
+			return r;
+		}
+		cache->source_gone = true;
+	}
+	return present ? tag->result : -ESRCH;
+}
+
+static int read_cached(void *source, uint64_t address, void *out, size_t size)
+{
+	struct page_cache *cache = source;
+	if (size >= PAGE_CACHE_LINE_BYTES)
+		return memory_read(cache->source, address, out, size);
+
+	for (uint8_t *to = out; size > 0;) {
+		size_t offset = address % PAGE_CACHE_LINE_BYTES;
+		size_t part = MIN(size, PAGE_CACHE_LINE_BYTES - offset);
+		const uint8_t *bytes;
+		int r = load_line(cache, address - offset, &bytes);
+		if (r < 0)
+			return r;
+		to = mempcpy(to, bytes + offset, part);
+		address += part;
+		size -= part;
+	}
+	return 0;
+}
+
+int page_cache_init(struct page_cache *cache, const struct target_memory *source)
+{
+	*cache = (struct page_cache){
+		.memory = { read_cached, cache },
+		.source = source,
+		.batch = 1,
+		.lines = malloc(PAGE_CACHE_LINES * sizeof(*cache->lines)),
+	};
+	return cache->lines ? 0 : -ENOMEM;
+}
+
+void page_cache_deinit(struct page_cache *cache)
+{
+	free(TAKE_PTR(cache->lines));
+}
+
+void page_cache_expire(struct page_cache *cache)
+{
+	cache->batch = cache->batch + 1 ?: 1;
+}
