@@ -1,8 +1,8 @@
 /* Asks a target's runtime, again and again while it starts, whether it can be traced yet. */
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "daemon/profiler/internal.h"
-#include "daemon/profiler/timer.h"
 
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define LAST_RETRY_NS (400 * NS_PER_MS)

@@ -6,8 +6,8 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "daemon/profiler/internal.h"
-#include "daemon/profiler/timer.h"
 
 #define CYCLE_FOREGROUND_NS (80 * NS_PER_MS)
 #define CYCLE_BACKGROUND_NS (200 * NS_PER_MS)

@@ -2,9 +2,9 @@
 #include "base/clock.h"
 #include "base/folders.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "daemon/process/mappings.h"
 #include "daemon/profiler/internal.h"
-#include "daemon/profiler/timer.h"
 
 #define MAX_RUNNING 4
 /* With those that hang: they must leave workers for the targets and the recorder. */

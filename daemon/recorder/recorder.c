@@ -1,7 +1,7 @@
 #include "daemon/recorder/recorder.h"
 
 #include "base/log.h"
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 #include "daemon/recorder/eviction.h"
 #include "daemon/recorder/recording.h"
 

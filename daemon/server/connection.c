@@ -1,7 +1,7 @@
 #include "daemon/server/connection.h"
 
 #include "base/log.h"
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 
 #include <stdarg.h>
 #include <sys/socket.h>

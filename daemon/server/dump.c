@@ -1,7 +1,7 @@
 #include "daemon/server/dump.h"
 
 #include "base/hash.h"
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 #include "daemon/server/replay.h"
 #include "daemon/server/selection.h"
 

@@ -1,7 +1,7 @@
 #include "daemon/server/endpoint.h"
 
 #include "base/log.h"
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/runtime_dir.h"
 

@@ -1,6 +1,6 @@
 #include "daemon/server/event_feed.h"
 
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 #include "daemon/server/forward.h"
 
 /* A target's first names wait for its tables, which take seconds on an overloaded machine. */

@@ -1,6 +1,6 @@
 #include "daemon/server/forward.h"
 
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 #include "daemon/server/runtime_call.h"
 
 #include <sys/socket.h>

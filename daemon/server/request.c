@@ -1,7 +1,7 @@
 #include "daemon/server/request.h"
 
 #include "base/log.h"
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/server/dump.h"
 #include "daemon/server/relay.h"

@@ -1,7 +1,7 @@
 #include "daemon/server/reverse.h"
 
 #include "base/log.h"
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 #include "daemon/server/request.h"
 
 #include <sys/socket.h>

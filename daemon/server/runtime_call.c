@@ -1,6 +1,6 @@
 #include "daemon/server/runtime_call.h"
 
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 
 #include <sys/socket.h>
 

@@ -1,5 +1,5 @@
 #include "base/log.h"
-#include "daemon/profiler/timer.h"
+#include "base/timer.h"
 #include "daemon/server/dump.h"
 #include "daemon/server/forward.h"
 #include "daemon/server/listener.h"
