@@ -5,6 +5,8 @@
 
 #include <pthread.h>
 
+#define COVER_STEP_BYTES (UINT64_C(64) << 10)
+
 struct holdings {
 	uint64_t capacity, total;
 	struct map by_uid; /* a user who holds nothing has no entry */
@@ -87,4 +89,11 @@ int charge_set(struct charge *charge, uint64_t amount)
 void charge_release(struct charge *charge)
 {
 	charge_set(charge, 0);
+}
+
+int charge_cover(struct charge *charge, uint64_t bytes)
+{
+	if (bytes <= charge->amount && charge->amount - bytes < 2 * COVER_STEP_BYTES)
+		return 0;
+	return charge_set(charge, roundup(bytes, COVER_STEP_BYTES));
 }

@@ -51,3 +51,5 @@ uint64_t ledger_total(struct ledger *ledger, enum resource resource);
 int charge_set(struct charge *charge, uint64_t amount);
 /* For _cleanup_() and destructors. The charge can be set again afterwards. */
 void charge_release(struct charge *charge);
+/* Keeps a memory charge at or a little above `bytes`. Most calls take no lock. */
+int charge_cover(struct charge *charge, uint64_t bytes);

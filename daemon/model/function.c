@@ -4,6 +4,9 @@
 #include "base/hash.h"
 #include "base/log.h"
 
+/* A function's share of the hash map, and the allocator's header. */
+#define ENTRY_OVERHEAD_BYTES 64
+
 #define MARKER(id, text) [id] = { (id) + 1, FUNCTION_MARKER, "", "", text, "" }
 
 static const struct function markers[] = {
@@ -23,6 +26,7 @@ void function_table_deinit(struct function_table *table)
 		free(entry->pointer);
 	map_deinit(&table->by_hash);
 	table->n_bytes = 0;
+	charge_release(&table->memory);
 }
 
 const struct function *function_intern(struct function_table *table, const struct function *wanted)
@@ -48,6 +52,13 @@ const struct function *function_intern(struct function_table *table, const struc
 		log_warning(
 			"a process has over %d MB of function names; new ones show as [unknown]",
 			FUNCTION_TABLE_MAX_BYTES >> 20);
+		return function_marker(MARKER_UNKNOWN);
+	}
+	size_t overhead = table->by_hash.count * ENTRY_OVERHEAD_BYTES;
+	if (charge_cover(&table->memory, table->n_bytes + size + overhead) < 0) {
+		log_warning("user %u has used up their share of max-memory, so new function names "
+			    "show as [unknown]; raise it, or exclude some of their processes",
+			    table->memory.payer.uid);
 		return function_marker(MARKER_UNKNOWN);
 	}
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/charge.h"
 #include "base/map.h"
 
 #define FUNCTION_TEXT_MAX 4096		    /* bytes in each part of a name; more is cut */
@@ -41,6 +42,7 @@ const struct function *function_marker(enum marker marker);
 struct function_table {
 	struct map by_hash;
 	size_t n_bytes;
+	struct charge memory; /* the owner may set its payer while the table is empty */
 };
 
 void function_table_deinit(struct function_table *table);
