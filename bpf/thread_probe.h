@@ -9,13 +9,7 @@
 #pragma once
 
 #include "bpf/arch/arch.h"
-
-/* The values are those of the ThreadSample event. */
-enum thread_mode {
-	THREAD_MODE_ERROR = 0,
-	THREAD_MODE_EXTERNAL = 1,
-	THREAD_MODE_MANAGED = 2,
-};
+#include "proto/sample.h"
 
 enum thread_layout {
 	THREAD_LAYOUT_CORECLR,	  /* TLS points at the Thread, which has a mode word */
@@ -51,7 +45,7 @@ struct thread_reading {
 	/* To stop a thread, the runtime swaps one of its return addresses: where, and which. */
 	__u64 hijacked_location;
 	__u64 hijacked_return;
-	__u32 mode;  /* enum thread_mode */
+	__u32 mode;  /* enum sample_type */
 	__u32 state; /* the runtime's own state bits */
 };
 
@@ -128,8 +122,8 @@ PROBE_FUNCTION __u32 thread_probe_take_head(const struct thread_probe *probe, co
 	reading->frame = head->frame;
 	if (reading->state & CORECLR_STATE_HIJACKED)
 		thread_probe_read_hijack(probe, source, thread, reading);
-	return head->cooperative || (reading->state & probe->trapped_mask) ? THREAD_MODE_MANAGED
-									   : THREAD_MODE_EXTERNAL;
+	return head->cooperative || (reading->state & probe->trapped_mask) ? SAMPLE_TYPE_MANAGED
+									   : SAMPLE_TYPE_EXTERNAL;
 }
 
 PROBE_FUNCTION __u32 thread_probe_read_coreclr(const struct thread_probe *probe, const void *source,
@@ -141,15 +135,15 @@ PROBE_FUNCTION __u32 thread_probe_read_coreclr(const struct thread_probe *probe,
 	__u32 os_id = 0;
 
 	if (probe_read(source, block + probe->tls_offset, &thread, 8))
-		return THREAD_MODE_ERROR;
+		return SAMPLE_TYPE_ERROR;
 	if (!thread)
-		return THREAD_MODE_EXTERNAL;
+		return SAMPLE_TYPE_EXTERNAL;
 	if (probe_read(source, thread + probe->os_id_offset, &os_id, 4))
-		return THREAD_MODE_ERROR;
+		return SAMPLE_TYPE_ERROR;
 	if (os_id == 0 || os_id == CORECLR_DETACHED_OS_ID) /* it is starting or ending */
-		return THREAD_MODE_EXTERNAL;
+		return SAMPLE_TYPE_EXTERNAL;
 	if (os_id != tid || thread_probe_read_head(probe, source, thread, &head))
-		return THREAD_MODE_ERROR;
+		return SAMPLE_TYPE_ERROR;
 	*memo = (struct thread_memo){ block, thread };
 	return thread_probe_take_head(probe, source, thread, &head, reading);
 }
@@ -159,14 +153,14 @@ PROBE_FUNCTION __u32 thread_probe_read_native_aot(const struct thread_probe *pro
 						  struct thread_reading *reading)
 {
 	if (probe_read(source, thread + probe->state_offset, &reading->state, 4))
-		return THREAD_MODE_ERROR;
+		return SAMPLE_TYPE_ERROR;
 	if ((reading->state & (NATIVE_AOT_STATE_ATTACHED | NATIVE_AOT_STATE_DETACHED)) !=
 	    NATIVE_AOT_STATE_ATTACHED)
-		return THREAD_MODE_EXTERNAL;
+		return SAMPLE_TYPE_EXTERNAL;
 	if (probe_read(source, thread + probe->frame_offset, &reading->frame, 8))
-		return THREAD_MODE_ERROR;
+		return SAMPLE_TYPE_ERROR;
 	thread_probe_read_hijack(probe, source, thread, reading);
-	return reading->frame ? THREAD_MODE_EXTERNAL : THREAD_MODE_MANAGED;
+	return reading->frame ? SAMPLE_TYPE_EXTERNAL : SAMPLE_TYPE_MANAGED;
 }
 
 /* `tid` is as the target sees it. A thread that the runtime does not know is External. */
@@ -176,11 +170,11 @@ PROBE_FUNCTION void thread_probe_read(const struct thread_probe *probe, const vo
 {
 	__u64 block = memo->block;
 
-	*reading = (struct thread_reading){ .mode = THREAD_MODE_ERROR };
+	*reading = (struct thread_reading){ .mode = SAMPLE_TYPE_ERROR };
 	if (!block && thread_probe_find_block(probe, source, thread_pointer, &block))
 		return;
 	if (!block)
-		reading->mode = THREAD_MODE_EXTERNAL;
+		reading->mode = SAMPLE_TYPE_EXTERNAL;
 	else if (probe->layout == THREAD_LAYOUT_NATIVE_AOT)
 		reading->mode = thread_probe_read_native_aot(probe, source,
 							     block + probe->tls_offset, reading);

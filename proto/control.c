@@ -8,7 +8,7 @@ void control_write_history(struct buffer *out, const struct control_history *req
 	buffer_u64(out, request->start_ticks);
 	buffer_u64(out, request->since_unix_ns);
 	buffer_u64(out, request->until_unix_ns);
-	buffer_u8(out, request->cpu_only);
+	buffer_u8(out, request->mode == MODE_CPU);
 	buffer_u8(out, request->managed_only);
 	ipc_end(out, start);
 }
@@ -20,7 +20,7 @@ int control_read_history(struct control_history *request, char **name, struct cu
 	request->start_ticks = cursor_u64(&payload);
 	request->since_unix_ns = cursor_u64(&payload);
 	request->until_unix_ns = cursor_u64(&payload);
-	request->cpu_only = cursor_u8(&payload);
+	request->mode = cursor_u8(&payload) ? MODE_CPU : MODE_WALL;
 	request->managed_only = cursor_u8(&payload);
 	if (payload.failed)
 		return -EBADMSG;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/ipc.h"
+#include "proto/sample.h"
 
 #define CONTROL_SOCKET_NAME "control.sock"
 
@@ -21,8 +22,9 @@ struct control_history {
 	const char *name;     /* every process of this name */
 	uint64_t start_ticks; /* with a pid: 0, or which of the processes that had it */
 	uint64_t since_unix_ns;
-	uint64_t until_unix_ns;	     /* 0: now */
-	bool cpu_only, managed_only; /* as the sampler's mode=cpu and frames=managed */
+	uint64_t until_unix_ns; /* 0: now */
+	enum mode mode;
+	bool managed_only; /* as the sampler's frames=managed */
 };
 
 void control_write_history(struct buffer *out, const struct control_history *request);

@@ -54,7 +54,7 @@ bool event_filter_allows(const struct event_filter *filter, uint32_t event_id)
 	return !filter->only_these;
 }
 
-const struct provider_profile provider_builtin_profiles[] = {
+const struct provider_preset provider_builtin_presets[] = {
 	{ "runtime-basic", "Samples, with the runtime's GC, JIT, loader, exception and lock events",
 	  PROVIDER_SAMPLER "," PROVIDER_RUNTIME ":0x4C14FCCBD:Informational" },
 	{ "gc", "Samples, with collections and sampled allocations",
@@ -63,4 +63,4 @@ const struct provider_profile provider_builtin_profiles[] = {
 	  PROVIDER_SAMPLER "," PROVIDER_RUNTIME ":0x1:Informational" },
 	{ "none", "Nothing but what --providers names", "" },
 };
-const size_t provider_n_builtin_profiles = ARRAY_SIZE(provider_builtin_profiles);
+const size_t provider_n_builtin_presets = ARRAY_SIZE(provider_builtin_presets);

@@ -63,12 +63,12 @@ int provider_list_parse(struct provider_list *list, const char *text, struct buf
 char *provider_next_field(char **rest, char separator);
 
 /* A named set of providers, in the syntax of provider_list_parse(). */
-struct provider_profile {
+struct provider_preset {
 	const char *name;
 	const char *description;
 	const char *providers;
 };
 
 /* The first is the default. */
-extern const struct provider_profile provider_builtin_profiles[];
-extern const size_t provider_n_builtin_profiles;
+extern const struct provider_preset provider_builtin_presets[];
+extern const size_t provider_n_builtin_presets;

@@ -6,6 +6,21 @@
 
 #include <strings.h>
 
+static const char *const mode_names[] = { [MODE_CPU] = "cpu", [MODE_WALL] = "wall" };
+
+const char *mode_name(enum mode mode)
+{
+	return mode_names[mode];
+}
+
+enum mode mode_named(const char *name)
+{
+	for (enum mode mode = MODE_CPU; mode < ARRAY_SIZE(mode_names); mode++)
+		if (strcasecmp(name, mode_names[mode]) == 0)
+			return mode;
+	return MODE_NONE;
+}
+
 static bool parse_interval(struct sampler_arguments *arguments, const char *value)
 {
 	uint64_t *ns = &arguments->interval_ns;
@@ -15,8 +30,8 @@ static bool parse_interval(struct sampler_arguments *arguments, const char *valu
 
 static bool parse_mode(struct sampler_arguments *arguments, const char *value)
 {
-	arguments->cpu_only = strcasecmp(value, "cpu") == 0;
-	return arguments->cpu_only || strcasecmp(value, "wall") == 0;
+	arguments->mode = mode_named(value);
+	return arguments->mode != MODE_NONE;
 }
 
 static bool parse_frames(struct sampler_arguments *arguments, const char *value)
@@ -83,6 +98,7 @@ int sampler_arguments_parse(struct sampler_arguments *arguments, const char *tex
 	if (!copy)
 		return -ENOMEM;
 	unsigned seen = 0;
+	arguments->mode = arguments->mode ?: MODE_WALL;
 	for (char *rest = copy; rest;) {
 		char *pair = provider_next_field(&rest, ';');
 		if (*pair && parse_pair(arguments, pair, &seen, problem) < 0)

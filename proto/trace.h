@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "proto/nettrace.h"
 #include "proto/provider.h"
+#include "proto/sample.h"
 
 #define TRACE_PROVIDER_EVENTPIPE "Microsoft-DotNETCore-EventPipe"
 #define TRACE_PROVIDER_NETTRACED "Nettraced"
@@ -20,24 +21,10 @@ enum trace_event_id {
 	TRACE_EVENT_MODULE_END = 154,	/* rundown */
 };
 
-/* The payload of ThreadSample. */
-enum trace_sample_type {
-	TRACE_SAMPLE_ERROR,
-	TRACE_SAMPLE_EXTERNAL,
-	TRACE_SAMPLE_MANAGED,
-};
-
-enum trace_frame_kind {
-	TRACE_FRAME_MANAGED,
-	TRACE_FRAME_NATIVE,
-	TRACE_FRAME_KERNEL,
-	TRACE_FRAME_MARKER,
-};
-
 /* No part is NULL. A marker has only a name. */
 struct trace_function {
 	uint64_t hash; /* its identity: equal hashes are one function */
-	enum trace_frame_kind kind;
+	enum frame_kind kind;
 	const char *module;    /* "System.Private.CoreLib", "libc.so.6" */
 	const char *scope;     /* "Shop.Cart" */
 	const char *name;      /* "Total", "[blocked]" */
@@ -50,16 +37,22 @@ struct trace_process {
 	const char *architecture;
 };
 
-/* No process can map these addresses. The top byte, less 0x70, is the frame's kind. */
+/*
+ * The daemon's frames have made-up addresses, which no process can map. The top byte, less 0x70,
+ * is the frame's kind. The next byte is the activity that a leaf such as [blocked] stands for.
+ */
 #define TRACE_ADDRESS_BASE (UINT64_C(0x70) << 56)
 #define TRACE_ADDRESS_KIND_SHIFT 56
+#define TRACE_ADDRESS_ACTIVITY_SHIFT 48
 
-/* An address that is not one of ours is from the runtime's own stacks, and so managed. */
-static inline enum trace_frame_kind trace_address_kind(uint64_t address)
+/* Any other address is from the runtime's own stacks, which hold only managed frames. */
+static inline enum frame_kind trace_address_kind(uint64_t address)
 {
 	uint64_t kind = (address - TRACE_ADDRESS_BASE) >> TRACE_ADDRESS_KIND_SHIFT;
-	return kind <= TRACE_FRAME_MARKER ? (enum trace_frame_kind)kind : TRACE_FRAME_MANAGED;
+	return kind <= FRAME_MARKER ? (enum frame_kind)kind : FRAME_MANAGED;
 }
 
+/* The leaf frame that shows an activity, such as "[blocked]"; NULL if the activity has none. */
+const char *trace_activity_frame(enum activity activity);
 /* Appends "App!Shop.Cart.Total(int32)", "libc.so.6!read" or "[blocked]". */
 void trace_function_text(struct buffer *out, const struct trace_function *function);

@@ -14,7 +14,8 @@ struct method {
 	uint64_t furthest_end; /* of this one and all that sort before it */
 	uint64_t module_id;
 	uint64_t time;
-	bool holds_until_time; /* an unload or a final rundown; otherwise it holds from then on */
+	bool holds_until_time;	/* an unload or a final rundown; otherwise it holds from then on */
+	enum activity activity; /* of a leaf such as [blocked] */
 	const char *name, *signature;
 	char scope[];
 };
@@ -35,6 +36,20 @@ static int charge(struct trace_reader *reader, size_t size)
 	if (reader->text.failed)
 		return -ENOMEM;
 	return reader->n_bytes > TRACE_READER_NAME_BYTES ? -EFBIG : 0;
+}
+
+static enum activity activity_of_frame(uint64_t address, const char *name)
+{
+	if (trace_address_kind(address) != FRAME_MARKER)
+		return ACTIVITY_RUNNING;
+	uint8_t stated = address >> TRACE_ADDRESS_ACTIVITY_SHIFT;
+	if (stated > 0)
+		return stated < ACTIVITY_ENDED ? stated : ACTIVITY_RUNNING;
+	/* Traces of version 0.1.0 leave that byte at 0, and state the activity by name alone. */
+	for (enum activity activity = ACTIVITY_BLOCKED; activity < ACTIVITY_ENDED; activity++)
+		if (!strcmp(name, trace_activity_frame(activity)))
+			return activity;
+	return ACTIVITY_RUNNING;
 }
 
 static int add_method(struct trace_reader *reader, const struct nettrace_item *item,
@@ -66,6 +81,7 @@ static int add_method(struct trace_reader *reader, const struct nettrace_item *i
 	};
 	memcpy(method->scope, reader->text.bytes, reader->text.size);
 	if (start >= TRACE_ADDRESS_BASE) {
+		method->activity = activity_of_frame(start, method->name);
 		r = map_put_pointer(&reader->own_methods, start, method);
 	} else {
 		r = ARRAY_RESERVE(reader->ranges, reader->ranges_capacity, reader->n_ranges + 1);
@@ -129,7 +145,11 @@ int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *it
 	if (id == TRACE_EVENT_THREAD_SAMPLE && !strcmp(provider, PROVIDER_SAMPLER)) {
 		uint32_t type = cursor_u32(&in);
 		out->kind = in.failed ? TRACE_OTHER : TRACE_SAMPLE;
-		out->sample_type = type <= TRACE_SAMPLE_MANAGED ? type : TRACE_SAMPLE_ERROR;
+		out->sample_type = type <= SAMPLE_TYPE_MANAGED ? type : SAMPLE_TYPE_ERROR;
+		const struct method *leaf =
+			item->n_frames ? map_get_pointer(&reader->own_methods, item->stack[0])
+				       : NULL;
+		out->activity = leaf ? leaf->activity : ACTIVITY_RUNNING;
 		return 0;
 	}
 	if (id == TRACE_EVENT_PROCESS_INFO && !strcmp(provider, TRACE_PROVIDER_EVENTPIPE))
@@ -203,11 +223,11 @@ bool trace_reader_find_function(struct trace_reader *reader, uint64_t address, u
 					      : find_range(reader, address, time);
 	if (!method)
 		return false;
-	enum trace_frame_kind kind = trace_address_kind(address);
+	enum frame_kind kind = trace_address_kind(address);
 	const char *module = map_get_pointer(&reader->modules, method->module_id);
 	*out = (struct trace_function){
 		.kind = kind,
-		.module = module && kind != TRACE_FRAME_MARKER ? module : "",
+		.module = module && kind != FRAME_MARKER ? module : "",
 		.scope = method->scope,
 		.name = method->name,
 		.signature = method->signature,

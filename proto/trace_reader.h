@@ -19,7 +19,8 @@ enum trace_item_kind {
 
 struct trace_item {
 	enum trace_item_kind kind;
-	enum trace_sample_type sample_type;
+	enum sample_type sample_type;
+	enum activity activity; /* unless it is ACTIVITY_RUNNING, the stack's leaf only shows it */
 	const char *text; /* a notice, cause or command line; untrusted, good until the next call */
 };
 

@@ -133,10 +133,10 @@ static void announce_module(struct trace_writer *writer, const char *name, uint6
 	send_payload(writer, EVENT_MODULE);
 }
 
-static uint64_t announce(struct trace_writer *writer, const struct trace_function *function)
+static uint64_t announce(struct trace_writer *writer, const struct trace_function *function,
+			 enum activity activity)
 {
-	const char *module =
-		function->kind == TRACE_FRAME_MARKER ? MARKER_MODULE : function->module;
+	const char *module = function->kind == FRAME_MARKER ? MARKER_MODULE : function->module;
 	if (!*module)
 		module = "?";
 	uint64_t module_hash = hash_string(0, module);
@@ -144,6 +144,7 @@ static uint64_t announce(struct trace_writer *writer, const struct trace_functio
 	uint64_t module_id = known_id ?: TRACE_ADDRESS_BASE + writer->module_ids.count;
 	uint64_t address = TRACE_ADDRESS_BASE +
 			   ((uint64_t)function->kind << TRACE_ADDRESS_KIND_SHIFT) +
+			   ((uint64_t)activity << TRACE_ADDRESS_ACTIVITY_SHIFT) +
 			   (writer->addresses.count + 1) * FUNCTION_SIZE;
 	if (map_put(&writer->addresses, function->hash, address) < 0 ||
 	    map_put(&writer->module_ids, module_hash, module_id) < 0)
@@ -158,24 +159,34 @@ static uint64_t announce(struct trace_writer *writer, const struct trace_functio
 
 uint64_t trace_writer_address(struct trace_writer *writer, const struct trace_function *function)
 {
-	static const struct trace_function unknown = { UINT64_MAX, TRACE_FRAME_MARKER, "",
-						       "",	   "[unknown]",	       "" };
+	static const struct trace_function unknown = { UINT64_MAX, FRAME_MARKER, "",
+						       "",	   "[unknown]",	 "" };
 	uint64_t address = map_get(&writer->addresses, function->hash);
 	if (address)
 		return address;
 	if (writer->addresses.count < TRACE_WRITER_FUNCTIONS)
-		return announce(writer, function);
+		return announce(writer, function, ACTIVITY_RUNNING);
 	if (!map_get(&writer->addresses, unknown.hash)) {
 		trace_writer_add_notice(writer,
 					"this trace has over %d functions; new ones are [unknown]",
 					TRACE_WRITER_FUNCTIONS);
-		announce(writer, &unknown);
+		announce(writer, &unknown, ACTIVITY_RUNNING);
 	}
 	return map_get(&writer->addresses, unknown.hash);
 }
 
+uint64_t trace_writer_activity_address(struct trace_writer *writer, enum activity activity)
+{
+	const struct trace_function leaf = {
+		UINT64_MAX - activity, FRAME_MARKER, "", "", trace_activity_frame(activity), "",
+	};
+	if (!leaf.name)
+		return 0;
+	return map_get(&writer->addresses, leaf.hash) ?: announce(writer, &leaf, activity);
+}
+
 void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_t tid,
-			     enum trace_sample_type type, uint32_t stack_id)
+			     enum sample_type type, uint32_t stack_id)
 {
 	add_event(writer, EVENT_SAMPLE,
 		  &(struct nettrace_event){ .time = time,

@@ -31,9 +31,11 @@ struct nettrace_writer *trace_writer_nettrace(const struct trace_writer *writer)
 
 /* The function's address in this stream. Its name is announced the first time. */
 uint64_t trace_writer_address(struct trace_writer *writer, const struct trace_function *function);
+/* The address of the leaf frame that shows the activity, or 0 if the activity has none. */
+uint64_t trace_writer_activity_address(struct trace_writer *writer, enum activity activity);
 /* A time at or before the header's sync_ticks is moved to just after it. */
 void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_t tid,
-			     enum trace_sample_type type, uint32_t stack_id);
+			     enum sample_type type, uint32_t stack_id);
 /* Tells whoever reads the trace what is missing from it, and why. */
 void trace_writer_add_notice(struct trace_writer *writer, const char *format, ...) _printf_(2, 3);
 /*

@@ -122,9 +122,8 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 			return "0.1 to 2000 milliseconds";
 		return NULL;
 	case ARGUMENT_MODE:
-		arguments->view = strcasecmp(value, "cpu") ? VIEW_WALL : VIEW_CPU;
-		return arguments->view == VIEW_CPU || !strcasecmp(value, "wall") ? NULL
-										 : "cpu or wall";
+		arguments->mode = mode_named(value);
+		return arguments->mode ? NULL : "cpu or wall";
 	case ARGUMENT_FRAMES:
 		arguments->managed_only = !strcasecmp(value, "managed");
 		return arguments->managed_only || !strcasecmp(value, "all") ? NULL
@@ -212,6 +211,7 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 		if (table[i].letter && table[i].value)
 			*letter++ = ':';
 	}
+	arguments->mode = MODE_CPU;
 	optind = 0;
 	for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
 		int argument = find_argument(code);

@@ -49,7 +49,7 @@ struct arguments {
 	uint64_t duration_ns, interval_ns, delay_ns, buffer_bytes;
 	struct repeated_argument outputs, profiles, providers;
 	const char *format;
-	enum profile_view view;
+	enum mode mode;
 	bool managed_only;
 	size_t max_rows;
 	const char *listen, *token_file;

@@ -11,7 +11,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	struct control_history request = {
 		.pid = arguments->target.pid,
 		.name = arguments->target.name ?: "",
-		.cpu_only = (arguments->given & TAKES(MODE)) && arguments->view == VIEW_CPU,
+		.mode = arguments->given & TAKES(MODE) ? arguments->mode : MODE_WALL,
 		.managed_only = arguments->managed_only,
 	};
 	char pid[16];

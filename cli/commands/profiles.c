@@ -18,8 +18,8 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		const char *name = field_text(profile, "name");
 		table_add(&table, "%s", name);
 		table_add(&table, "%s%s", field_text(profile, "description"),
-			  strcasecmp(name, provider_builtin_profiles[0].name) ? ""
-									      : " (the default)");
+			  strcasecmp(name, provider_builtin_presets[0].name) ? ""
+									     : " (the default)");
 		if (*field_text(profile, "providers")) {
 			table_add(&table, " ");
 			table_add(&table, "  %s", field_text(profile, "providers"));

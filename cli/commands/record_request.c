@@ -39,7 +39,7 @@ static int add_profiles(struct provider_list *list, const struct arguments *argu
 	int r = client_query(arguments->runtime_dir, CONTROL_PROFILES, &reply, problem);
 	const json_t *profiles = field(reply, "profiles");
 	if (r == 0 && arguments->profiles.count == 0)
-		return add_profile(list, profiles, provider_builtin_profiles[0].name, problem);
+		return add_profile(list, profiles, provider_builtin_presets[0].name, problem);
 	for (size_t i = 0; i < arguments->profiles.count && r == 0; i++) {
 		_cleanup_free_ char *names = strdup(arguments->profiles.values[i]);
 		if (!names)
@@ -69,12 +69,12 @@ static int set_sampler(struct provider_list *list, const struct arguments *argum
 	if (arguments->given & TAKES(INTERVAL))
 		sampler.interval_ns = arguments->interval_ns;
 	if (arguments->given & TAKES(MODE))
-		sampler.cpu_only = arguments->view == VIEW_CPU;
+		sampler.mode = arguments->mode;
 	if (arguments->given & TAKES(FRAMES))
 		sampler.managed_only = arguments->managed_only;
 
 	buffer_printf(&text, "interval=%.6f;mode=%s;frames=%s",
-		      (double)sampler.interval_ns / NS_PER_MS, sampler.cpu_only ? "cpu" : "wall",
+		      (double)sampler.interval_ns / NS_PER_MS, mode_name(sampler.mode),
 		      sampler.managed_only ? "managed" : "all");
 	if (sampler.since_ns)
 		buffer_printf(&text, ";since=%.6fms", (double)sampler.since_ns / NS_PER_MS);

@@ -43,13 +43,13 @@ static int print_ranking(struct sink *sink, struct problem *problem)
 	if (r < 0)
 		return r;
 	struct ranking_options options = {
-		.view = arguments->view,
+		.mode = arguments->mode,
 		.by_total = arguments->given & TAKES(INCLUSIVE),
 		.max_rows = arguments->max_rows ?: DEFAULT_ROWS,
 	};
-	if (!(arguments->given & TAKES(MODE)) && profile_view_ns(profile, VIEW_CPU) == 0) {
+	if (!(arguments->given & TAKES(MODE)) && profile_mode_ns(profile, MODE_CPU) == 0) {
 		log_info("no thread ran, so this is where they waited");
-		options.view = VIEW_WALL;
+		options.mode = MODE_WALL;
 	}
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	if (format_ranking(&text, profile, &options) < 0)

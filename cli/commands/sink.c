@@ -156,11 +156,11 @@ int sink_make_profile(struct sink *sink, struct profile **out, struct problem *p
 	if (profile->n_frames == 1 && !strcmp(profile->frames[0].name, "[unknown]"))
 		log_warning("no frame has a name: the runtime writes names last, in its rundown, "
 			    "and this trace lacks it");
-	if (arguments->view == VIEW_CPU && (arguments->given & TAKES(MODE)))
+	if (arguments->mode == MODE_CPU && (arguments->given & TAKES(MODE)))
 		log_warning("the runtime's own sampler cannot tell running from waiting, so this "
 			    "is wall time");
 	uint64_t event_percent = loader_summary(sink->loader)->event_ns /
-				 (profile_view_ns(profile, VIEW_WALL) / 100 + 1);
+				 (profile_mode_ns(profile, MODE_WALL) / 100 + 1);
 	if (event_percent > 0)
 		log_warning("as in dotnet-trace, some other events count as samples; they begin or "
 			    "end %ju%% of this time",
@@ -172,13 +172,13 @@ static int render(const struct sink *sink, enum output_format format, const stru
 		  struct buffer *out)
 {
 	bool is_chosen = sink->arguments->given & TAKES(MODE);
-	enum profile_view view = is_chosen ? sink->arguments->view : VIEW_CPU;
+	enum mode mode = is_chosen ? sink->arguments->mode : MODE_CPU;
 	if (format == OUTPUT_FLAME)
-		return format_flame(out, profile, view);
+		return format_flame(out, profile, mode);
 	if (format == OUTPUT_PPROF)
-		return format_pprof(out, profile, view);
+		return format_pprof(out, profile, mode);
 	return format_folded(out, profile,
-			     !is_chosen && profile_has_waits(profile) ? VIEW_WALL : view);
+			     !is_chosen && profile_has_waits(profile) ? MODE_WALL : mode);
 }
 
 static int complete(struct sink *sink, struct output *output, struct profile **profile,

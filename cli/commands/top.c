@@ -5,6 +5,7 @@
 #include "cli/commands/sink.h"
 #include "cli/format/format.h"
 #include "cli/io/terminal.h"
+#include "proto/provider_sampler.h"
 
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -72,7 +73,7 @@ static int draw(const struct top *top, struct problem *problem)
 {
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	struct ranking_options options = {
-		.view = top->arguments->view,
+		.mode = top->arguments->mode,
 		.by_total = top->by_total,
 		.max_rows = top->arguments->max_rows ?: DEFAULT_ROWS,
 	};
@@ -177,8 +178,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		.managed_only = arguments->managed_only,
 	};
 	char sampler[64];
-	snprintf(sampler, sizeof(sampler), "mode=%s;interval=%.6f",
-		 arguments->view == VIEW_CPU ? "cpu" : "wall",
+	snprintf(sampler, sizeof(sampler), "mode=%s;interval=%.6f", mode_name(arguments->mode),
 		 (double)arguments->interval_ns / NS_PER_MS);
 	int r = targets_find_live(arguments->runtime_dir, &arguments->target, &top.target, problem);
 	if (r == 0)

@@ -1,6 +1,7 @@
 /* Fills the page in cli/page/ with a profile, as JSON that cli/page/model.js reads. */
 #include "base/clock.h"
 #include "cli/format/format.h"
+#include "proto/provider_sampler.h"
 
 #include <jansson.h>
 
@@ -31,7 +32,7 @@ static const char *comma(size_t index)
 	return index ? "," : "";
 }
 
-static void append_data(struct buffer *out, const struct profile *profile, enum profile_view view)
+static void append_data(struct buffer *out, const struct profile *profile, enum mode mode)
 {
 	const struct profile_facts *facts = &profile->facts;
 	buffer_puts(out, "{\"title\":");
@@ -41,7 +42,7 @@ static void append_data(struct buffer *out, const struct profile *profile, enum 
 	buffer_printf(out,
 		      ",\"view\":\"%s\",\"knowsScheduler\":%d,\"startMs\":%ju,\"durationUs\":%ju,"
 		      "\"intervalUs\":%ju,\"bucketUs\":%ju,\"lostEvents\":%ju,\n\"frames\":[",
-		      view == VIEW_CPU ? "cpu" : "wall", facts->knows_scheduler,
+		      mode_name(mode), facts->knows_scheduler,
 		      (uintmax_t)(facts->start_unix_ns / NS_PER_MS),
 		      (uintmax_t)(facts->duration_ns / NS_PER_US),
 		      (uintmax_t)(facts->interval_ns / NS_PER_US),
@@ -57,7 +58,7 @@ static void append_data(struct buffer *out, const struct profile *profile, enum 
 	buffer_puts(out, "],\n\"states\":[");
 	for (size_t i = 0; i < profile->n_states; i++)
 		buffer_printf(out, "%s%u,%d,%d", comma(i), profile->states[i].node,
-			      profile->states[i].mode, profile->states[i].activity);
+			      profile->states[i].type, profile->states[i].activity);
 	buffer_puts(out, "],\n\"cells\":[");
 	for (size_t i = 0; i < profile->cells.count; i++) {
 		const struct profile_weight *cell = &profile->cells.items[i];
@@ -67,32 +68,38 @@ static void append_data(struct buffer *out, const struct profile *profile, enum 
 	buffer_puts(out, "]}");
 }
 
-/* A node weighs its larger share, of CPU or of wall time, so that both views keep their detail. */
-static void weigh_nodes(const struct profile *profile, double (*shares)[2])
+/* What part of all CPU time, and of all wall time, is spent in a node and below it. */
+struct shares {
+	double cpu, wall;
+};
+
+static void weigh_nodes(const struct profile *profile, struct shares *shares)
 {
-	double cpu_ns = (double)profile_view_ns(profile, VIEW_CPU);
-	double wall_ns = (double)profile_view_ns(profile, VIEW_WALL);
+	double cpu_ns = (double)profile_mode_ns(profile, MODE_CPU);
+	double wall_ns = (double)profile_mode_ns(profile, MODE_WALL);
 	for (size_t i = 0; i < profile->tallies.count; i++) {
 		const struct profile_weight *tally = &profile->tallies.items[i];
 		const struct profile_state *state = &profile->states[tally->state];
-		shares[state->node][VIEW_WALL] += (double)tally->ns / wall_ns;
-		if (profile_in_view(state, VIEW_CPU))
-			shares[state->node][VIEW_CPU] += (double)tally->ns / cpu_ns;
+		shares[state->node].wall += (double)tally->ns / wall_ns;
+		if (profile_in_mode(state, MODE_CPU))
+			shares[state->node].cpu += (double)tally->ns / cpu_ns;
 	}
-	for (size_t node = profile->n_nodes - 1; node != PROFILE_ROOT; node--)
-		for (int view = VIEW_CPU; view <= VIEW_WALL; view++)
-			shares[profile->nodes[node].parent][view] += shares[node][view];
+	for (size_t node = profile->n_nodes - 1; node != PROFILE_ROOT; node--) {
+		shares[profile->nodes[node].parent].cpu += shares[node].cpu;
+		shares[profile->nodes[node].parent].wall += shares[node].wall;
+	}
 }
 
-static bool is_light(const double share[2], double threshold)
+/* The larger share counts, so that the page keeps its detail in both modes. */
+static bool is_light(struct shares shares, double threshold)
 {
-	return MAX(share[VIEW_CPU], share[VIEW_WALL]) < threshold;
+	return MAX(shares.cpu, shares.wall) < threshold;
 }
 
 static int keep_heaviest(struct profile **out, const struct profile *full)
 {
 	_cleanup_(profile_freep) struct profile *kept = NULL;
-	_cleanup_free_ double(*shares)[2] = calloc(full->n_nodes, sizeof(*shares));
+	_cleanup_free_ struct shares *shares = calloc(full->n_nodes, sizeof(*shares));
 	_cleanup_free_ uint32_t *node_map = calloc(full->n_nodes, sizeof(*node_map));
 	if (!shares || !node_map || profile_new(&kept, full->max_items, true) < 0)
 		return -ENOMEM;
@@ -113,7 +120,7 @@ static int keep_heaviest(struct profile **out, const struct profile *full)
 		if (is_light(shares[parent], threshold))
 			continue;
 		int r = is_light(shares[node], threshold)
-				? profile_add_frame(kept, "[small calls]", FRAME_OTHER)
+				? profile_add_frame(kept, "[small calls]", FRAME_MARKER)
 				: profile_add_frame(kept, frame->name, frame->kind);
 		if (r >= 0)
 			r = profile_add_node(kept, node_map[parent], r);
@@ -136,7 +143,7 @@ static const char *append_until_slot(struct buffer *out, const char *template)
 	return strstr(slot, "}}") + 2;
 }
 
-int format_flame(struct buffer *out, const struct profile *profile, enum profile_view view)
+int format_flame(struct buffer *out, const struct profile *profile, enum mode mode)
 {
 	_cleanup_(profile_freep) struct profile *heaviest = NULL;
 	if (profile->n_nodes > FLAME_MAX_NODES) {
@@ -147,7 +154,7 @@ int format_flame(struct buffer *out, const struct profile *profile, enum profile
 	const char *rest = append_until_slot(out, flame_html);
 	buffer_puts(out, flame_css);
 	rest = append_until_slot(out, rest);
-	append_data(out, heaviest ?: profile, view);
+	append_data(out, heaviest ?: profile, mode);
 	rest = append_until_slot(out, rest);
 	buffer_puts(out, flame_model_js);
 	buffer_puts(out, flame_view_js);

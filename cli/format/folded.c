@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/format/format.h"
+#include "proto/trace.h"
 
 /* The format has no escapes, so the separator gives way to its full-width twin. */
 static void append_frame(struct buffer *out, const char *name)
@@ -20,12 +21,12 @@ static void append_frame(struct buffer *out, const char *name)
 }
 
 static void append_line(struct buffer *out, const struct profile *profile, uint32_t node,
-			enum profile_activity activity, uint64_t us)
+			enum activity activity, uint64_t us)
 {
 	uint32_t path[PROFILE_MAX_DEPTH], depth = 0;
 	for (; node != PROFILE_ROOT; node = profile->nodes[node].parent)
 		path[depth++] = profile->nodes[node].frame;
-	const char *leaf = profile_activity_frame(activity);
+	const char *leaf = trace_activity_frame(activity);
 	if (!leaf && depth == 0)
 		leaf = "[unknown]";
 	while (depth-- > 0) {
@@ -36,19 +37,19 @@ static void append_line(struct buffer *out, const struct profile *profile, uint3
 	buffer_printf(out, "%s %ju\n", leaf ?: "", (uintmax_t)us);
 }
 
-int format_folded(struct buffer *out, const struct profile *profile, enum profile_view view)
+int format_folded(struct buffer *out, const struct profile *profile, enum mode mode)
 {
-	_cleanup_free_ uint64_t(*ns)[N_PROFILE_ACTIVITIES] = calloc(profile->n_nodes, sizeof(*ns));
+	_cleanup_free_ uint64_t(*ns)[N_ACTIVITIES] = calloc(profile->n_nodes, sizeof(*ns));
 	if (!ns)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->tallies.count; i++) {
 		const struct profile_state *state =
 			&profile->states[profile->tallies.items[i].state];
-		if (profile_in_view(state, view))
+		if (profile_in_mode(state, mode))
 			ns[state->node][state->activity] += profile->tallies.items[i].ns;
 	}
 	for (size_t node = 0; node < profile->n_nodes; node++)
-		for (int activity = 0; activity < N_PROFILE_ACTIVITIES; activity++) {
+		for (int activity = 0; activity < N_ACTIVITIES; activity++) {
 			uint64_t us = (ns[node][activity] + NS_PER_US / 2) / NS_PER_US;
 			if (us > 0)
 				append_line(out, profile, node, activity, us);

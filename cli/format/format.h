@@ -8,16 +8,16 @@
 #define FLAME_MAX_NODES 200000	   /* past it, the lightest calls are drawn as [small calls] */
 
 /* One line for each stack, root first, with its microseconds. */
-int format_folded(struct buffer *out, const struct profile *profile, enum profile_view view);
+int format_folded(struct buffer *out, const struct profile *profile, enum mode mode);
 /* Gzipped profile.proto. */
-int format_pprof(struct buffer *out, const struct profile *profile, enum profile_view view);
-/* A page that holds both views and opens with `view`. The profile needs a timeline. */
-int format_flame(struct buffer *out, const struct profile *profile, enum profile_view view);
+int format_pprof(struct buffer *out, const struct profile *profile, enum mode mode);
+/* A page that holds both modes and opens with `mode`. The profile needs a timeline. */
+int format_flame(struct buffer *out, const struct profile *profile, enum mode mode);
 /* Each thread's first stack; equal ones are grouped, the largest group first. */
 int format_stacks(struct buffer *out, const struct profile *profile);
 
 struct ranking_options {
-	enum profile_view view;
+	enum mode mode;
 	bool by_total; /* else by self */
 	size_t max_rows;
 	size_t max_columns; /* 0 leaves names whole */

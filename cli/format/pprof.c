@@ -4,6 +4,7 @@
  * any wall column as wall time.
  */
 #include "cli/format/format.h"
+#include "proto/trace.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -157,16 +158,15 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 {
 	const struct profile *profile = encoder->profile;
 	const struct profile_state *state = &profile->states[tally->state];
-	const char *leaf = profile_activity_frame(state->activity);
+	const char *leaf = trace_activity_frame(state->activity);
 	if (leaf || state->node == PROFILE_ROOT)
 		buffer_varint(&encoder->part,
 			      add_function(encoder, 1 + state->activity, leaf ?: "[unknown]"));
 	for (uint32_t node = state->node; node != PROFILE_ROOT;
 	     node = profile->nodes[node].parent) {
 		uint32_t frame = profile->nodes[node].frame;
-		buffer_varint(&encoder->part,
-			      add_function(encoder, 1 + N_PROFILE_ACTIVITIES + frame,
-					   profile->frames[frame].name));
+		buffer_varint(&encoder->part, add_function(encoder, 1 + N_ACTIVITIES + frame,
+							   profile->frames[frame].name));
 	}
 	put_message(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
 
@@ -179,14 +179,14 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 	snprintf(tid, sizeof(tid), "%u", tally->tid);
 	put_label(encoder, "thread",
 		  add_string_once(encoder, &encoder->string_by_tid, tally->tid, tid));
-	put_label(encoder, "mode", add_constant(encoder, profile_mode_name(state->mode)));
+	put_label(encoder, "mode", add_constant(encoder, profile_type_name(state->type)));
 	put_message(&encoder->out, FIELD_SAMPLE, &encoder->message);
 }
 
-static void put_header(struct encoder *encoder, enum profile_view view)
+static void put_header(struct encoder *encoder, enum mode mode)
 {
 	const struct profile *profile = encoder->profile;
-	const char *type = view == VIEW_CPU && profile->facts.knows_scheduler ? "cpu" : "wall";
+	const char *type = mode == MODE_CPU && profile->facts.knows_scheduler ? "cpu" : "wall";
 	add_string(encoder, "");
 	put_value_type(encoder, FIELD_SAMPLE_TYPE, "samples", "count");
 	put_value_type(encoder, FIELD_SAMPLE_TYPE, type, "nanoseconds");
@@ -220,18 +220,18 @@ static int append_gzipped(struct buffer *out, const struct buffer *plain)
 	return done ? 0 : -ENOMEM;
 }
 
-int format_pprof(struct buffer *out, const struct profile *profile, enum profile_view view)
+int format_pprof(struct buffer *out, const struct profile *profile, enum mode mode)
 {
 	_cleanup_(encoder_deinit) struct encoder encoder = {
 		.profile = profile,
-		.is_written = calloc(1 + N_PROFILE_ACTIVITIES + profile->n_frames, sizeof(bool)),
+		.is_written = calloc(1 + N_ACTIVITIES + profile->n_frames, sizeof(bool)),
 	};
 	if (!encoder.is_written)
 		return -ENOMEM;
-	put_header(&encoder, view);
+	put_header(&encoder, mode);
 	for (size_t i = 0; i < profile->tallies.count; i++) {
 		const struct profile_weight *tally = &profile->tallies.items[i];
-		if (profile_in_view(&profile->states[tally->state], view))
+		if (profile_in_mode(&profile->states[tally->state], mode))
 			put_sample(&encoder, tally);
 		if (encoder.out.size > FORMAT_MAX_BYTES)
 			return -EFBIG;

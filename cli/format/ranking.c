@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/format/format.h"
+#include "proto/trace.h"
 
 #include <wchar.h>
 
@@ -10,17 +11,17 @@
 struct row {
 	const char *name;
 	uint64_t self_ns, total_ns;
-	uint64_t mode_ns[N_PROFILE_MODES]; /* they add up to total_ns */
-	size_t last_state;		   /* plus one: recursion counts once in a stack */
+	uint64_t type_ns[N_SAMPLE_TYPES]; /* they add up to total_ns */
+	size_t last_state;		  /* plus one: recursion counts once in a stack */
 };
 
-static void charge(struct row *row, size_t state, enum profile_mode mode, uint64_t ns)
+static void charge(struct row *row, size_t state, enum sample_type type, uint64_t ns)
 {
 	if (row->last_state == state + 1)
 		return;
 	row->last_state = state + 1;
 	row->total_ns += ns;
-	row->mode_ns[mode] += ns;
+	row->type_ns[type] += ns;
 }
 
 /* Rows are the frames, and then the activities. */
@@ -28,14 +29,14 @@ static void charge_state(struct row *rows, const struct profile *profile, size_t
 {
 	const struct profile_state *state = &profile->states[index];
 	struct row *activity = &rows[profile->n_frames + state->activity];
-	if (state->activity != PROFILE_RUNNING || state->node == PROFILE_ROOT)
-		charge(activity, index, state->mode, ns);
+	if (state->activity != ACTIVITY_RUNNING || state->node == PROFILE_ROOT)
+		charge(activity, index, state->type, ns);
 	if (state->node == PROFILE_ROOT)
 		activity->self_ns += ns;
 	else
 		rows[profile->nodes[state->node].frame].self_ns += ns;
 	for (uint32_t node = state->node; node != PROFILE_ROOT; node = profile->nodes[node].parent)
-		charge(&rows[profile->nodes[node].frame], index, state->mode, ns);
+		charge(&rows[profile->nodes[node].frame], index, state->type, ns);
 }
 
 static int descending(uint64_t a, uint64_t b)
@@ -78,19 +79,19 @@ static void append_name(struct buffer *out, const char *name, size_t max_columns
 	}
 }
 
-static void append_totals(struct buffer *out, const struct profile *profile, enum profile_view view,
+static void append_totals(struct buffer *out, const struct profile *profile, enum mode mode,
 			  const struct row *all)
 {
-	bool is_cpu = view == VIEW_CPU && profile->facts.knows_scheduler;
+	bool is_cpu = mode == MODE_CPU && profile->facts.knows_scheduler;
 	buffer_printf(out, "%s of %s time in %s: %.1f%% Managed, %.1f%% External",
 		      units_duration(all->total_ns).text, is_cpu ? "CPU" : "thread",
 		      units_duration(profile->facts.duration_ns).text,
-		      percent(all->mode_ns[PROFILE_MANAGED], all->total_ns),
-		      percent(all->mode_ns[PROFILE_EXTERNAL], all->total_ns));
-	if (all->mode_ns[PROFILE_ERROR])
+		      percent(all->type_ns[SAMPLE_TYPE_MANAGED], all->total_ns),
+		      percent(all->type_ns[SAMPLE_TYPE_EXTERNAL], all->total_ns));
+	if (all->type_ns[SAMPLE_TYPE_ERROR])
 		buffer_printf(out, ", %.1f%% unreadable",
-			      percent(all->mode_ns[PROFILE_ERROR], all->total_ns));
-	uint64_t lost_ns = profile_activity_ns(profile, PROFILE_LOST);
+			      percent(all->type_ns[SAMPLE_TYPE_ERROR], all->total_ns));
+	uint64_t lost_ns = profile_activity_ns(profile, ACTIVITY_LOST);
 	if (lost_ns)
 		buffer_printf(out, "; %s lost", units_duration(lost_ns).text);
 	buffer_puts(out, "\n\n");
@@ -99,29 +100,29 @@ static void append_totals(struct buffer *out, const struct profile *profile, enu
 int format_ranking(struct buffer *out, const struct profile *profile,
 		   const struct ranking_options *options)
 {
-	size_t n_rows = profile->n_frames + N_PROFILE_ACTIVITIES;
+	size_t n_rows = profile->n_frames + N_ACTIVITIES;
 	_cleanup_free_ struct row *rows = calloc(n_rows, sizeof(*rows));
 	_cleanup_free_ uint64_t *state_ns = calloc(profile->n_states + 1, sizeof(*state_ns));
 	if (!rows || !state_ns)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->n_frames; i++)
 		rows[i].name = profile->frames[i].name;
-	for (int activity = 0; activity < N_PROFILE_ACTIVITIES; activity++)
+	for (int activity = 0; activity < N_ACTIVITIES; activity++)
 		rows[profile->n_frames + activity].name =
-			profile_activity_frame(activity) ?: "[no stack]";
+			trace_activity_frame(activity) ?: "[no stack]";
 	for (size_t i = 0; i < profile->tallies.count; i++)
 		state_ns[profile->tallies.items[i].state] += profile->tallies.items[i].ns;
 
 	struct row all = { 0 };
 	for (size_t i = 0; i < profile->n_states; i++)
-		if (state_ns[i] && profile_in_view(&profile->states[i], options->view)) {
-			charge(&all, i, profile->states[i].mode, state_ns[i]);
+		if (state_ns[i] && profile_in_mode(&profile->states[i], options->mode)) {
+			charge(&all, i, profile->states[i].type, state_ns[i]);
 			charge_state(rows, profile, i, state_ns[i]);
 		}
 	bool by_total = options->by_total;
 	qsort_r(rows, n_rows, sizeof(*rows), compare_rows, &by_total);
 
-	append_totals(out, profile, options->view, &all);
+	append_totals(out, profile, options->mode, &all);
 	buffer_puts(out, HEADING);
 	size_t name_columns = 0;
 	if (options->max_columns)
@@ -132,8 +133,8 @@ int format_ranking(struct buffer *out, const struct profile *profile,
 		buffer_printf(out, "%6.2f%%  %6.2f%%  %6.2f%%   %6.2f%%  ",
 			      percent(row->self_ns, all.total_ns),
 			      percent(row->total_ns, all.total_ns),
-			      percent(row->mode_ns[PROFILE_MANAGED], all.total_ns),
-			      percent(row->mode_ns[PROFILE_EXTERNAL], all.total_ns));
+			      percent(row->type_ns[SAMPLE_TYPE_MANAGED], all.total_ns),
+			      percent(row->type_ns[SAMPLE_TYPE_EXTERNAL], all.total_ns));
 		append_name(out, row->name, name_columns);
 		buffer_u8(out, '\n');
 	}

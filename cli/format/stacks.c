@@ -19,12 +19,12 @@ static int compare_threads(const void *left, const void *right)
 static void append_group(struct buffer *out, const struct profile *profile,
 			 const struct thread_stack *group)
 {
-	static const char *const activities[] = { "running", "runnable", "blocked", "not running",
+	static const char *const activities[] = { "running", "blocked", "runnable", "not running",
 						  "sample lost" };
 	const struct profile_state *state = &profile->states[group->state];
 	buffer_printf(out, "%zu thread%s, %s, %s:", group->group_size,
 		      group->group_size == 1 ? "" : "s", activities[state->activity],
-		      profile_mode_name(state->mode));
+		      profile_type_name(state->type));
 	for (size_t i = 0; i < group->group_size; i++)
 		buffer_printf(out, " %u", group[i].tid);
 	buffer_u8(out, '\n');

@@ -4,7 +4,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const KINDS = ["managed", "native", "kernel", "other"];
 const MODES = ["unreadable", "External", "Managed"];
-const ACTIVITIES = ["running", "runnable", "blocked", "not running", "lost"];
+const ACTIVITIES = ["running", "blocked", "runnable", "not running", "lost"];
 const RUNNING = 0;
 const bucketCount = Math.max(1, Math.ceil(data.durationUs / data.bucketUs));
 
@@ -42,7 +42,7 @@ const frames = [];
 for (let i = 0; i < data.frames.length; i += 2)
   frames.push(makeFrame(data.frames[i + 1], KINDS[data.frames[i]]));
 for (const frame of frames) frame.chain = chainOf(frame);
-const leaves = [null, makeFrame("[runnable]", "waiting"), makeFrame("[blocked]", "waiting"),
+const leaves = [null, makeFrame("[blocked]", "waiting"), makeFrame("[runnable]", "waiting"),
   makeFrame("[off-cpu]", "waiting"), makeFrame("[lost]", "other")];
 const rootFrame = makeFrame("all", "other");
 

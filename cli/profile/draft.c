@@ -27,20 +27,13 @@ void draft_deinit(struct draft *draft)
 static int add_named_frame(struct draft *draft, struct profile *profile, uint64_t address,
 			   uint64_t time)
 {
-	static const enum frame_kind kinds[] = {
-		[TRACE_FRAME_MANAGED] = FRAME_MANAGED,
-		[TRACE_FRAME_NATIVE] = FRAME_NATIVE,
-		[TRACE_FRAME_KERNEL] = FRAME_KERNEL,
-		[TRACE_FRAME_MARKER] = FRAME_OTHER,
-	};
 	struct trace_function function;
 	if (!trace_reader_find_function(draft->names, address, time, &function))
-		return profile_add_frame(profile, "[unknown]", FRAME_OTHER);
+		return profile_add_frame(profile, "[unknown]", FRAME_MARKER);
 	buffer_clear(&draft->name);
 	trace_function_text(&draft->name, &function);
 	const char *name = buffer_string(&draft->name);
-	return draft->name.failed ? -ENOMEM
-				  : profile_add_frame(profile, name, kinds[function.kind]);
+	return draft->name.failed ? -ENOMEM : profile_add_frame(profile, name, function.kind);
 }
 
 static int remember(struct draft *draft, int frame, struct unnamed_frame unnamed)
@@ -73,27 +66,18 @@ static int add_draft_frame(struct draft *draft, uint64_t address, uint64_t time)
 	return remember(draft, frame, (struct unnamed_frame){ is_named ? 0 : address, time });
 }
 
-static enum profile_activity activity_of(const struct profile_frame *leaf)
+int draft_add_stack(struct draft *draft, const struct nettrace_item *item, enum sample_type type,
+		    enum activity activity)
 {
-	for (int activity = PROFILE_RUNNING + 1; activity < N_PROFILE_ACTIVITIES; activity++)
-		if (leaf->kind == FRAME_OTHER &&
-		    !strcmp(leaf->name, profile_activity_frame(activity)))
-			return activity;
-	return PROFILE_RUNNING;
-}
-
-int draft_add_stack(struct draft *draft, const struct nettrace_item *item, enum profile_mode mode)
-{
-	uint64_t key = (uint64_t)item->event.stack_id * N_PROFILE_MODES + mode;
+	uint64_t key = (uint64_t)item->event.stack_id * N_SAMPLE_TYPES + type;
 	uint64_t known = map_get(&draft->state_by_stack, key);
 	if (known && item->n_frames > 0)
 		return (int)known - 1;
 
-	struct profile_state state = { .node = PROFILE_ROOT, .mode = mode };
-	for (size_t i = item->n_frames; i-- > 0;) {
+	struct profile_state state = { .node = PROFILE_ROOT, .type = type, .activity = activity };
+	size_t innermost = activity == ACTIVITY_RUNNING ? 0 : 1;
+	for (size_t i = item->n_frames; i-- > innermost;) {
 		int r = add_draft_frame(draft, item->stack[i], item->event.time);
-		if (r >= 0 && i == 0 && (state.activity = activity_of(&draft->profile->frames[r])))
-			break;
 		if (r >= 0)
 			r = profile_add_node(draft->profile, state.node, r);
 		if (r < 0)

@@ -28,7 +28,8 @@ int draft_init(struct draft *draft, struct trace_reader *names, size_t max_items
 void draft_deinit(struct draft *draft);
 
 /* The state for an event's stack. */
-int draft_add_stack(struct draft *draft, const struct nettrace_item *item, enum profile_mode mode);
+int draft_add_stack(struct draft *draft, const struct nettrace_item *item, enum sample_type type,
+		    enum activity activity);
 /* The same state as one in another draft, whose frames all have names. */
 int draft_copy_state(struct draft *draft, const struct draft *source, uint32_t index);
 /* At a sequence point. */

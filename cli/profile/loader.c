@@ -168,8 +168,8 @@ static int make_moves(struct loader *loader)
 	return r;
 }
 
-static int add_move(struct loader *loader, const struct nettrace_item *item, enum profile_mode mode,
-		    bool is_sample)
+static int add_move(struct loader *loader, const struct nettrace_item *item, enum sample_type type,
+		    enum activity activity, bool is_sample)
 {
 	struct move move = { time_of(loader, &item->event), item->event.tid, loader->n_moves,
 			     NO_STATE, is_sample };
@@ -177,7 +177,7 @@ static int add_move(struct loader *loader, const struct nettrace_item *item, enu
 		return 0;
 	/* The daemon closes a thread with a stackless sample; its id may be used again later. */
 	if (item->n_frames > 0 || !loader->from_daemon) {
-		move.state = draft_add_stack(&loader->draft, item, mode);
+		move.state = draft_add_stack(&loader->draft, item, type, activity);
 		if (move.state < 0)
 			return move.state;
 	}
@@ -200,11 +200,11 @@ static void notice_daemon(struct loader *loader, const struct nettrace_item *ite
 }
 
 /*
- * The type of sample that TraceEvent takes another event for, or PROFILE_ERROR for none. The
+ * The type of sample that TraceEvent takes another event for, or SAMPLE_TYPE_ERROR for none. The
  * daemon undoes this by repeating its own sample, but for the runtime's traces we must do the same
  * to get the numbers of dotnet-trace and PerfView.
  */
-static enum profile_mode sample_type_of_event(const struct nettrace_metadata *event)
+static enum sample_type sample_type_of_event(const struct nettrace_metadata *event)
 {
 	enum {
 		ALLOCATION_TICK = 10,
@@ -215,12 +215,12 @@ static enum profile_mode sample_type_of_event(const struct nettrace_metadata *ev
 	if (!strcmp(event->provider, PROVIDER_RUNTIME))
 		return id == ALLOCATION_TICK || id == ALLOCATION_SAMPLE_HIGH ||
 				       id == ALLOCATION_SAMPLE_LOW
-			       ? PROFILE_MANAGED
-			       : PROFILE_ERROR;
+			       ? SAMPLE_TYPE_MANAGED
+			       : SAMPLE_TYPE_ERROR;
 	for (const char *const *name = unweighed_providers; *name; name++)
 		if (!strcmp(event->provider, *name))
-			return PROFILE_ERROR;
-	return PROFILE_EXTERNAL;
+			return SAMPLE_TYPE_ERROR;
+	return SAMPLE_TYPE_EXTERNAL;
 }
 
 static int add_event(struct loader *loader, const struct nettrace_item *item)
@@ -231,8 +231,9 @@ static int add_event(struct loader *loader, const struct nettrace_item *item)
 	if (metadata->event_id == TRACE_EVENT_METHOD_END &&
 	    !strcmp(metadata->provider, PROVIDER_RUNTIME))
 		return draft_note_unload(&loader->draft, &item->event);
-	enum profile_mode mode = sample_type_of_event(metadata);
-	return mode == PROFILE_ERROR ? 0 : add_move(loader, item, mode, false);
+	enum sample_type type = sample_type_of_event(metadata);
+	return type == SAMPLE_TYPE_ERROR ? 0
+					 : add_move(loader, item, type, ACTIVITY_RUNNING, false);
 }
 
 static int add_item(struct loader *loader, const struct nettrace_item *item)
@@ -253,7 +254,7 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 	case TRACE_SAMPLE:
 		summary->n_samples++;
 		summary->duration_ns = MAX(summary->duration_ns, time_of(loader, &item->event));
-		return add_move(loader, item, (enum profile_mode)meaning.sample_type, true);
+		return add_move(loader, item, meaning.sample_type, meaning.activity, true);
 	case TRACE_NOTICE:
 		if (summary->n_notices++ < LOADER_MAX_NOTICES)
 			buffer_append(&summary->notices, meaning.text, strlen(meaning.text) + 1);

@@ -107,7 +107,7 @@ int profile_add_node(struct profile *profile, uint32_t parent, uint32_t frame)
 
 int profile_add_state(struct profile *profile, struct profile_state state)
 {
-	uint64_t key = pair(state.node, state.activity * N_PROFILE_MODES + state.mode);
+	uint64_t key = pair(state.node, state.activity * N_SAMPLE_TYPES + state.type);
 	uint64_t known = map_get(&profile->state_index, key);
 	if (known)
 		return (int)known - 1;
@@ -206,7 +206,7 @@ int profile_take_times(struct profile *profile, const struct profile *source,
 	return take_weights(profile, &profile->cells, source, &source->cells, node_map);
 }
 
-uint64_t profile_activity_ns(const struct profile *profile, enum profile_activity activity)
+uint64_t profile_activity_ns(const struct profile *profile, enum activity activity)
 {
 	uint64_t ns = 0;
 	for (size_t i = 0; i < profile->tallies.count; i++)
@@ -215,30 +215,23 @@ uint64_t profile_activity_ns(const struct profile *profile, enum profile_activit
 	return ns;
 }
 
-uint64_t profile_view_ns(const struct profile *profile, enum profile_view view)
+uint64_t profile_mode_ns(const struct profile *profile, enum mode mode)
 {
 	uint64_t ns = 0;
 	for (size_t i = 0; i < profile->tallies.count; i++)
-		if (profile_in_view(&profile->states[profile->tallies.items[i].state], view))
+		if (profile_in_mode(&profile->states[profile->tallies.items[i].state], mode))
 			ns += profile->tallies.items[i].ns;
 	return ns;
 }
 
 bool profile_has_waits(const struct profile *profile)
 {
-	return profile_activity_ns(profile, PROFILE_BLOCKED) > 0 ||
-	       profile_activity_ns(profile, PROFILE_RUNNABLE) > 0;
+	return profile_activity_ns(profile, ACTIVITY_BLOCKED) > 0 ||
+	       profile_activity_ns(profile, ACTIVITY_RUNNABLE) > 0;
 }
 
-const char *profile_mode_name(enum profile_mode mode)
+const char *profile_type_name(enum sample_type type)
 {
 	static const char *const names[] = { "Error", "External", "Managed" };
-	return names[mode];
-}
-
-const char *profile_activity_frame(enum profile_activity activity)
-{
-	static const char *const frames[] = { NULL, "[runnable]", "[blocked]", "[off-cpu]",
-					      "[lost]" };
-	return frames[activity];
+	return names[type];
 }

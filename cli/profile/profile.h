@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "proto/sample.h"
 
 #include <stdbool.h>
 
@@ -15,35 +16,6 @@
 #define PROFILE_MAX_DEPTH 8200		   /* more than nettrace can carry */
 #define PROFILE_MAX_BUCKETS 600
 #define PROFILE_ROOT 0 /* the node of the empty stack */
-
-enum frame_kind {
-	FRAME_MANAGED,
-	FRAME_NATIVE,
-	FRAME_KERNEL,
-	FRAME_OTHER, /* not code: [truncated], [unknown], a process */
-};
-
-/* The sample's type, as on the wire. */
-enum profile_mode {
-	PROFILE_ERROR,
-	PROFILE_EXTERNAL,
-	PROFILE_MANAGED,
-	N_PROFILE_MODES,
-};
-
-enum profile_activity {
-	PROFILE_RUNNING, /* and every sample of the runtime's own sampler, which cannot tell */
-	PROFILE_RUNNABLE,
-	PROFILE_BLOCKED,
-	PROFILE_OFF_CPU,
-	PROFILE_LOST,
-	N_PROFILE_ACTIVITIES,
-};
-
-enum profile_view {
-	VIEW_CPU,
-	VIEW_WALL,
-};
 
 struct profile_frame {
 	char *name; /* "App!Shop.Cart.Total(int32)"; valid UTF-8, but untrusted */
@@ -58,8 +30,8 @@ struct profile_node {
 /* All that a sample says about its thread. */
 struct profile_state {
 	uint32_t node;
-	enum profile_mode mode;
-	enum profile_activity activity;
+	enum sample_type type;
+	enum activity activity;
 };
 
 /* Time in one state, for one thread (a tally) or one stretch of the timeline (a cell). */
@@ -119,17 +91,15 @@ int profile_take_times(struct profile *profile, const struct profile *source,
 		       const uint32_t *node_map);
 void profile_forget_times(struct profile *profile);
 
-uint64_t profile_activity_ns(const struct profile *profile, enum profile_activity activity);
-uint64_t profile_view_ns(const struct profile *profile, enum profile_view view);
-/* Whether any wait has a stack, as in a trace made in wall mode. */
+uint64_t profile_activity_ns(const struct profile *profile, enum activity activity);
+uint64_t profile_mode_ns(const struct profile *profile, enum mode mode);
+/* Whether any wait has a stack, as in a trace made in wall type. */
 bool profile_has_waits(const struct profile *profile);
 
-static inline bool profile_in_view(const struct profile_state *state, enum profile_view view)
+static inline bool profile_in_mode(const struct profile_state *state, enum mode mode)
 {
-	return view == VIEW_WALL || state->activity == PROFILE_RUNNING;
+	return mode == MODE_WALL || state->activity == ACTIVITY_RUNNING;
 }
 
 /* "Managed", "External" or "Error". */
-const char *profile_mode_name(enum profile_mode mode);
-/* The leaf frame, such as "[blocked]"; NULL while running. */
-const char *profile_activity_frame(enum profile_activity activity);
+const char *profile_type_name(enum sample_type type);

@@ -19,18 +19,18 @@ static const struct trace_route {
 	const char *path, *type, *extension;
 	struct source_range default_range;
 	/* NULL passes the stream on as it is. */
-	int (*format)(struct buffer *out, const struct profile *profile, enum profile_view view);
-	enum profile_view view;
+	int (*format)(struct buffer *out, const struct profile *profile, enum mode mode);
+	enum mode mode;
 } trace_routes[] = {
 	{ "/debug/pprof/profile",
 	  BINARY,
 	  "cpu.pb.gz",
 	  { .seconds = "30" },
 	  format_pprof,
-	  VIEW_CPU },
-	{ "/debug/fgprof", BINARY, "wall.pb.gz", { .seconds = "30" }, format_pprof, VIEW_WALL },
-	{ "/flame", HTML, NULL, { .since = "5m" }, format_flame, VIEW_CPU },
-	{ "/trace", BINARY, "nettrace", { .seconds = "30" }, NULL, VIEW_WALL },
+	  MODE_CPU },
+	{ "/debug/fgprof", BINARY, "wall.pb.gz", { .seconds = "30" }, format_pprof, MODE_WALL },
+	{ "/flame", HTML, NULL, { .since = "5m" }, format_flame, MODE_CPU },
+	{ "/trace", BINARY, "nettrace", { .seconds = "30" }, NULL, MODE_WALL },
 };
 
 struct request {
@@ -167,7 +167,7 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	_cleanup_(buffer_deinit) struct buffer body = { 0 };
 	r = source_make_profile(source, &profile, &request->problem);
-	if (r == 0 && route->format(&body, profile, route->view) < 0)
+	if (r == 0 && route->format(&body, profile, route->mode) < 0)
 		r = problem_fail(&request->problem, -E2BIG,
 				 "the result is too large; take a shorter range");
 	return r < 0 ? send_failure(request, r)

@@ -48,13 +48,13 @@ void config_free(struct config *config)
 	for (size_t i = 0; i < n_options; i++)
 		if (options[i].type->clear)
 			options[i].type->clear(&options[i], config);
-	for (size_t i = 0; i < config->server.n_profiles; i++) {
-		const struct provider_profile *profile = &config->server.profiles[i];
+	for (size_t i = 0; i < config->server.n_presets; i++) {
+		const struct provider_preset *profile = &config->server.presets[i];
 		free((char *)profile->name);
 		free((char *)profile->description);
 		free((char *)profile->providers);
 	}
-	free(config->server.profiles);
+	free(config->server.presets);
 	free(config);
 }
 
@@ -67,8 +67,8 @@ void config_write(const struct config *config, struct buffer *out)
 			buffer_printf(out, option->flag_only ? "# --%s %s\n" : "%s = %s\n",
 				      option->name, buffer_string(&value));
 	}
-	for (size_t i = 0; i < config->server.n_profiles; i++) {
-		const struct provider_profile *profile = &config->server.profiles[i];
+	for (size_t i = 0; i < config->server.n_presets; i++) {
+		const struct provider_preset *profile = &config->server.presets[i];
 		buffer_printf(out, "\n[profile %s]\ndescription = %s\nproviders = %s\n",
 			      profile->name, profile->description, profile->providers);
 	}

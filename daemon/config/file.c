@@ -94,7 +94,7 @@ static char *copy_unquoted(const char *value)
 	return quoted ? strndup(value + 1, length - 2) : strdup(value);
 }
 
-static int find_profile(struct parser *parser, const char *heading, struct provider_profile **out)
+static int find_profile(struct parser *parser, const char *heading, struct provider_preset **out)
 {
 	heading += strspn(heading, " \t\"':.");
 	size_t length = strlen(heading);
@@ -111,22 +111,22 @@ static int find_profile(struct parser *parser, const char *heading, struct provi
 			(int)length, heading, CONFIG_PROFILE_NAME_MAX);
 
 	struct server_settings *server = &parser->config->server;
-	for (size_t i = 0; i < server->n_profiles; i++) {
-		*out = &server->profiles[i];
+	for (size_t i = 0; i < server->n_presets; i++) {
+		*out = &server->presets[i];
 		if (strlen((*out)->name) == length &&
 		    strncasecmp((*out)->name, heading, length) == 0)
 			return 0;
 	}
-	if (server->n_profiles == CONFIG_MAX_PROFILES)
+	if (server->n_presets == CONFIG_MAX_PROFILES)
 		return parser_refuse(parser, "more than %d profiles; remove some",
 				     CONFIG_MAX_PROFILES);
-	if (!server->profiles)
-		server->profiles = calloc(CONFIG_MAX_PROFILES, sizeof(*server->profiles));
-	if (!server->profiles)
+	if (!server->presets)
+		server->presets = calloc(CONFIG_MAX_PROFILES, sizeof(*server->presets));
+	if (!server->presets)
 		return -ENOMEM;
-	parser->profile_line[server->n_profiles] = parser->line;
-	*out = &server->profiles[server->n_profiles++];
-	**out = (struct provider_profile){ strndup(heading, length), strdup(""), strdup("") };
+	parser->profile_line[server->n_presets] = parser->line;
+	*out = &server->presets[server->n_presets++];
+	**out = (struct provider_preset){ strndup(heading, length), strdup(""), strdup("") };
 	return (*out)->name && (*out)->description && (*out)->providers ? 0 : -ENOMEM;
 }
 
@@ -144,7 +144,7 @@ static int extend(const char **text, const char *separator, const char *more)
 static int set_in_profile(struct parser *parser, const char *heading, const char *key,
 			  const char *value)
 {
-	struct provider_profile *profile;
+	struct provider_preset *profile;
 	int r = find_profile(parser, heading, &profile);
 	if (r < 0)
 		return r;
@@ -247,12 +247,12 @@ static int on_setting(void *userdata, const char *section, const char *key, cons
 static int check_profiles(struct parser *parser)
 {
 	const struct server_settings *server = &parser->config->server;
-	for (size_t i = 0; i < server->n_profiles; i++) {
-		if (*server->profiles[i].providers)
+	for (size_t i = 0; i < server->n_presets; i++) {
+		if (*server->presets[i].providers)
 			continue;
 		parser->line = parser->profile_line[i];
 		return parser_refuse(parser, "profile %s has no providers; add `providers = ...`",
-				     server->profiles[i].name);
+				     server->presets[i].name);
 	}
 	return 0;
 }

@@ -7,12 +7,11 @@
 /* A function's share of the hash map, and the allocator's header. */
 #define ENTRY_OVERHEAD_BYTES 64
 
-#define MARKER(id, text) [id] = { (id) + 1, FUNCTION_MARKER, "", "", text, "" }
+#define MARKER(id, text) [id] = { (id) + 1, FRAME_MARKER, "", "", text, "" }
 
 static const struct function markers[] = {
-	MARKER(MARKER_BLOCKED, "[blocked]"),	 MARKER(MARKER_RUNNABLE, "[runnable]"),
-	MARKER(MARKER_OFF_CPU, "[off-cpu]"),	 MARKER(MARKER_LOST, "[lost]"),
-	MARKER(MARKER_TRUNCATED, "[truncated]"), MARKER(MARKER_UNKNOWN, "[unknown]"),
+	MARKER(MARKER_TRUNCATED, "[truncated]"),
+	MARKER(MARKER_UNKNOWN, "[unknown]"),
 };
 
 const struct function *function_marker(enum marker marker)
@@ -31,7 +30,7 @@ void function_table_deinit(struct function_table *table)
 
 const struct function *function_intern(struct function_table *table, const struct function *wanted)
 {
-	if (wanted->kind == FUNCTION_MARKER)
+	if (wanted->kind == FRAME_MARKER)
 		for (size_t i = 0; i < ARRAY_SIZE(markers); i++)
 			if (!strcmp(markers[i].name, wanted->name ?: ""))
 				return &markers[i];

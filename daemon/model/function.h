@@ -6,21 +6,15 @@
 
 #include "base/charge.h"
 #include "base/map.h"
+#include "proto/sample.h"
 
 #define FUNCTION_TEXT_MAX 4096		    /* bytes in each part of a name; more is cut */
 #define FUNCTION_TABLE_MAX_BYTES (64 << 20) /* past it, new functions are [unknown] */
 
-enum function_kind {
-	FUNCTION_MANAGED,
-	FUNCTION_NATIVE, /* the runtime's stubs too */
-	FUNCTION_KERNEL,
-	FUNCTION_MARKER, /* frames of our own, such as [truncated] */
-};
-
 /* The parts are those of the runtime's method events. None is NULL. */
 struct function {
 	uint64_t hash; /* of all below: the function's identity across tables */
-	enum function_kind kind;
+	enum frame_kind kind;
 	const char *module;    /* "System.Private.CoreLib", "libc.so.6" */
 	const char *scope;     /* "Shop.Cart"; empty for native code */
 	const char *name;      /* "Total" */
@@ -28,10 +22,6 @@ struct function {
 };
 
 enum marker {
-	MARKER_BLOCKED,
-	MARKER_RUNNABLE,
-	MARKER_OFF_CPU,
-	MARKER_LOST,
 	MARKER_TRUNCATED,
 	MARKER_UNKNOWN,
 };

@@ -176,14 +176,12 @@ const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64
 	sscanf(find_name(kernel, address) ?: "", "%511[^\t]\t[%63[^]]", name, module);
 	pthread_mutex_unlock(&kernel->lock);
 
-	struct function wanted = { .kind = FUNCTION_KERNEL, .module = module, .name = name };
+	struct function wanted = { .kind = FRAME_KERNEL, .module = module, .name = name };
 	return name[0] ? function_intern(functions, &wanted) : NULL;
 }
 
 const struct function *kernel_unnamed_function(struct function_table *functions)
 {
-	struct function wanted = { .kind = FUNCTION_KERNEL,
-				   .module = "kernel",
-				   .name = "[kernel]" };
+	struct function wanted = { .kind = FRAME_KERNEL, .module = "kernel", .name = "[kernel]" };
 	return function_intern(functions, &wanted);
 }

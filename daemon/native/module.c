@@ -149,9 +149,7 @@ void module_find(struct module_context *context, struct module *module, uint64_t
 		 struct native_code *code)
 {
 	const char *file_name = module->code.mapping.inode ? basename(module->path) : "vdso";
-	struct function wanted = { .kind = FUNCTION_NATIVE,
-				   .module = file_name,
-				   .name = file_name };
+	struct function wanted = { .kind = FRAME_NATIVE, .module = file_name, .name = file_name };
 	char unnamed[NAME_MAX + sizeof("+0xffffffff")];
 	*code = (struct native_code){ .function_start = module->code.mapping.start };
 

@@ -27,7 +27,7 @@ bool batch_append_record(struct buffer *records, const struct record *record, si
 
 static bool is_scheduler(const struct function *function)
 {
-	return function->kind == FUNCTION_KERNEL &&
+	return function->kind == FRAME_KERNEL &&
 	       (strstr(function->name, "schedule") || !strcmp(function->name, "do_nanosleep"));
 }
 
@@ -39,10 +39,10 @@ static void drop_scheduler_frames(struct stack **stack)
 {
 	const struct function **frames = (*stack)->frames;
 	uint32_t n_frames = (*stack)->n_frames, first = 0;
-	while (first < n_frames && frames[first]->kind == FUNCTION_KERNEL &&
+	while (first < n_frames && frames[first]->kind == FRAME_KERNEL &&
 	       strcmp(frames[first]->name, "__schedule") != 0)
 		first++;
-	if (first == n_frames || frames[first]->kind != FUNCTION_KERNEL)
+	if (first == n_frames || frames[first]->kind != FRAME_KERNEL)
 		return;
 	while (first < n_frames && is_scheduler(frames[first]))
 		first++;
@@ -74,19 +74,19 @@ void batch_observe(struct batch *batch, struct observation seen, const struct un
 	if (seen.stack) {
 		if (seen.activity == ACTIVITY_BLOCKED)
 			drop_scheduler_frames(&seen.stack);
-		seen.mode = input->reading.mode;
+		seen.type = input->reading.mode;
 		counters->n_samples++;
 		counters->n_stops[stop]++;
-		counters->n_unreadable_modes += seen.mode == THREAD_MODE_ERROR;
+		counters->n_unreadable_modes += seen.type == SAMPLE_TYPE_ERROR;
 		counters->n_with_unknown_frames += has_unknown_frame(seen.stack);
 		if (seen.activity == ACTIVITY_RUNNING)
-			counters->cpu_ns[seen.mode] += seen.period_ns;
+			counters->cpu_ns[seen.type] += seen.period_ns;
 	} else if (input) {
 		counters->n_lost[LOSS_BACKLOG]++;
 		seen.activity = ACTIVITY_LOST;
 	}
 	if (seen.activity == ACTIVITY_LOST)
-		seen.mode = THREAD_MODE_EXTERNAL;
+		seen.type = SAMPLE_TYPE_EXTERNAL;
 	batch->observations[batch->n_observations++] = seen;
 }
 
@@ -123,7 +123,7 @@ size_t batch_give_up_records(struct buffer *records, struct timeline *timeline)
 	size_t n_stacks = 0, at = 0, size;
 	for (const struct record *record; (record = next_record(records, &at, &size));) {
 		struct observation seen = observation_of(record);
-		seen.mode = THREAD_MODE_EXTERNAL;
+		seen.type = SAMPLE_TYPE_EXTERNAL;
 		if (seen.activity != ACTIVITY_ENDED)
 			seen.activity = ACTIVITY_LOST;
 		timeline_add(timeline, &seen);

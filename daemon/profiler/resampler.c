@@ -8,7 +8,7 @@ struct resampled_thread {
 	struct resampled_thread *next_changed;
 
 	enum activity emitted_activity; /* ACTIVITY_ENDED before its first sample */
-	enum thread_mode emitted_mode;
+	enum sample_type emitted_type;
 	uint64_t emitted_stack;
 };
 
@@ -32,7 +32,7 @@ static bool is_news(const struct resampled_thread *thread, uint64_t stack_hash)
 	if (state->activity != thread->emitted_activity || state->activity == ACTIVITY_RUNNING)
 		return true;
 	return state->stack &&
-	       (state->mode != thread->emitted_mode || stack_hash != thread->emitted_stack);
+	       (state->type != thread->emitted_type || stack_hash != thread->emitted_stack);
 }
 
 static void read_changed(struct resampler *resampler)
@@ -48,7 +48,7 @@ static void read_changed(struct resampler *resampler)
 			state->time_ns = resampler->due_ns;
 			resampler->emit(resampler->userdata, state);
 			thread->emitted_activity = state->activity;
-			thread->emitted_mode = state->mode;
+			thread->emitted_type = state->type;
 			thread->emitted_stack = stack_hash;
 		}
 		stack_unref(TAKE_PTR(state->stack));
@@ -94,7 +94,7 @@ void resampler_add(struct resampler *resampler, const struct sample *change)
 		change->activity == ACTIVITY_BLOCKED || change->activity == ACTIVITY_RUNNABLE;
 	if (is_wait && !resampler->waits)
 		thread->state = (struct sample){ .tid = change->tid,
-						 .mode = THREAD_MODE_EXTERNAL,
+						 .type = SAMPLE_TYPE_EXTERNAL,
 						 .activity = ACTIVITY_OFF_CPU };
 	else
 		thread->state = *change;
@@ -111,7 +111,7 @@ void resampler_finish(struct resampler *resampler, uint64_t time_ns)
 {
 	resampler_advance(resampler, time_ns);
 	struct sample end = { .time_ns = time_ns,
-			      .mode = THREAD_MODE_EXTERNAL,
+			      .type = SAMPLE_TYPE_EXTERNAL,
 			      .activity = ACTIVITY_ENDED };
 	MAP_FOREACH(entry, &resampler->threads) {
 		const struct resampled_thread *thread = entry->pointer;

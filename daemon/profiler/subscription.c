@@ -22,10 +22,10 @@ struct demand subscriptions_demand(const struct target *target)
 		if (!is_active(subscription))
 			continue;
 		demand.any = true;
-		demand.has_session |= !options->background && options->sampling != SAMPLING_NONE;
+		demand.has_session |= !options->background && options->mode != MODE_NONE;
 		demand.foreground |= !options->background || subscription->stop_ns != NOT_STOPPED;
-		demand.waits |= options->sampling == SAMPLING_WALL;
-		if (options->sampling != SAMPLING_NONE)
+		demand.waits |= options->mode == MODE_WALL;
+		if (options->mode != MODE_NONE)
 			demand.interval_ns =
 				MIN(demand.interval_ns ?: UINT64_MAX, options->interval_ns);
 	}
@@ -35,7 +35,7 @@ struct demand subscriptions_demand(const struct target *target)
 static void add_change(void *userdata, const struct sample *change)
 {
 	struct subscription *subscription = userdata;
-	if (is_active(subscription) && subscription->options.sampling != SAMPLING_NONE &&
+	if (is_active(subscription) && subscription->options.mode != MODE_NONE &&
 	    change->time_ns < subscription->stop_ns)
 		resampler_add(&subscription->resampler, change);
 }
@@ -46,8 +46,8 @@ int subscription_new(struct subscription **out, struct target *target,
 {
 	if (target->gone || !target->announced)
 		return -ESRCH;
-	if (options->sampling != SAMPLING_NONE && (options->interval_ns < SAMPLER_INTERVAL_MIN_NS ||
-						   options->interval_ns > SAMPLER_INTERVAL_MAX_NS))
+	if (options->mode != MODE_NONE && (options->interval_ns < SAMPLER_INTERVAL_MIN_NS ||
+					   options->interval_ns > SAMPLER_INTERVAL_MAX_NS))
 		return -ERANGE;
 	struct subscription *subscription = malloc(sizeof(*subscription));
 	if (!subscription)
@@ -59,7 +59,7 @@ int subscription_new(struct subscription **out, struct target *target,
 		.userdata = userdata,
 		.stop_ns = NOT_STOPPED,
 		.resampler = { .period_ns = grid_period(options->interval_ns),
-			       .waits = options->sampling == SAMPLING_WALL,
+			       .waits = options->mode == MODE_WALL,
 			       .emit = sink->sample,
 			       .userdata = userdata },
 	};
@@ -146,7 +146,7 @@ void subscriptions_count_lost(struct target *target, uint64_t count)
 {
 	struct subscription *subscription;
 	LIST_FOREACH(subscription, &target->subscriptions, link)
-		if (subscription->options.sampling != SAMPLING_NONE)
+		if (subscription->options.mode != MODE_NONE)
 			subscription->resampler.n_lost += count;
 }
 

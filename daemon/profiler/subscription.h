@@ -11,14 +11,8 @@
 struct target;
 struct subscription;
 
-enum sampling {
-	SAMPLING_NONE, /* progress, names and the end only */
-	SAMPLING_CPU,  /* running threads, with ACTIVITY_OFF_CPU in between */
-	SAMPLING_WALL,
-};
-
 struct subscription_options {
-	enum sampling sampling;
+	enum mode mode;	      /* MODE_NONE gives only progress, names and the end */
 	uint64_t interval_ns; /* nominal */
 	bool background;      /* the recorder: in no hurry, and on the smaller cost budget */
 	/* Starts at target_settled_until() instead of now, so that it joins up with history. */

@@ -25,7 +25,7 @@ struct profile_counters {
 	uint64_t n_with_unknown_frames;
 	uint64_t n_stops[N_UNWIND_STOPS];
 	uint64_t n_lost[N_LOSSES];
-	uint64_t cpu_ns[3]; /* by enum thread_mode */
+	uint64_t cpu_ns[3]; /* by enum sample_type */
 };
 
 struct target_status {

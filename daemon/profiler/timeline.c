@@ -21,7 +21,7 @@ struct timeline_thread {
 	uint64_t expires_ns; /* when a marker is due; on the expiring list unless NEVER */
 	LIST_ENTRY(timeline_thread) link;
 	struct stack *open_wait;
-	enum thread_mode open_wait_mode;
+	enum sample_type open_wait_type;
 };
 
 struct timeline_change {
@@ -118,7 +118,7 @@ static void expire(struct timeline *timeline, struct timeline_thread *thread, ui
 		bool lost = thread->expires_ns < timeline->lost_until_ns;
 		hold(timeline, thread,
 		     (struct sample){ .time_ns = thread->expires_ns,
-				      .mode = THREAD_MODE_EXTERNAL,
+				      .type = SAMPLE_TYPE_EXTERNAL,
 				      .activity = lost ? ACTIVITY_LOST : ACTIVITY_OFF_CPU });
 		set_expiry(timeline, thread, lost ? timeline->lost_until_ns : NEVER);
 	}
@@ -133,7 +133,7 @@ static int add_running(struct timeline *timeline, struct timeline_thread *thread
 	    to <= timeline->settled_ns)
 		return -ERANGE;
 	expire(timeline, thread, from);
-	hold(timeline, thread, (struct sample){ from, 0, seen->mode, seen->activity, seen->stack });
+	hold(timeline, thread, (struct sample){ from, 0, seen->type, seen->activity, seen->stack });
 	thread->running_until_ns = to;
 	set_expiry(timeline, thread, to);
 	return 0;
@@ -142,13 +142,13 @@ static int add_running(struct timeline *timeline, struct timeline_thread *thread
 static int add_wait(struct timeline *timeline, struct timeline_thread *thread,
 		    const struct observation *seen)
 {
-	struct sample wait = { .mode = seen->mode,
+	struct sample wait = { .type = seen->type,
 			       .activity = seen->activity,
 			       .stack = seen->stack };
 	_cleanup_(stack_unrefp) struct stack *unknown = NULL;
 	if (!wait.stack && seen->activity == ACTIVITY_BLOCKED && thread->open_wait) {
 		wait.stack = thread->open_wait;
-		wait.mode = thread->open_wait_mode;
+		wait.type = thread->open_wait_type;
 	} else if (!wait.stack && seen->activity == ACTIVITY_BLOCKED) {
 		const struct function *frame = function_marker(MARKER_UNKNOWN);
 		wait.stack = unknown = stack_new(&frame, 1);
@@ -184,7 +184,7 @@ static int add_end(struct timeline *timeline, struct timeline_thread *thread,
 	expire(timeline, thread, time_ns);
 	hold(timeline, thread,
 	     (struct sample){ .time_ns = time_ns,
-			      .mode = THREAD_MODE_EXTERNAL,
+			      .type = SAMPLE_TYPE_EXTERNAL,
 			      .activity = ACTIVITY_ENDED });
 	set_expiry(timeline, thread, NEVER);
 	return 0;
@@ -213,7 +213,7 @@ int timeline_add(struct timeline *timeline, const struct observation *seen)
 
 	stack_unref(thread->open_wait);
 	thread->open_wait = seen->to_ns == STILL_WAITING ? stack_ref(seen->stack) : NULL;
-	thread->open_wait_mode = seen->mode;
+	thread->open_wait_type = seen->type;
 	return r;
 }
 

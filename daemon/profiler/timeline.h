@@ -19,7 +19,7 @@
 struct observation {
 	uint32_t tid;
 	enum activity activity; /* RUNNING, BLOCKED for any wait, LOST or ENDED */
-	enum thread_mode mode;
+	enum sample_type type;
 	uint64_t period_ns;
 	uint64_t from_ns, to_ns; /* on the grid, or STILL_WAITING */
 	uint64_t runnable_ns;	 /* from here on a wait was for a CPU */

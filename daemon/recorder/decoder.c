@@ -31,7 +31,7 @@ static bool read_function(struct decoder *decoder)
 	function.scope = read_text(&decoder->in);
 	function.name = read_text(&decoder->in);
 	function.signature = read_text(&decoder->in);
-	return !decoder->in.failed && function.kind <= FUNCTION_MARKER &&
+	return !decoder->in.failed && function.kind <= FRAME_MARKER &&
 	       tree_add_function(&decoder->tree, function_intern(&decoder->functions, &function));
 }
 
@@ -65,10 +65,10 @@ int decoder_next(struct decoder *decoder, struct stored_sample *sample)
 	uint64_t delay = cursor_varint(in), tid = cursor_varint(in);
 	uint8_t state = cursor_u8(in);
 	uint64_t node = cursor_varint(in), n_new = cursor_varint(in);
-	unsigned mode = state & STATE_MODE_MASK;
+	unsigned type = state & STATE_TYPE_MASK;
 	unsigned activity = state >> STATE_ACTIVITY_SHIFT & STATE_ACTIVITY_MASK;
 	if (in->failed || delay > decoder->until_ns - decoder->time_ns || tid > UINT32_MAX ||
-	    mode > THREAD_MODE_MANAGED || activity > ACTIVITY_ENDED || node > tree->n_nodes)
+	    type > SAMPLE_TYPE_MANAGED || activity > ACTIVITY_ENDED || node > tree->n_nodes)
 		return reject(decoder);
 	for (; n_new > 0; n_new--) {
 		uint64_t function = cursor_varint(in);
@@ -82,7 +82,7 @@ int decoder_next(struct decoder *decoder, struct stored_sample *sample)
 	*sample = (struct stored_sample){ .time_ns = decoder->time_ns,
 					  .tid = tid,
 					  .node = node,
-					  .mode = mode,
+					  .type = type,
 					  .activity = activity,
 					  .restated = state & STATE_RESTATED };
 	return 1;

@@ -11,7 +11,7 @@ struct stored_sample {
 	uint64_t time_ns;
 	uint32_t tid;
 	uint32_t node; /* in the decoder's tree, until the next segment */
-	enum thread_mode mode;
+	enum sample_type type;
 	enum activity activity;
 	bool restated;
 };

@@ -72,7 +72,7 @@ static void remember(struct encoder *encoder, uint32_t tid, uint64_t thread)
 void encoder_add(struct encoder *encoder, const struct sample *sample)
 {
 	const struct stack *stack = sample->stack;
-	uint8_t state = sample->mode | sample->activity << STATE_ACTIVITY_SHIFT;
+	uint8_t state = sample->type | sample->activity << STATE_ACTIVITY_SHIFT;
 	if (encoder->threads.count == TREE_MAX_THREADS &&
 	    !map_get(&encoder->threads, sample->tid)) {
 		encoder->n_lost++;

@@ -183,8 +183,7 @@ static int reader_new(struct history_reader **out, struct recorder *recorder,
 		return -ENOMEM;
 	reader->store = &recorder->store;
 	reader->options = *options;
-	struct player_options play = { .sampling = options->sampling,
-				       .continues = !range->clock_time };
+	struct player_options play = { .mode = options->mode, .continues = !range->clock_time };
 	int r = plan(reader, recording, range, &play);
 	r = r ?: player_new(&reader->player, &play, &reader->summary);
 	if (r < 0)

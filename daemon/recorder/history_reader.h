@@ -15,8 +15,8 @@
 struct history_reader;
 
 struct history_reader_options {
-	enum sampling sampling; /* SAMPLING_CPU turns waits into ACTIVITY_OFF_CPU */
-	struct payer payer;	/* who asked: charged for the reader's memory and its jobs */
+	enum mode mode;	    /* MODE_CPU turns waits into ACTIVITY_OFF_CPU */
+	struct payer payer; /* who asked: charged for the reader's memory and its jobs */
 	/* Follows -EAGAIN, never from within a call. It may free the reader. */
 	void (*ready)(void *userdata);
 	void *userdata;

@@ -92,8 +92,8 @@ static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 		struct sample *sample)
 {
 	const struct stored_sample *state = &thread->state;
-	*sample = (struct sample){ time_ns, state->tid, state->mode, state->activity, NULL };
-	if (player->options.sampling == SAMPLING_CPU && is_waiting(state->activity))
+	*sample = (struct sample){ time_ns, state->tid, state->type, state->activity, NULL };
+	if (player->options.mode == MODE_CPU && is_waiting(state->activity))
 		sample->activity = ACTIVITY_OFF_CPU;
 	if (sample->activity == ACTIVITY_RUNNING || is_waiting(sample->activity)) {
 		const struct function *frames[TREE_MAX_DEPTH];
@@ -106,12 +106,12 @@ static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 	} else {
 		bool repeats = thread->shown && thread->shown_activity == sample->activity;
 		bool needless = !thread->shown && (sample->activity == ACTIVITY_ENDED ||
-						   player->options.sampling == SAMPLING_CPU);
+						   player->options.mode == MODE_CPU);
 		/* Ahead of a live stream, a last sample is what gives the one before it weight. */
 		if (needless || (repeats && player->sweep != SWEEP_CLOSE))
 			return 0;
 		if (sample->activity == ACTIVITY_OFF_CPU)
-			sample->mode = THREAD_MODE_EXTERNAL;
+			sample->type = SAMPLE_TYPE_EXTERNAL;
 	}
 	thread->shown = true;
 	thread->shown_activity = sample->activity;
@@ -121,7 +121,7 @@ static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 static void set_stackless(struct thread *thread, enum activity activity)
 {
 	thread->state.activity = activity;
-	thread->state.mode = THREAD_MODE_EXTERNAL;
+	thread->state.type = SAMPLE_TYPE_EXTERNAL;
 	thread->state.node = 0;
 }
 
@@ -148,7 +148,7 @@ static int sweep_thread(struct player *player, struct thread *thread, struct sam
 			return 0;
 		if (!options->continues || player->in_gap)
 			set_stackless(thread, ACTIVITY_ENDED);
-		else if (options->sampling == SAMPLING_CPU)
+		else if (options->mode == MODE_CPU)
 			set_stackless(thread, ACTIVITY_OFF_CPU);
 		return show(player, thread, options->end_ns, sample);
 	default:

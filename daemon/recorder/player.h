@@ -10,7 +10,7 @@
 struct player_options {
 	uint64_t start_ns, end_ns;
 	uint64_t interval_ns;
-	enum sampling sampling;
+	enum mode mode;
 	bool continues; /* a live stream follows, so threads are not ended */
 };
 

@@ -29,7 +29,7 @@ static void on_caught_up(void *userdata, uint64_t time_ns, uint64_t n_lost)
 void recording_hurry(struct recording *recording)
 {
 	static const struct sample_sink sink = { .progress = on_caught_up, .end = stop_hurrying };
-	static const struct subscription_options options = { .sampling = SAMPLING_NONE };
+	static const struct subscription_options options = { .mode = MODE_NONE };
 	if (!recording->hurry)
 		subscription_new(&recording->hurry, recording->target, &options, &sink, recording);
 }
@@ -106,7 +106,7 @@ static void subscribe(struct recording *recording)
 						 .end = on_end };
 	struct recorder *recorder = recording->recorder;
 	const struct target_status *status = target_status(recording->target);
-	struct subscription_options options = { .sampling = SAMPLING_WALL,
+	struct subscription_options options = { .mode = MODE_WALL,
 						.interval_ns = recorder->settings.interval_ns,
 						.background = true };
 	int r = subscription_new(&recording->subscription, recording->target, &options, &sink,

@@ -15,16 +15,16 @@
 #define TREE_MAX_DEPTH (STACK_MAX_FRAMES + 1)
 
 /* A sample's state byte. */
-#define STATE_MODE_MASK 0x03
+#define STATE_TYPE_MASK 0x03
 #define STATE_ACTIVITY_SHIFT 2
 #define STATE_ACTIVITY_MASK 0x07
 #define STATE_RESTATED 0x80 /* it repeats, at a segment's start, what held before */
 
-_Static_assert(THREAD_MODE_ERROR == 0 && THREAD_MODE_EXTERNAL == 1 && THREAD_MODE_MANAGED == 2 &&
+_Static_assert(SAMPLE_TYPE_ERROR == 0 && SAMPLE_TYPE_EXTERNAL == 1 && SAMPLE_TYPE_MANAGED == 2 &&
 		       ACTIVITY_RUNNING == 0 && ACTIVITY_BLOCKED == 1 && ACTIVITY_RUNNABLE == 2 &&
 		       ACTIVITY_OFF_CPU == 3 && ACTIVITY_LOST == 4 && ACTIVITY_ENDED == 5 &&
-		       FUNCTION_MANAGED == 0 && FUNCTION_NATIVE == 1 && FUNCTION_KERNEL == 2 &&
-		       FUNCTION_MARKER == 3,
+		       FRAME_MANAGED == 0 && FRAME_NATIVE == 1 && FRAME_KERNEL == 2 &&
+		       FRAME_MARKER == 3,
 	       "these numbers are in users' files");
 
 struct tree_node {

@@ -86,14 +86,14 @@ static int open_next_part(struct dump *dump)
 	struct part *part = &dump->parts[dump->n_opened++];
 	snprintf(part->root_name, sizeof(part->root_name), "[%s, pid %d]", dump->name,
 		 selected->pid);
-	part->root = (struct function){ hash_string(FUNCTION_MARKER, part->root_name),
-					FUNCTION_MARKER,
+	part->root = (struct function){ hash_string(FRAME_MARKER, part->root_name),
+					FRAME_MARKER,
 					"",
 					"",
 					part->root_name,
 					"" };
 	const struct history_reader_options options = {
-		.sampling = dump->request.cpu_only ? SAMPLING_CPU : SAMPLING_WALL,
+		.mode = dump->request.mode,
 		.ready = pump,
 		.userdata = dump,
 	};

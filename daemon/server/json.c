@@ -36,9 +36,9 @@ json_t *json_counters(const struct profile_counters *counters)
 		{ "samples_with_unknown_frames", json_integer(counters->n_with_unknown_frames) },
 		{ "stack_ends", stack_ends }, { "lost", lost },
 		{ "cpu_ns",
-		  JSON_OBJECT({ "managed", json_integer(counters->cpu_ns[THREAD_MODE_MANAGED]) },
-			      { "external", json_integer(counters->cpu_ns[THREAD_MODE_EXTERNAL]) },
-			      { "error", json_integer(counters->cpu_ns[THREAD_MODE_ERROR]) }) });
+		  JSON_OBJECT({ "managed", json_integer(counters->cpu_ns[SAMPLE_TYPE_MANAGED]) },
+			      { "external", json_integer(counters->cpu_ns[SAMPLE_TYPE_EXTERNAL]) },
+			      { "error", json_integer(counters->cpu_ns[SAMPLE_TYPE_ERROR]) }) });
 }
 
 const char *target_state_name(enum target_state state)

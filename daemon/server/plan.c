@@ -43,7 +43,7 @@ static void plan_sampling(struct plan *plan, const struct sampler_arguments *arg
 	uint64_t interval =
 		MIN(MAX(asked, MAX(fastest, SAMPLER_INTERVAL_MIN_NS)), SAMPLER_INTERVAL_MAX_NS);
 	plan->subscription = (struct subscription_options){
-		.sampling = arguments->cpu_only ? SAMPLING_CPU : SAMPLING_WALL,
+		.mode = arguments->mode,
 		.interval_ns = interval,
 		.join_history = arguments->since_ns > 0,
 	};
@@ -93,7 +93,7 @@ uint32_t plan_collect(struct plan *plan, uint16_t command, struct cursor payload
 				 "user and root, unless group-may-forward is set";
 		provider_list_deinit(providers);
 	}
-	if (plan->subscription.sampling == SAMPLING_NONE && providers->count == 0) {
+	if (plan->subscription.mode == MODE_NONE && providers->count == 0) {
 		buffer_printf(problem, "%s%s", denied ? "access denied: " : "",
 			      plan->withheld ?: "the request filters out every event");
 		return denied ? IPC_E_ACCESS_DENIED : IPC_E_NOT_SUPPORTED;
@@ -104,7 +104,7 @@ uint32_t plan_collect(struct plan *plan, uint16_t command, struct cursor payload
 void plan_follow(struct plan *plan, const struct plan_context *context)
 {
 	plan->subscription = (struct subscription_options){
-		.sampling = SAMPLING_WALL,
+		.mode = MODE_WALL,
 		.interval_ns = context->settings->record_interval_ns,
 		.background = true,
 	};
@@ -114,11 +114,10 @@ void plan_follow(struct plan *plan, const struct plan_context *context)
 void plan_describe(const struct plan *plan, struct buffer *out)
 {
 	const struct subscription_options *subscription = &plan->subscription;
-	if (subscription->sampling == SAMPLING_NONE)
+	if (subscription->mode == MODE_NONE)
 		buffer_puts(out, "no samples");
 	else
-		buffer_printf(out, "%s samples every %g ms",
-			      subscription->sampling == SAMPLING_CPU ? "cpu" : "wall",
+		buffer_printf(out, "%s samples every %g ms", mode_name(subscription->mode),
 			      (double)subscription->interval_ns / NS_PER_MS);
 	if (plan->clamped_interval_ns)
 		buffer_printf(out, " (clamped from %g ms%s)",

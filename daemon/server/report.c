@@ -5,6 +5,7 @@
 #include "daemon/server/listing.h"
 #include "daemon/server/session.h"
 #include "proto/control.h"
+#include "proto/provider_sampler.h"
 
 #include <strings.h>
 
@@ -73,12 +74,11 @@ static json_t *client_status(const struct server *server)
 
 static json_t *session_entry(const struct session_status *status)
 {
-	static const char *const modes[] = { [SAMPLING_CPU] = "cpu", [SAMPLING_WALL] = "wall" };
 	return JSON_OBJECT({ "id", json_integer(status->id) },
 			   { "pid", json_integer(target_status(status->target)->process.pid) },
 			   { "uid", json_integer(status->uid) },
 			   { "start_time", json_time(status->start_unix_ns) },
-			   { "mode", json_text(modes[status->subscription.sampling]) },
+			   { "mode", json_text(mode_name(status->subscription.mode)) },
 			   { "interval_ns", json_nonzero(status->subscription.interval_ns) },
 			   { "forwarding", json_boolean(status->forwarding) },
 			   { "queued_bytes", json_integer(status->queued_bytes) },
@@ -143,7 +143,7 @@ static json_t *make_status(const struct connection *connection)
 		{ "recorder", recorder_status(server->recorder) });
 }
 
-static json_t *profile_entry(const struct provider_profile *profile, bool builtin)
+static json_t *profile_entry(const struct provider_preset *profile, bool builtin)
 {
 	return JSON_OBJECT({ "name", json_text(profile->name) },
 			   { "description", json_text(profile->description) },
@@ -153,8 +153,8 @@ static json_t *profile_entry(const struct provider_profile *profile, bool builti
 
 static bool is_configured(const struct server_settings *settings, const char *name)
 {
-	for (size_t i = 0; i < settings->n_profiles; i++)
-		if (strcasecmp(settings->profiles[i].name, name) == 0)
+	for (size_t i = 0; i < settings->n_presets; i++)
+		if (strcasecmp(settings->presets[i].name, name) == 0)
 			return true;
 	return false;
 }
@@ -162,12 +162,12 @@ static bool is_configured(const struct server_settings *settings, const char *na
 static json_t *make_profiles(const struct server_settings *settings)
 {
 	json_t *list = json_array();
-	for (size_t i = 0; i < provider_n_builtin_profiles; i++)
-		if (!is_configured(settings, provider_builtin_profiles[i].name))
+	for (size_t i = 0; i < provider_n_builtin_presets; i++)
+		if (!is_configured(settings, provider_builtin_presets[i].name))
 			json_array_append_new(list,
-					      profile_entry(&provider_builtin_profiles[i], true));
-	for (size_t i = 0; i < settings->n_profiles; i++)
-		json_array_append_new(list, profile_entry(&settings->profiles[i], false));
+					      profile_entry(&provider_builtin_presets[i], true));
+	for (size_t i = 0; i < settings->n_presets; i++)
+		json_array_append_new(list, profile_entry(&settings->presets[i], false));
 	return JSON_OBJECT({ "profiles", list });
 }
 

@@ -28,8 +28,8 @@ struct server_settings {
 
 	char **connect_paths; /* collectors that listen: every target is advertised to each */
 	size_t n_connect_paths;
-	struct provider_profile *profiles; /* one with a built-in profile's name replaces it */
-	size_t n_profiles;
+	struct provider_preset *presets; /* one with a built-in profile's name replaces it */
+	size_t n_presets;
 };
 
 #define SERVER_DEFAULT_SETTINGS                                                                    \

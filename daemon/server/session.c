@@ -38,7 +38,7 @@ static struct target *target_of(const struct session *session)
 
 static bool has_samples(const struct session *session)
 {
-	return session->plan.subscription.sampling != SAMPLING_NONE;
+	return session->plan.subscription.mode != MODE_NONE;
 }
 
 static void settle_accounts(struct session *session)
@@ -126,7 +126,7 @@ static void end_history(struct session *session, const char *problem)
 		stream_end_threads(session->stream, 0, ACTIVITY_LOST);
 		note(session, "the rest of the history is missing", problem);
 	} else {
-		bool cpu_only = session->plan.subscription.sampling == SAMPLING_CPU;
+		bool cpu_only = session->plan.subscription.mode == MODE_CPU;
 		stream_end_threads(session->stream, summary->end_ns,
 				   cpu_only ? ACTIVITY_OFF_CPU : ACTIVITY_ENDED);
 	}
@@ -273,7 +273,7 @@ static int open_sources(struct session *session)
 {
 	const struct plan *plan = &session->plan;
 	const struct history_reader_options options = {
-		.sampling = plan->subscription.sampling,
+		.mode = plan->subscription.mode,
 		.ready = advance,
 		.userdata = session,
 	};

@@ -77,15 +77,9 @@ struct nettrace_writer *stream_nettrace(const struct stream *stream)
 
 static uint64_t ask_trace_for_address(struct stream *stream, const struct function *function)
 {
-	static const enum trace_frame_kind kinds[] = {
-		[FUNCTION_MANAGED] = TRACE_FRAME_MANAGED,
-		[FUNCTION_NATIVE] = TRACE_FRAME_NATIVE,
-		[FUNCTION_KERNEL] = TRACE_FRAME_KERNEL,
-		[FUNCTION_MARKER] = TRACE_FRAME_MARKER,
-	};
 	const struct trace_function named = {
 		.hash = function->hash,
-		.kind = kinds[function->kind],
+		.kind = function->kind,
 		.module = function->module,
 		.scope = function->scope,
 		.name = function->name,
@@ -105,24 +99,8 @@ static inline uint64_t address_of(struct stream *stream, const struct function *
 
 static bool shows(const struct stream *stream, const struct function *function)
 {
-	return !stream->managed_only || function->kind == FUNCTION_MANAGED ||
-	       function->kind == FUNCTION_MARKER;
-}
-
-static const struct function *leaf_of(enum activity activity)
-{
-	switch (activity) {
-	case ACTIVITY_BLOCKED:
-		return function_marker(MARKER_BLOCKED);
-	case ACTIVITY_RUNNABLE:
-		return function_marker(MARKER_RUNNABLE);
-	case ACTIVITY_OFF_CPU:
-		return function_marker(MARKER_OFF_CPU);
-	case ACTIVITY_LOST:
-		return function_marker(MARKER_LOST);
-	default:
-		return NULL;
-	}
+	return !stream->managed_only || function->kind == FRAME_MANAGED ||
+	       function->kind == FRAME_MARKER;
 }
 
 static uint32_t sample_stack_id(struct stream *stream, const struct sample *sample,
@@ -138,9 +116,9 @@ static uint32_t sample_stack_id(struct stream *stream, const struct sample *samp
 		return id;
 
 	size_t count = 0;
-	const struct function *leaf = leaf_of(sample->activity);
+	uint64_t leaf = trace_writer_activity_address(stream->trace, sample->activity);
 	if (leaf)
-		stream->addresses[count++] = address_of(stream, leaf);
+		stream->addresses[count++] = leaf;
 	for (size_t i = 0; stack && i < stack->n_frames; i++)
 		if (shows(stream, stack->frames[i]))
 			stream->addresses[count++] = address_of(stream, stack->frames[i]);
@@ -149,10 +127,10 @@ static uint32_t sample_stack_id(struct stream *stream, const struct sample *samp
 	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
 }
 
-static enum trace_sample_type type_of(const struct sample *sample)
+static enum sample_type type_of(const struct sample *sample)
 {
-	bool has_mode = sample->activity < ACTIVITY_OFF_CPU;
-	return has_mode ? (enum trace_sample_type)sample->mode : TRACE_SAMPLE_EXTERNAL;
+	bool has_type = sample->activity < ACTIVITY_OFF_CPU;
+	return has_type ? sample->type : SAMPLE_TYPE_EXTERNAL;
 }
 
 static void write_sample(struct stream *stream, struct thread *thread, const struct sample *sample,

@@ -212,7 +212,7 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 	const __u64 *values = walk->registers.values;
 
 	/* Managed frames are large, and full of old return addresses. */
-	if (step->function->kind == FUNCTION_MANAGED)
+	if (step->function->kind == FRAME_MANAGED)
 		return stop;
 	if (step->rule.kind == RULE_EXACT &&
 	    (stop != UNWIND_BAD_FRAME ||
@@ -265,7 +265,7 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 static bool is_newborn(const struct walk *walk, const struct step *step)
 {
 	return !walk->is_return && walk->registers.values[REGISTER_RESULT] == 0 &&
-	       step->function->kind == FUNCTION_NATIVE && strstr(step->function->name, "clone");
+	       step->function->kind == FRAME_NATIVE && strstr(step->function->name, "clone");
 }
 
 /*

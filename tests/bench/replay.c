@@ -94,7 +94,7 @@ static int replay_sample(struct pass *pass, const struct recorded_sample *record
 	pass->n_complete += stop == UNWIND_COMPLETE;
 
 	struct sample sample = { start_ns + pass->n_samples * NS_PER_MS, recorded->tid,
-				 THREAD_MODE_MANAGED, ACTIVITY_RUNNING, stack };
+				 SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING, stack };
 	stream_add_sample(stream, &sample, NULL);
 	return 0;
 }

@@ -39,7 +39,7 @@ static void drain(struct check *check)
 static void start(struct check *check, uint64_t start_ns, uint64_t end_ns, uint8_t flags)
 {
 	*check = (struct check){ .options = { start_ns, end_ns, NS_PER_MS,
-					      flags & FLAG_CPU ? SAMPLING_CPU : SAMPLING_WALL,
+					      flags & FLAG_CPU ? MODE_CPU : MODE_WALL,
 					      flags & FLAG_CONTINUES } };
 	if (player_new(&check->player, &check->options, &check->summary) < 0)
 		abort();
@@ -124,7 +124,7 @@ static void seed_overlap(void)
 		encoder.until_ns = 0;
 		encoder_start_segment(&encoder);
 		encoder_add(&encoder,
-			    &(struct sample){ 5, tid, THREAD_MODE_EXTERNAL, ACTIVITY_LOST, NULL });
+			    &(struct sample){ 5, tid, SAMPLE_TYPE_EXTERNAL, ACTIVITY_LOST, NULL });
 		buffer_clear(&contents);
 		struct piece piece = encoder_write_piece(&encoder, &contents);
 		buffer_append(&framed, (uint8_t[]){ FLAG_NEW_SEGMENT, 0, 20, piece.size }, 4);
@@ -135,7 +135,7 @@ static void seed_overlap(void)
 
 void fuzz_add_seeds(void)
 {
-	static const struct function total = { 9, FUNCTION_MANAGED, "Shop", "Cart", "Total", "()" };
+	static const struct function total = { 9, FRAME_MANAGED, "Shop", "Cart", "Total", "()" };
 	const struct function *frames[] = { &total, &total, function_marker(MARKER_TRUNCATED) };
 	_cleanup_(buffer_deinit) struct buffer file = { 0 }, framed = { 0 }, contents = { 0 };
 	_cleanup_(encoder_deinit) struct encoder encoder = { 0 };
@@ -148,7 +148,7 @@ void fuzz_add_seeds(void)
 		encoder.until_ns = from * 10 * NS_PER_MS;
 		(i % 2 ? encoder_start_piece : encoder_start_segment)(&encoder);
 		encoder_add(&encoder, &(struct sample){ encoder.until_ns + 5, i % 3,
-							THREAD_MODE_MANAGED, i, stack });
+							SAMPLE_TYPE_MANAGED, i, stack });
 		buffer_clear(&contents);
 		struct piece piece = encoder_write_piece(&encoder, &contents);
 		if (i < 2)

@@ -42,8 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 void fuzz_add_seeds(void)
 {
 	static const struct trace_function functions[] = {
-		{ 1, TRACE_FRAME_NATIVE, "libc.so.6", "", "read", "" },
-		{ 2, TRACE_FRAME_MANAGED, "Shop", "Cart", "Total", "int64  (int32)" },
+		{ 1, FRAME_NATIVE, "libc.so.6", "", "read", "" },
+		{ 2, FRAME_MANAGED, "Shop", "Cart", "Total", "int64  (int32)" },
 	};
 	_cleanup_(buffer_deinit) struct buffer stream = { 0 };
 	_cleanup_(trace_writer_freep) struct trace_writer *writer = NULL;
@@ -54,7 +54,7 @@ void fuzz_add_seeds(void)
 	uint64_t addresses[] = { trace_writer_address(writer, &functions[0]),
 				 trace_writer_address(writer, &functions[1]) };
 	uint32_t stack = nettrace_writer_add_stack(nettrace, 1, addresses, ARRAY_SIZE(addresses));
-	trace_writer_add_sample(writer, 10, 1, TRACE_SAMPLE_MANAGED, stack);
+	trace_writer_add_sample(writer, 10, 1, SAMPLE_TYPE_MANAGED, stack);
 	nettrace_writer_add_loss(nettrace, 3);
 	trace_writer_add_notice(writer, "lost");
 	nettrace_writer_finish(nettrace);

@@ -21,8 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 void fuzz_add_seeds(void)
 {
-	for (size_t i = 0; i < provider_n_builtin_profiles; i++)
-		fuzz_seed_text(provider_builtin_profiles[i].providers);
+	for (size_t i = 0; i < provider_n_builtin_presets; i++)
+		fuzz_seed_text(provider_builtin_presets[i].providers);
 	fuzz_seed_text(
 		"{e13c0d23-ccbc-4e12-931b-d9cc2eee27e4}:GC+Type:5,A:*:Error:a=\"b,c\";d=e,a");
 	fuzz_seed_text("interval=0.5;mode=cpu;frames=\"managed\";since=1h30m");

@@ -10,9 +10,9 @@
 void fuzz_add_seeds(void)
 {
 	const struct trace_function functions[] = {
-		{ 1, TRACE_FRAME_MARKER, "", "", "[blocked]", "" },
-		{ 2, TRACE_FRAME_NATIVE, "libc.so.6", "", "read", "" },
-		{ 3, TRACE_FRAME_MANAGED, "App", "Shop", "<Main>", "void  (int32)" },
+		{ 1, FRAME_MARKER, "", "", "[blocked]", "" },
+		{ 2, FRAME_NATIVE, "libc.so.6", "", "read", "" },
+		{ 3, FRAME_MANAGED, "App", "Shop", "<Main>", "void  (int32)" },
 	};
 	for (int from_daemon = 0; from_daemon <= 1; from_daemon++) {
 		_cleanup_(buffer_deinit) struct buffer bytes = { 0 };
@@ -47,10 +47,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	loader_feed(loader, data, size, &problem);
 	if (loader_make_profile(loader, size % 2, &profile, &problem) < 0)
 		return 0;
-	if (format_folded(&out, profile, VIEW_WALL) < 0 ||
-	    format_pprof(&out, profile, VIEW_WALL) < 0 ||
-	    format_flame(&out, profile, VIEW_WALL) < 0 || format_stacks(&out, profile) < 0 ||
-	    format_ranking(&out, profile, &(struct ranking_options){ VIEW_WALL, true, 10, 50 }) < 0)
+	if (format_folded(&out, profile, MODE_WALL) < 0 ||
+	    format_pprof(&out, profile, MODE_WALL) < 0 ||
+	    format_flame(&out, profile, MODE_WALL) < 0 || format_stacks(&out, profile) < 0 ||
+	    format_ranking(&out, profile, &(struct ranking_options){ MODE_WALL, true, 10, 50 }) < 0)
 		abort();
 	loader_restart(loader, &problem);
 	return 0;

@@ -42,7 +42,7 @@ const struct function *managed_code_stub(struct managed_code *managed, const cha
 {
 	return function_intern(
 		managed->functions,
-		&(struct function){ .kind = FUNCTION_NATIVE, .module = "stubs", .name = name });
+		&(struct function){ .kind = FRAME_NATIVE, .module = "stubs", .name = name });
 }
 
 static const char *stub_name(const struct code_location *location)

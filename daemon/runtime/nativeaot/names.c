@@ -300,7 +300,7 @@ const struct function *aot_function(struct function_table *functions, const char
 	print_type(&scope, first(whole, end), module, &assembly);
 	print_member(&name, method);
 	struct function function = {
-		.kind = FUNCTION_MANAGED,
+		.kind = FRAME_MANAGED,
 		.module = buffer_string(&assembly),
 		.scope = buffer_string(&scope),
 		.name = buffer_string(&name),

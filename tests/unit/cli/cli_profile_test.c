@@ -48,17 +48,17 @@ static uint32_t stack_of(const uint64_t *addresses, size_t n)
 }
 
 /* Frames are leaf first. A small letter starts a native name, and '[' a marker. */
-static void sample(unsigned ms, unsigned tid, enum trace_sample_type type, const char *frames)
+static void sample(unsigned ms, unsigned tid, enum sample_type type, const char *frames)
 {
 	_cleanup_free_ char *copy = strdup(frames);
 	uint64_t addresses[16];
 	size_t n = 0;
 	for (char *name = strtok(copy, " "); name; name = strtok(NULL, " ")) {
 		struct trace_function function = {
-			hash_string(0, name), TRACE_FRAME_MANAGED, "M", "", name, ""
+			hash_string(0, name), FRAME_MANAGED, "M", "", name, ""
 		};
-		function.kind = *name == '['   ? TRACE_FRAME_MARKER
-				: *name >= 'a' ? TRACE_FRAME_NATIVE
+		function.kind = *name == '['   ? FRAME_MARKER
+				: *name >= 'a' ? FRAME_NATIVE
 					       : function.kind;
 		addresses[n++] = trace_writer_address(writer, &function);
 	}
@@ -67,7 +67,7 @@ static void sample(unsigned ms, unsigned tid, enum trace_sample_type type, const
 
 static void runtime_sample(unsigned ms, uint64_t address)
 {
-	trace_writer_add_sample(writer, SYNC + ms * NS_PER_MS, 1, TRACE_SAMPLE_MANAGED,
+	trace_writer_add_sample(writer, SYNC + ms * NS_PER_MS, 1, SAMPLE_TYPE_MANAGED,
 				stack_of(&address, 1));
 }
 
@@ -118,40 +118,40 @@ static void load(bool managed_only)
 	buffer_clear(&text);
 }
 
-static const char *folded(enum profile_view view, bool managed_only)
+static const char *folded(enum mode mode, bool managed_only)
 {
 	load(managed_only);
-	ck_assert_int_eq(format_folded(&text, profile, view), 0);
+	ck_assert_int_eq(format_folded(&text, profile, mode), 0);
 	return buffer_string(&text);
 }
 
 START_TEST(a_sample_lasts_until_its_threads_next_one)
 {
 	start();
-	sample(1, 1, TRACE_SAMPLE_MANAGED, "A Main");
-	sample(1, 2, TRACE_SAMPLE_EXTERNAL, "[blocked] read Main");
-	sample(2, 1, TRACE_SAMPLE_MANAGED, "A Main");
-	sample(2, 1, TRACE_SAMPLE_MANAGED, "A Main");
-	sample(4, 1, TRACE_SAMPLE_EXTERNAL, "[off-cpu]");
-	sample(10, 1, TRACE_SAMPLE_EXTERNAL, "");
-	sample(50, 1, TRACE_SAMPLE_EXTERNAL, "copy Main");
-	sample(51, 1, TRACE_SAMPLE_EXTERNAL, "");
-	ck_assert_str_eq(folded(VIEW_CPU, false), "M!Main;M!A 3000\nM!Main;M!copy 1000\n");
+	sample(1, 1, SAMPLE_TYPE_MANAGED, "A Main");
+	sample(1, 2, SAMPLE_TYPE_EXTERNAL, "[blocked] read Main");
+	sample(2, 1, SAMPLE_TYPE_MANAGED, "A Main");
+	sample(2, 1, SAMPLE_TYPE_MANAGED, "A Main");
+	sample(4, 1, SAMPLE_TYPE_EXTERNAL, "[off-cpu]");
+	sample(10, 1, SAMPLE_TYPE_EXTERNAL, "");
+	sample(50, 1, SAMPLE_TYPE_EXTERNAL, "copy Main");
+	sample(51, 1, SAMPLE_TYPE_EXTERNAL, "");
+	ck_assert_str_eq(folded(MODE_CPU, false), "M!Main;M!A 3000\nM!Main;M!copy 1000\n");
 	/* The stream stops short of thread 2's closing sample, and the wait still counts. */
-	ck_assert_str_eq(folded(VIEW_WALL, true),
+	ck_assert_str_eq(folded(MODE_WALL, true),
 			 "[off-cpu] 6000\nM!Main 1000\nM!Main;[blocked] 50000\nM!Main;M!A 3000\n");
 }
 
 START_TEST(a_restart_keeps_waits_and_counts_nothing_twice)
 {
 	start();
-	sample(1, 1, TRACE_SAMPLE_EXTERNAL, "[blocked] Wait");
-	sample(1, 2, TRACE_SAMPLE_MANAGED, "A");
-	sample(5, 2, TRACE_SAMPLE_MANAGED, "B");
-	ck_assert_str_eq(folded(VIEW_WALL, false), "M!Wait;[blocked] 4000\nM!A 4000\n");
+	sample(1, 1, SAMPLE_TYPE_EXTERNAL, "[blocked] Wait");
+	sample(1, 2, SAMPLE_TYPE_MANAGED, "A");
+	sample(5, 2, SAMPLE_TYPE_MANAGED, "B");
+	ck_assert_str_eq(folded(MODE_WALL, false), "M!Wait;[blocked] 4000\nM!A 4000\n");
 	ck_assert_int_eq(loader_restart(loader, &problem), 0);
-	sample(7, 2, TRACE_SAMPLE_MANAGED, "");
-	ck_assert_str_eq(folded(VIEW_WALL, false), "M!Wait;[blocked] 2000\nM!B 2000\n");
+	sample(7, 2, SAMPLE_TYPE_MANAGED, "");
+	ck_assert_str_eq(folded(MODE_WALL, false), "M!Wait;[blocked] 2000\nM!B 2000\n");
 	ck_assert_uint_eq(profile->n_frames, 2);
 }
 
@@ -165,7 +165,7 @@ START_TEST(an_address_that_the_runtime_reuses_gets_each_name_in_turn)
 	runtime_sample(9, CODE + 4096);
 	runtime_sample(10, CODE + 8);
 	method_ends(11, PROVIDER_RUNDOWN, CODE, "New");
-	ck_assert_str_eq(folded(VIEW_CPU, false), "?!Old 3000\n?!New 5000\n[unknown] 1000\n");
+	ck_assert_str_eq(folded(MODE_CPU, false), "?!Old 3000\n?!New 5000\n[unknown] 1000\n");
 	ck_assert(!profile->facts.knows_scheduler);
 }
 
@@ -173,26 +173,26 @@ START_TEST(events_weigh_as_in_trace_event_but_not_in_the_daemons_traces)
 {
 	start();
 	if (_i)
-		sample(1, 1, TRACE_SAMPLE_MANAGED, "A");
+		sample(1, 1, SAMPLE_TYPE_MANAGED, "A");
 	else
 		runtime_sample(1, CODE);
 	event(2, PROVIDER_RUNTIME, 1, &(struct buffer){ 0 }, 0);
 	event(3, "Shop.Events", 1, &(struct buffer){ 0 }, 0);
-	sample(10, 1, TRACE_SAMPLE_MANAGED, "");
+	sample(10, 1, SAMPLE_TYPE_MANAGED, "");
 	method_ends(11, PROVIDER_RUNDOWN, CODE, "A");
-	ck_assert_str_eq(folded(VIEW_CPU, false), _i ? "M!A 9000\n" : "[unknown] 7000\n?!A 2000\n");
+	ck_assert_str_eq(folded(MODE_CPU, false), _i ? "M!A 9000\n" : "[unknown] 7000\n?!A 2000\n");
 	ck_assert_uint_eq(loader_summary(loader)->event_ns, _i ? 0 : 9 * NS_PER_MS);
 }
 
 START_TEST(recursion_counts_once_in_a_ranking)
 {
 	start();
-	sample(1, 1, TRACE_SAMPLE_MANAGED, "A A A Main");
-	sample(4, 1, TRACE_SAMPLE_EXTERNAL, "copy A Main");
-	sample(5, 1, TRACE_SAMPLE_EXTERNAL, "[lost]");
-	sample(7, 1, TRACE_SAMPLE_EXTERNAL, "");
+	sample(1, 1, SAMPLE_TYPE_MANAGED, "A A A Main");
+	sample(4, 1, SAMPLE_TYPE_EXTERNAL, "copy A Main");
+	sample(5, 1, SAMPLE_TYPE_EXTERNAL, "[lost]");
+	sample(7, 1, SAMPLE_TYPE_EXTERNAL, "");
 	load(false);
-	struct ranking_options options = { .max_rows = 2, .max_columns = 42 };
+	struct ranking_options options = { .mode = MODE_CPU, .max_rows = 2, .max_columns = 42 };
 	ck_assert_int_eq(format_ranking(&text, profile, &options), 0);
 	ck_assert_str_eq(buffer_string(&text),
 			 "4 ms of CPU time in 7 ms: 75.0% Managed, 25.0% External; 2 ms lost\n\n"
@@ -204,12 +204,12 @@ START_TEST(recursion_counts_once_in_a_ranking)
 START_TEST(stacks_shows_each_threads_first_stack)
 {
 	start();
-	sample(1, 7, TRACE_SAMPLE_EXTERNAL, "[off-cpu]");
-	sample(1, 9, TRACE_SAMPLE_EXTERNAL, "[blocked] Wait Main");
-	sample(1, 8, TRACE_SAMPLE_EXTERNAL, "[blocked] Wait Main");
-	sample(2, 7, TRACE_SAMPLE_MANAGED, "A");
-	sample(3, 7, TRACE_SAMPLE_MANAGED, "B");
-	sample(9, 7, TRACE_SAMPLE_MANAGED, "");
+	sample(1, 7, SAMPLE_TYPE_EXTERNAL, "[off-cpu]");
+	sample(1, 9, SAMPLE_TYPE_EXTERNAL, "[blocked] Wait Main");
+	sample(1, 8, SAMPLE_TYPE_EXTERNAL, "[blocked] Wait Main");
+	sample(2, 7, SAMPLE_TYPE_MANAGED, "A");
+	sample(3, 7, SAMPLE_TYPE_MANAGED, "B");
+	sample(9, 7, SAMPLE_TYPE_MANAGED, "");
 	load(false);
 	ck_assert_int_eq(format_stacks(&text, profile), 0);
 	ck_assert_str_eq(buffer_string(&text),
@@ -222,7 +222,7 @@ START_TEST(too_varied_a_trace_is_refused)
 	start_with(10);
 	for (unsigned i = 1; i <= 11; i++) {
 		char name[] = { (char)('A' + i), 0 };
-		sample(i, _i ? i : 1, TRACE_SAMPLE_MANAGED, _i ? "A" : name);
+		sample(i, _i ? i : 1, SAMPLE_TYPE_MANAGED, _i ? "A" : name);
 	}
 	ck_assert_int_eq(feed(), -E2BIG);
 	ck_assert_ptr_nonnull(strstr(problem.text, "shorter range"));
@@ -268,12 +268,13 @@ START_TEST(a_huge_flame_graph_gathers_its_lightest_calls)
 		for (int depth = 0; depth < (i ? FLAME_MAX_NODES / 490 : 1); depth++)
 			node = profile_add_node(profile, node, i ? light : heavy);
 		int state = profile_add_state(
-			profile, (struct profile_state){ node, PROFILE_MANAGED, PROFILE_RUNNING });
+			profile,
+			(struct profile_state){ node, SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING });
 		ck_assert_int_eq(profile_add_time(profile, state, 1, 0, i ? NS_PER_US : NS_PER_MS),
 				 0);
 	}
 	ck_assert_uint_gt(profile->n_nodes, FLAME_MAX_NODES);
-	ck_assert_int_eq(format_flame(&text, profile, VIEW_CPU), 0);
+	ck_assert_int_eq(format_flame(&text, profile, MODE_CPU), 0);
 	const char *page = buffer_string(&text);
 	ck_assert_ptr_nonnull(
 		strstr(page, "\"frames\":[0,\"Caller0\",0,\"Heavy\",3,\"[small calls]\"]"));
@@ -283,11 +284,11 @@ START_TEST(a_huge_flame_graph_gathers_its_lightest_calls)
 START_TEST(a_flame_graph_says_what_is_missing_from_it)
 {
 	start();
-	sample(1, 1, TRACE_SAMPLE_MANAGED, "Main");
+	sample(1, 1, SAMPLE_TYPE_MANAGED, "Main");
 	trace_writer_add_notice(writer, "a gap");
 	trace_writer_add_notice(writer, "<b>\033");
 	load(false);
-	ck_assert_int_eq(format_flame(&text, profile, VIEW_CPU), 0);
+	ck_assert_int_eq(format_flame(&text, profile, MODE_CPU), 0);
 	ck_assert_ptr_nonnull(
 		strstr(buffer_string(&text), "\"notices\":\"a gap\\n\\u003cb>\\\\u001b\""));
 }
@@ -357,13 +358,14 @@ START_TEST(output_past_the_limit_is_refused)
 	for (int depth = 0; depth < PROFILE_MAX_DEPTH; depth++) {
 		node = profile_add_node(profile, node, frame);
 		state = profile_add_state(
-			profile, (struct profile_state){ node, PROFILE_MANAGED, PROFILE_RUNNING });
+			profile,
+			(struct profile_state){ node, SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING });
 		r |= profile_add_time(profile, state, 1, 0, NS_PER_MS);
 	}
 	for (unsigned tid = 2; tid < FORMAT_MAX_BYTES / (3 * PROFILE_MAX_DEPTH); tid++)
 		r |= profile_add_time(profile, state, tid, 0, NS_PER_MS);
 	ck_assert_int_eq(r, 0);
-	ck_assert_int_eq((_i ? format_pprof : format_folded)(&text, profile, VIEW_CPU), -EFBIG);
+	ck_assert_int_eq((_i ? format_pprof : format_folded)(&text, profile, MODE_CPU), -EFBIG);
 }
 
 void unit_add_full_tests(TCase *tests)

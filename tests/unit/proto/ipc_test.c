@@ -159,11 +159,11 @@ END_TEST
 START_TEST(every_builtin_profile_parses)
 {
 	_cleanup_(buffer_deinit) struct buffer problem = { 0 };
-	for (size_t i = 0; i < provider_n_builtin_profiles; i++) {
+	for (size_t i = 0; i < provider_n_builtin_presets; i++) {
 		_cleanup_(provider_list_deinit) struct provider_list list = { 0 };
-		ck_assert_int_eq(provider_list_parse(&list, provider_builtin_profiles[i].providers,
-						     &problem),
-				 0);
+		ck_assert_int_eq(
+			provider_list_parse(&list, provider_builtin_presets[i].providers, &problem),
+			0);
 	}
 }
 END_TEST
@@ -175,7 +175,7 @@ START_TEST(reads_the_samplers_arguments)
 	const char *text = " Interval = 0.5 ;MODE=CPU;;frames=\"managed\";since=1m30s;";
 	ck_assert_int_eq(sampler_arguments_parse(&arguments, text, &problem), 0);
 	ck_assert_uint_eq(arguments.interval_ns, NS_PER_MS / 2);
-	ck_assert(arguments.cpu_only && arguments.managed_only);
+	ck_assert(arguments.mode == MODE_CPU && arguments.managed_only);
 	ck_assert_uint_eq(arguments.since_ns, 90 * NS_PER_SECOND);
 }
 END_TEST

@@ -10,15 +10,14 @@ static const struct {
 	struct trace_function function;
 	const char *text;
 } examples[] = {
-	{ { 1, TRACE_FRAME_MARKER, "", "", "[blocked]", "" }, "[blocked]" },
-	{ { 2, TRACE_FRAME_KERNEL, "vmlinux", "", "schedule", "" }, "vmlinux!schedule" },
-	{ { 3, TRACE_FRAME_NATIVE, "libc.so.6", "", "read", "" }, "libc.so.6!read" },
-	{ { 4, TRACE_FRAME_MANAGED, "Shop.Web", "Shop.Cart", "Total", "instance int64  (int32)" },
+	{ { 1, FRAME_MARKER, "", "", "[blocked]", "" }, "[blocked]" },
+	{ { 2, FRAME_KERNEL, "vmlinux", "", "schedule", "" }, "vmlinux!schedule" },
+	{ { 3, FRAME_NATIVE, "libc.so.6", "", "read", "" }, "libc.so.6!read" },
+	{ { 4, FRAME_MANAGED, "Shop.Web", "Shop.Cart", "Total", "instance int64  (int32)" },
 	  "Shop.Web!Shop.Cart.Total(int32)" },
-	{ { 5, TRACE_FRAME_MANAGED, "Shop.Web", "Größe", "<b>", "void  ()" },
-	  "Shop.Web!Größe.<b>()" },
-	{ { 6, TRACE_FRAME_MANAGED, "a/b.dll", "C", "D", "" }, "a/b.dll!C.D" },
-	{ { 7, TRACE_FRAME_MANAGED, "", "C", "D", "" }, "?!C.D" },
+	{ { 5, FRAME_MANAGED, "Shop.Web", "Größe", "<b>", "void  ()" }, "Shop.Web!Größe.<b>()" },
+	{ { 6, FRAME_MANAGED, "a/b.dll", "C", "D", "" }, "a/b.dll!C.D" },
+	{ { 7, FRAME_MANAGED, "", "C", "D", "" }, "?!C.D" },
 };
 
 static struct buffer stream, text;
@@ -70,17 +69,17 @@ START_TEST(names_and_kinds_are_known_when_the_sample_arrives)
 	ck_assert_uint_eq(trace_writer_address(writer, &examples[2].function), addresses[2]);
 	uint32_t id = nettrace_writer_add_stack(trace_writer_nettrace(writer), 1, addresses,
 						ARRAY_SIZE(addresses));
-	trace_writer_add_sample(writer, 0, 77, TRACE_SAMPLE_MANAGED, id);
+	trace_writer_add_sample(writer, 0, 77, SAMPLE_TYPE_MANAGED, id);
 
 	ck_assert_str_eq(next().text, process.command_line);
-	ck_assert_int_eq(next().sample_type, TRACE_SAMPLE_MANAGED);
+	ck_assert_int_eq(next().sample_type, SAMPLE_TYPE_MANAGED);
 	ck_assert(item.event.tid == 77 && item.event.time == header.sync_ticks + 1);
 	ck_assert_uint_eq(item.n_frames, ARRAY_SIZE(examples));
 	for (size_t i = 0; i < item.n_frames; i++) {
 		ck_assert_str_eq(name_at(item.stack[i], 0), examples[i].text);
 		ck_assert_int_eq(trace_address_kind(item.stack[i]), examples[i].function.kind);
 	}
-	ck_assert_int_eq(trace_address_kind(0x7f0012345678), TRACE_FRAME_MANAGED);
+	ck_assert_int_eq(trace_address_kind(0x7f0012345678), FRAME_MANAGED);
 }
 
 START_TEST(no_two_events_with_fields_share_a_thread)
@@ -99,7 +98,7 @@ START_TEST(the_longest_name_fits_in_an_event)
 {
 	static char part[3 * TRACE_TEXT_MAX];
 	memset(part, 'x', sizeof(part) - 1);
-	struct trace_function function = { 1, TRACE_FRAME_MANAGED, part, part, part, part };
+	struct trace_function function = { 1, FRAME_MANAGED, part, part, part, part };
 	uint64_t address = trace_writer_address(writer, &function);
 	while (next().kind != TRACE_OTHER)
 		continue;
@@ -108,13 +107,13 @@ START_TEST(the_longest_name_fits_in_an_event)
 
 START_TEST(functions_past_the_limit_are_unknown)
 {
-	struct trace_function function = { 0, TRACE_FRAME_NATIVE, "m", "", "", "" };
+	struct trace_function function = { 0, FRAME_NATIVE, "m", "", "", "" };
 	for (; function.hash < TRACE_WRITER_FUNCTIONS; function.hash++) {
 		trace_writer_address(writer, &function);
 		buffer_clear(&stream);
 	}
 	uint64_t unknown = trace_writer_address(writer, &function);
-	ck_assert_int_eq(trace_address_kind(unknown), TRACE_FRAME_MARKER);
+	ck_assert_int_eq(trace_address_kind(unknown), FRAME_MARKER);
 	function.hash++;
 	ck_assert_uint_eq(trace_writer_address(writer, &function), unknown);
 }

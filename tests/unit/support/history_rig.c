@@ -87,7 +87,7 @@ void rig_add(struct tape *tape, uint64_t time_ms, uint32_t tid, enum activity ac
 	_cleanup_(stack_unrefp) struct stack *stack =
 		n_frames > 0 ? stack_new(functions, n_frames) : NULL;
 	tape_add(tape, &(struct sample){ rig.zero_ns + time_ms * NS_PER_MS, tid,
-					 THREAD_MODE_MANAGED, activity, stack });
+					 SAMPLE_TYPE_MANAGED, activity, stack });
 }
 
 void rig_flush(struct tape *tape, uint64_t time_ms, uint64_t segment_bytes)
@@ -101,9 +101,9 @@ static void ignore_ready(void *userdata)
 {
 }
 
-struct history_reader_options rig_reader_options(enum sampling sampling)
+struct history_reader_options rig_reader_options(enum mode mode)
 {
-	return (struct history_reader_options){ .sampling = sampling, .ready = ignore_ready };
+	return (struct history_reader_options){ .mode = mode, .ready = ignore_ready };
 }
 
 const char *rig_drain(struct history_reader *reader, uint64_t zero_ns)
@@ -129,14 +129,13 @@ const char *rig_drain(struct history_reader *reader, uint64_t zero_ns)
 	return buffer_string(&rig.playback);
 }
 
-const char *rig_play(uint64_t history_id, uint64_t since_ms, uint64_t until_ms,
-		     enum sampling sampling)
+const char *rig_play(uint64_t history_id, uint64_t since_ms, uint64_t until_ms, enum mode mode)
 {
 	const struct history *history =
 		catalog_find_history(&rig.recorder->store.catalog, history_id);
 	ck_assert_ptr_nonnull(history);
 	uint64_t zero = segment_unix_time(&history->segments[history->n_segments - 1], rig.zero_ns);
-	struct history_reader_options options = rig_reader_options(sampling);
+	struct history_reader_options options = rig_reader_options(mode);
 	struct history_reader *reader;
 	ck_assert_int_eq(history_reader_new(&reader, rig.recorder, history_id,
 					    zero + since_ms * NS_PER_MS,

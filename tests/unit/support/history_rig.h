@@ -35,11 +35,10 @@ void rig_add(struct tape *tape, uint64_t time_ms, uint32_t tid, enum activity ac
 void rig_flush(struct tape *tape, uint64_t time_ms, uint64_t segment_bytes);
 
 /* Lists samples as "TIME TID ACTIVITY FRAMES; ", ACTIVITY being one of the letters RBQOLE. */
-const char *rig_play(uint64_t history_id, uint64_t since_ms, uint64_t until_ms,
-		     enum sampling sampling);
+const char *rig_play(uint64_t history_id, uint64_t since_ms, uint64_t until_ms, enum mode mode);
 /* The same for any reader, which it frees; times are counted from `zero_ns`. */
 const char *rig_drain(struct history_reader *reader, uint64_t zero_ns);
-struct history_reader_options rig_reader_options(enum sampling sampling);
+struct history_reader_options rig_reader_options(enum mode mode);
 
 /* What du(1) would say. */
 uint64_t rig_disk_usage(void);

@@ -125,7 +125,7 @@ static int read_method(struct clr_names *names, struct lookup *lookup, uint64_t 
 			&text->signature);
 
 	*out = (struct function){
-		.kind = FUNCTION_MANAGED,
+		.kind = FRAME_MANAGED,
 		.module = buffer_string(&text->module),
 		.scope = buffer_string(&text->scope),
 		.name = buffer_string(&text->name),

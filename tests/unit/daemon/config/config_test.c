@@ -146,8 +146,8 @@ START_TEST(each_setting_reaches_its_field)
 	ck_assert_uint_eq(server->max_sessions_per_user, 3);
 	ck_assert_uint_eq(server->max_buffer_bytes, 2097152);
 	ck_assert_uint_eq(server->max_queued_bytes_per_user, 3221225472);
-	ck_assert_uint_eq(server->n_profiles, 1);
-	ck_assert_str_eq(server->profiles[0].providers, "A:1:5:x=1;y=2,B");
+	ck_assert_uint_eq(server->n_presets, 1);
+	ck_assert_str_eq(server->presets[0].providers, "A:1:5:x=1;y=2,B");
 
 	config_write(config, &problem);
 	ck_assert_str_eq(buffer_string(&problem), every_setting);

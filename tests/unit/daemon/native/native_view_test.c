@@ -84,7 +84,7 @@ START_TEST(names_come_from_symtab_demangled_and_without_aliases)
 	struct native_code code = find(hidden_address(library) + 3);
 	ck_assert_str_eq(code.function->name, "hidden_work");
 	ck_assert_str_eq(code.function->module, "full.so");
-	ck_assert_int_eq(code.function->kind, FUNCTION_NATIVE);
+	ck_assert_int_eq(code.function->kind, FRAME_NATIVE);
 	ck_assert_uint_eq(code.function_start, hidden_address(library));
 	ck_assert_str_eq(name_at((uint64_t)dlsym(library, "_ZN4shop4Cart5totalEPFPvvEm")),
 			 "shop::Cart::total");

@@ -57,9 +57,9 @@ START_TEST(a_noisy_process_pushes_out_its_own_oldest_history)
 	rig_save();
 
 	ck_assert_uint_gt(rig_disk_usage(), CAP * 3 / 4);
-	ck_assert_str_eq(rig_play(quiet, 0, 10, SAMPLING_WALL), "1 1 B w; 5 1 E; ");
-	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 500, SAMPLING_WALL), "");
-	const char *played = rig_play(tape.key.history_id, 0, 2000, SAMPLING_WALL);
+	ck_assert_str_eq(rig_play(quiet, 0, 10, MODE_WALL), "1 1 B w; 5 1 E; ");
+	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 500, MODE_WALL), "");
+	const char *played = rig_play(tape.key.history_id, 0, 2000, MODE_WALL);
 	ck_assert(strstr(played, " 9 B old; ") && strstr(played, "1600 9 E; "));
 	ck_assert_uint_eq(rig.summary.unrecorded_ns, 0);
 }
@@ -79,8 +79,8 @@ START_TEST(a_crash_loop_counts_as_one)
 	}
 	rig_save();
 	ck_assert_uint_lt(rig_status().n_histories, 70);
-	ck_assert_mem_eq(rig_play(steady.key.history_id, 0, 2, SAMPLING_WALL), "1 1 R ", 6);
-	ck_assert_str_ne(rig_play(tape.key.history_id, 0, 9999, SAMPLING_WALL), "");
+	ck_assert_mem_eq(rig_play(steady.key.history_id, 0, 2, MODE_WALL), "1 1 R ", 6);
+	ck_assert_str_ne(rig_play(tape.key.history_id, 0, 9999, MODE_WALL), "");
 }
 
 START_TEST(a_lower_cap_applies_at_once_unless_recording_is_off)
@@ -166,7 +166,7 @@ START_TEST(a_disk_that_falls_behind_costs_samples_and_not_memory)
 	rig_flush(&tape, 50, SEGMENT_BYTES);
 	rig_flush(&tape, 60, SEGMENT_BYTES);
 	tape_deinit(&tape);
-	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 99, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 99, MODE_WALL),
 			 "10 1 B w; 20 1 L; 50 1 B v; 60 1 E; ");
 }
 
@@ -196,7 +196,7 @@ START_TEST(a_write_that_fails_halfway_pauses_and_leaves_the_file_whole)
 	tape_deinit(&tape);
 	rig_save();
 	rig_restart();
-	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 99, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 99, MODE_WALL),
 			 "10 1 B w; 20 1 L; 50 1 B v; 60 1 E; ");
 	ck_assert_uint_eq(rig_status().n_damaged, 0);
 }

@@ -69,13 +69,13 @@ START_TEST(a_range_opens_with_every_thread_and_closes_it)
 	uint64_t id = record_two_threads(_i ? ALWAYS_FULL : NEVER_FULL);
 	rig_restart();
 	ck_assert_str_eq(
-		rig_play(id, 0, FOR_EVER, SAMPLING_WALL),
+		rig_play(id, 0, FOR_EVER, MODE_WALL),
 		"10 1 B mw; 10 2 R ta; 20 2 Q tab; 30 2 B tw; 60 2 R tab; 70 2 E; 100 1 E; ");
 	ck_assert_uint_eq(rig.summary.interval_ns, RECORDER_DEFAULT_INTERVAL_NS);
-	ck_assert_str_eq(rig_play(id, 80, 90, SAMPLING_WALL), "80 1 B mw; 90 1 E; ");
-	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, SAMPLING_CPU),
+	ck_assert_str_eq(rig_play(id, 80, 90, MODE_WALL), "80 1 B mw; 90 1 E; ");
+	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, MODE_CPU),
 			 "10 2 R ta; 20 2 O; 60 2 R tab; 70 2 E; ");
-	ck_assert_str_eq(rig_play(id, 200, 300, SAMPLING_WALL), "");
+	ck_assert_str_eq(rig_play(id, 200, 300, MODE_WALL), "");
 	ck_assert_uint_eq(rig.summary.interval_ns, 0);
 }
 
@@ -130,7 +130,7 @@ START_TEST(any_range_of_any_recording_plays_back)
 		unsigned since = unit_random(&seed) % (LENGTH_MS - 1);
 		unsigned until = since + 1 + unit_random(&seed) % (LENGTH_MS - 1 - since);
 		paint(&expected, buffer_string(&truth), since, until);
-		paint(&played, rig_play(tape.key.history_id, since, until, SAMPLING_WALL), 0,
+		paint(&played, rig_play(tape.key.history_id, since, until, MODE_WALL), 0,
 		      LENGTH_MS);
 		ck_assert_msg(!memcmp(&expected, &played, sizeof(played)), "%u to %u", since,
 			      until);
@@ -152,7 +152,7 @@ START_TEST(a_range_reads_only_its_own_segments)
 			flip_byte(
 				(struct segment_key){ history->id, history->segments[i].start_ns },
 				0);
-	ck_assert_str_eq(rig_play(history->id, 507, 513, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(history->id, 507, 513, MODE_WALL),
 			 "507 1 R ab; 510 1 R ab; 513 1 E; ");
 	ck_assert_uint_eq(rig.summary.n_damaged, 0);
 }
@@ -169,7 +169,7 @@ START_TEST(a_crash_keeps_idle_time_and_marks_what_follows)
 	ck_assert_uint_eq(saved_size(), size);
 	rig_add(&tape, 310, 1, ACTIVITY_RUNNING, "x");
 	uint64_t id = crash();
-	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, MODE_WALL),
 			 "10 1 B w; 10 2 B v; 300 1 E; 300 2 E; ");
 
 	rig_start_tape(&tape, 7, "Shop", 800);
@@ -177,10 +177,10 @@ START_TEST(a_crash_keeps_idle_time_and_marks_what_follows)
 	rig_flush(&tape, 900, NEVER_FULL);
 	rig_flush(&tape, 950, NEVER_FULL);
 	ck_assert_uint_eq(crash(), id);
-	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, MODE_WALL),
 			 "10 1 B w; 10 2 B v; 300 1 L; 300 2 L; 810 1 B w; 910 2 E; 950 1 E; ");
 	ck_assert_uint_eq(rig.summary.unrecorded_ns, 500 * NS_PER_MS);
-	ck_assert_str_eq(rig_play(id, 500, 920, SAMPLING_WALL), "810 1 B w; 920 1 E; ");
+	ck_assert_str_eq(rig_play(id, 500, 920, MODE_WALL), "810 1 B w; 920 1 E; ");
 	ck_assert_uint_eq(rig_status().n_damaged, 0);
 }
 
@@ -193,7 +193,7 @@ START_TEST(time_between_a_clean_stop_and_the_next_start_is_marked)
 		tape_advance(&tape, rig.zero_ns + (start + 900) * NS_PER_MS, 3);
 		finish();
 	}
-	ck_assert_str_eq(rig_play(tape.key.history_id, 0, FOR_EVER, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(tape.key.history_id, 0, FOR_EVER, MODE_WALL),
 			 "10 1 R a; 20 1 E; 20 1 L; 2010 1 R a; 2020 1 E; ");
 	ck_assert_uint_eq(rig.summary.n_lost, 6);
 }
@@ -223,7 +223,7 @@ START_TEST(a_corrupt_piece_costs_only_its_time_and_its_names)
 	uint64_t id = finish();
 	for (uint32_t offset = ends[0]; offset < ends[1]; offset++) {
 		flip_byte(tape.key, offset);
-		ck_assert_str_eq(rig_play(id, 0, FOR_EVER, SAMPLING_WALL),
+		ck_assert_str_eq(rig_play(id, 0, FOR_EVER, MODE_WALL),
 				 "10 1 R ma; 15 1 L; 30 1 R mad; 40 1 R [truncated]e; "
 				 "50 1 R m[unknown]; 60 1 R [unknown]; 70 1 E; ");
 		ck_assert(rig.summary.n_damaged == 1 &&
@@ -243,8 +243,7 @@ START_TEST(a_torn_piece_is_skipped_once)
 	uint64_t id = crash();
 	ck_assert_uint_eq(rig_status().n_damaged, 1);
 	rig_restart();
-	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, SAMPLING_WALL),
-			 "10 1 R ma; 20 1 R mbc; 25 1 E; ");
+	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, MODE_WALL), "10 1 R ma; 20 1 R mbc; 25 1 E; ");
 	ck_assert_uint_eq(rig_status().n_damaged, 0);
 }
 
@@ -262,7 +261,7 @@ START_TEST(a_segment_that_cannot_be_read_is_a_gap)
 	}
 	rig_restart();
 	ck_assert_uint_eq(rig_status().n_damaged, 1);
-	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(id, 0, FOR_EVER, MODE_WALL),
 			 "10 1 B mw; 10 2 R ta; 15 1 L; 15 2 L; 35 1 B mw; 35 2 B tw; 60 2 R tab; "
 			 "70 2 E; 100 1 E; ");
 }
@@ -277,7 +276,7 @@ START_TEST(segments_that_overlap_play_in_order)
 	rig_start_tape(&tape, 7, "Shop", 100);
 	rig_add(&tape, 110, 2, ACTIVITY_BLOCKED, "v");
 	rig_flush(&tape, 900, NEVER_FULL);
-	ck_assert_str_eq(rig_play(finish(), 0, FOR_EVER, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(finish(), 0, FOR_EVER, MODE_WALL),
 			 "10 1 B w; 500 1 E; 500 2 B v; 900 2 E; ");
 }
 
@@ -292,7 +291,7 @@ START_TEST(a_file_removed_by_hand_is_started_again)
 	ck_assert(rig_status().state == RECORDER_RECORDING && rig_status().n_dropped == 1);
 	rig_flush(&tape, 60, NEVER_FULL);
 	rig_flush(&tape, 80, NEVER_FULL);
-	ck_assert_str_eq(rig_play(finish(), 0, FOR_EVER, SAMPLING_WALL),
+	ck_assert_str_eq(rig_play(finish(), 0, FOR_EVER, MODE_WALL),
 			 "60 1 B w; 60 2 B v; 80 1 E; 80 2 E; ");
 }
 
@@ -314,8 +313,8 @@ START_TEST(a_new_owner_gets_a_new_history_and_the_old_one_sees_none_of_it)
 		  !info.process.owner_may_trace);
 	ck_assert(recorder_find_history(rig.recorder, before, &info) &&
 		  info.process.owner_may_trace);
-	ck_assert_str_eq(rig_play(before, 0, FOR_EVER, SAMPLING_WALL), "10 1 R a; 20 1 E; ");
-	ck_assert_str_eq(rig_play(after, 0, FOR_EVER, SAMPLING_WALL), "30 1 R s; 40 1 E; ");
+	ck_assert_str_eq(rig_play(before, 0, FOR_EVER, MODE_WALL), "10 1 R a; 20 1 E; ");
+	ck_assert_str_eq(rig_play(after, 0, FOR_EVER, MODE_WALL), "30 1 R s; 40 1 E; ");
 }
 
 START_TEST(a_change_of_group_is_a_change_of_owner)
@@ -369,7 +368,7 @@ START_TEST(recent_history_is_whole_under_ids_with_and_without_the_group)
 			 0);
 	rig_restart();
 
-	struct history_reader_options options = rig_reader_options(SAMPLING_WALL);
+	struct history_reader_options options = rig_reader_options(MODE_WALL);
 	struct history_reader *reader;
 	ck_assert_int_eq(history_reader_new_recent(&reader, rig.recorder, &self, 0, &options), 0);
 	ck_assert_str_eq(rig_drain(reader, rig.zero_ns), "0 1 R a; 10 1 E; 10 1 R b; 20 1 E; ");
@@ -387,7 +386,7 @@ START_TEST(ever_new_stacks_start_new_segments_and_keep_their_depth)
 		ck_assert_uint_lt(tape.encoder.tree.n_nodes, 50000);
 	}
 	rig_flush(&tape, 600, NEVER_FULL);
-	const char *played = rig_play(finish(), 550, 560, SAMPLING_WALL);
+	const char *played = rig_play(finish(), 550, 560, MODE_WALL);
 	ck_assert_mem_eq(played + strlen("550 1 R "), frames, STACK_MAX_FRAMES);
 }
 
@@ -401,7 +400,7 @@ START_TEST(threads_past_the_limit_are_counted_as_lost)
 
 START_TEST(a_reader_may_be_freed_while_it_loads)
 {
-	struct history_reader_options options = { .sampling = SAMPLING_WALL };
+	struct history_reader_options options = { .mode = MODE_WALL };
 	struct history_reader *reader;
 	ck_assert_int_eq(history_reader_new(&reader, rig.recorder, 1, 0, 1, &options), -ENOENT);
 	ck_assert_int_eq(history_reader_new(&reader, rig.recorder, record_two_threads(NEVER_FULL),
@@ -449,7 +448,7 @@ START_TEST(format_1_opens)
 	ck_assert_uint_ne(catalog_history_id(catalog, info.boot_id, &info.process), info.id);
 	ck_assert_uint_eq(info.first_unix_ns, 1767225600 * NS_PER_SECOND);
 
-	struct history_reader_options options = rig_reader_options(SAMPLING_WALL);
+	struct history_reader_options options = rig_reader_options(MODE_WALL);
 	struct history_reader *reader;
 	ck_assert_int_eq(
 		history_reader_new(&reader, rig.recorder, info.id, 0, UINT64_MAX, &options), 0);

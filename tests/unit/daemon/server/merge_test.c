@@ -6,7 +6,7 @@
 #define N_STEPS 5000
 #define LATENESS 50
 
-static const struct function work = { 100, FUNCTION_MANAGED, "App", "", "Work", "" };
+static const struct function work = { 100, FRAME_MANAGED, "App", "", "Work", "" };
 
 struct seen {
 	uint64_t time, serial;

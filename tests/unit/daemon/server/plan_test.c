@@ -79,7 +79,7 @@ START_TEST(never_forwards_what_would_start_the_runtimes_sampler)
 	_cleanup_(plan_deinit) struct plan plan = { 0 };
 	const struct plan_context context = { .access = ACCESS_COMMANDS };
 	ck_assert_uint_eq(make(&plan, "*,A,microsoft-dotnetcore-sampleprofiler,B", context), 0);
-	ck_assert_int_eq(plan.subscription.sampling, SAMPLING_WALL);
+	ck_assert_int_eq(plan.subscription.mode, MODE_WALL);
 	ck_assert_uint_eq(plan.forwarded.providers.count, 2);
 	ck_assert_str_eq(plan.forwarded.providers.items[0].name, "A");
 	ck_assert_str_eq(plan.forwarded.providers.items[1].name, "B");

@@ -54,7 +54,7 @@ static void set_up(void)
 	runtime_fixture_init(&fixture, FIXTURE_CORECLR);
 	ck_assert_int_eq(runtime_fixture_start(&fixture), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
-		functions[i] = (struct function){ .kind = FUNCTION_MANAGED, .name = "" };
+		functions[i] = (struct function){ .kind = FRAME_MANAGED, .name = "" };
 		plant_step(i, false, &functions[i]);
 		plant_step(i, true, &functions[i]);
 	}
