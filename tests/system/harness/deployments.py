@@ -34,16 +34,37 @@ resolver.hostfxr_main_startupinfo(len(argv), argv, host, root, host + b".dll")
 """
 
 
-def published(deployment: str, runtime: str) -> Path:
+def publish(name: str, runtime: str, properties: dict[str, str], sources: list[Path]) -> Path:
     version = testbed.full_version(runtime)
-    properties = {
-        "PinnedMajor": version.split(".")[0],
+    pins = {
+        # The SDK cannot target a newer framework, but a program for its own runs on the newer packs.
+        "PinnedMajor": str(min(int(version.split(".")[0]), testbed.SDK_MAJOR)),
         "PinnedVersion": version,
         "RuntimeIdentifier": f"linux-{testbed.ARCHITECTURE}",
-    } | PUBLISHED[deployment]
+    }
+    return testbed.publish(f"{name}-{version}", testbed.APPS / "deployment", pins | properties, sources)
+
+
+def published(deployment: str, runtime: str) -> Path:
     sources = [*testbed.files_in(testbed.APPS / "scenarios", "*.cs"), testbed.helper_library()]
-    folder = testbed.publish(f"{deployment}-{version}", testbed.APPS / "deployment", properties, sources)
-    return folder / "Scenarios"
+    return publish(deployment, runtime, PUBLISHED[deployment], sources) / "Scenarios"
+
+
+def guest(runtime: str, library: bool = False) -> Path:
+    """tests/apps/guest, compiled by NativeAOT: far quicker to build than the scenarios."""
+    properties = PUBLISHED["native-aot"] | {"AssemblyName": "Guest"}
+    if library:
+        properties |= {"OutputType": "Library", "NativeLib": "Shared"}
+    folder = publish("guest", runtime, properties, testbed.files_in(testbed.APPS / "guest"))
+    return next(folder.glob("*Guest.so")) if library else folder / "Guest"
+
+
+def host() -> Path:
+    """The C program of tests/apps/host, which loads runtimes as it is told to."""
+    source = testbed.APPS / "host/host.c"
+    flags = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-Wall", "-Werror"]
+    return testbed.piece("host", lambda folder: testbed.run("cc", *flags, "-o", folder / "host", source),
+                         [source], flags) / "host"
 
 
 def old_runtime_program(runtime: str) -> Path:

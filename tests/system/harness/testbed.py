@@ -24,7 +24,8 @@ APPS = ROOT / "tests/apps"
 ARCHITECTURE = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
 
 # Any other full version that NuGet has, such as "10.0.0", names a runtime too.
-RUNTIMES = {"6": "6.0.36", "8": "8.0.31", "9": "9.0.20", "10": "10.0.12"}
+RUNTIMES = {"6": "6.0.36", "8": "8.0.31", "9": "9.0.20", "10": "10.0.12", "11": "11.0.0"}
+SDK_MAJOR = 10
 TOOLS = {
     "dotnet-trace": ("dotnet-trace", "10.0.750501"),
     "dotnet-trace-9": ("dotnet-trace", "9.0.661903"),
