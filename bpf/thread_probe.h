@@ -1,10 +1,15 @@
 /*
- * How to find a thread's runtime object through TLS and read its mode. The same code runs in BPF
- * for the current thread and in the daemon for a parked one; the includer first defines
+ * How to find a thread's runtime objects through TLS and read its mode. A process can hold several
+ * runtimes, and a thread is Managed while it runs the managed code of any one of them.
+ *
+ * The same code runs in BPF for the current thread and in the daemon for a parked one. To get
+ * thread_probe_read(), the includer first defines PROBE_READER and
  *
  *     static int probe_read(const void *source, __u64 address, void *out, __u32 size);
  *
- * to get thread_probe_read(), and PROBE_READER to say so.
+ * Invariants:
+ * - A probe only grows: the part that describes a runtime never changes once it is counted.
+ * - Every index and size that depends on the probe goes through PROBE_MASK().
  */
 #pragma once
 
@@ -12,27 +17,33 @@
 #include "proto/sample.h"
 
 enum thread_layout {
-	THREAD_LAYOUT_CORECLR,	  /* TLS points at the Thread, which has a mode word */
-	THREAD_LAYOUT_NATIVE_AOT, /* TLS holds the Thread; it is cooperative without a frame */
+	/* TLS points at the thread's object, in which a word says whether it runs managed code. */
+	THREAD_LAYOUT_MODE_WORD,
+	/* TLS holds the object itself. The thread runs managed code while it has no frame. */
+	THREAD_LAYOUT_TRANSITION_FRAME,
 };
 
+#define PROBE_MAX_RUNTIMES 8 /* a power of two */
 #define GLIBC_DTV_STRIDE 16
 #define MUSL_DTV_STRIDE 8
 #define DTV_UNALLOCATED ((__u64)-1)
-#define CORECLR_STATE_HIJACKED 0x80
-#define CORECLR_DETACHED_OS_ID 0xbaadf00d
-#define THREAD_REREAD_BYTES 512
-#define NATIVE_AOT_STATE_ATTACHED 1
-#define NATIVE_AOT_STATE_DETACHED 2
+#define THREAD_REREAD_BYTES 512 /* a power of two */
 
-struct thread_probe {
+/* For THREAD_LAYOUT_MODE_WORD. */
+#define THREAD_STATE_HIJACKED 0x80
+#define THREAD_DETACHED_OS_ID 0xbaadf00d
+/* For THREAD_LAYOUT_TRANSITION_FRAME. */
+#define THREAD_STATE_ATTACHED 1
+#define THREAD_STATE_DETACHED 2
+
+struct runtime_probe {
 	__u32 layout;		 /* enum thread_layout */
 	__u32 tls_module;	 /* index in the dynamic thread vector */
 	__u32 dtv_stride;	 /* bytes per entry */
 	__s32 dtv_length_offset; /* where the vector's highest index is */
 	__u32 tls_offset;	 /* in the module's block */
 	__u32 trapped_mask;	 /* state bits that mean "parked for a suspension", or 0 */
-	__u32 state_offset;	 /* the rest are within the Thread */
+	__u32 state_offset;	 /* this and the rest are within the thread's object */
 	__u32 gc_mode_offset;
 	__u32 frame_offset;
 	__u32 os_id_offset;
@@ -40,27 +51,57 @@ struct thread_probe {
 	__u32 hijacked_return_offset;
 };
 
+struct thread_probe {
+	struct runtime_probe runtimes[PROBE_MAX_RUNTIMES];
+	__u64 n_runtimes;
+};
+
 struct thread_reading {
 	__u64 frame; /* the head of the runtime's chain of transition frames, or 0 */
 	/* To stop a thread, the runtime swaps one of its return addresses: where, and which. */
 	__u64 hijacked_location;
 	__u64 hijacked_return;
-	__u32 mode;  /* enum sample_type */
-	__u32 state; /* the runtime's own state bits */
+	__u32 mode; /* enum sample_type */
+	__u32 padding;
 };
 
 /* What an earlier reading of the thread found, or zeros. In BPF a read costs about 100 ns. */
 struct thread_memo {
-	__u64 block;  /* once it has led to the right Thread, it stays for the thread's life */
-	__u64 thread; /* the Thread that was seen to have this thread's id */
+	__u64 block;  /* the first runtime's TLS block, which stays for the thread's life */
+	__u64 thread; /* the object in that runtime that was seen to have this thread's id */
 };
+
+#ifndef __bpf__
+/* Copies a probe to where BPF may be reading an earlier state of it. */
+static inline void thread_probe_publish(struct thread_probe *shared,
+					const struct thread_probe *probe)
+{
+	for (__u64 i = shared->n_runtimes; i < probe->n_runtimes; i++)
+		shared->runtimes[i] = probe->runtimes[i];
+	__atomic_store_n(&shared->n_runtimes, probe->n_runtimes, __ATOMIC_RELEASE);
+}
+#endif
 
 #ifdef PROBE_READER
 #define PROBE_FUNCTION static inline __attribute__((always_inline))
 
+/*
+ * Bounds a value in a way that every BPF verifier follows. A comparison is not enough, because the
+ * compiler may make it on a copy, and it drops a mask that it knows to be needless. Here it knows
+ * nothing of the value before the mask, and cannot use any but the masked value after it.
+ */
+#define PROBE_MASK(value, mask)                                                                    \
+	({                                                                                         \
+		__u64 masked_ = (value);                                                           \
+		asm volatile("" : "+r"(masked_));                                                  \
+		masked_ &= (mask);                                                                 \
+		asm volatile("" : "+r"(masked_));                                                  \
+		masked_;                                                                           \
+	})
+
 /* `*block` is 0 for a thread that has never used the module's TLS. */
-PROBE_FUNCTION int thread_probe_find_block(const struct thread_probe *probe, const void *source,
-					   __u64 thread_pointer, __u64 *block)
+PROBE_FUNCTION int runtime_probe_find_block(const struct runtime_probe *probe, const void *source,
+					    __u64 thread_pointer, __u64 *block)
 {
 	__u64 dtv = 0, length = 0;
 
@@ -79,11 +120,13 @@ PROBE_FUNCTION int thread_probe_find_block(const struct thread_probe *probe, con
 	return 0;
 }
 
-PROBE_FUNCTION void thread_probe_read_hijack(const struct thread_probe *probe, const void *source,
-					     __u64 thread, struct thread_reading *reading)
+/* A reading has room for one hijack, and keeps the first that it finds. */
+PROBE_FUNCTION void runtime_probe_read_hijack(const struct runtime_probe *probe, const void *source,
+					      __u64 thread, struct thread_reading *reading)
 {
-	if (!probe->hijacked_place_offset ||
-	    probe_read(source, thread + probe->hijacked_place_offset, &reading->hijacked_location,
+	if (!probe->hijacked_place_offset || reading->hijacked_location)
+		return;
+	if (probe_read(source, thread + probe->hijacked_place_offset, &reading->hijacked_location,
 		       8) ||
 	    !reading->hijacked_location ||
 	    probe_read(source, thread + probe->hijacked_return_offset, &reading->hijacked_return,
@@ -91,46 +134,47 @@ PROBE_FUNCTION void thread_probe_read_hijack(const struct thread_probe *probe, c
 		reading->hijacked_location = 0;
 }
 
-struct coreclr_thread_head {
+/* The fields that every sample needs. They are neighbours in every known version. */
+struct thread_head {
 	__u32 state;
 	__u32 cooperative;
 	__u64 frame;
 };
 
-/* As on every runtime so far. */
-PROBE_FUNCTION int thread_probe_head_is_whole(const struct thread_probe *probe)
+PROBE_FUNCTION int runtime_probe_head_is_contiguous(const struct runtime_probe *probe)
 {
 	return probe->gc_mode_offset == probe->state_offset + 4 &&
 	       probe->frame_offset == probe->state_offset + 8;
 }
 
-PROBE_FUNCTION int thread_probe_read_head(const struct thread_probe *probe, const void *source,
-					  __u64 thread, struct coreclr_thread_head *head)
+PROBE_FUNCTION int runtime_probe_read_head(const struct runtime_probe *probe, const void *source,
+					   __u64 thread, struct thread_head *head)
 {
-	if (thread_probe_head_is_whole(probe))
+	if (runtime_probe_head_is_contiguous(probe))
 		return probe_read(source, thread + probe->state_offset, head, sizeof(*head));
 	return probe_read(source, thread + probe->state_offset, &head->state, 4) ||
 	       probe_read(source, thread + probe->gc_mode_offset, &head->cooperative, 4) ||
 	       probe_read(source, thread + probe->frame_offset, &head->frame, 8);
 }
 
-PROBE_FUNCTION __u32 thread_probe_take_head(const struct thread_probe *probe, const void *source,
-					    __u64 thread, const struct coreclr_thread_head *head,
-					    struct thread_reading *reading)
+PROBE_FUNCTION __u32 runtime_probe_interpret_head(const struct runtime_probe *probe,
+						  const void *source, __u64 thread,
+						  const struct thread_head *head,
+						  struct thread_reading *reading)
 {
-	reading->state = head->state;
 	reading->frame = head->frame;
-	if (reading->state & CORECLR_STATE_HIJACKED)
-		thread_probe_read_hijack(probe, source, thread, reading);
-	return head->cooperative || (reading->state & probe->trapped_mask) ? SAMPLE_TYPE_MANAGED
-									   : SAMPLE_TYPE_EXTERNAL;
+	if (head->state & THREAD_STATE_HIJACKED)
+		runtime_probe_read_hijack(probe, source, thread, reading);
+	return head->cooperative || (head->state & probe->trapped_mask) ? SAMPLE_TYPE_MANAGED
+									: SAMPLE_TYPE_EXTERNAL;
 }
 
-PROBE_FUNCTION __u32 thread_probe_read_coreclr(const struct thread_probe *probe, const void *source,
-					       __u64 block, __u32 tid, struct thread_memo *memo,
-					       struct thread_reading *reading)
+PROBE_FUNCTION __u32 runtime_probe_read_mode_word(const struct runtime_probe *probe,
+						  const void *source, __u64 block, __u32 tid,
+						  struct thread_memo *memo,
+						  struct thread_reading *reading)
 {
-	struct coreclr_thread_head head = { 0 };
+	struct thread_head head = { 0 };
 	__u64 thread = 0;
 	__u32 os_id = 0;
 
@@ -140,76 +184,92 @@ PROBE_FUNCTION __u32 thread_probe_read_coreclr(const struct thread_probe *probe,
 		return SAMPLE_TYPE_EXTERNAL;
 	if (probe_read(source, thread + probe->os_id_offset, &os_id, 4))
 		return SAMPLE_TYPE_ERROR;
-	if (os_id == 0 || os_id == CORECLR_DETACHED_OS_ID) /* it is starting or ending */
+	if (os_id == 0 || os_id == THREAD_DETACHED_OS_ID) /* The thread is starting or ending. */
 		return SAMPLE_TYPE_EXTERNAL;
-	if (os_id != tid || thread_probe_read_head(probe, source, thread, &head))
+	if (os_id != tid || runtime_probe_read_head(probe, source, thread, &head))
 		return SAMPLE_TYPE_ERROR;
-	*memo = (struct thread_memo){ block, thread };
-	return thread_probe_take_head(probe, source, thread, &head, reading);
+	if (memo)
+		*memo = (struct thread_memo){ block, thread };
+	return runtime_probe_interpret_head(probe, source, thread, &head, reading);
 }
 
-PROBE_FUNCTION __u32 thread_probe_read_native_aot(const struct thread_probe *probe,
-						  const void *source, __u64 thread,
-						  struct thread_reading *reading)
+PROBE_FUNCTION __u32 runtime_probe_read_transition_frame(const struct runtime_probe *probe,
+							 const void *source, __u64 thread,
+							 struct thread_reading *reading)
 {
-	if (probe_read(source, thread + probe->state_offset, &reading->state, 4))
+	__u64 frame = 0;
+	__u32 state = 0;
+
+	if (probe_read(source, thread + probe->state_offset, &state, 4))
 		return SAMPLE_TYPE_ERROR;
-	if ((reading->state & (NATIVE_AOT_STATE_ATTACHED | NATIVE_AOT_STATE_DETACHED)) !=
-	    NATIVE_AOT_STATE_ATTACHED)
+	if ((state & (THREAD_STATE_ATTACHED | THREAD_STATE_DETACHED)) != THREAD_STATE_ATTACHED)
 		return SAMPLE_TYPE_EXTERNAL;
-	if (probe_read(source, thread + probe->frame_offset, &reading->frame, 8))
+	if (probe_read(source, thread + probe->frame_offset, &frame, 8))
 		return SAMPLE_TYPE_ERROR;
-	thread_probe_read_hijack(probe, source, thread, reading);
-	return reading->frame ? SAMPLE_TYPE_EXTERNAL : SAMPLE_TYPE_MANAGED;
+	runtime_probe_read_hijack(probe, source, thread, reading);
+	return frame ? SAMPLE_TYPE_EXTERNAL : SAMPLE_TYPE_MANAGED;
 }
 
-/* `tid` is as the target sees it. A thread that the runtime does not know is External. */
+/* Returns the thread's mode in one runtime. `memo` may be NULL. */
+PROBE_FUNCTION __u32 runtime_probe_read(const struct runtime_probe *probe, const void *source,
+					__u64 thread_pointer, __u32 tid, struct thread_memo *memo,
+					struct thread_reading *reading)
+{
+	__u64 block = memo ? memo->block : 0;
+
+	if (!block && runtime_probe_find_block(probe, source, thread_pointer, &block))
+		return SAMPLE_TYPE_ERROR;
+	if (!block)
+		return SAMPLE_TYPE_EXTERNAL;
+	if (probe->layout == THREAD_LAYOUT_TRANSITION_FRAME)
+		return runtime_probe_read_transition_frame(probe, source, block + probe->tls_offset,
+							   reading);
+	return runtime_probe_read_mode_word(probe, source, block, tid, memo, reading);
+}
+
+/* `tid` is as the target sees it. A thread that no runtime knows is External. */
 PROBE_FUNCTION void thread_probe_read(const struct thread_probe *probe, const void *source,
 				      __u64 thread_pointer, __u32 tid, struct thread_memo *memo,
 				      struct thread_reading *reading)
 {
-	__u64 block = memo->block;
-
-	*reading = (struct thread_reading){ .mode = SAMPLE_TYPE_ERROR };
-	if (!block && thread_probe_find_block(probe, source, thread_pointer, &block))
-		return;
-	if (!block)
-		reading->mode = SAMPLE_TYPE_EXTERNAL;
-	else if (probe->layout == THREAD_LAYOUT_NATIVE_AOT)
-		reading->mode = thread_probe_read_native_aot(probe, source,
-							     block + probe->tls_offset, reading);
-	else
-		reading->mode = thread_probe_read_coreclr(probe, source, block, tid, memo, reading);
+	*reading = (struct thread_reading){ .mode = SAMPLE_TYPE_EXTERNAL };
+#ifdef __bpf__
+#pragma nounroll
+#endif
+	for (__u64 i = 0; i < PROBE_MAX_RUNTIMES && i < probe->n_runtimes; i++) {
+		__u32 mode = runtime_probe_read(
+			&probe->runtimes[PROBE_MASK(i, PROBE_MAX_RUNTIMES - 1)], source,
+			thread_pointer, tid, i == 0 ? memo : (struct thread_memo *)0, reading);
+		if (mode != SAMPLE_TYPE_EXTERNAL && reading->mode != SAMPLE_TYPE_MANAGED)
+			reading->mode = mode;
+	}
 }
 
 /*
- * The same in one read, for as long as the remembered Thread bears this thread's id. Returns 0 if
- * it does not. `room` is for THREAD_REREAD_BYTES, which is too much for a BPF stack.
+ * The same in one read, in a process with one runtime, for as long as the remembered object bears
+ * this thread's id. Returns 0 otherwise. `room` must hold THREAD_REREAD_BYTES, which is too much
+ * for a BPF stack.
  */
 PROBE_FUNCTION int thread_probe_reread(const struct thread_probe *probe, const void *source,
 				       __u32 tid, const struct thread_memo *memo, __u8 *room,
 				       struct thread_reading *reading)
 {
-	const struct coreclr_thread_head *head = (const void *)room;
-	__u64 id_at = (__u64)probe->os_id_offset - probe->state_offset;
+	const struct runtime_probe *only = &probe->runtimes[0];
+	const struct thread_head *head = (const void *)room;
+	__u64 distance = (__u64)only->os_id_offset - only->state_offset;
+	__u64 id_at = PROBE_MASK(distance, THREAD_REREAD_BYTES - sizeof(tid));
 
-	if (!memo->thread || !thread_probe_head_is_whole(probe))
+	if (probe->n_runtimes != 1 || !memo->thread || !runtime_probe_head_is_contiguous(only) ||
+	    id_at != distance || distance < sizeof(*head))
 		return 0;
-	/*
-	 * A compiler may fold two comparisons into one on a copy of the value, and the BPF verifier
-	 * then knows no bounds for the original. A mask on a value that the compiler cannot see
-	 * through bounds the very register that is used.
-	 */
-	if (id_at < sizeof(*head) || id_at >= THREAD_REREAD_BYTES || id_at % sizeof(tid))
-		return 0;
-	asm volatile("" : "+r"(id_at));
-	id_at &= THREAD_REREAD_BYTES - sizeof(tid);
-	asm volatile("" : "+r"(id_at));
-	if (probe_read(source, memo->thread + probe->state_offset, room, id_at + sizeof(tid)) ||
-	    *(const __u32 *)(room + id_at) != tid || head->cooperative > 1)
+	/* After that comparison the compiler may use either value, so each use has its own mask. */
+	if (probe_read(source, memo->thread + only->state_offset, room,
+		       PROBE_MASK(id_at, THREAD_REREAD_BYTES - sizeof(tid)) + sizeof(tid)) ||
+	    *(const __u32 *)(room + PROBE_MASK(id_at, THREAD_REREAD_BYTES - sizeof(tid))) != tid ||
+	    head->cooperative > 1)
 		return 0;
 	*reading = (struct thread_reading){ 0 };
-	reading->mode = thread_probe_take_head(probe, source, memo->thread, head, reading);
+	reading->mode = runtime_probe_interpret_head(only, source, memo->thread, head, reading);
 	return 1;
 }
 #endif

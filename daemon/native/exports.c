@@ -21,8 +21,8 @@ struct search {
 	struct elf_request request;
 	uint64_t names_hash;
 	size_t n_asked, n_failed_workers;
-	size_t best; /* the earliest name found so far */
-	struct native_exporter *exporter;
+	const struct exporter_visitor *visitor;
+	int visitor_result;
 };
 
 /* Says that a file has none of the names. Inodes are reused, so it also describes the file. */
@@ -32,30 +32,30 @@ static uint64_t absence_note(const struct search *search, const struct mapping *
 	return hash_mix(hash_mix(hash, mapping->offset), mapping->end - mapping->start) | 1;
 }
 
-/* Returns how many of the names come before the first that the file exports. */
-static size_t consider(struct search *search, const struct mapping *mapping,
-		       const struct elf_exports *exports)
+/* Passes the file to the visitor. -ENOENT if it exports none of the names. */
+static int consider(struct search *search, const struct mapping *mapping,
+		    const struct elf_exports *exports)
 {
 	size_t first = 0;
 	while (first < search->request.n_names && !exports->addresses[first])
 		first++;
+	if (first == search->request.n_names)
+		return -ENOENT;
 	uint64_t base;
-	if (first >= search->best ||
-	    code_segments_find_base(&exports->code, mapping->start, mapping->offset,
+	if (code_segments_find_base(&exports->code, mapping->start, mapping->offset,
 				    mapping->end - mapping->start, &base) < 0)
-		return first;
+		return 0;
 
-	search->best = first;
-	struct native_exporter *exporter = search->exporter;
-	*exporter = (struct native_exporter){ .base = base,
-					      .end = base + exports->end,
-					      .tls_size = exports->tls_size };
+	struct native_exporter exporter = { .base = base,
+					    .end = base + exports->end,
+					    .tls_size = exports->tls_size };
 	for (size_t i = 0; i < search->request.n_names; i++)
-		exporter->addresses[i] = exports->addresses[i] ? base + exports->addresses[i] : 0;
+		exporter.addresses[i] = exports->addresses[i] ? base + exports->addresses[i] : 0;
 	if (exports->tls_module_address)
-		exporter->tls_module_address = base + exports->tls_module_address;
-	snprintf(exporter->path, sizeof(exporter->path), "%s", mapping->path);
-	return first;
+		exporter.tls_module_address = base + exports->tls_module_address;
+	snprintf(exporter.path, sizeof(exporter.path), "%s", mapping->path);
+	search->visitor_result = search->visitor->visit(search->visitor->userdata, &exporter);
+	return 0;
 }
 
 static int ask_worker(struct search *search, int fd, struct buffer *answer)
@@ -83,8 +83,7 @@ static int ask(struct search *search, const struct mapping *mapping, int fd)
 		log_warning("cannot read the symbols of %s: %s", mapping->path, worker_strerror(r));
 		return r;
 	}
-	size_t first = consider(search, mapping, (const struct elf_exports *)answer.bytes);
-	return first < search->request.n_names ? 0 : -ENOENT;
+	return consider(search, mapping, (const struct elf_exports *)answer.bytes);
 }
 
 /* What was read from memory could be forged, so it holds only at this very address. */
@@ -127,7 +126,9 @@ static int visit(void *userdata, const struct mapped_code *code)
 	struct search *search = userdata;
 	const struct mapping *mapping = &code->mapping;
 	uint64_t note = absence_note(search, mapping);
+	const struct exporter_visitor *visitor = search->visitor;
 	if (mapping->inode == 0 ||
+	    (visitor->skip && visitor->skip(visitor->userdata, mapping->start)) ||
 	    cache_recall(search->cache, mapping->device, mapping->inode) == note ||
 	    cache_recall(search->cache, mapping->device, local_key(code)) == note)
 		return 0;
@@ -148,17 +149,17 @@ static int visit(void *userdata, const struct mapped_code *code)
 	else if (mapped_code_needs_copy(fd))
 		r = search_copy(search, code, note);
 	bool is_no_exporter = r == -ENOENT || r == -ECHILD || r == -EMEDIUMTYPE || r == -EFAULT;
-	return r < 0 && !is_no_exporter ? r : search->best == 0;
+	return r < 0 && !is_no_exporter ? r : search->visitor_result != 0;
 }
 
-int native_find_exporter(struct native_cache *cache, const struct process *process,
-			 const char *const *names, size_t n_names, struct native_exporter *exporter)
+int native_visit_exporters(struct native_cache *cache, const struct process *process,
+			   const char *const *names, size_t n_names,
+			   const struct exporter_visitor *visitor)
 {
 	struct search search = { .cache = cache,
 				 .process = process,
 				 .request = { .question = ELF_ASK_EXPORTS, .n_names = n_names },
-				 .best = n_names,
-				 .exporter = exporter };
+				 .visitor = visitor };
 	if (n_names > NATIVE_MAX_EXPORTS)
 		return -EINVAL;
 	for (size_t i = 0; i < n_names; i++) {
@@ -170,7 +171,5 @@ int native_find_exporter(struct native_cache *cache, const struct process *proce
 
 	int r = mapped_code_visit(process, visit, &search);
 	worker_deinit(&search.worker);
-	if (r < 0)
-		return r;
-	return search.best < n_names ? 0 : -ENOENT;
+	return r < 0 ? r : search.visitor_result;
 }

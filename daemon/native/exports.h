@@ -1,4 +1,4 @@
-/* Finds the module of a process that exports a symbol. Answers are remembered for each file. */
+/* Finds the modules of a process that export a symbol. Answers are remembered for each file. */
 #pragma once
 
 #include "daemon/native/cache.h"
@@ -20,11 +20,19 @@ struct native_exporter {
 	char path[PATH_MAX];
 };
 
+struct exporter_visitor {
+	/* Whether to pass over the module that has code at this address. It may be NULL. */
+	bool (*skip)(void *userdata, uint64_t address);
+	/* Any result but 0 ends the search. */
+	int (*visit)(void *userdata, const struct native_exporter *exporter);
+	void *userdata;
+};
+
 /*
- * Finds a module that exports one of `names`: of several, that with the earliest name. -ENOENT if
- * there is none. It may block, and is cheap only when asked for the same names each time.
- * "section:NAME" stands for the start of a section, in a file that can still be opened.
+ * Visits each module that exports one of `names`, and returns the visitor's last result. It may
+ * block, and is cheap only when asked for the same names each time. "section:NAME" stands for the
+ * start of a section, in a file that can still be opened.
  */
-int native_find_exporter(struct native_cache *cache, const struct process *process,
-			 const char *const *names, size_t n_names,
-			 struct native_exporter *exporter);
+int native_visit_exporters(struct native_cache *cache, const struct process *process,
+			   const char *const *names, size_t n_names,
+			   const struct exporter_visitor *visitor);

@@ -6,9 +6,8 @@
 
 #include "daemon/runtime/runtime.h"
 
-/* Finds the module of a process that holds a runtime. -ENOENT if there is none. */
-int runtime_find(struct native_cache *cache, const struct process *process,
-		 struct native_exporter *module, struct runtime_info *info);
-/* For a module that runtime_find() gave. -EPROTONOSUPPORT: `info` says why it cannot be traced. */
-int runtime_new(struct runtime **out, const struct runtime_context *context,
-		const struct native_exporter *module, struct runtime_info *info);
+/* The names to search a process's modules for, by enum runtime_export. */
+extern const char *const runtime_export_names[N_RUNTIME_EXPORTS];
+
+/* The kind of runtime in a module that was found by those names, or NULL. */
+const struct runtime_kind *runtime_kind_of(const struct native_exporter *module);

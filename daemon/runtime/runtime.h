@@ -51,6 +51,7 @@ struct transition {
 
 /* What a runtime reads from and adds to. All must outlive it. */
 struct runtime_context {
+	const struct process *process;
 	const struct target_memory *memory;	   /* as it is now */
 	const struct target_memory *cached_memory; /* as it was at some time in this batch */
 	struct native_view *natives;
@@ -74,6 +75,7 @@ struct runtime;
 struct runtime_kind {
 	const char *name;
 	enum rate_syntax rate_syntax;
+	bool names_the_process; /* a process with several runtimes is listed under this one */
 
 	/* Whether the ELF module holds a runtime of this kind. */
 	bool (*detect)(const struct native_exporter *module);
@@ -87,7 +89,7 @@ struct runtime_kind {
 	 * state of one. -EAGAIN if a check fails, as it may while the runtime starts.
 	 */
 	int (*attach)(struct runtime *runtime, const struct thread_address *threads,
-		      size_t n_threads, struct thread_probe *probe, struct runtime_info *info);
+		      size_t n_threads, struct runtime_probe *probe, struct runtime_info *info);
 
 	/* Code and names. Each is NULL where a runtime has nothing to add to its ELF module. */
 	void (*refresh)(struct runtime *runtime, uint64_t now_ns);
@@ -100,8 +102,12 @@ struct runtime_kind {
 	/* Improves on what the ELF tables say of code in the runtime's own module. */
 	void (*amend_code)(struct runtime *runtime, struct code_address address,
 			   uint64_t function_start, struct code *code);
-	/* The name for a stub in a mapping that is neither an ELF module's nor in the code map. */
-	const struct function *(*name_stray_code)(struct runtime *runtime, uint64_t pc);
+	/*
+	 * Names generated code that find_code() does not know, in the mapping of this name. NULL
+	 * unless something shows that the runtime wrote it: other libraries generate code too.
+	 */
+	const struct function *(*name_stub)(struct runtime *runtime, uint64_t pc,
+					    const char *mapping_name);
 	int (*read_transition)(const struct runtime *runtime, const struct target_memory *stack,
 			       uint64_t frame, struct transition *transition);
 };

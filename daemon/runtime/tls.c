@@ -13,7 +13,7 @@ static int probe_read(const void *source, uint64_t address, void *out, uint32_t 
 
 int tls_prepare_probe(const struct target_memory *memory, const struct tls_module *module,
 		      const struct thread_address *threads, size_t n_threads,
-		      struct thread_probe *probe, struct runtime_info *info)
+		      struct runtime_probe *probe, struct runtime_info *info)
 {
 	size_t n_glibc = 0, n_musl = 0;
 	for (size_t i = 0; i < n_threads && n_glibc + n_musl < MAX_THREADS_ASKED; i++) {
@@ -36,9 +36,9 @@ int tls_prepare_probe(const struct target_memory *memory, const struct tls_modul
 	return 0;
 }
 
-uint64_t tls_find_block(const struct target_memory *memory, const struct thread_probe *probe,
+uint64_t tls_find_block(const struct target_memory *memory, const struct runtime_probe *probe,
 			uint64_t thread_pointer)
 {
 	__u64 block;
-	return thread_probe_find_block(probe, memory, thread_pointer, &block) ? 0 : block;
+	return runtime_probe_find_block(probe, memory, thread_pointer, &block) ? 0 : block;
 }

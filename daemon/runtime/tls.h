@@ -16,7 +16,7 @@ struct tls_module {
  */
 int tls_prepare_probe(const struct target_memory *memory, const struct tls_module *module,
 		      const struct thread_address *threads, size_t n_threads,
-		      struct thread_probe *probe, struct runtime_info *info);
+		      struct runtime_probe *probe, struct runtime_info *info);
 /* 0 for a thread that has none. */
-uint64_t tls_find_block(const struct target_memory *memory, const struct thread_probe *probe,
+uint64_t tls_find_block(const struct target_memory *memory, const struct runtime_probe *probe,
 			uint64_t thread_pointer);

@@ -29,13 +29,18 @@ void steps_deinit(struct steps *steps)
 	stub_regions_deinit(&steps->stub_regions);
 }
 
+void steps_forget(struct steps *steps)
+{
+	memset(steps->table, 0, steps->n_sets * SET_BYTES);
+	steps->count = 0;
+}
+
 void steps_start_batch(struct steps *steps, uint64_t now_ns)
 {
 	steps->batch_ns = now_ns;
 	if (++steps->batch < STEPS_LASTING)
 		return;
-	memset(steps->table, 0, steps->n_sets * SET_BYTES);
-	steps->count = 0;
+	steps_forget(steps);
 	steps->batch = 1;
 }
 
@@ -113,7 +118,6 @@ static struct frame_rule reduce_rule(const struct cfi_rule *full)
 static bool find_native(struct steps *steps, struct code_address address, uint64_t time_ns,
 			struct code *code)
 {
-	struct runtime *runtime = steps->runtime;
 	uint64_t inside = code_address_inside(address);
 	struct native_code native;
 
@@ -124,7 +128,8 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 		.rule = native.rule ? reduce_rule(native.rule)
 				    : infer_rule(&steps->pages->memory, address, SHAPE_FUNCTION),
 	};
-	if (!runtime_module_holds(runtime, inside))
+	struct runtime *runtime = runtime_set_owner(steps->runtimes, inside);
+	if (!runtime)
 		code->lifetime = native_view_saw_unloading(steps->natives) ? CODE_FOR_SAMPLE
 									   : CODE_FOR_BATCH;
 	else if (runtime->kind->amend_code)
@@ -135,13 +140,12 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 /* Write barriers and stubs that the runtime links by hand are in no map of its own. */
 static bool find_stray_stub(struct steps *steps, struct code_address address, struct code *code)
 {
-	struct runtime *runtime = steps->runtime;
-	if (address.is_return || !runtime->kind->name_stray_code ||
+	if (address.is_return ||
 	    !stub_regions_hold(&steps->stub_regions, steps->process, &steps->pages->memory,
 			       address.pc, steps->batch_ns))
 		return false;
 	*code = (struct code){
-		.function = runtime->kind->name_stray_code(runtime, address.pc),
+		.function = runtime_set_name_stub(steps->runtimes, address.pc, ""),
 		.rule = infer_rule(&steps->pages->memory, address, SHAPE_STUB),
 		.lifetime = CODE_FOR_BATCH,
 	};
@@ -152,14 +156,11 @@ static bool find_stray_stub(struct steps *steps, struct code_address address, st
 static int find_code(struct steps *steps, struct code_address address, uint64_t time_ns,
 		     struct code *code)
 {
-	struct runtime *runtime = steps->runtime;
-	uint64_t inside = code_address_inside(address);
-
 	if (find_native(steps, address, time_ns, code))
 		return -ENOENT;
-	int r = runtime->kind->find_code && !runtime_module_holds(runtime, inside)
-			? runtime->kind->find_code(runtime, address, time_ns, code)
-			: -ENOENT;
+	int r = runtime_set_owner(steps->runtimes, code_address_inside(address))
+			? -ENOENT
+			: runtime_set_find_code(steps->runtimes, address, time_ns, code);
 	if (r == 0)
 		return 0;
 	if (r == -ENOENT &&

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "daemon/runtime/runtime.h"
+#include "daemon/runtime/runtime_set.h"
 #include "daemon/runtime/stub_regions.h"
 #include "daemon/unwind/page_cache.h"
 
@@ -36,17 +36,19 @@ struct steps {
 	uint64_t seed;
 	uint32_t batch;
 	uint64_t batch_ns;
-	struct runtime *runtime;
+	struct runtime_set *runtimes;
 	struct native_view *natives;
 	const struct process *process;
 	struct page_cache *pages;
 	struct stub_regions stub_regions;
 };
 
-/* The caller sets runtime, natives, process and pages. */
+/* The caller sets runtimes, natives, process and pages. */
 int steps_init(struct steps *steps);
 void steps_deinit(struct steps *steps);
 void steps_start_batch(struct steps *steps, uint64_t now_ns);
+/* Empties the table, for when what is known of the process has changed. */
+void steps_forget(struct steps *steps);
 
 /* A step is valid until the next lookup. */
 struct step *steps_resolve(struct steps *steps, struct code_address address, uint64_t time_ns);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "bpf/records.h"
-#include "daemon/runtime/kinds.h"
 #include "daemon/unwind/static_tls.h"
 #include "daemon/unwind/walk.h"
 
@@ -13,12 +12,11 @@ struct unwinder {
 	struct function_table functions;
 	struct page_cache pages;
 	struct native_view *natives;
-	struct runtime *runtime;
+	struct runtime_set runtimes;
 	struct steps steps;
 	struct last_stack *last_stacks[N_LAST_STACKS]; /* by thread id, made when needed */
 	uint64_t saw_freeable_ns;		       /* the last batch that did, or 0 */
 	uint64_t static_tls_bytes;		       /* STATIC_TLS_UNKNOWN at first */
-	struct runtime_info info;
 };
 
 void unwinder_free(struct unwinder *unwinder)
@@ -28,7 +26,7 @@ void unwinder_free(struct unwinder *unwinder)
 	for (size_t i = 0; i < N_LAST_STACKS; i++)
 		free(unwinder->last_stacks[i]);
 	steps_deinit(&unwinder->steps);
-	runtime_free(unwinder->runtime);
+	runtime_set_deinit(&unwinder->runtimes);
 	native_view_freep(&unwinder->natives);
 	page_cache_deinit(&unwinder->pages);
 	function_table_deinit(&unwinder->functions);
@@ -39,33 +37,35 @@ int unwinder_new_with_memory(struct unwinder **out, const struct process *proces
 			     const struct target_memory *memory, struct native_cache *natives,
 			     struct runtime_info *info)
 {
-	struct native_exporter module;
-	int r = runtime_find(natives, process, &module, info);
-	if (r < 0)
-		return r;
-
+	*info = (struct runtime_info){ 0 };
 	_cleanup_(unwinder_freep) struct unwinder *unwinder = calloc(1, sizeof(*unwinder));
 	if (!unwinder)
 		return -ENOMEM;
-	r = page_cache_init(&unwinder->pages, memory);
+	unwinder->functions.memory = (struct charge){ process_payer(process), RESOURCE_MEMORY, 0 };
+	int r = page_cache_init(&unwinder->pages, memory);
 	r = r ?: native_view_new(&unwinder->natives, natives, process, &unwinder->functions);
 	if (r < 0)
 		return r;
 
-	struct runtime_context context = {
+	struct runtime_set *runtimes = &unwinder->runtimes;
+	runtimes->cache = natives;
+	runtimes->context = (struct runtime_context){
+		.process = process,
 		.memory = memory,
 		.cached_memory = &unwinder->pages.memory,
 		.natives = unwinder->natives,
 		.functions = &unwinder->functions,
 	};
-	r = runtime_new(&unwinder->runtime, &context, &module, info);
-	if (r < 0)
-		return r;
+	r = runtime_set_search(runtimes);
+	if (runtimes->count == 0 && !runtimes->refused.name[0])
+		return r ?: -ENOENT;
+	runtime_set_describe(runtimes, info);
+	if (runtimes->count == 0)
+		return -EPROTONOSUPPORT;
 
-	unwinder->info = *info;
 	unwinder->static_tls_bytes = STATIC_TLS_UNKNOWN;
 	unwinder->steps = (struct steps){
-		.runtime = unwinder->runtime,
+		.runtimes = runtimes,
 		.natives = unwinder->natives,
 		.process = process,
 		.pages = &unwinder->pages,
@@ -87,14 +87,25 @@ int unwinder_new(struct unwinder **out, const struct process *process, struct na
 int unwinder_attach(struct unwinder *unwinder, const struct thread_address *threads,
 		    size_t n_threads, struct thread_probe *probe, struct runtime_info *info)
 {
-	unwinder->info.reason[0] = '\0';
-	int r = unwinder->runtime->kind->attach(unwinder->runtime, threads, n_threads, probe,
-						&unwinder->info);
-	*info = unwinder->info;
-	/* glibc gives every thread the same amount, but musl gives later ones more. */
-	if (r == 0 && probe->dtv_stride != GLIBC_DTV_STRIDE)
+	struct runtime_set *runtimes = &unwinder->runtimes;
+	unsigned n_changes = runtimes->n_changes;
+
+	int searched = runtime_set_search(runtimes);
+	if (runtimes->n_changes != n_changes)
+		steps_forget(&unwinder->steps);
+	int r = searched == -ESRCH ? searched : runtime_set_attach(runtimes, threads, n_threads);
+	runtime_set_describe(runtimes, info);
+	if (r == -ESRCH)
+		return runtime_explain(info, r, "it has exited");
+	if (r < 0)
+		return r;
+
+	*probe = runtimes->probe;
+	/* glibc gives every thread the same amount of static TLS, but musl gives later ones more.
+	 */
+	if (probe->runtimes[0].dtv_stride != GLIBC_DTV_STRIDE)
 		unwinder->static_tls_bytes = 0;
-	return r;
+	return r || searched < 0;
 }
 
 void unwinder_refresh(struct unwinder *unwinder)
@@ -104,8 +115,7 @@ void unwinder_refresh(struct unwinder *unwinder)
 	page_cache_expire(&unwinder->pages);
 	native_view_refresh(unwinder->natives);
 	steps_start_batch(&unwinder->steps, now);
-	if (unwinder->runtime->kind->refresh)
-		unwinder->runtime->kind->refresh(unwinder->runtime, now);
+	runtime_set_refresh(&unwinder->runtimes, now);
 }
 
 bool unwinder_saw_freeable_code(const struct unwinder *unwinder)

@@ -1,7 +1,14 @@
 /*
- * Everything that is known about one target's code: which runtime it has, how to read a thread's
- * mode, and how to turn registers and stack bytes into named frames. Calls may block on the
- * target, and one thread at a time may make them.
+ * Everything that is known about one target's code: which runtimes it has, how to read a thread's
+ * mode, and how to turn registers and stack bytes into named frames.
+ *
+ * Samples are unwound in batches, some time after they were taken. Code and names are read from the
+ * target when an address is first met, and are cached for as long as they are sure to hold.
+ *
+ * Invariants:
+ * - Calls may block on the target, and only one thread at a time makes them.
+ * - A frame has its true name or is [unknown]. A stack reaches its root or ends in [truncated].
+ * - Unwinding a sample reads all that it needs, so the stack stays valid if the target then exits.
  */
 #pragma once
 
@@ -26,8 +33,17 @@ void unwinder_free(struct unwinder *unwinder);
 DEFINE_CLEANUP(struct unwinder *, unwinder_free)
 
 /*
- * Checks the runtime's layout against the live threads. -EAGAIN: ask again, the runtime may still
- * be starting. -EPROTONOSUPPORT: never. In both cases `info` says why.
+ * Looks for runtimes that have been loaded since the last call, and checks the layout of each new
+ * one against the live threads. It may be called again at any time between two batches.
+ *
+ *   0                 Every runtime that can be traced is, and `probe` covers them.
+ *   1                 The same, but another runtime is still starting: ask again later.
+ *   -EAGAIN           No runtime has passed its checks, but one may still be starting.
+ *   -EPROTONOSUPPORT  None of its runtimes can be traced.
+ *   -ESRCH            The process has gone.
+ *
+ * `info` is always filled in, and after a failure it has the reason. A later `probe` extends an
+ * earlier one: see thread_probe_publish().
  */
 int unwinder_attach(struct unwinder *unwinder, const struct thread_address *threads,
 		    size_t n_threads, struct thread_probe *probe, struct runtime_info *info);

@@ -183,13 +183,11 @@ static bool step_by_search(struct walk *walk, uint64_t place, unsigned n_words)
 
 static bool step_to_transition(struct walk *walk)
 {
-	const struct runtime *runtime = walk->steps->runtime;
 	struct target_memory stack = { read_stack_memory, walk };
 	uint64_t frame = walk->input->reading.frame;
 	struct transition transition;
 
-	if (!runtime->kind->read_transition ||
-	    runtime->kind->read_transition(runtime, &stack, frame, &transition) < 0 ||
+	if (runtime_set_read_transition(walk->steps->runtimes, &stack, frame, &transition) < 0 ||
 	    transition.sp <= walk->registers.values[REGISTER_SP] || transition.sp > frame ||
 	    !is_return_address(walk, transition.pc))
 		return false;
@@ -216,7 +214,7 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 		return stop;
 	if (step->rule.kind == RULE_EXACT &&
 	    (stop != UNWIND_BAD_FRAME ||
-	     !runtime_module_holds(walk->steps->runtime, values[REGISTER_PC])))
+	     !runtime_set_owner(walk->steps->runtimes, values[REGISTER_PC])))
 		return stop;
 	return step_by_search(walk, values[REGISTER_SP],
 			      walk->is_return ? FUNCTION_SEARCH_WORDS : STUB_SEARCH_WORDS)
@@ -296,7 +294,7 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 
 	matcher_forget(walk->matcher);
 	/* Stubs enter some of the runtime's assembly with words pushed that its tables omit. */
-	if (!is_code && runtime_module_holds(walk->steps->runtime, callee_pc) &&
+	if (!is_code && runtime_set_owner(walk->steps->runtimes, callee_pc) &&
 	    step_by_search(walk, sp, STUB_SEARCH_WORDS))
 		return true;
 	bool passed = (!walk->is_return && step_by_search(walk, sp, 1)) || skip_frames(walk);

@@ -42,7 +42,7 @@ static int read_layout(struct coreclr *clr, struct runtime_info *info)
 }
 
 static int coreclr_attach(struct runtime *runtime, const struct thread_address *threads,
-			  size_t n_threads, struct thread_probe *probe, struct runtime_info *info)
+			  size_t n_threads, struct runtime_probe *probe, struct runtime_info *info)
 {
 	struct coreclr *clr = coreclr_of(runtime);
 	const struct target_memory *memory = clr->context.memory;
@@ -77,7 +77,8 @@ static void coreclr_amend_code(struct runtime *runtime, struct code_address addr
 				    function_start, &code->rule);
 }
 
-static const struct function *coreclr_name_stray_code(struct runtime *runtime, uint64_t pc)
+static const struct function *coreclr_name_stub(struct runtime *runtime, uint64_t pc,
+						const char *mapping_name)
 {
 	struct coreclr *clr = coreclr_of(runtime);
 	bool barrier = is_in_write_barrier_page(clr->context.cached_memory, pc);
@@ -167,6 +168,7 @@ static bool coreclr_detect(const struct native_exporter *module)
 const struct runtime_kind coreclr_kind = {
 	.name = "CoreCLR",
 	.rate_syntax = RATE_SYNTAX_CORECLR,
+	.names_the_process = true,
 	.detect = coreclr_detect,
 	.create = coreclr_new,
 	.free = coreclr_free,
@@ -174,6 +176,6 @@ const struct runtime_kind coreclr_kind = {
 	.refresh = coreclr_refresh,
 	.find_code = coreclr_find_code,
 	.amend_code = coreclr_amend_code,
-	.name_stray_code = coreclr_name_stray_code,
+	.name_stub = coreclr_name_stub,
 	.read_transition = coreclr_read_transition,
 };

@@ -83,7 +83,8 @@ static int check_thread_store(const struct target_memory *memory, const struct c
 
 /* The lowest word that holds each thread's own Thread is the one that the runtime uses. */
 static int find_tls_offset(const struct target_memory *memory, const struct thread_list *list,
-			   size_t block_size, struct thread_probe *probe, struct runtime_info *info)
+			   size_t block_size, struct runtime_probe *probe,
+			   struct runtime_info *info)
 {
 	size_t n_words = MIN(block_size, TLS_MAX_BLOCK_BYTES) / sizeof(uint64_t);
 	_cleanup_free_ uint64_t *words = calloc(n_words + 1, sizeof(*words));
@@ -116,7 +117,7 @@ static int find_tls_offset(const struct target_memory *memory, const struct thre
  * start out with this filler. They are used only if they name the very word being read.
  */
 static void find_hijack_fields(const struct target_memory *memory, const struct thread_list *list,
-			       struct thread_probe *probe)
+			       struct runtime_probe *probe)
 {
 	for (size_t i = 0; i < list->n_live; i++) {
 		uint64_t words[THREAD_PREFIX_BYTES / sizeof(uint64_t)];
@@ -133,11 +134,11 @@ static void find_hijack_fields(const struct target_memory *memory, const struct 
 
 int clr_threads_calibrate(const struct target_memory *memory, const struct clr_layout *layout,
 			  const struct tls_module *module, const struct thread_address *threads,
-			  size_t n_threads, struct thread_probe *probe, struct runtime_info *info)
+			  size_t n_threads, struct runtime_probe *probe, struct runtime_info *info)
 {
 	struct thread_list list = { 0 };
-	*probe = (struct thread_probe){
-		.layout = THREAD_LAYOUT_CORECLR,
+	*probe = (struct runtime_probe){
+		.layout = THREAD_LAYOUT_MODE_WORD,
 		.trapped_mask = layout->trapped_mask,
 		.state_offset = layout->thread_state,
 		.gc_mode_offset = layout->thread_gc_mode,

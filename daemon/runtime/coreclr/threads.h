@@ -7,4 +7,4 @@
 /* -EAGAIN, with the check that failed in `info`. */
 int clr_threads_calibrate(const struct target_memory *memory, const struct clr_layout *layout,
 			  const struct tls_module *module, const struct thread_address *threads,
-			  size_t n_threads, struct thread_probe *probe, struct runtime_info *info);
+			  size_t n_threads, struct runtime_probe *probe, struct runtime_info *info);

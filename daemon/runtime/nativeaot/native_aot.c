@@ -78,13 +78,13 @@ static size_t list_threads(const struct target_memory *memory, const struct debu
 }
 
 /* Whether the thread is in a call to native code, with a frame that points back at it. */
-static bool owns_its_frame(const struct target_memory *memory, const struct thread_probe *probe,
+static bool owns_its_frame(const struct target_memory *memory, const struct runtime_probe *probe,
 			   uint64_t thread)
 {
 	uint64_t frame, owner;
 	uint32_t state;
 	return memory_read_u32(memory, thread + probe->state_offset, &state) == 0 &&
-	       state & NATIVE_AOT_STATE_ATTACHED &&
+	       state & THREAD_STATE_ATTACHED &&
 	       memory_read_u64(memory, thread + probe->frame_offset, &frame) == 0 &&
 	       memory_read_u64(memory, frame + FRAME_THREAD_OFFSET, &owner) == 0 && owner == thread;
 }
@@ -92,7 +92,7 @@ static bool owns_its_frame(const struct target_memory *memory, const struct thre
 /* Every listed Thread must lie in some task's TLS block, at one and the same offset. */
 static int check_threads(const struct native_aot *aot, const struct debug_header *header,
 			 const struct thread_address *threads, size_t n_threads,
-			 struct thread_probe *probe, struct runtime_info *info)
+			 struct runtime_probe *probe, struct runtime_info *info)
 {
 	const struct target_memory *memory = aot->context.memory;
 	uint64_t listed[MAX_THREADS_CHECKED];
@@ -139,7 +139,7 @@ static bool has_managed_symbols(struct native_aot *aot)
 }
 
 static int native_aot_attach(struct runtime *runtime, const struct thread_address *threads,
-			     size_t n_threads, struct thread_probe *probe,
+			     size_t n_threads, struct runtime_probe *probe,
 			     struct runtime_info *info)
 {
 	struct native_aot *aot = native_aot_of(runtime);
@@ -148,8 +148,8 @@ static int native_aot_attach(struct runtime *runtime, const struct thread_addres
 	int r = read_header(aot, &header, info);
 	if (r < 0)
 		return r;
-	*probe = (struct thread_probe){
-		.layout = THREAD_LAYOUT_NATIVE_AOT,
+	*probe = (struct runtime_probe){
+		.layout = THREAD_LAYOUT_TRANSITION_FRAME,
 		.state_offset = header.thread_next - STATE_BEFORE_LINK,
 		.frame_offset = header.thread_next - FRAME_BEFORE_LINK,
 	};

@@ -1,7 +1,5 @@
 #include "tests/unit/support/runtime_fixture.h"
 
-#include "daemon/runtime/kinds.h"
-
 #define PUT_TEXT(fixture, at, text) memcpy((fixture)->bytes + (at), text, sizeof(text) - 1)
 #define CONTROL_BLOCK_BYTES 0x200
 #define DTV_IN_BLOCK 0x40
@@ -187,7 +185,7 @@ static void build_native_aot(struct runtime_fixture *fixture)
 				FIXTURE_TLS_OFFSET;
 		link_to(fixture, link, thread);
 		link = thread + 96;
-		runtime_fixture_put(fixture, thread + 64, NATIVE_AOT_STATE_ATTACHED);
+		runtime_fixture_put(fixture, thread + 64, THREAD_STATE_ATTACHED);
 		if (i == 1) {
 			link_to(fixture, thread + 72, AT_STACK);
 			link_to(fixture, AT_STACK + 16, thread);
@@ -217,7 +215,7 @@ void runtime_fixture_init(struct runtime_fixture *fixture, enum fixture_kind kin
 void runtime_fixture_deinit(struct runtime_fixture *fixture)
 {
 	steps_deinit(&fixture->steps);
-	runtime_free(fixture->runtime);
+	runtime_set_deinit(&fixture->runtimes);
 	page_cache_deinit(&fixture->pages);
 }
 
@@ -238,10 +236,13 @@ int runtime_fixture_start(struct runtime_fixture *fixture)
 		r = r ?: native_cache_new(&natives);
 		r = r ?: native_view_new(&view, natives, process, &functions);
 	}
-	struct runtime_context context = { &fixture->memory, &fixture->pages.memory, view,
-					   &functions };
-	r = r ?: runtime_new(&fixture->runtime, &context, &fixture->module, &fixture->info);
-	fixture->steps = (struct steps){ .runtime = fixture->runtime,
+	fixture->runtimes.context = (struct runtime_context){
+		process, &fixture->memory, &fixture->pages.memory, view, &functions,
+	};
+	r = r ?: runtime_set_add(&fixture->runtimes, &fixture->module);
+	runtime_set_describe(&fixture->runtimes, &fixture->info);
+	r = r ?: fixture->runtimes.count == 0 ? -EPROTONOSUPPORT : 0;
+	fixture->steps = (struct steps){ .runtimes = &fixture->runtimes,
 					 .natives = view,
 					 .process = process,
 					 .pages = &fixture->pages,
@@ -251,6 +252,8 @@ int runtime_fixture_start(struct runtime_fixture *fixture)
 
 int runtime_fixture_attach(struct runtime_fixture *fixture, struct thread_probe *probe)
 {
-	return fixture->runtime->kind->attach(fixture->runtime, fixture->threads, N_FIXTURE_THREADS,
-					      probe, &fixture->info);
+	int r = runtime_set_attach(&fixture->runtimes, fixture->threads, N_FIXTURE_THREADS);
+	runtime_set_describe(&fixture->runtimes, &fixture->info);
+	*probe = fixture->runtimes.probe;
+	return r;
 }

@@ -48,7 +48,7 @@ struct runtime_fixture {
 	struct native_exporter module;
 
 	struct page_cache pages;
-	struct runtime *runtime;
+	struct runtime_set runtimes;
 	struct runtime_info info;
 	struct steps steps;
 };
@@ -62,6 +62,6 @@ void runtime_fixture_init(struct runtime_fixture *fixture, enum fixture_kind kin
 void runtime_fixture_deinit(struct runtime_fixture *fixture);
 void runtime_fixture_put(struct runtime_fixture *fixture, size_t at, uint64_t value);
 void runtime_fixture_describe(struct runtime_fixture *fixture, const char *json);
-/* runtime_new() on the memory as it is now. */
+/* Creates the runtime from the memory as it is now. */
 int runtime_fixture_start(struct runtime_fixture *fixture);
 int runtime_fixture_attach(struct runtime_fixture *fixture, struct thread_probe *probe);

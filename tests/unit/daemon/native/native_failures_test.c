@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "daemon/native/exports.h"
 #include "daemon/native/module.h"
+#include "tests/unit/support/exporter.h"
 #include "tests/unit/support/fixture.h"
 #include "tests/unit/support/unit.h"
 

@@ -5,6 +5,7 @@
 #include "daemon/native/module.h"
 #include "daemon/native/view.h"
 #include "tests/unit/support/elf_fixture.h"
+#include "tests/unit/support/exporter.h"
 #include "tests/unit/support/fixture.h"
 #include "tests/unit/support/unit.h"
 
@@ -222,15 +223,13 @@ START_TEST(names_past_a_file_s_or_a_process_s_limit_are_left_out)
 
 START_TEST(an_exporter_is_found_with_its_tls)
 {
-	const char *const names[] = { "no_such_symbol", "fixture_marker", "qsort" };
+	const char *const names[] = { "no_such_symbol", "fixture_marker" };
 	struct native_exporter exporter;
 	ck_assert_int_eq(native_find_exporter(cache, self, names, 2, &exporter), -ENOENT);
 
 	void *library = load(fixture_built("stripped.so"));
-	for (size_t n_names = 2; n_names <= 3; n_names++) {
-		ck_assert_int_eq(native_find_exporter(cache, self, names, n_names, &exporter), 0);
-		ck_assert_str_eq(basename(exporter.path), "stripped.so");
-	}
+	ck_assert_int_eq(native_find_exporter(cache, self, names, 2, &exporter), 0);
+	ck_assert_str_eq(basename(exporter.path), "stripped.so");
 	Dl_info module;
 	size_t tls_module;
 	dladdr(dlsym(library, names[1]), &module);

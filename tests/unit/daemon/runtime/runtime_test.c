@@ -54,7 +54,7 @@ START_TEST(the_probe_reads_each_threads_mode)
 	ck_assert_int_eq(attach(), 0);
 	ck_assert_str_eq(fixture.info.version, "8.0.31");
 	ck_assert_str_eq(fixture.info.identifier, "linux-x64");
-	ck_assert_uint_eq(probe.tls_offset, FIXTURE_TLS_OFFSET);
+	ck_assert_uint_eq(probe.runtimes[0].tls_offset, FIXTURE_TLS_OFFSET);
 
 	put(AT_THREADS + 12, 1);
 	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_MANAGED);
@@ -63,15 +63,15 @@ START_TEST(the_probe_reads_each_threads_mode)
 	put(AT_THREADS + 400, 0x1234);
 	put(AT_THREADS + 408, 0x5678);
 	ck_assert_uint_eq(read_thread(0).hijacked_location, 0);
-	fixture.bytes[AT_THREADS + 8] = CORECLR_STATE_HIJACKED;
+	fixture.bytes[AT_THREADS + 8] = THREAD_STATE_HIJACKED;
 	ck_assert_uint_eq(read_thread(0).hijacked_location, 0x5678);
 	ck_assert_uint_eq(read_thread(0).hijacked_return, 0x1234);
 
-	put(AT_THREADS + 424, CORECLR_DETACHED_OS_ID);
+	put(AT_THREADS + 424, THREAD_DETACHED_OS_ID);
 	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_EXTERNAL);
 	put(AT_THREADS + 424, FIXTURE_FIRST_TID + 1);
 	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_ERROR);
-	probe.tls_module = 2; /* loaded after the thread's vector was made */
+	probe.runtimes[0].tls_module = 2; /* loaded after the thread's vector was made */
 	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_EXTERNAL);
 }
 END_TEST
