@@ -1,6 +1,7 @@
 #include "base/charge.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/map.h"
 
 #include <pthread.h>
@@ -10,6 +11,7 @@
 struct holdings {
 	uint64_t capacity, total;
 	struct map by_uid; /* a user who holds nothing has no entry */
+	pthread_cond_t released;
 };
 
 struct ledger {
@@ -29,8 +31,10 @@ int ledger_new(struct ledger **out)
 	if (!ledger)
 		return -ENOMEM;
 	pthread_mutex_init(&ledger->lock, NULL);
-	for (size_t i = 0; i < N_RESOURCES; i++)
+	for (size_t i = 0; i < N_RESOURCES; i++) {
 		ledger->resources[i].capacity = UINT64_MAX;
+		pthread_cond_init(&ledger->resources[i].released, NULL);
+	}
 	*out = ledger;
 	return 0;
 }
@@ -68,22 +72,42 @@ static int change_holding(struct holdings *holdings, uid_t uid, uint64_t before,
 	else if (map_put(&holdings->by_uid, uid, kept + after) < 0)
 		return -ENOMEM;
 	holdings->total += after - before;
+	if (after < before)
+		pthread_cond_broadcast(&holdings->released);
 	return 0;
 }
 
-int charge_set(struct charge *charge, uint64_t amount)
+/* A `deadline` of NULL means no waiting. */
+static int change_charge(struct charge *charge, uint64_t amount, const struct timespec *deadline)
 {
 	struct ledger *ledger = charge->payer.ledger;
 	int r = 0;
 	if (ledger && amount != charge->amount) {
+		struct holdings *holdings = &ledger->resources[charge->resource];
 		pthread_mutex_lock(&ledger->lock);
-		r = change_holding(&ledger->resources[charge->resource], charge->payer.uid,
-				   charge->amount, amount);
+		do
+			r = change_holding(holdings, charge->payer.uid, charge->amount, amount);
+		while (r == -EDQUOT && deadline &&
+		       pthread_cond_clockwait(&holdings->released, &ledger->lock, CLOCK_MONOTONIC,
+					      deadline) == 0);
 		pthread_mutex_unlock(&ledger->lock);
 	}
 	if (r >= 0)
 		charge->amount = amount;
 	return r;
+}
+
+int charge_set(struct charge *charge, uint64_t amount)
+{
+	return change_charge(charge, amount, NULL);
+}
+
+int charge_wait(struct charge *charge, uint64_t amount, uint64_t timeout_ns)
+{
+	uint64_t end_ns = clock_now() + timeout_ns;
+	const struct timespec deadline = { (time_t)(end_ns / NS_PER_SECOND),
+					   (long)(end_ns % NS_PER_SECOND) };
+	return change_charge(charge, amount, &deadline);
 }
 
 void charge_release(struct charge *charge)

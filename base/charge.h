@@ -16,9 +16,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define NO_USER ((uid_t)-1)
+
 enum resource {
 	RESOURCE_MEMORY, /* bytes, in the daemon and in its child processes */
 	RESOURCE_TARGETS,
+	RESOURCE_WORKERS,
+	RESOURCE_ELF_READERS,
 	N_RESOURCES,
 };
 
@@ -49,6 +53,8 @@ uint64_t ledger_total(struct ledger *ledger, enum resource resource);
 
 /* -EDQUOT if the amount would take the user past their fair share; the charge is then unchanged. */
 int charge_set(struct charge *charge, uint64_t amount);
+/* Like charge_set(), but waits up to `timeout_ns` for room. Never call it on the event loop. */
+int charge_wait(struct charge *charge, uint64_t amount, uint64_t timeout_ns);
 /* For _cleanup_() and destructors. The charge can be set again afterwards. */
 void charge_release(struct charge *charge);
 /* Keeps a memory charge at or a little above `bytes`. Most calls take no lock. */

@@ -11,7 +11,11 @@ STAILQ_HEAD(job_queue, job);
 
 struct workers {
 	int event_fd;
-	unsigned n_outstanding; /* the submitting thread's own */
+
+	/* Only the event loop uses these three. */
+	unsigned n_outstanding;
+	struct ledger *shares;
+	struct job_queue deferred; /* jobs whose users have used up their share */
 
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
@@ -73,9 +77,14 @@ int workers_new(struct workers **out, unsigned max_threads)
 	pthread_cond_init(&workers->wake, NULL);
 	STAILQ_INIT(&workers->waiting);
 	STAILQ_INIT(&workers->finished);
+	STAILQ_INIT(&workers->deferred);
 	workers->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (workers->event_fd < 0)
 		return -errno;
+	int r = ledger_new(&workers->shares);
+	if (r < 0)
+		return r;
+	ledger_set_capacity(workers->shares, RESOURCE_WORKERS, max_threads);
 	*out = TAKE_PTR(workers);
 	return 0;
 }
@@ -89,12 +98,17 @@ void workers_free(struct workers *workers)
 	for (unsigned i = 0; i < workers->n_threads; i++)
 		pthread_join(workers->threads[i], NULL);
 	closep(&workers->event_fd);
+	if (workers->shares)
+		ledger_free(workers->shares);
 	free(workers);
 }
 
-void workers_submit(struct workers *workers, struct job *job)
+static void start_or_defer(struct workers *workers, struct job *job)
 {
-	workers->n_outstanding++;
+	if (charge_set(&job->thread, 1) == -EDQUOT) {
+		STAILQ_INSERT_TAIL(&workers->deferred, job, link);
+		return;
+	}
 	pthread_mutex_lock(&workers->lock);
 	STAILQ_INSERT_TAIL(&workers->waiting, job, link);
 	bool all_busy = ++workers->n_unfinished > workers->n_threads;
@@ -104,6 +118,23 @@ void workers_submit(struct workers *workers, struct job *job)
 		pthread_cond_signal(&workers->wake);
 	else if (workers->n_threads < workers->max_threads)
 		add_thread(workers);
+}
+
+void workers_submit(struct workers *workers, struct job *job)
+{
+	workers->n_outstanding++;
+	job->thread = (struct charge){ { workers->shares, job->uid }, RESOURCE_WORKERS, 0 };
+	start_or_defer(workers, job);
+}
+
+static void start_deferred(struct workers *workers)
+{
+	struct job_queue deferred = STAILQ_HEAD_INITIALIZER(deferred);
+	STAILQ_CONCAT(&deferred, &workers->deferred);
+	for (struct job *job; (job = STAILQ_FIRST(&deferred));) {
+		STAILQ_REMOVE_HEAD(&deferred, link);
+		start_or_defer(workers, job);
+	}
 }
 
 int workers_fd(const struct workers *workers)
@@ -118,7 +149,13 @@ void workers_dispatch(struct workers *workers)
 	pthread_mutex_lock(&workers->lock);
 	STAILQ_CONCAT(&finished, &workers->finished);
 	pthread_mutex_unlock(&workers->lock);
-	for (struct job *job; (job = STAILQ_FIRST(&finished));) {
+
+	/* Deferred jobs go first, so that a job which resubmits itself cannot overtake them. */
+	struct job *job;
+	STAILQ_FOREACH(job, &finished, link)
+		charge_release(&job->thread);
+	start_deferred(workers);
+	while ((job = STAILQ_FIRST(&finished))) {
 		STAILQ_REMOVE_HEAD(&finished, link);
 		workers->n_outstanding--;
 		if (job->done)

@@ -1,7 +1,9 @@
 /* Wires the parts together, and takes them through start-up, reload and shutdown. */
 #include "base/log.h"
+#include "base/units.h"
 #include "daemon/config/config.h"
 #include "daemon/native/cache.h"
+#include "daemon/native/elf_reader.h"
 #include "daemon/service/notify.h"
 #include "daemon/service/privileges.h"
 
@@ -9,8 +11,10 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-/* Each target that hangs keeps one of them. */
+/* Each target that hangs occupies one worker. */
 #define MAX_WORKERS 128
+/* For the program and its libraries, the kernel's symbols and the workers' stacks. */
+#define OWN_MEMORY_BYTES (UINT64_C(48) << 20)
 #define SHUTDOWN_DEADLINE_NS (SERVER_SHUTDOWN_NS + NS_PER_SECOND)
 
 struct daemon {
@@ -63,10 +67,26 @@ static void on_target_gone(void *userdata, struct target *target)
 	recorder_target_gone(daemon->recorder, target);
 }
 
+/* The users share what is left of max-memory after the memory that the daemon needs anyway. */
+static uint64_t shared_memory_bytes(const struct daemon *daemon)
+{
+	struct profiler_status status;
+	profiler_read_status(daemon->profiler, &status);
+	uint64_t ceiling = daemon->config->max_memory_bytes;
+	uint64_t own = OWN_MEMORY_BYTES + status.bpf_bytes;
+	if (own <= ceiling / 2)
+		return ceiling - own;
+	log_warning("the daemon needs %s by itself on this machine, and may exceed max-memory; "
+		    "raise that to %s or more",
+		    units_size(own).text, units_size(2 * own).text);
+	return ceiling / 2;
+}
+
 static void apply_config(struct daemon *daemon)
 {
 	log_set_level(daemon->config->log_level);
-	ledger_set_capacity(daemon->ledger, RESOURCE_MEMORY, daemon->config->max_memory_bytes);
+	ledger_set_capacity(daemon->ledger, RESOURCE_MEMORY, shared_memory_bytes(daemon));
+	ledger_set_capacity(daemon->ledger, RESOURCE_ELF_READERS, ELF_READERS_MAX);
 	server_configure(daemon->server, &daemon->config->server);
 	recorder_configure(daemon->recorder, &daemon->config->recorder);
 	profiler_configure(daemon->profiler, &daemon->config->profiler);

@@ -80,8 +80,12 @@ serves anyone.
 	*ptrace*(2).
 
 *CAP_DAC_OVERRIDE*
-	Opens other users' libraries for their symbols, and their runtimes' sockets
-	to forward events.
+	Opens the memory of other users' processes, and the files that they have
+	mapped.
+
+*CAP_SETUID*, *CAP_SETGID*
+	Optional. Opens debug files and the runtime's socket with the target's own
+	rights. Without them, other users' targets get neither.
 
 *CAP_SYSLOG*
 	Optional. Names kernel frames.
@@ -93,8 +97,8 @@ serves anyone.
 	Only at the start, and only where _kernel.perf_event_paranoid_ is above 2, as
 	on Debian and Ubuntu. Opens the timers.
 
-When it runs as root, the daemon also keeps *CAP_SETUID*, *CAP_SETGID* and
-*CAP_KILL*, to run the helper that parses ELF files as another user.
+When it runs as root, the daemon also keeps *CAP_KILL*, to end the ELF reader,
+which then runs as another user.
 
 # FILES
 

@@ -1,13 +1,9 @@
-/*
- * A file is known by its inode and change time, which its owner cannot forge. Copies of one build,
- * as in each container, share their tables, but only once those have proved equal byte for byte:
- * anybody can write another's build id into a file.
- */
+#include "daemon/native/cache.h"
+
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/map.h"
-#include "daemon/native/shared.h"
-#include "daemon/native/worker.h"
+#include "daemon/native/elf_reader.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -25,6 +21,7 @@ struct build {
 	unsigned n_references;
 	struct buffer bytes;
 	struct tables tables;
+	struct charge memory;
 };
 
 struct file_key {
@@ -72,6 +69,7 @@ int native_cache_new(struct native_cache **out)
 static void build_free(struct build *build)
 {
 	buffer_deinit(&build->bytes);
+	charge_release(&build->memory);
 	free(build);
 }
 DEFINE_CLEANUP(struct build *, build_free)
@@ -130,14 +128,18 @@ void cache_release(struct native_cache *cache, struct cached_file *file)
 	pthread_mutex_unlock(&cache->lock);
 }
 
-static int build_new(struct build **out, int fd, enum elf_question question)
+static int build_new(struct build **out, struct elf_reader *reader, int fd,
+		     enum elf_question question)
 {
 	_cleanup_(build_freep) struct build *build = calloc(1, sizeof(*build));
 	if (!build)
 		return -ENOMEM;
-	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	build->memory = (struct charge){ reader->payer, RESOURCE_MEMORY, 0 };
 	struct elf_request request = { .question = question };
-	int r = worker_ask(&worker, &request, fd, &build->bytes);
+	int r = elf_reader_ask(reader, &request, fd, &build->bytes);
+	elf_reader_deinit(reader);
+	if (r == 0)
+		r = charge_set(&build->memory, build->bytes.size);
 	if (r == 0)
 		r = tables_parse(&build->tables, build->bytes.bytes, build->bytes.size);
 	if (r == 0)
@@ -146,7 +148,7 @@ static int build_new(struct build **out, int fd, enum elf_question question)
 }
 
 /* Takes *fresh unless it has an equal. Tables begin with the build id, so most differ at once. */
-static int attach_build(struct native_cache *cache, struct cached_file *file, struct build **fresh)
+static void attach_build(struct native_cache *cache, struct cached_file *file, struct build **fresh)
 {
 	const struct buffer *bytes = &(*fresh)->bytes;
 	struct build *build;
@@ -155,19 +157,17 @@ static int attach_build(struct native_cache *cache, struct cached_file *file, st
 		    !memcmp(build->bytes.bytes, bytes->bytes, bytes->size))
 			break;
 	if (!build) {
-		if (cache->n_bytes + bytes->size > CACHE_MAX_BYTES)
-			return -ENOSPC;
 		cache->n_bytes += bytes->size;
 		build = TAKE_PTR(*fresh);
 		LIST_INSERT_HEAD(&cache->builds, build, link);
 	}
 	build->n_references++;
 	file->build = build;
-	return 0;
 }
 
-/* Called with the lock held, which it lets go of while the worker runs. */
-static struct cached_file *add_file(struct native_cache *cache, const struct file_key *key, int fd)
+/* Called with the lock held, which it lets go of while the reader process runs. */
+static struct cached_file *add_file(struct native_cache *cache, const struct file_key *key,
+				    struct elf_reader *reader, int fd)
 {
 	struct cached_file *file = malloc(sizeof(*file));
 	if (!file)
@@ -177,35 +177,59 @@ static struct cached_file *add_file(struct native_cache *cache, const struct fil
 
 	pthread_mutex_unlock(&cache->lock);
 	_cleanup_(build_freep) struct build *build = NULL;
-	int r = build_new(&build, fd, (enum elf_question)key->question);
+	int r = build_new(&build, reader, fd, (enum elf_question)key->question);
 	pthread_mutex_lock(&cache->lock);
 
-	file->result = r < 0 ? r : attach_build(cache, file, &build);
+	file->result = r;
+	if (r == 0)
+		attach_build(cache, file, &build);
 	pthread_cond_broadcast(&cache->built);
 	return file;
 }
 
-int cache_acquire(struct native_cache *cache, int fd, enum elf_question question,
-		  struct cached_file **out)
+/*
+ * Called with the lock held. Waits while another caller builds the tables. If that caller's user
+ * has no room for them, the result is NULL, so that one user's shortage does not fail another.
+ */
+static struct cached_file *find_file(struct native_cache *cache, const struct file_key *key)
+{
+	struct cached_file *file;
+	TAILQ_FOREACH(file, &cache->files, link)
+		if (file->result != -EDQUOT && !memcmp(&file->key, key, sizeof(*key)))
+			break;
+	if (!file)
+		return NULL;
+	file->n_references++;
+	while (file->result == BUILDING)
+		pthread_cond_wait(&cache->built, &cache->lock);
+	if (file->result != -EDQUOT)
+		return file;
+	file->n_references--;
+	return NULL;
+}
+
+int cache_acquire(struct native_cache *cache, struct payer payer, int fd,
+		  enum elf_question question, struct cached_file **out)
 {
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return -errno;
 	struct file_key key = { status.st_dev, status.st_ino, (uint64_t)status.st_size, question,
 				status.st_ctim };
+	_cleanup_(elf_reader_deinit) struct elf_reader reader = { .payer = payer };
 
 	pthread_mutex_lock(&cache->lock);
 	trim_idle_files(cache);
-	struct cached_file *file;
-	TAILQ_FOREACH(file, &cache->files, link)
-		if (!memcmp(&file->key, &key, sizeof(key)))
-			break;
-	if (file)
-		file->n_references++;
-	else
-		file = add_file(cache, &key, fd);
-	while (file && file->result == BUILDING)
-		pthread_cond_wait(&cache->built, &cache->lock);
+	struct cached_file *file = find_file(cache, &key);
+	if (!file) {
+		/* The wait comes before the file is listed, or other users would wait with us. */
+		pthread_mutex_unlock(&cache->lock);
+		int r = elf_reader_wait_for_turn(&reader);
+		if (r < 0)
+			return r;
+		pthread_mutex_lock(&cache->lock);
+		file = find_file(cache, &key) ?: add_file(cache, &key, &reader, fd);
+	}
 	int r = file ? file->result : -ENOMEM;
 	pthread_mutex_unlock(&cache->lock);
 

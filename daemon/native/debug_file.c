@@ -2,9 +2,8 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "daemon/native/worker.h"
+#include "daemon/native/elf_reader.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <sys/stat.h>
@@ -34,13 +33,14 @@ static bool belongs_to(const struct tables_header *debug, const struct tables_he
 static bool read_file(struct search *search, int fd, const char *path)
 {
 	struct cached_file *file;
-	int r = cache_acquire(search->cache, fd, ELF_ASK_DEBUG_TABLES, &file);
-	if (worker_may_recover(r)) {
+	int r = cache_acquire(search->cache, process_payer(search->process), fd,
+			      ELF_ASK_DEBUG_TABLES, &file);
+	if (elf_reader_may_recover(r)) {
 		search->shortage = r;
 		return false;
 	}
 	if (r < 0) {
-		log_warning("ignoring the debug file %s: %s", path, worker_strerror(r));
+		log_warning("ignoring the debug file %s: %s", path, elf_reader_strerror(r));
 		return true;
 	}
 	const struct tables_header *header = cached_file_tables(file)->header;
@@ -78,7 +78,8 @@ static _printf_(2, 3) void try_in_target(struct search *search, const char *form
 	try_file(search, fd, path);
 }
 
-/* Also on the host, where an operator can put symbols for an image that cannot be changed. */
+/* The host is searched too, where an operator can put symbols for an image that cannot be changed.
+ */
 static void try_build_id(struct search *search)
 {
 	const struct tables_header *module = search->module;
@@ -88,7 +89,7 @@ static void try_build_id(struct search *search)
 	snprintf(path, sizeof(path), DEBUG_FOLDER "/.build-id/%.2s/%s.debug", hex, hex + 2);
 
 	try_in_target(search, "%s", path);
-	_cleanup_close_ int fd = search->found ? -1 : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	_cleanup_close_ int fd = search->found ? -1 : process_open_host_file(search->process, path);
 	try_file(search, fd, path);
 }
 
@@ -109,7 +110,7 @@ int debug_file_find(struct native_cache *cache, const struct process *process,
 		try_in_target(&search, "%.*s.debug/%s", folder_length, path, link);
 		try_in_target(&search, DEBUG_FOLDER "%.*s%s", folder_length, path, link);
 	}
-	/* Where dotnet-symbol and NativeAOT put theirs; usually the link says the same. */
+	/* dotnet-symbol and NativeAOT write FILE.dbg, which the link has usually named already. */
 	size_t length = strlen(name);
 	if (strncmp(link, name, length) != 0 || strcmp(link + length, ".dbg") != 0)
 		try_in_target(&search, "%s.dbg", path);

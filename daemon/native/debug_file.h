@@ -1,12 +1,15 @@
-/* Finds the separate file that holds a stripped module's symbols. Nothing is downloaded. */
+/*
+ * Finds the separate file that holds a stripped module's symbols. The target chose every part of
+ * these paths, so each is opened with the target's rights. Nothing is downloaded.
+ */
 #pragma once
 
-#include "daemon/native/shared.h"
+#include "daemon/native/cache.h"
 #include "daemon/process/process.h"
 
 #define DEBUG_PLACES 6
 
-/* The file in each place that was no use, so that it is not read, or logged, at every search. */
+/* Remembers a useless file in each place, so that it is not read and logged at every search. */
 struct debug_rejects {
 	uint64_t versions[DEBUG_PLACES];
 };

@@ -2,25 +2,25 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "daemon/native/cache.h"
+#include "daemon/native/elf_reader.h"
 #include "daemon/native/mapped.h"
-#include "daemon/native/shared.h"
 #include "daemon/native/view.h"
-#include "daemon/native/worker.h"
 
 #include <sys/stat.h>
 
 /* Dynamic symbols and relocations lie at the start of a file. */
-#define MAX_COPIED_BYTES (2 << 20)
+#define MAX_COPIED_BYTES (UINT64_C(2) << 20)
 
-_Static_assert(NATIVE_MAX_EXPORTS <= ELF_MAX_EXPORTS, "the worker must take every name");
+_Static_assert(NATIVE_MAX_EXPORTS <= ELF_MAX_EXPORTS, "the reader must take every name");
 
 struct search {
 	struct native_cache *cache;
 	const struct process *process;
-	struct worker worker;
+	struct elf_reader reader;
 	struct elf_request request;
 	uint64_t names_hash;
-	size_t n_asked, n_failed_workers;
+	size_t n_asked, n_failed_readers;
 	const struct exporter_visitor *visitor;
 	int visitor_result;
 };
@@ -58,15 +58,15 @@ static int consider(struct search *search, const struct mapping *mapping,
 	return 0;
 }
 
-static int ask_worker(struct search *search, int fd, struct buffer *answer)
+static int ask_reader(struct search *search, int fd, struct buffer *answer)
 {
-	bool was_used = search->worker.pid != 0;
-	int r = worker_ask(&search->worker, &search->request, fd, answer);
+	bool was_used = search->reader.pid != 0;
+	int r = elf_reader_ask(&search->reader, &search->request, fd, answer);
 	if (r == -ECHILD && was_used) {
-		search->n_failed_workers++;
-		r = worker_ask(&search->worker, &search->request, fd, answer);
+		search->n_failed_readers++;
+		r = elf_reader_ask(&search->reader, &search->request, fd, answer);
 	}
-	search->n_failed_workers += r == -ECHILD;
+	search->n_failed_readers += r == -ECHILD;
 	return r;
 }
 
@@ -74,13 +74,14 @@ static int ask_worker(struct search *search, int fd, struct buffer *answer)
 static int ask(struct search *search, const struct mapping *mapping, int fd)
 {
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
-	int r = ask_worker(search, fd, &answer);
+	int r = ask_reader(search, fd, &answer);
 	if (r == -ENOEXEC)
 		return -ENOENT;
 	if (r == 0 && answer.size != sizeof(struct elf_exports))
 		r = -ECHILD;
 	if (r < 0) {
-		log_warning("cannot read the symbols of %s: %s", mapping->path, worker_strerror(r));
+		log_warning("cannot read the symbols of %s: %s", mapping->path,
+			    elf_reader_strerror(r));
 		return r;
 	}
 	return consider(search, mapping, (const struct elf_exports *)answer.bytes);
@@ -94,9 +95,13 @@ static uint64_t local_key(const struct mapped_code *code)
 
 static int search_copy(struct search *search, const struct mapped_code *code, uint64_t note)
 {
+	_cleanup_(charge_release) struct charge copy = { search->reader.payer, RESOURCE_MEMORY, 0 };
+	int r = charge_set(&copy, MAPPED_MAX_COPIED_SEGMENTS * MAX_COPIED_BYTES);
+	if (r < 0)
+		return r;
 	_cleanup_close_ int fd =
 		mapped_code_copy(process_memory(search->process), code->header, MAX_COPIED_BYTES);
-	int r = fd == -ENOEXEC ? -ENOENT : fd < 0 ? fd : ask(search, &code->mapping, fd);
+	r = fd == -ENOEXEC ? -ENOENT : fd < 0 ? fd : ask(search, &code->mapping, fd);
 	if (r == -ENOENT || r == -ECHILD)
 		cache_remember(search->cache, code->mapping.device, local_key(code), note);
 	return r;
@@ -134,7 +139,7 @@ static int visit(void *userdata, const struct mapped_code *code)
 		return 0;
 	if (++search->n_asked > NATIVE_MAX_MODULES)
 		return 1;
-	if (search->n_failed_workers >= NATIVE_MAX_FAILED_WORKERS) {
+	if (search->n_failed_readers >= NATIVE_MAX_FAILED_READERS) {
 		log_warning(
 			"%s and later files of the same process are not searched for a runtime, "
 			"as too many before them could not be read",
@@ -158,6 +163,7 @@ int native_visit_exporters(struct native_cache *cache, const struct process *pro
 {
 	struct search search = { .cache = cache,
 				 .process = process,
+				 .reader = { .payer = process_payer(process) },
 				 .request = { .question = ELF_ASK_EXPORTS, .n_names = n_names },
 				 .visitor = visitor };
 	if (n_names > NATIVE_MAX_EXPORTS)
@@ -170,6 +176,6 @@ int native_visit_exporters(struct native_cache *cache, const struct process *pro
 	}
 
 	int r = mapped_code_visit(process, visit, &search);
-	worker_deinit(&search.worker);
+	elf_reader_deinit(&search.reader);
 	return r < 0 ? r : search.visitor_result;
 }

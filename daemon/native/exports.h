@@ -7,8 +7,8 @@
 #include <limits.h>
 
 #define NATIVE_MAX_EXPORTS 8
-/* Each may have taken all of its time, so a search ends when this many workers have failed. */
-#define NATIVE_MAX_FAILED_WORKERS 4
+/* Each may have taken all of its time, so a search ends when this many readers have failed. */
+#define NATIVE_MAX_FAILED_READERS 4
 
 /* Addresses are the process's own. */
 struct native_exporter {

@@ -1,13 +1,12 @@
 #include "daemon/native/mapped.h"
 
-#include "daemon/native/worker.h"
+#include "daemon/native/elf_reader.h"
 
 #include <elf.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #define MAX_SEGMENTS 32
-#define MAX_COPIED_SEGMENTS 4
 #define MAX_DYNAMIC_ENTRIES 256
 #define MAX_FILE_OFFSET UINT32_MAX
 
@@ -44,7 +43,7 @@ int mapped_code_visit(const struct process *process, mapped_code_visitor *visit,
 bool mapped_code_needs_copy(int open_error)
 {
 	return open_error < 0 && open_error != -ESRCH && open_error != -EMEDIUMTYPE &&
-	       !worker_may_recover(open_error);
+	       !elf_reader_may_recover(open_error);
 }
 
 static int write_at(int fd, const void *bytes, size_t size, uint64_t offset)
@@ -96,7 +95,7 @@ static int copy_segments(const struct target_memory *memory, int fd, uint64_t he
 	unsigned n_copied = 0;
 	int r = 0;
 	for (const Elf64_Phdr *at = segments; at < segments + count && r == 0; at++) {
-		if (at->p_type != PT_LOAD || n_copied == MAX_COPIED_SEGMENTS)
+		if (at->p_type != PT_LOAD || n_copied == MAPPED_MAX_COPIED_SEGMENTS)
 			continue;
 		if (n_copied == 0)
 			bias = header - (at->p_vaddr - at->p_offset);

@@ -3,6 +3,8 @@
 
 #include "daemon/process/mappings.h"
 
+#define MAPPED_MAX_COPIED_SEGMENTS 4
+
 struct mapped_code {
 	struct mapping mapping; /* executable */
 	uint64_t header;	/* where the start of the same file is mapped */

@@ -3,14 +3,15 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "daemon/native/worker.h"
+#include "daemon/native/elf_reader.h"
 
 #include <elf.h>
 #include <inttypes.h>
 #include <limits.h>
 
 #define FINGERPRINT_BYTES 1024
-#define MAX_COPIED_BYTES (16 << 20)
+#define MAX_COPIED_BYTES (UINT64_C(16) << 20)
+#define MAX_VDSO_BYTES (UINT64_C(256) << 10)
 #define RETRY_NS (5 * NS_PER_SECOND)
 #define RETRY_MAX_DOUBLINGS 7
 #define NEVER UINT64_MAX
@@ -31,13 +32,18 @@ int module_new(struct module **out, struct module_context *context, const struct
 	if (r < 0)
 		return r;
 	size_t length = fingerprint ? strnlen(code->mapping.path, PATH_MAX) : 0;
-	struct module *module = calloc(1, sizeof(*module) + length + 1);
+	size_t size = sizeof(struct module) + length + 1;
+	_cleanup_free_ struct module *module = calloc(1, size);
 	if (!module)
 		return -ENOMEM;
+	module->memory = (struct charge){ process_payer(context->process), RESOURCE_MEMORY, 0 };
+	r = charge_set(&module->memory, size);
+	if (r < 0)
+		return r;
 	module->code = *code;
 	module->code.mapping.path = memcpy(module->path, code->mapping.path, length);
 	module->fingerprint = fingerprint;
-	*out = module;
+	*out = TAKE_PTR(module);
 	return 0;
 }
 
@@ -47,6 +53,7 @@ void module_free(struct module_context *context, struct module *module)
 		cached_file_size(module->file) + cached_file_size(module->debug_file);
 	cache_release(context->cache, module->file);
 	cache_release(context->cache, module->debug_file);
+	charge_release(&module->memory);
 	free(module);
 }
 
@@ -72,22 +79,27 @@ static int keep(struct module_context *context, struct cached_file *file, struct
 static int load_tables(struct module_context *context, struct module *module)
 {
 	const struct mapping *mapping = &module->code.mapping;
+	struct payer payer = process_payer(context->process);
+	_cleanup_(charge_release) struct charge copy = { payer, RESOURCE_MEMORY, 0 };
 	_cleanup_close_ int fd = process_open_mapping(context->process, mapping);
-	if (mapped_code_needs_copy(fd))
-		fd = mapped_code_copy(process_memory(context->process), module->code.header,
-				      MAX_COPIED_BYTES);
+	if (mapped_code_needs_copy(fd)) {
+		size_t limit = mapping->inode ? MAX_COPIED_BYTES : MAX_VDSO_BYTES;
+		fd = charge_set(&copy, MAPPED_MAX_COPIED_SEGMENTS * limit)
+			     ?: mapped_code_copy(process_memory(context->process),
+						 module->code.header, limit);
+	}
 	if (fd < 0)
 		return fd;
 
 	struct cached_file *file;
-	int r = cache_acquire(context->cache, fd, ELF_ASK_TABLES, &file);
+	int r = cache_acquire(context->cache, payer, fd, ELF_ASK_TABLES, &file);
 	if (r < 0)
 		return r;
 	const struct tables_header *header = cached_file_tables(file)->header;
 	r = code_segments_find_base(&header->code, mapping->start, mapping->offset,
 				    mapping->end - mapping->start, &module->base);
 	if (r < 0) {
-		/* Such as the managed code that is bundled in a single-file program. */
+		/* The mapping is not ELF code: a single-file program bundles managed code so. */
 		module->fingerprint = 0;
 		cache_release(context->cache, file);
 		return 0;
@@ -119,10 +131,11 @@ bool module_load(struct module_context *context, struct module *module)
 	if (lacks_symbols(module))
 		r = load_debug_file(context, module);
 	if (r < 0 && r != -ESRCH)
-		log_warning("frames in %s will lack names: %s", module->path, worker_strerror(r));
+		log_warning("frames in %s will lack names: %s", module->path,
+			    elf_reader_strerror(r));
 
 	/* People fetch symbols once they have seen frames without names. */
-	bool again = r < 0 ? worker_may_recover(r) : lacks_symbols(module);
+	bool again = r < 0 ? elf_reader_may_recover(r) : lacks_symbols(module);
 	uint64_t wait_ns = RETRY_NS << (r < 0 ? MIN(module->n_shortages, RETRY_MAX_DOUBLINGS) : 0);
 	module->n_shortages = r < 0 ? module->n_shortages + 1 : 0;
 	module->next_attempt_ns = again ? clock_now() + wait_ns : NEVER;

@@ -1,10 +1,10 @@
 /* One executable mapping of a process, and the tables that describe it. */
 #pragma once
 
+#include "daemon/native/cache.h"
+#include "daemon/native/code.h"
 #include "daemon/native/debug_file.h"
 #include "daemon/native/mapped.h"
-#include "daemon/native/shared.h"
-#include "daemon/native/view.h"
 
 #define PROCESS_MAX_TABLE_BYTES (48 << 20)
 
@@ -26,6 +26,7 @@ struct module {
 	uint64_t base;
 	struct cached_file *file, *debug_file; /* NULL until needed, and if they cannot be had */
 	struct debug_rejects rejects;
+	struct charge memory;
 	char path[];
 };
 

@@ -1,5 +1,5 @@
 /*
- * An ELF file reduced to flat, sorted arrays. The worker writes them and the daemon checks them.
+ * An ELF file reduced to flat, sorted arrays. The reader writes them and the daemon checks them.
  * Addresses are offsets from the file's base, which is where its ELF header is loaded.
  */
 #pragma once

@@ -7,9 +7,9 @@
 #include "daemon/native/module.h"
 
 #define N_ANSWERS 2048
-/* Reading the mappings holds up the target's own mmap() calls, so it gets a twentieth at most. */
+/* Reading the mappings holds up the target's mmap() calls, so it takes 5% of the time at most. */
 #define SCAN_PAUSE_FACTOR 20
-/* For when one module has replaced another of the same size. */
+/* A module that replaces one of the same size is noticed only by a scan after this long. */
 #define SCAN_ANYWAY_NS (5 * NS_PER_SECOND)
 #define UNLOADING_MEMORY_NS (60 * NS_PER_SECOND)
 
@@ -31,18 +31,23 @@ struct native_view {
 	uint64_t scanned_ns, next_scan_ns;
 	uint64_t scanned_code_size;
 	uint64_t unloaded_ns; /* when a module was last found missing */
+	struct charge memory;
 	struct answer answers[N_ANSWERS];
 };
 
 int native_view_new(struct native_view **out, struct native_cache *cache,
 		    const struct process *process, struct function_table *functions)
 {
-	struct native_view *view = calloc(1, sizeof(*view));
+	_cleanup_free_ struct native_view *view = calloc(1, sizeof(*view));
 	if (!view)
 		return -ENOMEM;
+	view->memory = (struct charge){ process_payer(process), RESOURCE_MEMORY, 0 };
+	int r = charge_set(&view->memory, sizeof(*view));
+	if (r < 0)
+		return r;
 	view->context = (struct module_context){ cache, process, functions, 0 };
 	view->batch = 1;
-	*out = view;
+	*out = TAKE_PTR(view);
 	return 0;
 }
 
@@ -53,6 +58,7 @@ void native_view_free(struct native_view *view)
 	for (size_t i = 0; i < view->modules.count; i++)
 		module_free(&view->context, view->modules.items[i]);
 	free(view->modules.items);
+	charge_release(&view->memory);
 	free(view);
 }
 
@@ -188,7 +194,7 @@ static struct answer *answer_slot(struct native_view *view, uint64_t address)
 	return &view->answers[hash_mix(0, address) % N_ANSWERS];
 }
 
-/* At its first use in a batch. False if it has been unloaded, or proves to hold no ELF code. */
+/* Runs at a module's first use in a batch. False if it was unloaded, or holds no ELF code. */
 static bool prepare_module(struct native_view *view, struct module *module)
 {
 	if (!check_module(view, module)) {

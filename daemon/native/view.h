@@ -6,18 +6,12 @@
 
 #include "daemon/model/function.h"
 #include "daemon/native/cache.h"
-#include "daemon/native/cfi.h"
+#include "daemon/native/code.h"
 #include "daemon/process/process.h"
 
 #define NATIVE_MAX_MODULES 4096
 
 struct native_view;
-
-struct native_code {
-	const struct function *function; /* never NULL; lives as long as the function table */
-	const struct cfi_rule *rule;	 /* NULL if there is none; valid until the next call */
-	uint64_t function_start;
-};
 
 /* Reads nothing yet. All three must outlive the view. */
 int native_view_new(struct native_view **out, struct native_cache *cache,

@@ -6,8 +6,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/nsfs.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #define KUBELET_POD_LOGS "/var/log/pods"
@@ -30,59 +28,25 @@ static int parse_ids(const char *text, unsigned *id, bool *all_equal)
 	return 0;
 }
 
-#define NO_USER ((uid_t)-1)
-
-/*
- * The user who made the outermost user namespace between the process and us, or NO_USER if it is in
- * ours. That user has every capability in it and in those below it.
- */
-static uid_t user_namespace_owner(const struct process *process)
-{
-	_cleanup_close_ int fd = procfs_open(process, "ns/user", O_RDONLY);
-	uid_t outermost = NO_USER;
-	while (fd >= 0) {
-		uid_t owner;
-		if (ioctl(fd, NS_GET_OWNER_UID, &owner) < 0)
-			return NO_USER;
-		/* The kernel refuses to go above our own namespace. */
-		int parent = ioctl(fd, NS_GET_PARENT);
-		if (parent < 0)
-			return errno == EPERM ? outermost : NO_USER;
-		outermost = owner;
-		close(fd);
-		fd = parent;
-	}
-	return NO_USER;
-}
-
-uid_t procfs_paying_user(const struct process *process)
-{
-	uid_t uid = user_namespace_owner(process);
-	if (uid != NO_USER && uid != 0)
-		return uid;
-	_cleanup_(buffer_deinit) struct buffer status = { 0 };
-	if (procfs_read(process, "status", &status) < 0 ||
-	    sscanf(status_field(&status, "\nUid:"), "%u", &uid) != 1)
-		return NO_USER;
-	return uid;
-}
-
 /* The files of a process that is not dumpable, or is exiting, belong to root. */
-static uid_t owner_of_files(const struct process *process)
+static int read_status(const struct process *process, struct buffer *status, uid_t *file_owner)
 {
 	struct stat file;
-	_cleanup_close_ int fd = procfs_open(process, "status", O_PATH);
-	return fd >= 0 && fstat(fd, &file) == 0 ? file.st_uid : 0;
+	_cleanup_close_ int fd = procfs_open(process, "status", O_RDONLY);
+	if (fd < 0)
+		return fd;
+	*file_owner = fstat(fd, &file) == 0 ? file.st_uid : 0;
+	return buffer_read_fd(status, fd, PROCFS_MAX_BYTES);
 }
 
 static int read_owner(const struct process *process, struct buffer *status,
 		      struct process_info *info)
 {
 	info->owner_may_trace = false;
-	uid_t file_owner = owner_of_files(process);
+	uid_t file_owner = 0;
 	bool one_user, one_group;
 	uint64_t capabilities;
-	int r = procfs_read(process, "status", status);
+	int r = read_status(process, status, &file_owner);
 	if (r < 0)
 		return r;
 	if (!*status_field(status, "\nVmSize:"))
@@ -92,9 +56,10 @@ static int read_owner(const struct process *process, struct buffer *status,
 	    sscanf(status_field(status, "\nCapPrm:"), "%" SCNx64, &capabilities) != 1)
 		return -EBADMSG;
 
-	info->owner_may_trace = info->uid == 0 ||
-				(one_user && one_group && file_owner == info->uid &&
-				 (capabilities == 0 || user_namespace_owner(process) == info->uid));
+	info->owner_may_trace =
+		info->uid == 0 ||
+		(one_user && one_group && file_owner == info->uid &&
+		 (capabilities == 0 || procfs_user_namespace_owner(process) == info->uid));
 	return 0;
 }
 
@@ -150,6 +115,9 @@ static int64_t read_monotonic_offset(const struct process *process)
 
 static bool read_pod_from_kubelet(struct process_info *info)
 {
+	/* Any user can give a cgroup below their own session the name of somebody's pod. */
+	if (strstr(info->cgroup, "/user@"))
+		return false;
 	_cleanup_(closedirp) DIR *folder = opendir(KUBELET_POD_LOGS);
 	for (struct dirent *entry; folder && (entry = readdir(folder));)
 		if (labels_from_pod_folder(info, entry->d_name))
@@ -157,13 +125,16 @@ static bool read_pod_from_kubelet(struct process_info *info)
 	return false;
 }
 
-/* Second best: a pod may set another host name, or do without a service account. */
+/* A fallback, and less sure: a pod may set another host name, or have no service account. */
 static void read_pod_from_inside(const struct process *process, struct process_info *info)
 {
-	process_getenv(process, "HOSTNAME", info->pod_name, sizeof(info->pod_name));
+	char name[PROCESS_LABEL_MAX] = "", text[PROCESS_LABEL_MAX] = "";
+	process_getenv(process, "HOSTNAME", name, sizeof(name));
 	_cleanup_close_ int fd = process_open_file(process, SERVICE_ACCOUNT_NAMESPACE);
-	if (fd >= 0 && read(fd, info->pod_namespace, sizeof(info->pod_namespace) - 1) > 0)
-		info->pod_namespace[strcspn(info->pod_namespace, "\r\n")] = 0;
+	ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof(text) - 1);
+	if (length > 0 && text[length - 1] == '\n')
+		text[length - 1] = 0;
+	labels_from_pod(info, text, name);
 }
 
 int process_describe(const struct process *process, struct process_info *info)
@@ -174,10 +145,10 @@ int process_describe(const struct process *process, struct process_info *info)
 	int r = read_owner(process, &text, info);
 	if (r < 0)
 		return r;
-	info->inner_pid = parse_inner_pid(status_field(&text, "\nNSpid:"), info->pid);
+	info->inner_pid = parse_inner_pid(status_field(&text, "\nNStgid:"), info->pid);
 	info->monotonic_offset_ns = read_monotonic_offset(process);
 
-	r = procfs_read(process, "stat", &text);
+	r = procfs_read_main_thread(process, "stat", &text);
 	if (r == 0)
 		r = parse_start_ticks(buffer_string(&text), &info->start_ticks);
 	if (r < 0)
@@ -187,7 +158,7 @@ int process_describe(const struct process *process, struct process_info *info)
 	if (r < 0 && r != -EFBIG)
 		return r;
 	labels_from_arguments(info, buffer_string(&text), text.size);
-	if (!info->name[0] && procfs_read(process, "comm", &text) == 0)
+	if (!info->name[0] && procfs_read_main_thread(process, "comm", &text) == 0)
 		sscanf(buffer_string(&text), "%16[^\n]", info->name);
 
 	r = procfs_read(process, "cgroup", &text);

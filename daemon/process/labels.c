@@ -2,12 +2,16 @@
 
 #include "base/cleanup.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #define CONTAINER_ID_LENGTH 64
 #define POD_ID_LENGTH 36
 #define STATIC_POD_ID_LENGTH 32
+#define POD_NAME_MAX 253
+#define POD_NAMESPACE_MAX 63
 #define HEX_DIGITS "0123456789abcdef"
+#define DNS_LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 
 #define SET_LABEL(label, text, length) snprintf(label, sizeof(label), "%.*s", (int)(length), text)
 
@@ -23,8 +27,40 @@ static const char *last_component(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+static bool is_dynamic_loader(const char *name)
+{
+	return fnmatch("ld.so*", name, 0) == 0 || fnmatch("ld-*.so*", name, 0) == 0;
+}
+
+/* In `ld.so [OPTION]... ./App`, returns the program. For any other command, the command. */
+static const char *skip_dynamic_loader(const char *arguments, const char *end)
+{
+	static const char *const with_value[] = {
+		"--library-path",
+		"--preload",
+		"--audit",
+		"--argv0",
+		"--inhibit-rpath",
+		"--glibc-hwcaps-mask",
+		"--glibc-hwcaps-prepend",
+	};
+	if (!is_dynamic_loader(last_component(arguments)))
+		return arguments;
+	bool is_value = false;
+	for (const char *next = arguments; (next += strlen(next) + 1) < end;) {
+		if (TAKE(is_value, false))
+			continue;
+		if (strncmp(next, "--", 2) != 0)
+			return next;
+		for (size_t i = 0; i < ARRAY_SIZE(with_value); i++)
+			is_value |= strcmp(next, with_value[i]) == 0;
+	}
+	return arguments;
+}
+
 static void set_name(struct process_info *info, const char *arguments, const char *end)
 {
+	arguments = skip_dynamic_loader(arguments, end);
 	const char *program = last_component(arguments);
 	SET_LABEL(info->name, program, strlen(program));
 	if (strcmp(program, "dotnet") != 0)
@@ -79,6 +115,12 @@ static void find_pod(struct process_info *info, const char *name, size_t length)
 		*at = '-';
 }
 
+static bool is_unit_name(const char *name, size_t length)
+{
+	return (ends_with(name, length, ".service") || ends_with(name, length, ".scope")) &&
+	       strspn(name, DNS_LABEL_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ:_.@\\") == length;
+}
+
 static bool has_labels(const struct process_info *info)
 {
 	return info->unit[0] || info->container_id[0] || info->pod_id[0];
@@ -89,7 +131,7 @@ static void labels_from_path(struct process_info *info, const char *path)
 {
 	while (*path == '/') {
 		size_t length = strcspn(++path, "/\n");
-		if (ends_with(path, length, ".service") || ends_with(path, length, ".scope"))
+		if (is_unit_name(path, length))
 			SET_LABEL(info->unit, path, length);
 		find_container(info, path, length);
 		find_pod(info, path, length);
@@ -110,12 +152,30 @@ void labels_from_cgroups(struct process_info *info, const char *text)
 	}
 }
 
+/* Kubernetes takes only names of RFC 1123, which begin and end with a letter or a digit. */
+static bool is_dns_name(const char *text, size_t max_length, const char *characters)
+{
+	size_t length = strlen(text);
+	return length > 0 && length <= max_length && strspn(text, characters) == length &&
+	       !strchr("-.", text[0]) && !strchr("-.", text[length - 1]);
+}
+
+void labels_from_pod(struct process_info *info, const char *pod_namespace, const char *name)
+{
+	if (is_dns_name(pod_namespace, POD_NAMESPACE_MAX, DNS_LABEL_CHARACTERS))
+		SET_LABEL(info->pod_namespace, pod_namespace, POD_NAMESPACE_MAX);
+	if (is_dns_name(name, POD_NAME_MAX, DNS_LABEL_CHARACTERS "."))
+		SET_LABEL(info->pod_name, name, POD_NAME_MAX);
+}
+
 bool labels_from_pod_folder(struct process_info *info, const char *folder)
 {
 	const char *first = strchr(folder, '_'), *last = strrchr(folder, '_');
 	if (first == last || strcmp(last + 1, info->pod_id) != 0)
 		return false;
-	SET_LABEL(info->pod_namespace, folder, first - folder);
-	SET_LABEL(info->pod_name, first + 1, last - first - 1);
+	char pod_namespace[PROCESS_LABEL_MAX], name[PROCESS_LABEL_MAX];
+	SET_LABEL(pod_namespace, folder, first - folder);
+	SET_LABEL(name, first + 1, last - first - 1);
+	labels_from_pod(info, pod_namespace, name);
 	return true;
 }

@@ -7,5 +7,7 @@
 void labels_from_arguments(struct process_info *info, const char *arguments, size_t size);
 /* Sets unit, container_id and pod_id from all of /proc/PID/cgroup. */
 void labels_from_cgroups(struct process_info *info, const char *text);
+/* Sets pod_namespace and pod_name, each only if Kubernetes would accept it. */
+void labels_from_pod(struct process_info *info, const char *pod_namespace, const char *name);
 /* Sets pod_namespace and pod_name if `folder` is the kubelet's NAMESPACE_NAME_ID for the pod. */
 bool labels_from_pod_folder(struct process_info *info, const char *folder);

@@ -3,66 +3,16 @@
 #include "daemon/process/procfs.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
+
+/* A list of groups can take 256 KB. The usual few are too small to be worth a charge. */
+#define UNCHARGED_GROUPS 256
 
 enum {
 	MEMORY_UNOPENED = -1,
 	MEMORY_REFUSED = -2,
 };
-
-struct process {
-	pid_t pid;
-	int folder_fd;
-	struct payer payer;
-	atomic_int memory_fd; /* opened at the first read, since that can block */
-	struct target_memory memory;
-};
-
-pid_t procfs_pid(const struct process *process)
-{
-	return process->pid;
-}
-
-bool procfs_exists(const struct process *process)
-{
-	/* Without AT_EACCESS our capabilities would not count, and hidepid= would hide it. */
-	return faccessat(process->folder_fd, "stat", F_OK, AT_EACCESS) == 0;
-}
-
-static int last_error(const struct process *process)
-{
-	int error = errno;
-	return error == ENOENT && !procfs_exists(process) ? -ESRCH : -error;
-}
-
-int procfs_open(const struct process *process, const char *name, int flags)
-{
-	int fd = openat(process->folder_fd, name, flags | O_CLOEXEC);
-	return fd < 0 ? last_error(process) : fd;
-}
-
-int procfs_read(const struct process *process, const char *name, struct buffer *out)
-{
-	_cleanup_close_ int fd = procfs_open(process, name, O_RDONLY);
-	if (fd < 0)
-		return fd;
-	buffer_clear(out);
-	int r = buffer_read_fd(out, fd, PROCFS_MAX_BYTES);
-	buffer_string(out);
-	return out->failed ? -ENOMEM : r;
-}
-
-int procfs_read_link(const struct process *process, const char *name, char *target, size_t size)
-{
-	ssize_t length = readlinkat(process->folder_fd, name, target, size);
-	if (length < 0)
-		return last_error(process);
-	if ((size_t)length == size)
-		return -ENAMETOOLONG;
-	target[length] = 0;
-	return 0;
-}
 
 /* Returns a descriptor, MEMORY_REFUSED, or -1 with *error set. */
 static int open_memory(struct process *process, int *error)
@@ -84,7 +34,7 @@ static int open_memory(struct process *process, int *error)
 	return known;
 }
 
-/* Needs no right to the /proc file, but names a pid, whose owner must be checked afterwards. */
+/* This needs no right to /proc/PID/mem. A reused pid is detected after the read. */
 static int read_by_pid(const struct process *process, uint64_t address, void *out, size_t size)
 {
 	struct iovec local = { out, size }, remote = { (void *)address, size };
@@ -126,16 +76,39 @@ int process_open(struct process **out, pid_t pid, struct ledger *ledger)
 	if (fd < 0)
 		return errno == ENOENT ? -ESRCH : -errno;
 
-	struct process *process = malloc(sizeof(*process));
+	struct process *process = calloc(1, sizeof(*process));
 	if (!process)
 		return -ENOMEM;
 	process->pid = pid;
 	process->folder_fd = TAKE_FD(fd);
 	atomic_init(&process->memory_fd, MEMORY_UNOPENED);
 	process->memory = (struct target_memory){ read_memory, process };
-	process->payer = (struct payer){ ledger, procfs_paying_user(process) };
-	*out = process;
-	return 0;
+	process->payer.ledger = ledger;
+	int r = procfs_read_credentials(process, &process->credentials, &process->payer.uid);
+	process->groups_memory = (struct charge){ process->payer, RESOURCE_MEMORY, 0 };
+	if (r >= 0 && process->credentials.n_groups > UNCHARGED_GROUPS)
+		r = charge_set(&process->groups_memory,
+			       process->credentials.n_groups * sizeof(gid_t));
+	if (r < 0)
+		process_free(process);
+	else
+		*out = process;
+	return r;
+}
+
+uid_t process_client_payer(pid_t pid, uid_t uid)
+{
+	/* A client outside the daemon's pid namespace has no pid here. */
+	if (uid == 0 || pid == 0)
+		return uid;
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%d", pid);
+	_cleanup_close_ int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	uid_t maker;
+	if (fd < 0 || procfs_find_user_namespace_owner(
+			      &(struct process){ .pid = pid, .folder_fd = fd }, &maker) < 0)
+		return NO_USER;
+	return maker == NO_USER || maker == 0 ? uid : maker;
 }
 
 struct payer process_payer(const struct process *process)
@@ -150,6 +123,8 @@ void process_free(struct process *process)
 	int memory_fd = atomic_load(&process->memory_fd);
 	closep(&memory_fd);
 	close(process->folder_fd);
+	credentials_deinit(&process->credentials);
+	charge_release(&process->groups_memory);
 	free(process);
 }
 
@@ -158,22 +133,46 @@ const struct target_memory *process_memory(const struct process *process)
 	return &process->memory;
 }
 
+/* Reads up to and including the next NUL, and keeps what fits. Returns the whole length. */
+static size_t read_string(FILE *file, char *text, size_t size)
+{
+	size_t length = 0;
+	for (int c; (c = getc_unlocked(file)) > 0; length++)
+		if (length < size - 1)
+			text[length] = (char)c;
+	text[MIN(length, size - 1)] = 0;
+	return length;
+}
+
+/* An environment can take megabytes, so it is never held whole. */
 int process_getenv(const struct process *process, const char *name, char *value, size_t size)
 {
-	_cleanup_(buffer_deinit) struct buffer text = { 0 };
-	int r = procfs_read(process, "environ", &text);
-	if (r < 0)
-		return r;
+	_cleanup_close_ int fd = procfs_open(process, "environ", O_RDONLY);
+	if (fd < 0)
+		return fd;
+	_cleanup_(fclosep) FILE *file = fdopen(fd, "r");
+	if (!file)
+		return -errno;
+	TAKE_FD(fd);
+	size_t name_length = strlen(name), entry_size = name_length + 1 + size;
+	_cleanup_free_ char *entry = malloc(entry_size);
+	if (!entry)
+		return -ENOMEM;
 
-	size_t length = strlen(name);
-	const char *entry = (const char *)text.bytes, *end = entry + text.size;
-	for (; entry < end; entry += strlen(entry) + 1)
-		if (!strncmp(entry, name, length) && entry[length] == '=') {
-			const char *found = entry + length + 1;
-			if (strlen(found) >= size)
-				return -ENAMETOOLONG;
-			memcpy(value, found, strlen(found) + 1);
-			return 0;
-		}
-	return -ENOENT;
+	while (!feof(file) && !ferror(file)) {
+		size_t length = read_string(file, entry, entry_size);
+		if (strncmp(entry, name, name_length) != 0 || entry[name_length] != '=')
+			continue;
+		if (length >= entry_size)
+			return -ENAMETOOLONG;
+		memcpy(value, entry + name_length + 1, length - name_length);
+		return 0;
+	}
+	return ferror(file) ? -errno : -ENOENT;
+}
+
+bool process_runs_as(const struct process *process, uid_t uid)
+{
+	struct stat folder;
+	return fstat(process->folder_fd, &folder) == 0 && folder.st_uid == uid;
 }

@@ -1,6 +1,8 @@
 /*
  * A process as /proc shows it. The object holds the process's /proc folder open, so it never
- * speaks of a later owner of the pid. Calls may block on the target unless they say otherwise.
+ * describes a later owner of the pid. A process lives as long as any of its threads. Paths that it
+ * chose are followed with its rights, never with the daemon's. Calls may block on the process
+ * unless they say otherwise.
  */
 #pragma once
 
@@ -43,6 +45,8 @@ void process_free(struct process *process);
  * or the user who made its user namespace, so that subordinate uids get no shares of their own.
  */
 struct payer process_payer(const struct process *process);
+/* The same for a client, whose socket gives its pid and uid. NO_USER if it has exited since. */
+uid_t process_client_payer(pid_t pid, uid_t uid);
 
 int process_describe(const struct process *process, struct process_info *info);
 /*
@@ -50,6 +54,8 @@ int process_describe(const struct process *process, struct process_info *info);
  * as soon as it starts to exit.
  */
 int process_read_owner(const struct process *process, struct process_info *info);
+/* Whether that is its effective user. Never blocks, and is far cheaper than reading the owner. */
+bool process_runs_as(const struct process *process, uid_t uid);
 /* Never blocks. */
 int process_read_cgroup(const struct process *process, char *path, size_t size);
 /* From the environment that it started with. -ENOENT if unset. */
@@ -57,12 +63,15 @@ int process_getenv(const struct process *process, const char *name, char *value,
 /* Reads fail with -EFAULT at a bad address, and -ESRCH after exit or exec. */
 const struct target_memory *process_memory(const struct process *process);
 
-/* Opens a regular file read-only, with every link resolved inside the process's own root. */
+/* Opens a regular file read-only, as the process would: with its rights, inside its own root. */
 int process_open_file(const struct process *process, const char *path);
+/* The same in the daemon's root, for a path of which the process chose a part. */
+int process_open_host_file(const struct process *process, const char *path);
 /* /proc shows a chrooted process's paths from our root: returns the part that is inside its own. */
 const char *process_inner_path(const struct process *process, const char *path);
 /*
  * Returns a non-blocking connection to the runtime's own diagnostics socket, its peer verified.
- * -ENOENT: it has none. -EPERM: something else has the name. -EAGAIN: its backlog is full.
+ * -ENOKEY: the daemon lacks the capabilities to take the process's ids. -ENOENT: it has none.
+ * -EPERM: something else has the name. -EAGAIN: its backlog is full.
  */
 int process_connect_diagnostics(const struct process *process, const struct process_info *info);

@@ -1,11 +1,28 @@
-/* A process's /proc folder, for this folder's own files. */
+/*
+ * A process's /proc folder, for this folder's own files. Once its main thread has exited, that
+ * folder shows no memory, root or command line, so files come from a thread that is still running.
+ */
 #pragma once
 
 #include "base/buffer.h"
-#include "daemon/process/process.h"
+#include "base/charge.h"
+#include "daemon/process/credentials.h"
+#include "daemon/process/memory.h"
 
-/* The largest is `environ`, which the kernel keeps under 6 MB at exec. */
-#define PROCFS_MAX_BYTES (8 << 20)
+#include <stdatomic.h>
+
+/* Enough for a `status` with the most groups. A longer `cmdline` is cut, with -EFBIG. */
+#define PROCFS_MAX_BYTES (1 << 20)
+
+struct process {
+	pid_t pid;
+	int folder_fd;
+	struct payer payer;
+	struct credentials credentials; /* as of process_open() */
+	struct charge groups_memory;
+	atomic_int memory_fd; /* opened at the first read, since that can block */
+	struct target_memory memory;
+};
 
 pid_t procfs_pid(const struct process *process);
 /* Whether the pid still belongs to this process. */
@@ -15,5 +32,16 @@ int procfs_open(const struct process *process, const char *name, int flags);
 /* Replaces the contents of `out`, and leaves a NUL after them. */
 int procfs_read(const struct process *process, const char *name, struct buffer *out);
 int procfs_read_link(const struct process *process, const char *name, char *target, size_t size);
-/* See process_payer(). */
-uid_t procfs_paying_user(const struct process *process);
+/* As procfs_read(), for what is true of the main thread only, such as the start time. */
+int procfs_read_main_thread(const struct process *process, const char *name, struct buffer *out);
+/*
+ * The user who made the outermost user namespace between the process and the daemon, or NO_USER if
+ * it is in the daemon's. That user has every capability in it and in those below it.
+ */
+uid_t procfs_user_namespace_owner(const struct process *process);
+/* The same, for a caller that must tell a failure from the daemon's own namespace. */
+int procfs_find_user_namespace_owner(const struct process *process, uid_t *owner);
+int procfs_read_credentials(const struct process *process, struct credentials *credentials,
+			    uid_t *payer);
+/* See credentials_borrow(). */
+int procfs_borrow_credentials(const struct process *process, struct borrowed_credentials *borrowed);

@@ -1,8 +1,3 @@
-/*
- * Paths are walked one component at a time and the kernel follows no link, so nothing that a target
- * makes or renames leads out of its root. openat2() would do the same, but systemd's
- * RestrictSUIDSGID= forbids it.
- */
 #include "daemon/process/root.h"
 
 #include "daemon/process/procfs.h"
@@ -10,88 +5,31 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
-/* Replaces `path` with its first `n_kept` bytes, `middle` and `rest`. Returns -EAGAIN. */
-static int reroute(char *path, size_t n_kept, const char *middle, const char *rest)
+/* The kernel gives up on a path with ".." if anything on the machine is renamed meanwhile. */
+#define MAX_ATTEMPTS 16
+
+static int resolve_in(int root_fd, const char *path)
 {
-	char joined[PATH_MAX];
-	int length = snprintf(joined, sizeof(joined), "%.*s%s%s", (int)n_kept, path, middle, rest);
-	if ((size_t)length >= sizeof(joined))
-		return -ENAMETOOLONG;
-	memcpy(path, joined, (size_t)length + 1);
-	return -EAGAIN;
-}
-
-/* The length of the first `length` bytes of `path` without their last component. */
-static size_t parent_length(const char *path, size_t length)
-{
-	while (length > 0 && path[length - 1] == '/')
-		length--;
-	while (length > 0 && path[length - 1] != '/')
-		length--;
-	return length;
-}
-
-/* At a link or a dot component, rewrites `path` without it and returns -EAGAIN. */
-static int walk(int root_fd, char *path, unsigned *n_detours)
-{
-	_cleanup_close_ int fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
-	if (fd < 0)
-		return -errno;
-
-	for (size_t at = 0;;) {
-		at += strspn(path + at, "/");
-		size_t length = strcspn(path + at, "/");
-		if (length == 0)
-			return TAKE_FD(fd);
-		if (length > NAME_MAX)
-			return -ENAMETOOLONG;
-		char name[NAME_MAX + 1], *rest = path + at + length;
-		snprintf(name, sizeof(name), "%.*s", (int)length, path + at);
-
-		if (!strcmp(name, ".")) {
-			path[at] = '/';
-			continue;
-		}
-		if (!strcmp(name, "..")) {
-			++*n_detours;
-			return reroute(path, parent_length(path, at), "", rest);
-		}
-		int next = openat(fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-		if (next < 0)
-			return -errno;
-		close(fd);
-		fd = next;
-
-		char link[PATH_MAX];
-		ssize_t link_length = readlinkat(fd, "", link, sizeof(link) - 1);
-		if (link_length > 0) {
-			link[link_length] = 0;
-			++*n_detours;
-			return reroute(path, link[0] == '/' ? 0 : at, link, rest);
-		}
-		at += length;
+	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	for (int attempt = 1;; attempt++) {
+		int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+		if (fd >= 0 || errno != EAGAIN || attempt == MAX_ATTEMPTS)
+			return fd < 0 ? -errno : fd;
 	}
 }
 
-int root_resolve(const struct process *process, const char *path)
+int root_resolve(const struct process *process, const char *path,
+		 struct borrowed_credentials *borrowed)
 {
-	char route[PATH_MAX];
-	if ((size_t)snprintf(route, sizeof(route), "%s", path) >= sizeof(route))
-		return -ENAMETOOLONG;
 	_cleanup_close_ int root_fd = procfs_open(process, "root", O_PATH | O_DIRECTORY);
-	if (root_fd < 0)
-		return root_fd;
-
-	for (unsigned n_detours = 0; n_detours <= ROOT_MAX_DETOURS;) {
-		unsigned before = n_detours;
-		int fd = walk(root_fd, route, &n_detours);
-		if (fd != -EAGAIN || n_detours == before)
-			return fd;
-	}
-	return -ELOOP;
+	int r = root_fd < 0 ? root_fd : procfs_borrow_credentials(process, borrowed);
+	return r < 0 ? r : resolve_in(root_fd, path);
 }
 
 const char *process_inner_path(const struct process *process, const char *path)
@@ -134,6 +72,17 @@ int root_open_regular(int path_fd)
 
 int process_open_file(const struct process *process, const char *path)
 {
-	_cleanup_close_ int fd = root_resolve(process, path);
+	_cleanup_(credentials_return) struct borrowed_credentials borrowed = { 0 };
+	_cleanup_close_ int fd = root_resolve(process, path, &borrowed);
 	return fd < 0 ? fd : root_open_regular(fd);
+}
+
+int process_open_host_file(const struct process *process, const char *path)
+{
+	_cleanup_(credentials_return) struct borrowed_credentials borrowed = { 0 };
+	int r = procfs_borrow_credentials(process, &borrowed);
+	if (r < 0)
+		return r;
+	_cleanup_close_ int fd = open(path, O_PATH | O_CLOEXEC);
+	return fd < 0 ? -errno : root_open_regular(fd);
 }

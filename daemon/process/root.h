@@ -1,11 +1,17 @@
-/* Paths inside a process's root, for this folder's own files. */
+/*
+ * Follows paths that a process chose, for this folder's own files. Whatever links and mounts it has
+ * made, a path stays inside the process's root and reaches only what the process itself could.
+ */
 #pragma once
 
+#include "daemon/process/credentials.h"
 #include "daemon/process/process.h"
 
-#define ROOT_MAX_DETOURS 40 /* links and ".." in one path */
-
-/* Returns an O_PATH descriptor of whatever `path` leads to. Relative paths start at the root. */
-int root_resolve(const struct process *process, const char *path);
-/* Opens an O_PATH descriptor for reading, if it is a file whose reads end: -EMEDIUMTYPE if not. */
+/*
+ * Returns an O_PATH descriptor of whatever `path` leads to. Relative paths start at the root. The
+ * thread keeps the process's credentials until the caller returns them, after opening the file.
+ */
+int root_resolve(const struct process *process, const char *path,
+		 struct borrowed_credentials *borrowed);
+/* Opens an O_PATH descriptor for reading. -EMEDIUMTYPE unless it is an ordinary file. */
 int root_open_regular(int path_fd);

@@ -19,8 +19,11 @@ static const struct capability {
 	{ CAP_BPF, "CAP_BPF", "to load BPF programs", .optional = false },
 	{ CAP_PERFMON, "CAP_PERFMON", "to run sampling timers", .optional = false },
 	{ CAP_SYS_PTRACE, "CAP_SYS_PTRACE", "to read other processes' memory", .optional = false },
-	{ CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE", "to reach other users' files and sockets",
+	{ CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE", "to open the files that processes have mapped",
 	  .optional = false },
+	{ CAP_SETUID, "CAP_SETUID", "to open debug files and sockets as a target's user",
+	  .optional = true },
+	{ CAP_SETGID, "CAP_SETGID", "to open them with its groups", .optional = true },
 	{ CAP_SYSLOG, "CAP_SYSLOG", "to name kernel frames", .optional = true },
 	{ CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE",
 	  "to read libraries that were replaced on disk", .optional = true },
@@ -94,12 +97,9 @@ int privileges_drop(void)
 
 	for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++)
 		keep_if_held(kept, held, capabilities[i].value);
-	/* Root runs the ELF worker as another user, and must be able to end it. */
-	if (geteuid() == 0) {
-		keep_if_held(kept, held, CAP_SETUID);
-		keep_if_held(kept, held, CAP_SETGID);
+	/* Root runs the ELF reader as another user, and must be able to end it. */
+	if (geteuid() == 0)
 		keep_if_held(kept, held, CAP_KILL);
-	}
 	/*
 	 * An empty inheritable set empties the ambient one too. Without no_new_privs, root would
 	 * get everything back at its next exec.

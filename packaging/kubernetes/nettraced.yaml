@@ -17,6 +17,8 @@ data:
     # The serve container's runAsGroup.
     group = 65532
     history-size = 1GB
+    # Below the container's limit.
+    max-memory = 768MB
 ---
 apiVersion: apps/v1
 kind: DaemonSet

@@ -1,4 +1,4 @@
-/* An ELF file, as the worker reads it from disk and as the daemon copies it from memory. */
+/* An ELF file, as the reader reads it from disk and as the daemon copies it from memory. */
 #include "daemon/native/elf/answer.h"
 #include "daemon/native/mapped.h"
 #include "tests/fuzz/fuzz.h"
@@ -7,7 +7,7 @@
 
 #define LOAD_ADDRESS 0x10000
 
-/* Large allocations fail, as they do under the worker's limit: a file can make libdw ask for any.
+/* Large allocations fail, as they do under the reader's limit: a file can make libdw ask for any.
  */
 const char *__asan_default_options(void); /* NOLINT(bugprone-reserved-identifier) */
 const char *__asan_default_options(void)  /* NOLINT(bugprone-reserved-identifier) */

@@ -1,4 +1,4 @@
-/* What a subverted ELF worker could send to the daemon. */
+/* What a subverted ELF reader could send to the daemon. */
 #include "daemon/native/elf/answer.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /*
- * An ELF file as libelf shows it. Everything in this folder runs in the worker, never in the
+ * An ELF file as libelf shows it. Everything in this folder runs in a reader process, not in the
  * daemon. Only program headers are relied on, so a copy made from a process's memory will do.
  */
 #pragma once

@@ -16,6 +16,15 @@
 
 #define NOBODY 65534
 
+/* A sanitizer's shadow memory is far beyond any limit. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HAS_SHADOW_MEMORY 1
+#elif defined(__has_feature)
+#define HAS_SHADOW_MEMORY (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define HAS_SHADOW_MEMORY 0
+#endif
+
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define ALLOW(call)                                                                                \
 	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1),                                     \
@@ -55,17 +64,15 @@ static int lower_limit(int resource, rlim_t wanted)
 	return setrlimit(resource, &limit);
 }
 
-static int limit_resources(void)
+static int limit_resources(uint64_t memory_limit)
 {
-	alarm(WORKER_MAX_SECONDS);
-#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory is far beyond any limit */
-	if (lower_limit(RLIMIT_DATA, WORKER_MAX_MEMORY) < 0)
+	alarm(ELF_READER_MAX_SECONDS);
+	if (!HAS_SHADOW_MEMORY && lower_limit(RLIMIT_DATA, memory_limit) < 0)
 		return -1;
-#endif
 	/* A copy from a target's memory comes as a writable file. */
 	if (lower_limit(RLIMIT_FSIZE, 0) < 0)
 		return -1;
-	return lower_limit(RLIMIT_CPU, WORKER_MAX_CPU_SECONDS);
+	return lower_limit(RLIMIT_CPU, ELF_READER_MAX_CPU_SECONDS);
 }
 
 /* A root daemon that gave up CAP_SETUID stays root here, with no call left that could use it. */
@@ -80,15 +87,16 @@ static int drop_privileges(void)
 	return r;
 }
 
-int worker_confine(void)
+int elf_reader_confine(uint64_t memory_limit)
 {
-	if (limit_resources() < 0 || drop_privileges() < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || filter_system_calls() < 0)
+	if (limit_resources(memory_limit) < 0 || drop_privileges() < 0 ||
+	    prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    filter_system_calls() < 0)
 		return -errno;
 	return 0;
 }
 
-/* Returns the file's descriptor. The daemon ends the worker by closing the socket. */
+/* Returns the file's descriptor. The daemon ends the reader by closing the socket. */
 static int receive_request(struct elf_request *request)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
@@ -97,7 +105,7 @@ static int receive_request(struct elf_request *request)
 				  .msg_iovlen = 1,
 				  .msg_control = control,
 				  .msg_controllen = sizeof(control) };
-	if (recvmsg(WORKER_SOCKET, &message, MSG_WAITALL) != sizeof(*request) ||
+	if (recvmsg(ELF_READER_SOCKET, &message, MSG_WAITALL) != sizeof(*request) ||
 	    !CMSG_FIRSTHDR(&message))
 		_exit(EXIT_SUCCESS);
 	int fd;
@@ -108,33 +116,38 @@ static int receive_request(struct elf_request *request)
 static void send_all(const void *bytes, size_t size)
 {
 	for (size_t sent = 0; sent < size;) {
-		ssize_t n = write(WORKER_SOCKET, (const char *)bytes + sent, size - sent);
+		ssize_t n = write(ELF_READER_SOCKET, (const char *)bytes + sent, size - sent);
 		if (n < 0)
 			_exit(EXIT_FAILURE);
 		sent += (size_t)n;
 	}
 }
 
-static int answer_request(const struct elf_request *request, int fd, struct buffer *answer)
+static int answer_request(const struct elf_request *request, int fd, uint64_t memory_limit,
+			  struct buffer *answer)
 {
 	void *bytes = mmap(NULL, request->file_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (bytes == MAP_FAILED)
-		return -errno;
+		return -EFBIG;
+	errno = 0;
 	int r = elf_answer(request, bytes, answer);
+	/* libelf and libdw leave out what they cannot allocate, and only errno shows it. */
+	bool ran_short = errno == ENOMEM || answer->size > memory_limit;
 	munmap(bytes, request->file_size);
-	return r;
+	return ran_short && memory_limit < ELF_READER_MAX_MEMORY ? -ENOMEM : r;
 }
 
-_Noreturn void worker_serve(void)
+_Noreturn void elf_reader_serve(uint64_t memory_limit)
 {
-	prctl(PR_SET_NAME, WORKER_NAME);
-	int confined = worker_confine();
+	prctl(PR_SET_NAME, ELF_READER_NAME);
+	int confined = elf_reader_confine(memory_limit);
 	for (;;) {
 		_cleanup_(buffer_deinit) struct buffer answer = { 0 };
 		struct elf_request request;
 		_cleanup_close_ int fd = receive_request(&request);
-		int r = confined < 0 ? -ENOTSUP : answer_request(&request, fd, &answer);
-		struct worker_reply reply = { (uint32_t)-r, r < 0 ? 0 : (uint32_t)answer.size };
+		int r = confined < 0 ? -ENOTSUP
+				     : answer_request(&request, fd, memory_limit, &answer);
+		struct elf_reader_reply reply = { (uint32_t)-r, r < 0 ? 0 : (uint32_t)answer.size };
 		send_all(&reply, sizeof(reply));
 		send_all(answer.bytes, reply.size);
 	}

@@ -1,21 +1,22 @@
-/* The worker's side of its socket, which is its only descriptor. */
+/* The main loop of a reader process. A socket to the daemon is its only descriptor. */
 #pragma once
 
 #include <stdint.h>
 
-/* A program that is started under this name becomes the worker. */
-#define WORKER_NAME "nettraced-elf"
-#define WORKER_SOCKET 0
-#define WORKER_MAX_MEMORY (512 << 20)
-#define WORKER_MAX_CPU_SECONDS 10
-#define WORKER_MAX_SECONDS 30
+/* A program that is started under this name becomes the reader. */
+#define ELF_READER_NAME "nettraced-elf"
+#define ELF_READER_SOCKET 0
+#define ELF_READER_MAX_MEMORY (UINT64_C(512) << 20)
+#define ELF_READER_MAX_CPU_SECONDS 10
+#define ELF_READER_MAX_SECONDS 30
 
 /* A request is a struct elf_request with a descriptor; this is the reply, before the answer. */
-struct worker_reply {
+struct elf_reader_reply {
 	uint32_t error; /* an errno, or 0 */
 	uint32_t size;
 };
 
 /* Gives up, for good, every right but to compute and to use descriptors that it is given. */
-int worker_confine(void);
-_Noreturn void worker_serve(void);
+int elf_reader_confine(uint64_t memory_limit);
+/* Below ELF_READER_MAX_MEMORY, any failed allocation makes the reply ENOMEM. */
+_Noreturn void elf_reader_serve(uint64_t memory_limit);

@@ -1,65 +1,10 @@
 #include "daemon/native/elf/symbols.h"
 
-#include <libiberty/demangle.h>
-#include <setjmp.h>
-
 struct candidate {
 	uint32_t address, size;
 	uint32_t rank; /* among aliases, the lowest is shown */
 	const char *name;
 };
-
-struct demangling {
-	struct buffer *out;
-	size_t limit;
-	jmp_buf full;
-};
-
-/* A short name can expand without end, and the demangler has no other way to be stopped. */
-static void append_piece(const char *piece, size_t size, void *userdata)
-{
-	struct demangling *demangling = userdata;
-	size_t room = demangling->limit - demangling->out->size;
-	buffer_append(demangling->out, piece, MIN(size, room));
-	if (size >= room || demangling->out->failed)
-		longjmp(demangling->full, 1);
-}
-
-static bool append_demangled(struct buffer *out, const char *name)
-{
-	struct demangling demangling = { .out = out, .limit = out->size + SYMBOL_NAME_MAX };
-	if (setjmp(demangling.full))
-		return true;
-	return cplus_demangle_v3_callback(name, DMGL_ANSI, append_piece, &demangling);
-}
-
-/* dotnet-trace takes parentheses for an argument list, and cuts the name at them. */
-static void respell_anonymous(struct buffer *out, size_t start)
-{
-	static const char before[] = "(anonymous namespace)", after[] = "{anonymous}";
-	const size_t before_length = sizeof(before) - 1, after_length = sizeof(after) - 1;
-	uint8_t *at;
-	while (out->size > start &&
-	       (at = memmem(out->bytes + start, out->size - start, before, before_length))) {
-		memcpy(at, after, after_length);
-		memmove(at + after_length, at + before_length,
-			(size_t)(out->bytes + out->size - at) - before_length);
-		out->size -= before_length - after_length;
-	}
-}
-
-void symbol_append_name(struct buffer *out, const char *name)
-{
-	char plain[SYMBOL_NAME_MAX + 1];
-	snprintf(plain, sizeof(plain), "%.*s", (int)strcspn(name, "@"), name);
-	size_t start = out->size;
-	if (!append_demangled(out, plain)) {
-		out->size = start;
-		buffer_puts(out, plain);
-	}
-	respell_anonymous(out, start);
-	buffer_u8(out, 0);
-}
 
 /* Prefers the name that callers write: "read" to "__read" and "__GI___libc_read". */
 static uint32_t rank_alias(const GElf_Sym *symbol, const char *name)
@@ -120,7 +65,7 @@ void symbol_arrays_read(struct symbol_arrays *arrays, const struct elf_file *fil
 		struct tables_symbol symbol = { candidate->address, candidate->size,
 						(uint32_t)arrays->names.size };
 		buffer_append(&arrays->symbols, &symbol, sizeof(symbol));
-		symbol_append_name(&arrays->names, candidate->name);
+		demangle_append(&arrays->names, candidate->name);
 	}
 }
 

@@ -7,8 +7,8 @@ import pytest
 
 from harness import machines, testbed
 
-KEPT_CAPABILITIES = {"CAP_DAC_OVERRIDE": 1, "CAP_SYS_PTRACE": 19, "CAP_SYSLOG": 34, "CAP_PERFMON": 38,
-                     "CAP_BPF": 39, "CAP_CHECKPOINT_RESTORE": 40}
+KEPT_CAPABILITIES = {"CAP_DAC_OVERRIDE": 1, "CAP_SETGID": 6, "CAP_SETUID": 7, "CAP_SYS_PTRACE": 19,
+                     "CAP_SYSLOG": 34, "CAP_PERFMON": 38, "CAP_BPF": 39, "CAP_CHECKPOINT_RESTORE": 40}
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_installing_starts_the_daemon_but_not_its_http_front(machine):
 
 
 def test_the_units_are_hardened(machine):
-    assert exposure(machine, "nettraced.service") <= 2.3
+    assert exposure(machine, "nettraced.service") <= 2.6
     assert exposure(machine, "nettraced-serve.service") <= 1.5
 
 

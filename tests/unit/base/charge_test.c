@@ -1,6 +1,9 @@
 #include "base/charge.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "tests/unit/support/unit.h"
+
+#include <pthread.h>
 
 static struct ledger *ledger_with(uint64_t capacity)
 {
@@ -63,8 +66,29 @@ START_TEST(random_charges_stay_within_the_capacity_and_all_come_back)
 }
 END_TEST
 
+static void *release(void *charge)
+{
+	charge_release(charge);
+	return NULL;
+}
+
+START_TEST(a_waiting_charge_gets_what_another_thread_releases)
+{
+	struct ledger *ledger = ledger_with(2);
+	struct charge first = { { ledger, 1000 }, RESOURCE_MEMORY, 0 }, second = first;
+	pthread_t thread;
+	ck_assert_int_eq(charge_set(&first, 1), 0);
+	ck_assert_int_eq(charge_wait(&second, 1, NS_PER_MS), -EDQUOT);
+	ck_assert_int_eq(pthread_create(&thread, NULL, release, &first), 0);
+	ck_assert_int_eq(charge_wait(&second, 1, 3600 * NS_PER_SECOND), 0);
+	pthread_join(thread, NULL);
+	ledger_free(ledger);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_waiting_charge_gets_what_another_thread_releases);
 	tcase_add_test(tests, each_greedy_user_leaves_half_for_the_next);
 	tcase_add_test(tests, a_user_over_a_lowered_capacity_can_only_give_back);
 	tcase_add_test(tests, random_charges_stay_within_the_capacity_and_all_come_back);

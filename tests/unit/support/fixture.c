@@ -15,7 +15,10 @@ struct fixture_path fixture_built(const char *name)
 {
 	struct fixture_path path;
 	_cleanup_free_ char *program = realpath("/proc/self/exe", NULL);
-	snprintf(path.text, sizeof(path.text), "%s/../../../fixtures/%s", dirname(program), name);
+	/* The program lies in BUILD/FLAVOUR/tests/unit, or in a folder below that. */
+	while (strcmp(basename(program), "unit") != 0)
+		dirname(program);
+	snprintf(path.text, sizeof(path.text), "%s/../../../fixtures/%s", program, name);
 	return path;
 }
 

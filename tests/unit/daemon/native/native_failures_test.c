@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "daemon/native/exports.h"
 #include "daemon/native/module.h"
+#include "daemon/native/view.h"
 #include "tests/unit/support/exporter.h"
 #include "tests/unit/support/fixture.h"
 #include "tests/unit/support/unit.h"
@@ -58,7 +59,7 @@ static int find_marker(void)
 	return native_find_exporter(context.cache, self, &marker, 1, &exporter);
 }
 
-/* Larger than the address space, so that the worker fails on it at once. */
+/* Larger than the address space, so that the reader fails on it at once. */
 static void map_unreadable_file(void *place)
 {
 	_cleanup_close_ int fd = memfd_create("unreadable", 0);
@@ -68,16 +69,16 @@ static void map_unreadable_file(void *place)
 		  place);
 }
 
-START_TEST(a_search_ends_after_a_few_failed_workers_and_the_next_goes_on)
+START_TEST(a_search_ends_after_a_few_failed_readers_and_the_next_goes_on)
 {
 	ck_assert_int_eq(find_marker(), -ENOENT);
-	size_t count = NATIVE_MAX_FAILED_WORKERS + 1;
+	size_t count = NATIVE_MAX_FAILED_READERS + 1;
 	char *area = mmap(NULL, count * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	for (size_t i = 0; i < count; i++)
 		map_unreadable_file(area + i * PAGE);
 
 	ck_assert_int_eq(find_marker(), -ENOENT);
-	ck_assert_uint_eq(count_in_log("cannot read the symbols"), NATIVE_MAX_FAILED_WORKERS);
+	ck_assert_uint_eq(count_in_log("cannot read the symbols"), NATIVE_MAX_FAILED_READERS);
 	ck_assert_uint_eq(count_in_log("are not searched"), 1);
 	ck_assert_int_eq(find_marker(), -ENOENT);
 	ck_assert_uint_eq(count_in_log("cannot read the symbols"), count);
@@ -148,7 +149,8 @@ START_TEST(tables_and_debug_files_that_had_no_room_are_tried_again_ever_less_oft
 
 	struct cached_file *file;
 	_cleanup_close_ int fd = open(fixture_scratch("lib.so").text, O_RDONLY);
-	ck_assert_int_eq(cache_acquire(context.cache, fd, ELF_ASK_TABLES, &file), 0);
+	ck_assert_int_eq(
+		cache_acquire(context.cache, process_payer(self), fd, ELF_ASK_TABLES, &file), 0);
 	context.table_bytes -= cached_file_size(file);
 	cache_release(context.cache, file);
 	attempt(module);
@@ -214,7 +216,7 @@ START_TEST(an_answer_goes_with_its_module_even_if_that_proved_to_hold_no_code)
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, tear_down);
-	tcase_add_test(tests, a_search_ends_after_a_few_failed_workers_and_the_next_goes_on);
+	tcase_add_test(tests, a_search_ends_after_a_few_failed_readers_and_the_next_goes_on);
 	tcase_add_test(tests,
 		       another_file_in_a_library_s_place_does_not_hide_it_from_later_searches);
 	tcase_add_test(tests,

@@ -1,10 +1,10 @@
 /* ELF files that need more time, memory or rows than they may have. */
 #include "base/clock.h"
+#include "daemon/native/cache.h"
 #include "daemon/native/elf/frames.h"
 #include "daemon/native/elf/serve.h"
 #include "daemon/native/elf/symbols.h"
-#include "daemon/native/shared.h"
-#include "daemon/native/worker.h"
+#include "daemon/native/elf_reader.h"
 #include "tests/unit/support/elf_fixture.h"
 #include "tests/unit/support/unit.h"
 
@@ -12,20 +12,20 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-static struct worker worker;
+static struct elf_reader reader;
 static struct buffer answer;
 
 static void finish(void)
 {
-	worker_deinit(&worker);
+	elf_reader_deinit(&reader);
 	buffer_deinit(&answer);
 }
 
 /* Takes `fd`. */
 static int ask(int fd)
 {
-	int r = worker_ask(&worker, &(struct elf_request){ .question = ELF_ASK_TABLES }, fd,
-			   &answer);
+	int r = elf_reader_ask(&reader, &(struct elf_request){ .question = ELF_ASK_TABLES }, fd,
+			       &answer);
 	close(fd);
 	return r;
 }
@@ -35,34 +35,35 @@ static int ask_about_a_small_file(void)
 	return ask(elf_fixture_symbols("small.so", 1, 1, 'x'));
 }
 
-START_TEST(a_file_that_takes_too_much_cpu_time_ends_its_worker)
+START_TEST(a_file_that_takes_too_much_cpu_time_ends_its_reader)
 {
 	/* Finding the end of each name means reading terabytes. */
 	ck_assert_int_eq(ask(elf_fixture_symbols("slow.so", 1000000, 16 << 20, 'x')), -ECHILD);
 	struct rusage used;
 	ck_assert_int_eq(getrusage(RUSAGE_CHILDREN, &used), 0);
-	ck_assert_int_le(used.ru_utime.tv_sec + used.ru_stime.tv_sec, WORKER_MAX_CPU_SECONDS);
+	ck_assert_int_le(used.ru_utime.tv_sec + used.ru_stime.tv_sec, ELF_READER_MAX_CPU_SECONDS);
 	ck_assert_int_eq(ask_about_a_small_file(), 0);
 }
 
-START_TEST(a_worker_that_never_answers_is_ended)
+START_TEST(a_reader_that_never_answers_is_ended)
 {
 	ck_assert_int_eq(ask_about_a_small_file(), 0);
-	pid_t hanging = worker.pid;
+	pid_t hanging = reader.pid;
 	kill(hanging, SIGSTOP);
 	uint64_t asked_ns = clock_now();
 	ck_assert_int_eq(ask(elf_fixture_symbols("next.so", 1, 1, 'x')), -ECHILD);
-	ck_assert_uint_ge(clock_now() - asked_ns, WORKER_MAX_SECONDS * NS_PER_SECOND);
+	ck_assert_uint_ge(clock_now() - asked_ns, ELF_READER_MAX_SECONDS * NS_PER_SECOND);
 	ck_assert_int_lt(kill(hanging, 0), 0);
 }
 
-#ifndef __SANITIZE_ADDRESS__ /* under which the worker has no limit on memory */
-START_TEST(a_file_whose_sections_take_too_much_memory_ends_its_worker)
+#ifndef __SANITIZE_ADDRESS__ /* under which the reader has no limit on memory */
+START_TEST(a_file_whose_sections_take_too_much_memory_ends_its_reader)
 {
 	ck_assert_int_eq(ask(elf_fixture_sections("many.so", 100000)), 0);
 	/* libelf takes more than 128 bytes for each. */
-	ck_assert_int_eq(ask(elf_fixture_sections("huge.so", WORKER_MAX_MEMORY / 128)), -ECHILD);
-	ck_assert_int_eq(worker.pid, 0);
+	ck_assert_int_eq(ask(elf_fixture_sections("huge.so", ELF_READER_MAX_MEMORY / 128)),
+			 -ECHILD);
+	ck_assert_int_eq(reader.pid, 0);
 }
 
 START_TEST(a_function_whose_rules_take_too_much_memory_has_none)
@@ -76,15 +77,15 @@ START_TEST(a_function_whose_rules_take_too_much_memory_has_none)
 		&tables, ELF_FIXTURE_CODE + ELF_FIXTURE_ROWS_PER_FUNCTION, &start));
 }
 
-START_TEST(a_file_whose_symbols_take_too_much_memory_ends_its_worker)
+START_TEST(a_file_whose_symbols_take_too_much_memory_ends_its_reader)
 {
 	/* They are sorted in an array of 24 bytes for each. */
-	ck_assert_int_eq(ask(elf_fixture_symbols("huge.so", WORKER_MAX_MEMORY / 24, 1, 'x')),
+	ck_assert_int_eq(ask(elf_fixture_symbols("huge.so", ELF_READER_MAX_MEMORY / 24, 1, 'x')),
 			 -ECHILD);
 }
 #endif
 
-/* Without a worker, which ASan would slow down to its limit. */
+/* Without a reader, which ASan would slow down to its limit. */
 START_TEST(code_past_the_most_rows_has_no_rules)
 {
 	_cleanup_close_ int fd = elf_fixture_rows(
@@ -106,45 +107,79 @@ START_TEST(code_past_the_most_rows_has_no_rules)
 		tables_find_rule(&tables, end + 50 * ELF_FIXTURE_ROWS_PER_FUNCTION, &start));
 }
 
-START_TEST(tables_past_the_limit_of_all_are_refused_until_some_go)
+static struct ledger *ledger_with(uint64_t memory)
 {
-	enum {
-		N_FITTING = CACHE_MAX_BYTES / SYMBOLS_MAX_BYTES - 1
-	};
-	_cleanup_(native_cache_freep) struct native_cache *cache = NULL;
-	struct cached_file *file = NULL, *surplus;
+	struct ledger *ledger;
+	ck_assert_int_eq(ledger_new(&ledger), 0);
+	ledger_set_capacity(ledger, RESOURCE_MEMORY, memory);
+	return ledger;
+}
+
+static int acquire_largest_tables(struct native_cache *cache, struct payer payer, char letter,
+				  struct cached_file **file)
+{
+	char name[] = { letter, (char)('0' + payer.uid), 0 };
+	_cleanup_close_ int fd = elf_fixture_symbols(name, SYMBOLS_MAX_BYTES / SYMBOL_NAME_MAX,
+						     SYMBOL_NAME_MAX, letter);
+	return cache_acquire(cache, payer, fd, ELF_ASK_TABLES, file);
+}
+
+START_TEST(tables_past_a_users_share_are_refused_to_that_user_until_some_go)
+{
+	const uint64_t capacity = 512 << 20;
+	struct ledger *ledger = ledger_with(capacity);
+	struct payer greedy = { ledger, 1 }, other = { ledger, 2 };
+	struct native_cache *cache;
+	struct cached_file *file = NULL, *others;
 	ck_assert_int_eq(native_cache_new(&cache), 0);
-	for (int i = 0; i <= N_FITTING; i++) {
-		char name[] = { (char)('a' + i), 0 };
-		_cleanup_close_ int fd = elf_fixture_symbols(
-			name, SYMBOLS_MAX_BYTES / SYMBOL_NAME_MAX, SYMBOL_NAME_MAX, *name);
-		if (i == N_FITTING) {
-			ck_assert_int_eq(cache_acquire(cache, fd, ELF_ASK_TABLES, &surplus),
-					 -ENOSPC);
-			cache_release(cache, file);
-		}
-		ck_assert_int_eq(cache_acquire(cache, fd, ELF_ASK_TABLES, &file), 0);
-		ck_assert_uint_le(cache_size(cache), CACHE_MAX_BYTES);
-	}
+	int r = 0;
+	for (char letter = 'a'; r == 0; letter++)
+		r = acquire_largest_tables(cache, greedy, letter, &file);
+	ck_assert_int_eq(r, -EDQUOT);
+	ck_assert_ptr_nonnull(file);
+	ck_assert_uint_eq(ledger_total(ledger, RESOURCE_MEMORY), cache_size(cache));
+	ck_assert_uint_le(cache_size(cache), capacity / 2);
+
+	ck_assert_int_eq(acquire_largest_tables(cache, other, 'A', &others), 0);
+	cache_release(cache, others);
+	cache_release(cache, file);
+	ck_assert_int_eq(acquire_largest_tables(cache, greedy, 'B', &file), 0);
+	native_cache_free(cache);
+	ck_assert_uint_eq(ledger_total(ledger, RESOURCE_MEMORY), 0);
+	ledger_free(ledger);
+}
+
+START_TEST(a_reader_is_charged_for_its_limit_while_it_runs)
+{
+	struct ledger *ledger = ledger_with(UINT64_MAX);
+	reader.payer = (struct payer){ ledger, 1 };
+	ck_assert_int_eq(ask_about_a_small_file(), 0);
+	ck_assert_uint_gt(ledger_total(ledger, RESOURCE_MEMORY), reader.memory_limit);
+	ck_assert_uint_eq(ledger_total(ledger, RESOURCE_ELF_READERS), 1);
+	elf_reader_deinit(&reader);
+	ck_assert_uint_eq(ledger_total(ledger, RESOURCE_MEMORY), 0);
+	ck_assert_uint_eq(ledger_total(ledger, RESOURCE_ELF_READERS), 0);
+	ledger_free(ledger);
 }
 
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, NULL, finish);
 #ifndef __SANITIZE_ADDRESS__
-	tcase_add_test(tests, a_file_whose_sections_take_too_much_memory_ends_its_worker);
+	tcase_add_test(tests, a_file_whose_sections_take_too_much_memory_ends_its_reader);
 	tcase_add_test(tests, a_function_whose_rules_take_too_much_memory_has_none);
 #endif
-	tcase_add_test(tests, tables_past_the_limit_of_all_are_refused_until_some_go);
+	tcase_add_test(tests, tables_past_a_users_share_are_refused_to_that_user_until_some_go);
+	tcase_add_test(tests, a_reader_is_charged_for_its_limit_while_it_runs);
 }
 
 void unit_add_full_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, NULL, finish);
-	tcase_add_test(tests, a_file_that_takes_too_much_cpu_time_ends_its_worker);
-	tcase_add_test(tests, a_worker_that_never_answers_is_ended);
+	tcase_add_test(tests, a_file_that_takes_too_much_cpu_time_ends_its_reader);
+	tcase_add_test(tests, a_reader_that_never_answers_is_ended);
 #ifndef __SANITIZE_ADDRESS__
-	tcase_add_test(tests, a_file_whose_symbols_take_too_much_memory_ends_its_worker);
+	tcase_add_test(tests, a_file_whose_symbols_take_too_much_memory_ends_its_reader);
 #endif
 	tcase_add_test(tests, code_past_the_most_rows_has_no_rules);
 }

@@ -8,13 +8,17 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -204,6 +208,123 @@ START_TEST(no_path_leads_out_of_the_root)
 	ck_assert_str_eq(process_inner_path(process, fixture_scratch("root/a").text), "/a");
 }
 
+static int with_a_group(void)
+{
+	return setgroups(1, &(gid_t){ USER + 1 }) || as_user();
+}
+
+static int as_root_without_capabilities(void)
+{
+	fixture_keep_capabilities(0);
+	return 0;
+}
+
+static bool opens(const char *name, uid_t owner, gid_t group, mode_t mode)
+{
+	struct fixture_path path = fixture_scratch(name);
+	fixture_write(name, "text");
+	ck_assert(chown(path.text, owner, group) == 0 && chmod(path.text, mode) == 0);
+	_cleanup_close_ int inside = process_open_file(process, path.text);
+	_cleanup_close_ int on_host = process_open_host_file(process, path.text);
+	ck_assert(inside >= 0 ? on_host >= 0 : inside == -EACCES && on_host == -EACCES);
+	return inside >= 0;
+}
+
+static const struct {
+	int (*prepare)(void);
+	bool roots, users, groups, strangers;
+} readers[] = {
+	{ as_user, .users = true },
+	{ with_a_group, .users = true, .groups = true },
+	{ in_own_user_namespace, .users = true },
+	{ as_undumpable, .users = true },
+	{ as_root_without_capabilities, .roots = true },
+	{ NULL, true, true, true, true },
+};
+
+START_TEST(a_file_opens_only_if_the_process_could_open_it)
+{
+	ck_assert_int_eq(setgroups(0, NULL), 0);
+	chmod(fixture_scratch("").text, 0755);
+	mkdir(fixture_scratch("closed").text, 0700);
+	start_child(readers[_i].prepare);
+	ck_assert_int_eq(setgroups(1, &(gid_t){ USER + 2 }), 0);
+
+	ck_assert(opens("public", 0, 0, 0644));
+	ck_assert_int_eq(opens("roots", 0, 0, 0660), readers[_i].roots);
+	ck_assert_int_eq(opens("closed/public", 0, 0, 0644), readers[_i].roots);
+	ck_assert_int_eq(opens("users", USER, USER, 0600), readers[_i].users);
+	ck_assert_int_eq(opens("groups", USER + 3, USER + 1, 0640), readers[_i].groups);
+	ck_assert_int_eq(opens("our group's", USER + 3, USER + 2, 0640), readers[_i].strangers);
+
+	gid_t group;
+	ck_assert(setfsuid((uid_t)-1) == 0 && getgroups(1, &group) == 1 && group == USER + 2);
+	ck_assert_int_eq(access(fixture_scratch("users").text, R_OK), 0);
+}
+
+START_TEST(without_the_right_to_take_another_users_ids_nothing_is_opened_for_them)
+{
+	start_child(as_user);
+	fixture_keep_capabilities(1 << CAP_SYS_PTRACE | 1 << CAP_DAC_OVERRIDE | 1 << CAP_KILL);
+	ck_assert_int_eq(process_open_file(process, "/etc/passwd"), -ENOKEY);
+}
+
+static int in_own_user_namespace_with_another_uid(void)
+{
+	return become(USER + 1, USER, 1) || unshare(CLONE_NEWUSER);
+}
+
+START_TEST(the_real_user_pays_unless_another_made_the_user_namespace)
+{
+	start_child(_i == 0 ? as_set_user_id : in_own_user_namespace_with_another_uid);
+	uid_t payer = _i == 0 ? USER + 1 : USER;
+	ck_assert_uint_eq(process_payer(process).uid, payer);
+	ck_assert_uint_eq(process_client_payer(child, USER + 1), payer);
+	pid_t gone = child;
+	end_child();
+	ck_assert_uint_eq(process_client_payer(gone, USER + 1), NO_USER);
+}
+
+static void *wait_for_ever(void *unused)
+{
+	pause();
+	return NULL;
+}
+
+static void exit_thread(int signal)
+{
+	syscall(SYS_exit, 0);
+}
+
+static int with_a_second_thread(void)
+{
+	pthread_t thread;
+	return as_user() || signal(SIGUSR1, exit_thread) == SIG_ERR ||
+	       pthread_create(&thread, NULL, wait_for_ever, NULL);
+}
+
+START_TEST(a_process_outlives_its_main_thread)
+{
+	static const uint64_t value = 0x1122334455667788;
+	char program[32], first;
+	start_child(with_a_second_thread);
+	ck_assert_int_eq(tgkill(child, child, SIGUSR1), 0);
+	snprintf(program, sizeof(program), "/proc/%d/exe", child);
+	while (readlink(program, &first, 1) > 0)
+		usleep(1000);
+
+	struct process_info after;
+	uint64_t found;
+	ck_assert_int_eq(process_describe(process, &after), 0);
+	ck_assert(after.inner_pid == child && after.start_ticks == info.start_ticks);
+	ck_assert(after.uid == USER && after.owner_may_trace);
+	ck_assert_str_eq(after.command_line, info.command_line);
+	ck_assert_int_eq(memory_read_u64(process_memory(process), (uint64_t)&value, &found), 0);
+	ck_assert_uint_eq(found, value);
+	ck_assert_uint_gt(process_code_size(process), 0);
+	ck_assert_int_ge(process_open_file(process, "/etc/passwd"), 0);
+}
+
 START_TEST(only_regular_files_open)
 {
 	start_child(NULL);
@@ -304,7 +425,22 @@ START_TEST(only_the_process_s_own_socket_is_connected)
 	ck_assert_int_eq(accept(elsewhere, NULL, NULL), -1);
 }
 
+static int as_runtime_that_gave_up_root(void)
+{
+	return umask(077) == 0777 || as_runtime() || as_user();
+}
+
+START_TEST(a_socket_that_the_process_made_as_root_is_connected_if_it_can_reach_the_name)
+{
+	make_root_with_tmpdir();
+	start_child(as_runtime_that_gave_up_root);
+	ck_assert_int_ge(process_connect_diagnostics(process, &info), 0);
+	chmod(fixture_scratch("root").text, 0700);
+	ck_assert_int_eq(process_connect_diagnostics(process, &info), -EACCES);
+}
+
 static const char *const cgroups[][4] = {
+	{ "0::/user.slice/two words.scope\n", "", "", "" },
 	{ "0::/system.slice/shop.service\n", "shop.service", "", "" },
 	{ "0::/user.slice/user@1000.service/app.slice/a.scope/sub\n", "a.scope", "", "" },
 	{ "0::/system.slice/docker-" CONTAINER ".scope\n", "docker-" CONTAINER ".scope", CONTAINER,
@@ -334,6 +470,16 @@ START_TEST(a_log_folder_names_its_pod)
 	ck_assert_str_eq(info.pod_name, "web-0");
 }
 
+START_TEST(a_pod_label_of_another_shape_is_left_out)
+{
+	const char *const wrong[] = { "root:x:0:0", "Shop", "-shop", "shop.", "a\nb", "a b" };
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
+		labels_from_pod(&info, wrong[i], wrong[i]);
+	ck_assert(!info.pod_namespace[0] && !info.pod_name[0]);
+	labels_from_pod(&info, "web.0", "web.0");
+	ck_assert(!info.pod_namespace[0] && !strcmp(info.pod_name, "web.0"));
+}
+
 #define FROM_ARGUMENTS(text) labels_from_arguments(&info, text, sizeof(text))
 
 START_TEST(a_program_is_named_after_its_assembly)
@@ -343,6 +489,12 @@ START_TEST(a_program_is_named_after_its_assembly)
 	FROM_ARGUMENTS("./Shop\0a.dll");
 	ck_assert_str_eq(info.name, "Shop");
 	ck_assert_str_eq(info.command_line, "./Shop a.dll");
+	FROM_ARGUMENTS("/lib64/ld-linux-x86-64.so.2\0./App\0x");
+	ck_assert_str_eq(info.name, "App");
+	FROM_ARGUMENTS("ld.so\0--inhibit-cache\0--library-path\0/lib\0/bin/dotnet\0Shop.dll");
+	ck_assert_str_eq(info.name, "Shop");
+	FROM_ARGUMENTS("/lib/ld-musl-x86_64.so.1\0--preload");
+	ck_assert_str_eq(info.name, "ld-musl-x86_64.so.1");
 	FROM_ARGUMENTS("dotnet\0build");
 	ck_assert_str_eq(info.name, "dotnet");
 
@@ -361,7 +513,17 @@ void unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, memory_is_read_until_the_process_has_gone, 0, 2);
 	tcase_add_test(tests, a_time_namespace_gives_an_offset);
 	tcase_add_test(tests, no_path_leads_out_of_the_root);
+	tcase_add_loop_test(tests, a_file_opens_only_if_the_process_could_open_it, 0,
+			    ARRAY_SIZE(readers));
+	tcase_add_test(tests,
+		       without_the_right_to_take_another_users_ids_nothing_is_opened_for_them);
+	tcase_add_loop_test(tests, the_real_user_pays_unless_another_made_the_user_namespace, 0, 2);
+	tcase_add_test(tests, a_process_outlives_its_main_thread);
 	tcase_add_test(tests, only_regular_files_open);
+	tcase_add_test(
+		tests,
+		a_socket_that_the_process_made_as_root_is_connected_if_it_can_reach_the_name);
+	tcase_add_test(tests, a_pod_label_of_another_shape_is_left_out);
 	tcase_add_test(tests, a_mapping_opens_the_file_that_was_mapped);
 	tcase_add_test(tests, only_the_process_s_own_socket_is_connected);
 	tcase_add_loop_test(tests, a_cgroup_gives_labels, 0, ARRAY_SIZE(cgroups));

@@ -1,8 +1,8 @@
-/* The ELF worker's confinement and limits, the checks on its answers, and kernel symbols. */
+/* The ELF reader's confinement and limits, the checks on its answers, and kernel symbols. */
 #include "daemon/native/elf/serve.h"
 #include "daemon/native/elf/symbols.h"
+#include "daemon/native/elf_reader.h"
 #include "daemon/native/kernel.h"
-#include "daemon/native/worker.h"
 #include "tests/unit/support/fixture.h"
 #include "tests/unit/support/unit.h"
 
@@ -13,10 +13,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-static int ask(struct worker *worker, struct fixture_path path, struct buffer *answer)
+static int ask(struct elf_reader *reader, struct fixture_path path, struct buffer *answer)
 {
 	_cleanup_close_ int fd = open(path.text, O_RDONLY);
-	return worker_ask(worker, &(struct elf_request){ .question = ELF_ASK_TABLES }, fd, answer);
+	return elf_reader_ask(reader, &(struct elf_request){ .question = ELF_ASK_TABLES }, fd,
+			      answer);
 }
 
 static void read_proc_file(pid_t pid, const char *name, struct buffer *contents)
@@ -34,26 +35,26 @@ static void assert_proc_file_has(pid_t pid, const char *name, const char *text)
 	ck_assert_msg(strstr(buffer_string(&contents), text), "%s lacks %s", name, text);
 }
 
-START_TEST(the_worker_has_no_rights_and_none_of_our_descriptors)
+START_TEST(the_reader_has_no_rights_and_none_of_our_descriptors)
 {
-	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	_cleanup_(elf_reader_deinit) struct elf_reader reader = { 0 };
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
 	int inherited[2];
 	ck_assert_int_eq(pipe2(inherited, O_NONBLOCK), 0);
-	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
+	ck_assert_int_eq(ask(&reader, fixture_built("full.so"), &answer), 0);
 
 	char byte;
 	close(inherited[1]);
 	ck_assert_int_eq(read(inherited[0], &byte, 1), 0);
-	assert_proc_file_has(worker.pid, "status", "CapPrm:\t0000000000000000");
-	assert_proc_file_has(worker.pid, "status", "Seccomp:\t2");
-	assert_proc_file_has(worker.pid, "limits", "Max cpu time              10 ");
-	assert_proc_file_has(worker.pid, "limits", "Max file size             0 ");
+	assert_proc_file_has(reader.pid, "status", "CapPrm:\t0000000000000000");
+	assert_proc_file_has(reader.pid, "status", "Seccomp:\t2");
+	assert_proc_file_has(reader.pid, "limits", "Max cpu time              10 ");
+	assert_proc_file_has(reader.pid, "limits", "Max file size             0 ");
 #ifndef __SANITIZE_ADDRESS__
-	assert_proc_file_has(worker.pid, "limits", "Max data size             536870912 ");
+	assert_proc_file_has(reader.pid, "limits", "Max data size             8388608 ");
 #endif
 	if (geteuid() == 0)
-		assert_proc_file_has(worker.pid, "status", "Uid:\t65534\t65534\t65534");
+		assert_proc_file_has(reader.pid, "status", "Uid:\t65534\t65534\t65534");
 }
 
 START_TEST(a_confined_process_can_open_nothing)
@@ -61,7 +62,8 @@ START_TEST(a_confined_process_can_open_nothing)
 	pid_t child = fork();
 	/* Not by _exit(), before which ASan makes a system call of its own. */
 	if (child == 0)
-		syscall(SYS_exit_group, worker_confine() == 0 && open("/dev/null", O_RDONLY) < 0 &&
+		syscall(SYS_exit_group, elf_reader_confine(ELF_READER_MAX_MEMORY) == 0 &&
+						open("/dev/null", O_RDONLY) < 0 &&
 						socket(AF_UNIX, SOCK_STREAM, 0) < 0 &&
 						kill(getpid(), 0) < 0);
 	int status;
@@ -79,65 +81,65 @@ START_TEST(a_confined_process_gets_only_memory_that_its_limit_counts)
 {
 	pid_t child = fork();
 	if (child == 0)
-		syscall(SYS_exit_group, worker_confine() == 0 && can_map(MAP_PRIVATE) &&
-						!can_map(MAP_SHARED) &&
+		syscall(SYS_exit_group, elf_reader_confine(ELF_READER_MAX_MEMORY) == 0 &&
+						can_map(MAP_PRIVATE) && !can_map(MAP_SHARED) &&
 						!can_map(MAP_PRIVATE | MAP_GROWSDOWN));
 	int status;
 	waitpid(child, &status, 0);
 	ck_assert_int_eq(status, W_EXITCODE(true, 0));
 }
 
-START_TEST(the_worker_forgets_the_environment)
+START_TEST(the_reader_forgets_the_environment)
 {
 	static const char secret[] = "open sesame";
-	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	_cleanup_(elf_reader_deinit) struct elf_reader reader = { 0 };
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 }, environment = { 0 };
 	setenv("PASSWORD", secret, true);
-	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
-	read_proc_file(worker.pid, "environ", &environment);
+	ck_assert_int_eq(ask(&reader, fixture_built("full.so"), &answer), 0);
+	read_proc_file(reader.pid, "environ", &environment);
 	ck_assert_uint_gt(environment.size, strlen(secret));
 	ck_assert_ptr_null(memmem(environment.bytes, environment.size, secret, strlen(secret)));
 }
 
-START_TEST(the_signal_to_reload_does_not_end_the_worker)
+START_TEST(the_signal_to_reload_does_not_end_the_reader)
 {
-	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	_cleanup_(elf_reader_deinit) struct elf_reader reader = { 0 };
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
-	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
-	kill(worker.pid, SIGHUP);
-	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
+	ck_assert_int_eq(ask(&reader, fixture_built("full.so"), &answer), 0);
+	kill(reader.pid, SIGHUP);
+	ck_assert_int_eq(ask(&reader, fixture_built("full.so"), &answer), 0);
 }
 
-START_TEST(a_worker_that_is_stopped_by_a_limit_is_replaced)
+START_TEST(a_reader_that_is_stopped_by_a_limit_is_replaced)
 {
-	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	_cleanup_(elf_reader_deinit) struct elf_reader reader = { 0 };
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
-	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
-	kill(worker.pid, SIGALRM);
+	ck_assert_int_eq(ask(&reader, fixture_built("full.so"), &answer), 0);
+	kill(reader.pid, SIGALRM);
 	if (_i == 1) /* so that the request cannot even be sent */
-		ck_assert_int_eq(waitid(P_PID, worker.pid, &(siginfo_t){ 0 }, WEXITED | WNOWAIT),
+		ck_assert_int_eq(waitid(P_PID, reader.pid, &(siginfo_t){ 0 }, WEXITED | WNOWAIT),
 				 0);
-	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), -ECHILD);
-	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
+	ck_assert_int_eq(ask(&reader, fixture_built("full.so"), &answer), -ECHILD);
+	ck_assert_int_eq(ask(&reader, fixture_built("full.so"), &answer), 0);
 }
 
 START_TEST(other_files_are_refused)
 {
-	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	_cleanup_(elf_reader_deinit) struct elf_reader reader = { 0 };
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
 	const char *const contents[] = { "", "MZ, as an assembly begins", "\177ELF and no more" };
 	for (size_t i = 0; i < ARRAY_SIZE(contents); i++) {
 		fixture_write("file", contents[i]);
-		ck_assert_int_eq(ask(&worker, fixture_scratch("file"), &answer), -ENOEXEC);
+		ck_assert_int_eq(ask(&reader, fixture_scratch("file"), &answer), -ENOEXEC);
 	}
 }
 
 START_TEST(an_answer_that_points_outside_itself_is_refused)
 {
-	_cleanup_(worker_deinit) struct worker worker = { 0 };
+	_cleanup_(elf_reader_deinit) struct elf_reader reader = { 0 };
 	_cleanup_(buffer_deinit) struct buffer answer = { 0 };
 	struct tables tables;
-	ck_assert_int_eq(ask(&worker, fixture_built("full.so"), &answer), 0);
+	ck_assert_int_eq(ask(&reader, fixture_built("full.so"), &answer), 0);
 	ck_assert_int_eq(tables_parse(&tables, answer.bytes, answer.size - 1), -EBADMSG);
 	ck_assert_int_eq(tables_parse(&tables, answer.bytes, answer.size), 0);
 
@@ -160,13 +162,18 @@ static const char *const names[][2] = {
 	{ "_ZNSt6vectorIiSaIiEE9push_backERKi",
 	  "std::vector<int, std::allocator<int> >::push_back" },
 	{ "_ZN12_GLOBAL__N_14WalkEv", "{anonymous}::Walk" },
+	{ "_RNvNtCs1234_4shop4cart5total", "shop::cart::total" },
+	{ "_RNvNtCs1234_4shop4cart5total.llvm.77", "shop::cart::total" },
+	{ "_RINvNtCs1234_4shop4cart3summEB4_", "shop::cart::sum::<u32>" },
+	{ "_ZN4shop4cart5total17h0123456789abcdefE", "shop::cart::total" },
+	{ "_RNvNtCs1234_4shop4cart9cut", "_RNvNtCs1234_4shop4cart9cut" },
 	{ "_Znot_mangled", "_Znot_mangled" },
 };
 
 START_TEST(names_are_made_readable)
 {
 	_cleanup_(buffer_deinit) struct buffer name = { 0 };
-	symbol_append_name(&name, names[_i][0]);
+	demangle_append(&name, names[_i][0]);
 	ck_assert_str_eq((char *)name.bytes, names[_i][1]);
 }
 
@@ -178,7 +185,7 @@ START_TEST(a_name_that_doubles_at_each_step_is_cut)
 	for (const char *digit = "123456789ABCDEFGHIJ"; *digit; digit++)
 		buffer_printf(&mangled, "S0_IS%c_S%c_E", *digit, *digit);
 	buffer_puts(&mangled, "Evv");
-	symbol_append_name(&name, buffer_string(&mangled));
+	demangle_append(&name, buffer_string(&mangled));
 	ck_assert_uint_eq(strlen((char *)name.bytes), SYMBOL_NAME_MAX);
 }
 
@@ -222,12 +229,12 @@ START_TEST(kernel_addresses_are_named)
 
 void unit_add_tests(TCase *tests)
 {
-	tcase_add_test(tests, the_worker_has_no_rights_and_none_of_our_descriptors);
+	tcase_add_test(tests, the_reader_has_no_rights_and_none_of_our_descriptors);
 	tcase_add_test(tests, a_confined_process_can_open_nothing);
 	tcase_add_test(tests, a_confined_process_gets_only_memory_that_its_limit_counts);
-	tcase_add_test(tests, the_worker_forgets_the_environment);
-	tcase_add_test(tests, the_signal_to_reload_does_not_end_the_worker);
-	tcase_add_loop_test(tests, a_worker_that_is_stopped_by_a_limit_is_replaced, 0, 2);
+	tcase_add_test(tests, the_reader_forgets_the_environment);
+	tcase_add_test(tests, the_signal_to_reload_does_not_end_the_reader);
+	tcase_add_loop_test(tests, a_reader_that_is_stopped_by_a_limit_is_replaced, 0, 2);
 	tcase_add_test(tests, other_files_are_refused);
 	tcase_add_test(tests, an_answer_that_points_outside_itself_is_refused);
 	tcase_add_loop_test(tests, names_are_made_readable, 0, ARRAY_SIZE(names));
