@@ -53,6 +53,14 @@ void ledger_set_capacity(struct ledger *ledger, enum resource resource, uint64_t
 	pthread_mutex_unlock(&ledger->lock);
 }
 
+uint64_t ledger_capacity(struct ledger *ledger, enum resource resource)
+{
+	pthread_mutex_lock(&ledger->lock);
+	uint64_t capacity = ledger->resources[resource].capacity;
+	pthread_mutex_unlock(&ledger->lock);
+	return capacity;
+}
+
 uint64_t ledger_total(struct ledger *ledger, enum resource resource)
 {
 	pthread_mutex_lock(&ledger->lock);

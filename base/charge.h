@@ -49,6 +49,7 @@ int ledger_new(struct ledger **out);
 void ledger_free(struct ledger *ledger);
 /* Charges that exceed a lowered capacity stay, but cannot grow. */
 void ledger_set_capacity(struct ledger *ledger, enum resource resource, uint64_t capacity);
+uint64_t ledger_capacity(struct ledger *ledger, enum resource resource);
 uint64_t ledger_total(struct ledger *ledger, enum resource resource);
 
 /* -EDQUOT if the amount would take the user past their fair share; the charge is then unchanged. */

@@ -181,8 +181,8 @@ static int start(struct daemon *daemon)
 	    (r = open_event_loop(daemon)) < 0 ||
 	    (r = capture_new(&daemon->capture, config->wait_capture)) < 0 ||
 	    (r = privileges_drop()) < 0 ||
-	    (r = server_new(&daemon->server, daemon->event, daemon->workers, config->runtime_dir)) <
-		    0 ||
+	    (r = server_new(&daemon->server, daemon->event, daemon->workers, daemon->ledger,
+			    config->runtime_dir)) < 0 ||
 	    (r = recorder_new(&daemon->recorder, daemon->event, daemon->workers,
 			      config->state_dir)) < 0)
 		return r;

@@ -197,7 +197,9 @@ int ipc_read_collect(struct ipc_collect *collect, uint16_t command, struct curso
 	uint32_t buffering = command >= IPC_COLLECT_TRACING_6 ? cursor_u32(in) : BUFFERING_DROP;
 	if (in->failed)
 		return -EBADMSG;
-	if (format != FORMAT_NETTRACE || buffering != BUFFERING_DROP)
+	if (buffering != BUFFERING_DROP)
+		return -ENOSYS;
+	if (format != FORMAT_NETTRACE)
 		return -EOPNOTSUPP;
 	*collect = TAKE(read, (struct ipc_collect){ 0 });
 	return 0;
@@ -256,6 +258,15 @@ void ipc_write_process_info(struct buffer *out, uint16_t command,
 	if (command == IPC_PROCESS_INFO_3)
 		ipc_write_string(out, info->runtime_identifier);
 	ipc_end(out, start);
+}
+
+char *ipc_read_entry_assembly(struct cursor payload)
+{
+	cursor_take(&payload, sizeof(uint64_t) + IPC_COOKIE_SIZE);
+	/* The command line, the operating system and the architecture come before it. */
+	for (int i = 0; i < 3; i++)
+		free(ipc_read_string(&payload));
+	return ipc_read_string(&payload);
 }
 
 void ipc_write_advertisement(struct buffer *out, const uint8_t cookie[IPC_COOKIE_SIZE],

@@ -75,7 +75,10 @@ struct ipc_collect {
 };
 
 void ipc_collect_deinit(struct ipc_collect *collect);
-/* -EOPNOTSUPP: it asks for something other than a nettrace stream. -E2BIG: past a limit. */
+/*
+ * -EOPNOTSUPP: it asks for something other than a nettrace stream. -ENOSYS: it asks for a buffer
+ * that blocks the target when it is full. -E2BIG: past a limit.
+ */
 int ipc_read_collect(struct ipc_collect *collect, uint16_t command, struct cursor payload);
 /* What `command` cannot express is left out. */
 void ipc_write_collect(struct buffer *out, uint16_t command, const struct ipc_collect *collect);
@@ -90,6 +93,8 @@ struct ipc_process_info {
 /* The reply to `command`, which is one of IPC_PROCESS_INFO_*. */
 void ipc_write_process_info(struct buffer *out, uint16_t command,
 			    const struct ipc_process_info *info);
+/* From the reply to ProcessInfo 2. The caller frees it. NULL if the reply is malformed. */
+char *ipc_read_entry_assembly(struct cursor payload);
 /* What a runtime sends first when it connects to a listening collector. */
 void ipc_write_advertisement(struct buffer *out, const uint8_t cookie[IPC_COOKIE_SIZE],
 			     uint64_t pid);

@@ -338,3 +338,9 @@ void nettrace_writer_finish(struct nettrace_writer *writer)
 	emit_sequence_point(writer);
 	emit_u8(writer, WIRE_NULL);
 }
+
+size_t nettrace_writer_held_bytes(const struct nettrace_writer *writer)
+{
+	return writer->stack_ids.capacity * sizeof(struct map_entry) + writer->stacks.capacity +
+	       writer->metadata.records.capacity + writer->events.records.capacity;
+}

@@ -47,6 +47,8 @@ void nettrace_writer_add_loss(struct nettrace_writer *writer, uint64_t n_events)
 
 /* The time of the last event, or the header's sync_ticks. */
 uint64_t nettrace_writer_time(const struct nettrace_writer *writer);
+/* The memory that its tables and unfinished blocks take. */
+size_t nettrace_writer_held_bytes(const struct nettrace_writer *writer);
 /* Moves all that is pending to the output. Full blocks go there by themselves. */
 void nettrace_writer_flush(struct nettrace_writer *writer);
 /* Flushes and ends the stream. Only nettrace_writer_free() may follow. */

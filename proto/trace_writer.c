@@ -250,3 +250,9 @@ struct nettrace_writer *trace_writer_nettrace(const struct trace_writer *writer)
 {
 	return writer->nettrace;
 }
+
+size_t trace_writer_held_bytes(const struct trace_writer *writer)
+{
+	size_t n_entries = writer->addresses.capacity + writer->module_ids.capacity;
+	return n_entries * sizeof(struct map_entry) + nettrace_writer_held_bytes(writer->nettrace);
+}

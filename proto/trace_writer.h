@@ -29,6 +29,9 @@ DEFINE_CLEANUP(struct trace_writer *, trace_writer_free)
 /* The stream beneath: for stacks, forwarded events, loss, flushing and finishing. */
 struct nettrace_writer *trace_writer_nettrace(const struct trace_writer *writer);
 
+/* The memory that it and the stream beneath take. */
+size_t trace_writer_held_bytes(const struct trace_writer *writer);
+
 /* The function's address in this stream. Its name is announced the first time. */
 uint64_t trace_writer_address(struct trace_writer *writer, const struct trace_function *function);
 /* The address of the leaf frame that shows the activity, or 0 if the activity has none. */

@@ -48,6 +48,10 @@ enum access access_to_target(const struct peer *peer, const struct target *targe
 			     const struct server_settings *settings, struct process_info *process)
 {
 	*process = target_status(target)->process;
+	/* Reading the owner is slow, and a stranger's listing would do it for every target. */
+	if (peer->uid != 0 && !peer->in_group &&
+	    !process_runs_as(target_process(target), peer->uid))
+		return ACCESS_NONE;
 	if (process_read_owner(target_process(target), process) < 0)
 		process->owner_may_trace = false;
 	return access_decide(peer, process, settings);

@@ -1,9 +1,10 @@
 /* Who may do what to a process, live or in history. docs/security.md has the table. */
 #pragma once
 
-#include "daemon/server/server.h"
+#include "daemon/profiler/target.h"
+#include "daemon/server/settings.h"
 
-/* As the kernel recorded it when the connection was made. */
+/* The other end of a connection, as the kernel recorded it when the connection was made. */
 struct peer {
 	pid_t pid; /* 0 if it is outside the daemon's pid namespace */
 	uid_t uid;
@@ -11,7 +12,7 @@ struct peer {
 	bool in_group; /* the configured one */
 };
 
-/* Each includes those before it. */
+/* Each level of access includes those before it. */
 enum access {
 	ACCESS_NONE,
 	ACCESS_SAMPLES, /* and listings, process information and history */

@@ -233,7 +233,7 @@ void connection_refuse(struct connection *connection, uint32_t hresult, const ch
 		    connection->peer.uid, connection->peer.pid, reason);
 	connection->server->n_refused++;
 
-	/* A handler that was waiting for the request has not asked for this. */
+	/* A handler that still waits for the request must learn that none will come. */
 	if (connection->handler->request && connection->handler->closed)
 		connection->handler->closed(connection->userdata);
 	buffer_clear(&connection->output);

@@ -4,16 +4,16 @@
  */
 #pragma once
 
+#include "daemon/eventpipe/message.h"
 #include "daemon/server/access.h"
 #include "daemon/server/endpoint.h"
-#include "daemon/server/message.h"
 #include "daemon/server/user.h"
 
 #define CONNECTION_REQUEST_TIMEOUT_NS (10 * NS_PER_SECOND)
 
 struct connection;
 
-/* Any may be NULL. */
+/* Any of the callbacks may be NULL. */
 struct connection_handler {
 	/* connection->request is whole. */
 	void (*request)(void *userdata, struct connection *connection);
@@ -23,7 +23,7 @@ struct connection_handler {
 	void (*closed)(void *userdata);
 };
 
-/* Where its user's quota counts it. */
+/* Which of its user's quotas a connection counts against. */
 enum connection_role {
 	CONNECTION_UNCOUNTED,
 	CONNECTION_PLAIN,
@@ -52,7 +52,7 @@ struct connection {
 /* Takes `fd`, also on failure. */
 int connection_new(struct connection **out, struct server *server, int fd,
 		   struct endpoint *endpoint);
-/* Not from within one of its own callbacks. */
+/* Never call it from one of the connection's own callbacks. */
 void connection_free(struct connection *connection);
 void connection_attach(struct connection *connection, const struct connection_handler *handler,
 		       void *userdata);

@@ -4,5 +4,5 @@
 #include "daemon/server/connection.h"
 
 void dump_serve(struct connection *connection);
-/* Ends each trace where it has got to. */
+/* Ends each trace where it has got to, marked as cut short. */
 void dump_cut_all(struct server *server);

@@ -1,7 +1,7 @@
 #include "daemon/server/event_feed.h"
 
 #include "base/timer.h"
-#include "daemon/server/forward.h"
+#include "daemon/eventpipe/forward.h"
 
 /* A target's first names wait for its tables, which take seconds on an overloaded machine. */
 #define NAMING_PATIENCE_NS (6 * NS_PER_SECOND)
@@ -19,6 +19,8 @@ struct event_feed {
 	struct event_feed_status status;
 	struct forward *forward;
 	struct map kinds; /* by the runtime's metadata id: ours, shifted left, and takes_weight */
+	uint64_t reader_bytes; /* as counted against the user */
+	struct quota_text refusal;
 	bool asking, overdue;
 	sd_event_source *naming_deadline;
 };
@@ -31,7 +33,7 @@ static bool takes_weight(const struct nettrace_metadata *metadata)
 	if (strcmp(metadata->provider, PROVIDER_RUNTIME) == 0)
 		return id == GC_ALLOCATION_TICK || id == GC_SAMPLED_ALLOCATION_HIGH ||
 		       id == GC_SAMPLED_ALLOCATION_LOW || id == ALLOCATION_SAMPLED;
-	/* So does any event of an EventSource. */
+	/* Every event of an EventSource counts as a sample too. */
 	return strncmp(metadata->provider, PROVIDER_RUNTIME, strlen(PROVIDER_RUNTIME)) != 0 &&
 	       strcmp(metadata->provider, TRACE_PROVIDER_EVENTPIPE) != 0;
 }
@@ -119,6 +121,15 @@ static void on_progress(void *userdata, uint64_t time_ns, uint64_t n_lost)
 	report_change(feed);
 }
 
+static const char *on_hold(void *userdata, uint64_t bytes)
+{
+	struct event_feed *feed = userdata;
+	if (user_hold(feed->options.user, USAGE_READER_BYTES, &feed->reader_bytes, bytes))
+		return NULL;
+	feed->refusal = user_explain_quota(feed->options.user, USAGE_READER_BYTES);
+	return feed->refusal.text;
+}
+
 static void on_ended(void *userdata, const char *problem)
 {
 	struct event_feed *feed = userdata;
@@ -129,7 +140,7 @@ static void on_ended(void *userdata, const char *problem)
 	report_change(feed);
 }
 
-static const struct forward_sink sink = { on_started, on_item, on_progress, on_ended };
+static const struct forward_sink sink = { on_started, on_item, on_progress, on_hold, on_ended };
 
 int event_feed_new(struct event_feed **out, struct ipc_collect *request,
 		   const struct event_feed_options *options)
@@ -138,8 +149,14 @@ int event_feed_new(struct event_feed **out, struct ipc_collect *request,
 	if (!feed)
 		return -ENOMEM;
 	feed->options = *options;
-	int r = forward_start(&feed->forward, options->endpoint, options->user, request, &sink,
-			      feed);
+	const struct forward_options forwarding = {
+		.uid = options->user->uid,
+		.runtime_major = target_status(options->endpoint->target)->runtime.major,
+		.slow_start = options->heap_dump,
+		.sink = &sink,
+		.userdata = feed,
+	};
+	int r = forward_start(&feed->forward, options->endpoint->runtime, request, &forwarding);
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(feed);
@@ -151,9 +168,16 @@ void event_feed_free(struct event_feed *feed)
 	if (!feed)
 		return;
 	forward_abandon(feed->forward);
+	on_hold(feed, 0);
 	sd_event_source_disable_unref(feed->naming_deadline);
 	map_deinit(&feed->kinds);
 	free(feed);
+}
+
+void event_feed_pause(struct event_feed *feed, bool paused)
+{
+	if (feed->forward)
+		forward_pause(feed->forward, paused);
 }
 
 void event_feed_stop(struct event_feed *feed)

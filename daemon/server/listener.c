@@ -2,15 +2,16 @@
 
 #include "base/log.h"
 #include "base/timer.h"
-#include "daemon/server/request.h"
 
+#include <string.h>
 #include <sys/socket.h>
 
 #define PAUSE_NS (250 * NS_PER_MS)
 
 struct listener {
-	struct server *server;
-	struct endpoint *endpoint;
+	sd_event *event;
+	listener_accept *on_accept;
+	void *userdata;
 	int fd;
 	sd_event_source *io, *resume;
 };
@@ -28,7 +29,7 @@ static int on_client(sd_event_source *source, int fd, uint32_t events, void *use
 	struct listener *listener = userdata;
 	int client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (client >= 0) {
-		request_await(listener->server, client, listener->endpoint);
+		listener->on_accept(listener->userdata, client);
 		return 0;
 	}
 	if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
@@ -36,21 +37,21 @@ static int on_client(sd_event_source *source, int fd, uint32_t events, void *use
 	log_warning("cannot accept a client: %s; it waits until others leave. If this lasts, raise "
 		    "the limit on open files (LimitNOFILE=)",
 		    strerror(errno));
-	if (timer_start(listener->server->event, &listener->resume, PAUSE_NS, on_resume,
-			listener) >= 0)
+	if (timer_start(listener->event, &listener->resume, PAUSE_NS, on_resume, listener) >= 0)
 		sd_event_source_set_enabled(listener->io, SD_EVENT_OFF);
 	return 0;
 }
 
-int listener_new(struct listener **out, struct server *server, int fd, struct endpoint *endpoint)
+int listener_new(struct listener **out, sd_event *event, int fd, listener_accept *on_accept,
+		 void *userdata)
 {
 	_cleanup_(listener_freep) struct listener *listener = malloc(sizeof(*listener));
 	if (!listener) {
 		close(fd);
 		return -ENOMEM;
 	}
-	*listener = (struct listener){ .server = server, .endpoint = endpoint, .fd = fd };
-	int r = sd_event_add_io(server->event, &listener->io, fd, EPOLLIN, on_client, listener);
+	*listener = (struct listener){ event, on_accept, userdata, .fd = fd };
+	int r = sd_event_add_io(event, &listener->io, fd, EPOLLIN, on_client, listener);
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(listener);

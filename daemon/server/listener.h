@@ -1,11 +1,15 @@
-/* Turns a listening socket's clients into connections. */
+/* Accepts the clients of a listening socket. While descriptors are short, the clients wait. */
 #pragma once
 
-#include "daemon/server/state.h"
+#include <systemd/sd-event.h>
 
-struct endpoint;
 struct listener;
 
-/* Takes `fd`, also on failure. `endpoint` is NULL for control.sock, and outlives the listener. */
-int listener_new(struct listener **out, struct server *server, int fd, struct endpoint *endpoint);
+/* Takes `fd`, which is non-blocking. */
+typedef void listener_accept(void *userdata, int fd);
+
+/* Takes `fd`, also on failure. */
+int listener_new(struct listener **out, sd_event *event, int fd, listener_accept *on_accept,
+		 void *userdata);
+/* Accepts NULL. */
 void listener_free(struct listener *listener);

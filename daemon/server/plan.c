@@ -5,6 +5,7 @@
 #include "proto/trace.h"
 
 #define FOLLOW_BUFFER_BYTES (UINT64_C(16) << 20)
+#define KEYWORD_GC_HEAP_DUMP UINT64_C(0x100000)
 
 void plan_deinit(struct plan *plan)
 {
@@ -15,9 +16,16 @@ static uint32_t refuse_encoding(int error, struct buffer *problem)
 {
 	switch (-error) {
 	case EOPNOTSUPP:
-		buffer_puts(problem, "only a nettrace stream that drops events when it is full is "
-				     "offered; use the runtime's own socket for other kinds");
+		buffer_puts(problem,
+			    "only a nettrace stream is offered; use the runtime's own socket "
+			    "for other kinds");
 		return IPC_E_NOT_SUPPORTED;
+	case ENOSYS:
+		/* Runtimes without that mode answer so, and clients then try an older command. */
+		buffer_puts(problem,
+			    "a buffer that blocks the target when it is full is not offered; "
+			    "stock clients try again without one");
+		return IPC_E_UNKNOWN_COMMAND;
 	case E2BIG:
 		buffer_printf(problem,
 			      "a session takes at most %d providers, with names of up to %d bytes",
@@ -70,7 +78,9 @@ uint32_t plan_collect(struct plan *plan, uint16_t command, struct cursor payload
 	uint64_t asked_bytes = (uint64_t)plan->forwarded.buffer_mb << 20;
 	plan->buffer_bytes = MIN(asked_bytes, context->settings->max_buffer_bytes);
 	plan->clamped_buffer_bytes = plan->buffer_bytes == asked_bytes ? 0 : asked_bytes;
-	plan->forwarded.buffer_mb = (uint32_t)MAX(plan->buffer_bytes >> 20, 1);
+	/* The runtime's buffer is the target's own memory, which its owner may use as they like. */
+	if (context->access < ACCESS_COMMANDS)
+		plan->forwarded.buffer_mb = (uint32_t)MAX(plan->buffer_bytes >> 20, 1);
 
 	struct provider_list *providers = &plan->forwarded.providers;
 	struct sampler_arguments arguments = { 0 };
@@ -98,6 +108,10 @@ uint32_t plan_collect(struct plan *plan, uint16_t command, struct cursor payload
 			      plan->withheld ?: "the request filters out every event");
 		return denied ? IPC_E_ACCESS_DENIED : IPC_E_NOT_SUPPORTED;
 	}
+	const struct provider *runtime = provider_list_find(providers, PROVIDER_RUNTIME);
+	plan->heap_dump = runtime && (runtime->keywords & KEYWORD_GC_HEAP_DUMP) &&
+			  plan->subscription.mode == MODE_NONE &&
+			  context->access == ACCESS_COMMANDS;
 	return 0;
 }
 

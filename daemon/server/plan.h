@@ -11,6 +11,11 @@ struct plan {
 	uint64_t since_ns;
 	uint64_t buffer_bytes;
 	struct ipc_collect forwarded; /* no providers: nothing is forwarded */
+	/*
+	 * The runtime writes its whole heap in one burst, which is useless if any of it is lost.
+	 * Such a stream is read at the client's pace, and waits in the runtime's own buffer.
+	 */
+	bool heap_dump;
 
 	uint64_t clamped_interval_ns, clamped_buffer_bytes; /* what was asked for, or 0 */
 	const char *withheld; /* why providers were left out, or NULL */

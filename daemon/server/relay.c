@@ -1,13 +1,13 @@
 #include "daemon/server/relay.h"
 
 #include "base/log.h"
-#include "daemon/server/runtime_call.h"
+#include "daemon/eventpipe/runtime_call.h"
 #include "proto/ipc_relay.h"
 
 #include <sys/socket.h>
 
 #define SLOW_TIMEOUT_NS (1800 * NS_PER_SECOND) /* a large process takes minutes to dump */
-/* All environment variables: reading them all at once frees the runtime's one command thread. */
+/* Enough for a whole environment. Reading it at once frees the runtime's one command thread. */
 #define RELAY_BACKLOG_MAX (4 << 20)
 #define READ_SIZE (64 << 10)
 
@@ -93,8 +93,8 @@ void relay_serve(struct connection *connection)
 	*relay = (struct relay){ .connection = connection, .fd = -1 };
 	connection_attach(connection, &handler, relay);
 	uint64_t timeout_ns = ipc_relayed_is_slow(command) ? SLOW_TIMEOUT_NS : RUNTIME_PATIENCE_NS;
-	int r = runtime_call_start(&relay->call, connection->endpoint, &request, timeout_ns,
-				   on_reply, relay);
+	int r = runtime_call_start(&relay->call, connection->endpoint->runtime, &request,
+				   timeout_ns, on_reply, relay);
 	if (r < 0)
 		return refuse(relay, r);
 	log_info("relaying the %s command to pid %d for uid %u", ipc_relayed_name(command),

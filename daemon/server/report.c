@@ -16,8 +16,8 @@ static bool may_see(const struct connection *connection, const struct target *ta
 				&process) != ACCESS_NONE;
 }
 
-/* Not from getrusage(), whose peak survives exec and so may be that of the daemon's launcher. */
-static json_t *memory_status(const struct profiler_status *profiler)
+/* getrusage() will not do: its peak survives exec, and so may be that of the daemon's launcher. */
+static json_t *memory_status(const struct server *server, const struct profiler_status *profiler)
 {
 	_cleanup_(fclosep) FILE *status = fopen("/proc/self/status", "re");
 	size_t resident_kb = 0, peak_kb = 0;
@@ -25,9 +25,12 @@ static json_t *memory_status(const struct profiler_status *profiler)
 		sscanf(line, "VmRSS: %zu", &resident_kb);
 		sscanf(line, "VmHWM: %zu", &peak_kb);
 	}
-	return JSON_OBJECT({ "resident_bytes", json_nonzero(resident_kb << 10) },
-			   { "peak_resident_bytes", json_nonzero(peak_kb << 10) },
-			   { "bpf_bytes", json_integer(profiler->bpf_bytes) });
+	return JSON_OBJECT(
+		{ "resident_bytes", json_nonzero(resident_kb << 10) },
+		{ "peak_resident_bytes", json_nonzero(peak_kb << 10) },
+		{ "bpf_bytes", json_integer(profiler->bpf_bytes) },
+		{ "charged_bytes", json_integer(ledger_total(server->ledger, RESOURCE_MEMORY)) },
+		{ "max_bytes", json_integer(ledger_capacity(server->ledger, RESOURCE_MEMORY)) });
 }
 
 static json_t *target_counts(const struct connection *connection)
@@ -135,7 +138,7 @@ static json_t *make_status(const struct connection *connection)
 		{ "version", json_string(NETTRACED_VERSION) }, { "pid", json_integer(getpid()) },
 		{ "start_time", json_time(server->start_unix_ns) },
 		{ "cpu_ns", json_integer(clock_read(CLOCK_PROCESS_CPUTIME_ID)) },
-		{ "memory", memory_status(&profiler) },
+		{ "memory", memory_status(server, &profiler) },
 		{ "default_interval_ns", json_integer(server->settings.interval_ns) },
 		{ "targets", target_counts(connection) }, { "capture", capture_status(&profiler) },
 		{ "counters", json_counters(&profiler.counters) },
@@ -143,11 +146,11 @@ static json_t *make_status(const struct connection *connection)
 		{ "recorder", recorder_status(server->recorder) });
 }
 
-static json_t *profile_entry(const struct provider_preset *profile, bool builtin)
+static json_t *preset_entry(const struct provider_preset *preset, bool builtin)
 {
-	return JSON_OBJECT({ "name", json_text(profile->name) },
-			   { "description", json_text(profile->description) },
-			   { "providers", json_text(profile->providers) },
+	return JSON_OBJECT({ "name", json_text(preset->name) },
+			   { "description", json_text(preset->description) },
+			   { "providers", json_text(preset->providers) },
 			   { "builtin", json_boolean(builtin) });
 }
 
@@ -159,15 +162,15 @@ static bool is_configured(const struct server_settings *settings, const char *na
 	return false;
 }
 
-static json_t *make_profiles(const struct server_settings *settings)
+static json_t *make_presets(const struct server_settings *settings)
 {
 	json_t *list = json_array();
 	for (size_t i = 0; i < provider_n_builtin_presets; i++)
 		if (!is_configured(settings, provider_builtin_presets[i].name))
 			json_array_append_new(list,
-					      profile_entry(&provider_builtin_presets[i], true));
+					      preset_entry(&provider_builtin_presets[i], true));
 	for (size_t i = 0; i < settings->n_presets; i++)
-		json_array_append_new(list, profile_entry(&settings->presets[i], false));
+		json_array_append_new(list, preset_entry(&settings->presets[i], false));
 	return JSON_OBJECT({ "profiles", list });
 }
 
@@ -179,7 +182,7 @@ static json_t *make_report(const struct connection *connection)
 	case CONTROL_TARGETS:
 		return listing_make(connection->server, &connection->peer);
 	default:
-		return make_profiles(&connection->server->settings);
+		return make_presets(&connection->server->settings);
 	}
 }
 
@@ -190,8 +193,9 @@ void report_serve(struct connection *connection)
 	if (!text)
 		return connection_refuse(connection, IPC_E_FAIL, "out of memory");
 	size_t size = strlen(text);
-	if (size > USER_RESERVED_BYTES &&
-	    user_quota_state(connection->user, USAGE_QUEUED_BYTES) != QUOTA_OPEN)
+	enum quota_state state = user_quota_state(connection->user, USAGE_QUEUED_BYTES);
+	if (state != QUOTA_OPEN &&
+	    size > (state == QUOTA_MEMORY_FULL ? USER_RESERVED_REPLY_BYTES : USER_RESERVED_BYTES))
 		return connection_refuse(
 			connection, IPC_E_QUOTA, "%s",
 			user_explain_quota(connection->user, USAGE_QUEUED_BYTES).text);

@@ -4,9 +4,11 @@
 #include "base/timer.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/server/dump.h"
+#include "daemon/server/process_info.h"
 #include "daemon/server/relay.h"
 #include "daemon/server/report.h"
 #include "daemon/server/session.h"
+#include "daemon/server/throttle.h"
 #include "proto/control.h"
 #include "proto/ipc_relay.h"
 
@@ -14,23 +16,6 @@
 #define HISTORY_PATIENCE_NS (5 * NS_PER_SECOND)
 
 static void serve(void *userdata, struct connection *connection);
-
-static void serve_process_info(struct connection *connection, uint16_t command)
-{
-	const struct target_status *status = target_status(connection->endpoint->target);
-	const struct ipc_process_info info = {
-		.pid = (uint64_t)status->process.pid,
-		.cookie = connection->endpoint->cookie,
-		.command_line = status->process.command_line,
-		.os = STREAM_OS,
-		.architecture = STREAM_ARCHITECTURE,
-		.entry_assembly = status->process.name,
-		.runtime_version = status->runtime.version,
-		.runtime_identifier = status->runtime.identifier,
-	};
-	ipc_write_process_info(&connection->output, command, &info);
-	connection_finish(connection);
-}
 
 static void serve_stop(struct connection *connection)
 {
@@ -75,7 +60,7 @@ static void serve_target(struct connection *connection, uint16_t command)
 	case IPC_PROCESS_INFO_1:
 	case IPC_PROCESS_INFO_2:
 	case IPC_PROCESS_INFO_3:
-		return serve_process_info(connection, command);
+		return process_info_serve(connection);
 	case IPC_RESUME_RUNTIME:
 		/* A runtime that can be traced is already running. */
 		ipc_write_u32(&connection->output, IPC_OK, 0);
@@ -134,15 +119,15 @@ static void serve(void *userdata, struct connection *connection)
 		return connection_refuse(connection, IPC_E_FAIL, "the daemon is shutting down");
 	switch (command) {
 	case CONTROL_PROFILES:
-		return report_serve(connection);
+		return throttle_submit(connection, report_serve);
 	case CONTROL_STATUS:
 	case CONTROL_TARGETS:
 		if (!waits_for_history(connection))
-			report_serve(connection);
+			throttle_submit(connection, report_serve);
 		return;
 	case CONTROL_HISTORY:
 		if (!waits_for_history(connection))
-			serve_history(connection);
+			throttle_submit(connection, serve_history);
 		return;
 	}
 	if (!connection->endpoint)
@@ -159,8 +144,8 @@ static struct connection *find_silent(const struct user *user, enum quota_state 
 	struct connection *other;
 	TAILQ_FOREACH(other, &user->server->connections, link)
 		if (other->receiving && other->role == CONNECTION_PLAIN &&
-		    (state == QUOTA_USER_FULL ? other->user == user
-					      : other->user->pool == user->pool))
+		    (state == QUOTA_POOL_FULL ? other->user->pool == user->pool
+					      : other->user == user))
 			break;
 	return other;
 }

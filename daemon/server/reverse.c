@@ -20,10 +20,10 @@ struct collector {
 	uint64_t peer_until_ns; /* for so long, `peer` is taken to be the listener */
 	int last_error;
 
-	/* Looking a path up can block, so a worker connects. */
+	/* Resolving a path can block, so a worker connects. */
 	struct job job;
-	bool dialing, retired;
-	int dialed; /* a descriptor or a negative errno */
+	bool connecting, retired;
+	int connected; /* a descriptor or a negative errno */
 	LIST_ENTRY(collector) link;
 };
 
@@ -35,7 +35,7 @@ struct spare {
 
 static int on_timer(sd_event_source *source, uint64_t now_us, void *userdata);
 
-static void look_again(struct collector *collector, uint64_t delay_ns)
+static void check_again(struct collector *collector, uint64_t delay_ns)
 {
 	timer_start(collector->server->event, &collector->timer, delay_ns, on_timer, collector);
 }
@@ -50,7 +50,7 @@ static struct collector *spare_free(struct spare *spare)
 
 static void on_request(void *userdata, struct connection *connection)
 {
-	look_again(spare_free(userdata), 0);
+	check_again(spare_free(userdata), 0);
 	request_adopt(connection);
 }
 
@@ -58,7 +58,7 @@ static void on_closed(void *userdata)
 {
 	struct collector *collector = spare_free(userdata);
 	collector->peer_until_ns = 0;
-	look_again(collector, RETRY_NS);
+	check_again(collector, RETRY_NS);
 }
 
 static const struct connection_handler handler = { .request = on_request, .closed = on_closed };
@@ -73,7 +73,7 @@ static struct endpoint *next_to_advertise(const struct collector *collector,
 		struct process_info process;
 		if (map_get(&collector->spares, entry->key))
 			continue;
-		/* A collector is .NET too, and would take itself for the one it awaits. */
+		/* A collector is a .NET process too, and would mistake itself for its target. */
 		if (!peer || (peer->pid != endpoint_pid(endpoint) &&
 			      access_to_target(peer, endpoint->target, &server->settings,
 					       &process) != ACCESS_NONE))
@@ -112,19 +112,19 @@ static int advertise(struct collector *collector, int fd)
 	return 0;
 }
 
-static void run_dial(struct job *job)
+static void run_connect(struct job *job)
 {
 	struct collector *collector = CONTAINER_OF(job, struct collector, job);
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	collector->dialed = -ENAMETOOLONG;
+	collector->connected = -ENAMETOOLONG;
 	if (strlen(collector->path) >= sizeof(address.sun_path))
 		return;
 	strcpy(address.sun_path, collector->path);
 	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
-		collector->dialed = -errno;
+		collector->connected = -errno;
 	else
-		collector->dialed = TAKE_FD(fd);
+		collector->connected = TAKE_FD(fd);
 }
 
 static void log_change(struct collector *collector, int error)
@@ -133,7 +133,7 @@ static void log_change(struct collector *collector, int error)
 		return;
 	if (error == 0)
 		log_info("advertising targets to the collector at %s", collector->path);
-	else if (error == -EACCES && collector->dialed >= 0)
+	else if (error == -EACCES && collector->connected >= 0)
 		log_info("the collector at %s (uid %u) may not see every target, and is told only "
 			 "of "
 			 "those it may; add its user to the daemon's group to change that",
@@ -149,32 +149,33 @@ static void collector_free(struct collector *collector)
 	free(collector);
 }
 
-static void on_dialed(struct job *job)
+static void on_connected(struct job *job)
 {
 	struct collector *collector = CONTAINER_OF(job, struct collector, job);
-	collector->dialing = false;
+	collector->connecting = false;
 	if (collector->retired) {
-		closep(&collector->dialed);
+		closep(&collector->connected);
 		return collector_free(collector);
 	}
-	int r = collector->dialed < 0 ? collector->dialed : advertise(collector, collector->dialed);
+	int r = collector->connected < 0 ? collector->connected
+					 : advertise(collector, collector->connected);
 	if (r != -EAGAIN)
 		log_change(collector, r);
-	look_again(collector, r < 0 ? RETRY_NS : 0);
+	check_again(collector, r < 0 ? RETRY_NS : 0);
 }
 
 static int on_timer(sd_event_source *source, uint64_t now_us, void *userdata)
 {
 	struct collector *collector = userdata;
-	if (collector->dialing)
+	if (collector->connecting)
 		return 0;
 	/* While it holds a spare connection, the listener is still the same. */
 	bool known = collector->spares.count > 0 || clock_now() < collector->peer_until_ns;
 	if (next_to_advertise(collector, known ? &collector->peer : NULL)) {
-		collector->dialing = true;
+		collector->connecting = true;
 		workers_submit(collector->server->workers, &collector->job);
 	} else if (next_to_advertise(collector, NULL)) {
-		look_again(collector, RECHECK_NS);
+		check_again(collector, RECHECK_NS);
 	}
 	return 0;
 }
@@ -192,7 +193,7 @@ static void retire(struct collector *collector)
 	sd_event_source_disable_unref(collector->timer);
 	LIST_REMOVE(collector, link);
 	collector->retired = true;
-	if (!collector->dialing)
+	if (!collector->connecting)
 		collector_free(collector);
 }
 
@@ -210,7 +211,7 @@ static void add_collector(struct server *server, const char *path)
 	}
 	collector->server = server;
 	collector->last_error = -ENOTCONN;
-	collector->job = (struct job){ .run = run_dial, .done = on_dialed };
+	collector->job = (struct job){ .run = run_connect, .done = on_connected };
 	LIST_INSERT_HEAD(&server->collectors, collector, link);
 }
 
@@ -234,7 +235,7 @@ static void review_peer(struct collector *collector)
 	if (was_in_group && !collector->peer.in_group)
 		close_spares(collector);
 	collector->peer_until_ns = 0;
-	look_again(collector, 0);
+	check_again(collector, 0);
 }
 
 void reverse_configure(struct server *server)
@@ -255,7 +256,7 @@ void reverse_target_ready(struct server *server)
 {
 	struct collector *collector;
 	LIST_FOREACH(collector, &server->collectors, link)
-		look_again(collector, 0);
+		check_again(collector, 0);
 }
 
 void reverse_target_gone(struct endpoint *endpoint)

@@ -53,6 +53,22 @@ static void remove_all(struct runtime_dir *folder)
 			runtime_dir_remove(folder, entry->d_name);
 }
 
+static int open_and_lock(struct runtime_dir *folder)
+{
+	folder->public_fd = open(folder->path, DIRECTORY_FLAGS);
+	return folder->public_fd < 0 ? -errno : lock_private_folder(folder);
+}
+
+static void clear_and_close(struct runtime_dir *folder)
+{
+	if (folder->private_fd >= 0) {
+		remove_all(folder);
+		unlinkat(folder->public_fd, PRIVATE_NAME, AT_REMOVEDIR);
+	}
+	closep(&folder->private_fd);
+	closep(&folder->public_fd);
+}
+
 int runtime_dir_open(struct runtime_dir **out, const char *path)
 {
 	_cleanup_(runtime_dir_freep) struct runtime_dir *folder = malloc(sizeof(*folder));
@@ -63,8 +79,7 @@ int runtime_dir_open(struct runtime_dir **out, const char *path)
 	int r = folders_make(path, 0755);
 	if (r == 0) {
 		folder->path = realpath(path, NULL);
-		folder->public_fd = folder->path ? open(folder->path, DIRECTORY_FLAGS) : -1;
-		r = folder->public_fd < 0 ? -errno : lock_private_folder(folder);
+		r = folder->path ? open_and_lock(folder) : -errno;
 	}
 	if (r == -EWOULDBLOCK)
 		return log_failure(r,
@@ -92,14 +107,36 @@ void runtime_dir_free(struct runtime_dir *folder)
 {
 	if (!folder)
 		return;
-	if (folder->private_fd >= 0) {
-		remove_all(folder);
-		unlinkat(folder->public_fd, PRIVATE_NAME, AT_REMOVEDIR);
-	}
-	closep(&folder->private_fd);
-	closep(&folder->public_fd);
+	clear_and_close(folder);
 	free(folder->path);
 	free(folder);
+}
+
+int runtime_dir_reopen(struct runtime_dir *folder)
+{
+	clear_and_close(folder);
+	int r = folders_make(folder->path, 0755);
+	if (r == 0)
+		r = open_and_lock(folder);
+	if (r == 0)
+		remove_all(folder);
+	return r;
+}
+
+static bool exists(int folder_fd, const char *name)
+{
+	return faccessat(folder_fd, name, F_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool runtime_dir_has(const struct runtime_dir *folder, const char *name)
+{
+	return exists(folder->public_fd, name);
+}
+
+bool runtime_dir_misses(const struct runtime_dir *folder, const char *name)
+{
+	return !runtime_dir_has(folder, PRIVATE_NAME) ||
+	       (exists(folder->private_fd, name) && !runtime_dir_has(folder, name));
 }
 
 const char *runtime_dir_path(const struct runtime_dir *folder)

@@ -7,12 +7,20 @@
 
 #include "base/cleanup.h"
 
+#include <stdbool.h>
+
 struct runtime_dir;
 
 /* Makes it, locks it and clears what an earlier daemon left. Logs the cause of a failure. */
 int runtime_dir_open(struct runtime_dir **out, const char *path);
 void runtime_dir_free(struct runtime_dir *folder);
-/* Absolute. */
+/* Empties the folder and takes whatever its path leads to now, making it if it has been deleted. */
+int runtime_dir_reopen(struct runtime_dir *folder);
+/* Whether the removal of this public name, just now, was of something that is still in use. */
+bool runtime_dir_misses(const struct runtime_dir *folder, const char *name);
+/* Whether the public name exists, no matter whose it is. */
+bool runtime_dir_has(const struct runtime_dir *folder, const char *name);
+/* The path is absolute. */
 const char *runtime_dir_path(const struct runtime_dir *folder);
 
 /* Returns a listening socket that is known as `name`, but not yet public. */

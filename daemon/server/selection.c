@@ -44,7 +44,7 @@ static bool is_same_process(const struct history_info *a, const struct history_i
 
 static int compare_starts(const void *left, const void *right)
 {
-	const struct selected *a = left, *b = right;
+	const struct history_source *a = left, *b = right;
 	return (a->first_unix_ns > b->first_unix_ns) - (a->first_unix_ns < b->first_unix_ns);
 }
 
@@ -106,7 +106,8 @@ uint32_t selection_make(struct selection *selection, const struct recorder *reco
 		if (selection->count == SELECTION_MAX)
 			return refuse_as_too_many(problem);
 		selection->items[selection->count++] =
-			(struct selected){ info.id, info.process.pid, info.first_unix_ns, end_ns };
+			(struct history_source){ info.id, info.process.pid, info.process.uid,
+						 info.first_unix_ns, end_ns };
 	}
 	if (selection->count == 0) {
 		buffer_printf(problem, "no history in that range; there is some from %s ago",

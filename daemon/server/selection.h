@@ -1,21 +1,15 @@
 /* Which recorded processes a History request means, among those that the caller may see. */
 #pragma once
 
-#include "daemon/recorder/recorder.h"
+#include "daemon/export/history.h"
 #include "daemon/server/access.h"
 #include "proto/control.h"
 
-#define SELECTION_MAX 500	 /* processes in one dump */
-#define SELECTION_MAX_AT_ONCE 64 /* of them, running at the same moment */
-
-struct selected {
-	uint64_t history_id;
-	pid_t pid;
-	uint64_t first_unix_ns, last_unix_ns;
-};
+#define SELECTION_MAX HISTORY_EXPORT_MAX_SOURCES /* processes in one dump */
+#define SELECTION_MAX_AT_ONCE 64		 /* of them, running at the same moment */
 
 struct selection {
-	struct selected items[SELECTION_MAX]; /* by first_unix_ns */
+	struct history_source items[SELECTION_MAX]; /* by first_unix_ns */
 	size_t count;
 };
 

@@ -1,15 +1,19 @@
 #include "daemon/server/session.h"
 
 #include "base/log.h"
+#include "daemon/eventpipe/runtime_call.h"
+#include "daemon/export/history.h"
+#include "daemon/export/history_notices.h"
 #include "daemon/server/event_feed.h"
-#include "daemon/server/replay.h"
-#include "daemon/server/runtime_call.h"
 #include "proto/control.h"
 
 #include <inttypes.h>
 
-/* What waits for its turn is not the client's fault, so a small buffer does not shrink this. */
+/* The merge may hold this much however small the client's buffer, as merging is not its fault. */
 #define HOLD_RESERVED_BYTES (UINT64_C(4) << 20)
+/* A heap dump holds about this much in the merge, and again in the queue. */
+#define HEAP_DUMP_STEP_BYTES (UINT64_C(256) << 10)
+#define SHUTDOWN_CAUSE "the daemon shut down"
 
 struct session {
 	struct server *server;
@@ -26,7 +30,8 @@ struct session {
 
 	struct merge *merge;
 	struct stream *stream;
-	uint64_t charged_bytes; /* of the merge, to the user */
+	uint64_t charged_bytes, writer_bytes; /* of the merge and the stream, against the user */
+	bool cut_short;
 	uint64_t n_lost_reported;
 	LIST_ENTRY(session) link;
 };
@@ -57,6 +62,7 @@ static void session_free(struct session *session)
 	merge_freep(&session->merge);
 	session->merge = NULL;
 	settle_accounts(session);
+	user_hold(session->connection->user, USAGE_WRITER_BYTES, &session->writer_bytes, 0);
 	stream_freep(&session->stream);
 	history_reader_freep(&session->history);
 	if (session->subscription)
@@ -89,7 +95,7 @@ static void check_congestion(struct session *session, uint64_t time_ns)
 	uint64_t limit = session->plan.buffer_bytes;
 	if (user_is_over_quota(session))
 		limit = MIN(limit, USER_RESERVED_BYTES);
-	/* Each change writes a sample for every thread, so it must not flutter. */
+	/* Each change of state writes a sample for every thread, so changes must be rare. */
 	if (stream_congested(session->stream))
 		limit /= 2;
 	stream_set_congested(session->stream, connection_backlog(session->connection) > limit,
@@ -114,14 +120,42 @@ static bool can_hold_more(void *userdata)
 {
 	struct session *session = userdata;
 	uint64_t held = merge_held_bytes(session->merge);
+	if (held < USER_RESERVED_BYTES)
+		return true;
+	enum quota_state state = user_quota_state(session->connection->user, USAGE_QUEUED_BYTES);
+	if (state == QUOTA_MEMORY_FULL)
+		return false;
 	return held < HOLD_RESERVED_BYTES ||
-	       (held < session->server->settings.max_buffer_bytes && !user_is_over_quota(session));
+	       (held < session->server->settings.max_buffer_bytes && state == QUOTA_OPEN);
+}
+
+static void release_all(struct session *session)
+{
+	merge_forgo_names(session->merge);
+	merge_release(session->merge, UINT64_MAX);
+}
+
+/* One thread writes a heap dump, in order, so its events need not wait for stragglers. */
+static bool make_room_for_heap_dump(void *userdata)
+{
+	struct session *session = userdata;
+	if (merge_held_bytes(session->merge) > HEAP_DUMP_STEP_BYTES)
+		release_all(session);
+	return true;
+}
+
+static void pace_heap_dump(struct session *session)
+{
+	bool behind = connection_backlog(session->connection) > HEAP_DUMP_STEP_BYTES;
+	event_feed_pause(session->feed, behind);
+	if (behind)
+		connection_want_more(session->connection);
 }
 
 static void end_history(struct session *session, const char *problem)
 {
 	const struct history_summary *summary = history_reader_summary(session->history);
-	replay_note_gaps(session->stream, summary);
+	history_note_gaps(session->stream, summary);
 	if (problem) {
 		stream_end_threads(session->stream, 0, ACTIVITY_LOST);
 		note(session, "the rest of the history is missing", problem);
@@ -135,15 +169,18 @@ static void end_history(struct session *session, const char *problem)
 
 static void replay_history(struct session *session)
 {
-	for (unsigned n = 0; replay_may_continue(session->connection, n); n++) {
+	for (unsigned n = 0; n < HISTORY_SAMPLES_PER_TURN &&
+			     connection_backlog(session->connection) < HISTORY_BYTES_PER_TURN;
+	     n++) {
 		struct sample sample;
 		int r = history_reader_next(session->history, &sample);
 		if (r == -EAGAIN)
 			return;
 		if (r <= 0)
-			return end_history(session, r < 0 ? strerror(-r) : NULL);
+			return end_history(session, r < 0 ? history_export_strerror(r) : NULL);
 		stream_add_sample(session->stream, &sample, NULL);
 	}
+	connection_want_more(session->connection);
 }
 
 static void stop(struct session *session)
@@ -167,6 +204,23 @@ static void finish(struct session *session)
 			    " events: its client read too slowly",
 			    session->id, stream_n_dropped(session->stream));
 	session_free(session);
+}
+
+static void mark_cut_short(struct session *session, const char *cause)
+{
+	if (!TAKE(session->cut_short, true))
+		trace_writer_mark_cut_short(stream_trace(session->stream), cause);
+}
+
+/* Ends the stream with what there is, and frees the session. */
+static void cut(struct session *session, const char *cause)
+{
+	if (session->history)
+		end_history(session, cause);
+	release_all(session);
+	note(session, "the end of the trace is missing", cause);
+	mark_cut_short(session, cause);
+	finish(session);
 }
 
 /* False if that was the end of the session. */
@@ -210,9 +264,15 @@ static void advance(void *userdata)
 		    merge_held_bytes(session->merge) == 0)
 			return finish(session);
 	}
+	struct user *user = session->connection->user;
+	if (!user_hold(user, USAGE_WRITER_BYTES, &session->writer_bytes,
+		       stream_held_bytes(session->stream)))
+		return cut(session, user_explain_quota(user, USAGE_WRITER_BYTES).text);
 	nettrace_writer_flush(stream_nettrace(session->stream));
 	connection_flush(session->connection);
 	settle_accounts(session);
+	if (session->plan.heap_dump)
+		pace_heap_dump(session);
 }
 
 static void on_sample(void *userdata, const struct sample *sample)
@@ -222,8 +282,7 @@ static void on_sample(void *userdata, const struct sample *sample)
 		return write_sample(session, sample);
 	if (can_hold_more(session) && merge_add_sample(session->merge, sample) == 0)
 		return;
-	/* Dropping a sample here would stretch the one before it, so all that it waits for gives
-	 * way. */
+	/* Dropping this sample would stretch the one before it, so stop waiting for the rest. */
 	if (session->history)
 		end_history(session, "the client read it too slowly to keep the live samples too");
 	merge_forgo_names(session->merge);
@@ -274,6 +333,7 @@ static int open_sources(struct session *session)
 	const struct plan *plan = &session->plan;
 	const struct history_reader_options options = {
 		.mode = plan->subscription.mode,
+		.payer = session->connection->user->memory.payer,
 		.ready = advance,
 		.userdata = session,
 	};
@@ -323,7 +383,8 @@ static int open_feed(struct session *session)
 		.merge = session->merge,
 		.stream = session->stream,
 		.has_samples = has_samples(session),
-		.has_room = can_hold_more,
+		.heap_dump = session->plan.heap_dump,
+		.has_room = session->plan.heap_dump ? make_room_for_heap_dump : can_hold_more,
 		.changed = advance,
 		.userdata = session,
 	};
@@ -344,8 +405,8 @@ static void announce(struct session *session)
 		trace_writer_add_notice(stream_trace(session->stream), "%s",
 					target->runtime.reason);
 	if (session->history)
-		replay_note_reach(session->stream, history_reader_summary(session->history),
-				  plan->since_ns);
+		history_note_reach(session->stream, history_reader_summary(session->history),
+				   plan->since_ns);
 }
 
 static uint32_t make_plan(struct session *session, enum access access, struct buffer *problem)
@@ -383,6 +444,8 @@ void session_serve(struct connection *connection, enum access access)
 	int r = open_sources(session);
 	if (r >= 0)
 		r = open_stream(session);
+	if (r == -EDQUOT)
+		return refuse(session, IPC_E_QUOTA, history_export_strerror(r));
 	if (r < 0)
 		return refuse(session, IPC_E_FAIL,
 			      r == -ESRCH ? "the process has gone" : strerror(-r));
@@ -414,20 +477,18 @@ int session_stop_for(const struct connection *caller, uint64_t id)
 void session_stop_all(struct server *server)
 {
 	struct session *session;
-	LIST_FOREACH(session, &server->sessions, link)
+	LIST_FOREACH(session, &server->sessions, link) {
+		/* A session that was stopping already gets all that its client asked for. */
+		if (!session->stop_ns)
+			mark_cut_short(session, SHUTDOWN_CAUSE);
 		stop(session);
+	}
 }
 
 void session_cut_all(struct server *server)
 {
-	for (struct session *session; (session = LIST_FIRST(&server->sessions));) {
-		if (session->history)
-			end_history(session, "the daemon shut down");
-		merge_forgo_names(session->merge);
-		merge_release(session->merge, UINT64_MAX);
-		note(session, "the end of the trace is missing", "the daemon shut down");
-		finish(session);
-	}
+	for (struct session *session; (session = LIST_FIRST(&server->sessions));)
+		cut(session, SHUTDOWN_CAUSE);
 }
 
 struct session *session_next(const struct server *server, const struct session *previous)

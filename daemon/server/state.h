@@ -1,7 +1,10 @@
 /* What the parts of the server share. Each list is kept by the file that defines its members. */
 #pragma once
 
-#include "daemon/server/server.h"
+#include "base/map.h"
+#include "daemon/eventpipe/client.h"
+#include "daemon/profiler/profiler.h"
+#include "daemon/server/settings.h"
 
 /* What clients hold of the daemon. user.h keeps the accounts. */
 enum usage {
@@ -9,6 +12,7 @@ enum usage {
 	USAGE_STREAMS,	   /* sessions and history dumps */
 	USAGE_QUEUED_BYTES,
 	USAGE_READER_BYTES, /* for reading the runtimes' streams */
+	USAGE_WRITER_BYTES, /* for writing traces; it has no quota but max-memory */
 	N_USAGES,
 };
 
@@ -21,19 +25,21 @@ enum pool {
 
 struct server {
 	sd_event *event;
-	struct workers *workers; /* NULL while the server is freed: no job may start then */
+	struct workers *workers;
+	struct ledger *ledger;
+	struct eventpipe eventpipe;
 	struct profiler *profiler;
 	struct recorder *recorder;
 	struct server_settings settings;
 
 	struct runtime_dir *folder;
-	struct listener *control;
+	struct sockets *sockets;
 	struct map endpoints;		      /* by target id */
 	struct map users;		      /* by uid */
 	TAILQ_HEAD(, connection) connections; /* oldest first */
 	LIST_HEAD(, session) sessions;
 	LIST_HEAD(, dump) dumps;
-	LIST_HEAD(, forward) forwards;
+	struct map throttles; /* by the payer's uid */
 	LIST_HEAD(, collector) collectors;
 	uint64_t pools[N_POOLS][N_USAGES];
 

@@ -6,7 +6,7 @@
  */
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/server/stream.h"
+#include "daemon/export/stream.h"
 #include "tests/bench/replay_samples.h"
 
 #include <inttypes.h>

@@ -84,7 +84,18 @@ START_TEST(never_forwards_what_would_start_the_runtimes_sampler)
 	ck_assert_str_eq(plan.forwarded.providers.items[0].name, "A");
 	ck_assert_str_eq(plan.forwarded.providers.items[1].name, "B");
 	ck_assert_ptr_nonnull(plan.withheld);
-	ck_assert_uint_eq(plan.forwarded.buffer_mb, SERVER_DEFAULT_SETTINGS.max_buffer_bytes >> 20);
+}
+END_TEST
+
+START_TEST(only_the_owner_chooses_the_size_of_the_runtimes_buffer_and_paces_a_heap_dump)
+{
+	_cleanup_(plan_deinit) struct plan plan = { 0 };
+	const struct plan_context context = { .access = _i ? ACCESS_COMMANDS : ACCESS_PROVIDERS };
+	uint64_t max_buffer_bytes = SERVER_DEFAULT_SETTINGS.max_buffer_bytes;
+	ck_assert_uint_eq(make(&plan, PROVIDER_RUNTIME ":0x1980001:5", context), 0);
+	ck_assert_uint_eq(plan.buffer_bytes, max_buffer_bytes);
+	ck_assert_uint_eq(plan.forwarded.buffer_mb, _i ? 256 : max_buffer_bytes >> 20);
+	ck_assert_int_eq(plan.heap_dump, _i);
 }
 END_TEST
 
@@ -95,4 +106,7 @@ void unit_add_tests(TCase *tests)
 			    takes_the_interval_from_the_session_then_the_target_then_the_daemon, 0,
 			    ARRAY_SIZE(intervals));
 	tcase_add_test(tests, never_forwards_what_would_start_the_runtimes_sampler);
+	tcase_add_loop_test(
+		tests, only_the_owner_chooses_the_size_of_the_runtimes_buffer_and_paces_a_heap_dump,
+		0, 2);
 }

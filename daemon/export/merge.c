@@ -1,4 +1,4 @@
-#include "daemon/server/merge.h"
+#include "daemon/export/merge.h"
 
 #include "base/array.h"
 

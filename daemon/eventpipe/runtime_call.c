@@ -1,11 +1,11 @@
-#include "daemon/server/runtime_call.h"
+#include "daemon/eventpipe/runtime_call.h"
 
 #include "base/timer.h"
 
 #include <sys/socket.h>
 
 struct runtime_call {
-	struct endpoint *endpoint;
+	struct eventpipe_client *client;
 	runtime_call_done *done;
 	void *userdata;
 	struct buffer request; /* what is still to be sent */
@@ -17,9 +17,9 @@ struct runtime_call {
 };
 
 /* Finding the socket means reading the target's environment and walking its file system. */
-struct dial {
+struct connect_job {
 	struct job job;
-	struct endpoint *endpoint;
+	struct eventpipe_client *client;
 	const struct process *process;
 	struct process_info info;
 	int result;
@@ -30,7 +30,7 @@ DEFINE_CLEANUP(struct runtime_call *, runtime_call_cancel)
 static void stop_waiting(struct runtime_call *call)
 {
 	if (TAKE(call->waiting, false))
-		TAILQ_REMOVE(&call->endpoint->waiting_calls, call, link);
+		TAILQ_REMOVE(&call->client->waiting_calls, call, link);
 }
 
 void runtime_call_cancel(struct runtime_call *call)
@@ -43,7 +43,7 @@ void runtime_call_cancel(struct runtime_call *call)
 	closep(&call->fd);
 	buffer_deinit(&call->request);
 	buffer_deinit(&call->reply.bytes);
-	endpoint_unref(call->endpoint);
+	eventpipe_client_unref(call->client);
 	free(call);
 }
 
@@ -78,18 +78,18 @@ static int on_io(sd_event_source *source, int fd, uint32_t events, void *userdat
 static int on_deadline(sd_event_source *source, uint64_t now_us, void *userdata)
 {
 	struct runtime_call *call = userdata;
-	uint64_t silent_ns = clock_now() - call->endpoint->busy_ns;
+	uint64_t silent_ns = clock_now() - call->client->busy_ns;
 	if (silent_ns < RUNTIME_PATIENCE_NS)
-		return timer_start(call->endpoint->server->event, &call->deadline,
+		return timer_start(call->client->eventpipe->event, &call->deadline,
 				   RUNTIME_PATIENCE_NS - silent_ns, on_deadline, call);
 	complete(call, -ETIMEDOUT);
 	return 0;
 }
 
-static void run_dial(struct job *job)
+static void run_connect(struct job *job)
 {
-	struct dial *dial = CONTAINER_OF(job, struct dial, job);
-	dial->result = process_connect_diagnostics(dial->process, &dial->info);
+	struct connect_job *attempt = CONTAINER_OF(job, struct connect_job, job);
+	attempt->result = process_connect_diagnostics(attempt->process, &attempt->info);
 }
 
 static void hand_over(struct runtime_call *call, int result)
@@ -97,48 +97,51 @@ static void hand_over(struct runtime_call *call, int result)
 	stop_waiting(call);
 	if (result >= 0) {
 		call->fd = result;
-		result = sd_event_add_io(call->endpoint->server->event, &call->io, call->fd,
+		result = sd_event_add_io(call->client->eventpipe->event, &call->io, call->fd,
 					 EPOLLOUT, on_io, call);
 	}
 	if (result < 0)
 		complete(call, result);
 }
 
-static void on_dialed(struct job *job)
+static void on_connected(struct job *job)
 {
-	struct dial *dial = CONTAINER_OF(job, struct dial, job);
-	struct endpoint *endpoint = dial->endpoint;
-	if (!TAILQ_EMPTY(&endpoint->waiting_calls))
-		hand_over(TAILQ_FIRST(&endpoint->waiting_calls), dial->result);
+	struct connect_job *attempt = CONTAINER_OF(job, struct connect_job, job);
+	struct eventpipe_client *client = attempt->client;
+	if (!TAILQ_EMPTY(&client->waiting_calls))
+		hand_over(TAILQ_FIRST(&client->waiting_calls), attempt->result);
 	else
-		closep(&dial->result);
-	if (!TAILQ_EMPTY(&endpoint->waiting_calls))
-		return workers_submit(endpoint->server->workers, job);
-	endpoint->dialing = false;
-	endpoint_unref(endpoint);
-	free(dial);
+		closep(&attempt->result);
+	if (!TAILQ_EMPTY(&client->waiting_calls))
+		return workers_submit(client->eventpipe->workers, job);
+	client->connecting = false;
+	eventpipe_client_unref(client);
+	free(attempt);
 }
 
-static int start_dialing(struct endpoint *endpoint)
+static int start_connecting(struct eventpipe_client *client)
 {
-	if (!endpoint->server->workers)
+	if (!client->eventpipe->workers)
 		return -ESHUTDOWN;
-	struct dial *dial = malloc(sizeof(*dial));
-	if (!dial)
+	struct connect_job *attempt = malloc(sizeof(*attempt));
+	if (!attempt)
 		return -ENOMEM;
-	*dial = (struct dial){
-		.job = { .run = run_dial, .done = on_dialed },
-		.endpoint = endpoint_ref(endpoint),
-		.process = target_process(endpoint->target),
-		.info = target_status(endpoint->target)->process,
+	*attempt = (struct connect_job){
+		.job = { .run = run_connect,
+			 .done = on_connected,
+			 .uid = process_payer(client->process).uid },
+		.client = eventpipe_client_ref(client),
+		.process = client->process,
+		.info = *client->info,
 	};
-	endpoint->dialing = true;
-	workers_submit(endpoint->server->workers, &dial->job);
+	client->connecting = true;
+	workers_submit(client->eventpipe->workers, &attempt->job);
 	return 0;
 }
 
-int runtime_call_start(struct runtime_call **out, struct endpoint *endpoint, struct buffer *request,
-		       uint64_t timeout_ns, runtime_call_done *done, void *userdata)
+int runtime_call_start(struct runtime_call **out, struct eventpipe_client *client,
+		       struct buffer *request, uint64_t timeout_ns, runtime_call_done *done,
+		       void *userdata)
 {
 	if (request->failed)
 		return -EMSGSIZE;
@@ -146,18 +149,18 @@ int runtime_call_start(struct runtime_call **out, struct endpoint *endpoint, str
 	if (!call)
 		return -ENOMEM;
 	*call = (struct runtime_call){
-		.endpoint = endpoint_ref(endpoint),
+		.client = eventpipe_client_ref(client),
 		.done = done,
 		.userdata = userdata,
 		.request = TAKE(*request, (struct buffer){ 0 }),
 		.fd = -1,
 		.waiting = true,
 	};
-	TAILQ_INSERT_TAIL(&endpoint->waiting_calls, call, link);
-	int r = timer_start(endpoint->server->event, &call->deadline, timeout_ns, on_deadline,
+	TAILQ_INSERT_TAIL(&client->waiting_calls, call, link);
+	int r = timer_start(client->eventpipe->event, &call->deadline, timeout_ns, on_deadline,
 			    call);
-	if (r >= 0 && !endpoint->dialing)
-		r = start_dialing(endpoint);
+	if (r >= 0 && !client->connecting)
+		r = start_connecting(client);
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(call);
@@ -176,6 +179,12 @@ const char *runtime_call_failure(int error)
 		return "the runtime does not answer; it is stopped, or busy with another command";
 	case EPERM:
 		return "the socket under the runtime's name belongs to another process";
+	case EACCES:
+		return "the process's own user may not reach the socket in its TMPDIR; check the "
+		       "permissions";
+	case ENOKEY:
+		return "the daemon needs CAP_SETUID and CAP_SETGID to reach another user's socket; "
+		       "add them to its unit or container";
 	case EPIPE:
 	case ECONNRESET:
 	case ESRCH:

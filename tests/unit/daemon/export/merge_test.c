@@ -1,5 +1,5 @@
 /* The order of a merged stream, and the weights in it. */
-#include "daemon/server/merge.h"
+#include "daemon/export/merge.h"
 #include "proto/trace_reader.h"
 #include "tests/unit/support/unit.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/server/message.h"
+#include "daemon/eventpipe/message.h"
 
 #include <sys/socket.h>
 

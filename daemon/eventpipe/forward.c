@@ -1,7 +1,7 @@
-#include "daemon/server/forward.h"
+#include "daemon/eventpipe/forward.h"
 
 #include "base/timer.h"
-#include "daemon/server/runtime_call.h"
+#include "daemon/eventpipe/runtime_call.h"
 
 #include <sys/socket.h>
 
@@ -9,11 +9,13 @@
 /* The runtime writes every 100 ms, and says nothing while it has no events. */
 #define LATENESS_NS (400 * NS_PER_MS)
 #define STOP_TIMEOUT_NS (120 * NS_PER_SECOND) /* for a rundown that keeps coming */
+#define SLOW_START_TIMEOUT_NS (120 * NS_PER_SECOND)
 #define READ_SIZE (128 << 10)
 
 struct forward {
-	struct endpoint *endpoint;
-	struct user *user;
+	struct eventpipe_client *client;
+	uid_t uid;
+	uint64_t start_timeout_ns;
 	const struct forward_sink *sink; /* NULL once abandoned */
 	void *userdata;
 	struct ipc_collect request;
@@ -24,8 +26,9 @@ struct forward {
 	uint64_t session_id;
 	sd_event_source *io, *tick;
 	struct nettrace_reader *reader; /* NULL once the stream is only drained */
-	uint64_t charged_bytes;		/* of the reader, to the user */
-	char problem[sizeof(struct quota_text)];
+	char problem[256];
+	uint64_t paused_ns; /* when the pause began, or 0 */
+	bool ignores_pauses;
 	uint64_t settled_ns, last_data_ns, n_lost;
 	uint64_t stop_ns; /* 0 until it is to stop */
 	LIST_ENTRY(forward) link;
@@ -34,7 +37,8 @@ struct forward {
 static void drop_reader(struct forward *forward)
 {
 	nettrace_reader_free(TAKE_PTR(forward->reader));
-	user_account(forward->user, USAGE_READER_BYTES, TAKE(forward->charged_bytes, 0), 0);
+	if (forward->sink)
+		forward->sink->hold(forward->userdata, 0);
 }
 
 static void forward_free(struct forward *forward)
@@ -44,10 +48,9 @@ static void forward_free(struct forward *forward)
 	sd_event_source_disable_unref(forward->io);
 	sd_event_source_disable_unref(forward->tick);
 	closep(&forward->fd);
-	drop_reader(forward);
+	nettrace_reader_free(forward->reader);
 	ipc_collect_deinit(&forward->request);
-	user_release(forward->user);
-	endpoint_unref(forward->endpoint);
+	eventpipe_client_unref(forward->client);
 	free(forward);
 }
 
@@ -60,6 +63,7 @@ static void report_progress(struct forward *forward)
 
 static void end(struct forward *forward, const char *problem)
 {
+	drop_reader(forward);
 	if (forward->n_lost > 0)
 		report_progress(forward);
 	if (forward->sink)
@@ -74,12 +78,12 @@ static void on_stop_reply(void *userdata, int fd, const struct message *reply)
 	closep(&fd);
 }
 
-/* Whether this gets through or not, the end of the stream or its silence ends the forward. */
+/* The reply does not matter: the forward ends when its stream closes or stays silent. */
 static void send_stop(struct forward *forward)
 {
 	_cleanup_(buffer_deinit) struct buffer request = { 0 };
 	ipc_write_u64(&request, IPC_STOP_TRACING, forward->session_id);
-	runtime_call_start(&forward->call, forward->endpoint, &request, STOP_TIMEOUT_NS,
+	runtime_call_start(&forward->call, forward->client, &request, STOP_TIMEOUT_NS,
 			   on_stop_reply, forward);
 }
 
@@ -97,8 +101,7 @@ static void take_item(struct forward *forward, struct nettrace_item *item)
 {
 	forward->n_lost += item->n_lost;
 	if (item->kind == NETTRACE_EVENT) {
-		int64_t offset =
-			target_status(forward->endpoint->target)->process.monotonic_offset_ns;
+		int64_t offset = forward->client->info->monotonic_offset_ns;
 		/* One time from the future would drag all later ones with it. */
 		uint64_t time = MIN(item->event.time - (uint64_t)offset, forward->last_data_ns);
 		uint64_t settled = item->sorted ? time : time - MIN(time, LATENESS_NS);
@@ -130,12 +133,10 @@ static const char *problem_or(const struct forward *forward, const char *otherwi
 /* A reader cannot drop what later events refer to, so past the quota its stream has to end. */
 static void charge_reader(struct forward *forward)
 {
-	uint64_t held = nettrace_reader_held_bytes(forward->reader);
-	uint64_t before = TAKE(forward->charged_bytes, held);
-	user_account(forward->user, USAGE_READER_BYTES, before, held);
-	if (held > MAX(before, USER_RESERVED_BYTES) && !nettrace_reader_ended(forward->reader) &&
-	    user_quota_state(forward->user, USAGE_READER_BYTES) != QUOTA_OPEN)
-		give_up(forward, user_explain_quota(forward->user, USAGE_READER_BYTES).text);
+	const char *problem =
+		forward->sink->hold(forward->userdata, nettrace_reader_held_bytes(forward->reader));
+	if (problem && !nettrace_reader_ended(forward->reader))
+		give_up(forward, problem);
 }
 
 static void parse(struct forward *forward, const uint8_t *bytes, size_t size)
@@ -160,7 +161,7 @@ static bool receive(struct forward *forward)
 	if (n > 0) {
 		forward->last_data_ns = clock_now();
 		if (forward->stop_ns)
-			forward->endpoint->busy_ns = forward->last_data_ns;
+			forward->client->busy_ns = forward->last_data_ns;
 		if (forward->sink && forward->reader)
 			parse(forward, bytes, (size_t)n);
 	}
@@ -182,25 +183,35 @@ static int on_tick(sd_event_source *source, uint64_t now_us, void *userdata)
 {
 	struct forward *forward = userdata;
 	uint64_t now = clock_now();
+	if (forward->paused_ns && now > forward->paused_ns + FORWARD_MAX_PAUSE_NS) {
+		forward->ignores_pauses = true;
+		forward_pause(forward, false);
+	}
+	if (forward->paused_ns) {
+		/* The runtime has more to send, so commands that wait behind it have not failed. */
+		forward->client->busy_ns = now;
+		timer_set(forward->tick, TICK_NS);
+		return 0;
+	}
 	/* Silence counts only if it is the runtime's, and not the daemon's failure to read. */
 	if (!receive(forward))
 		return 0;
 	if (now > forward->last_data_ns + LATENESS_NS)
 		forward->settled_ns = MAX(forward->settled_ns, now - LATENESS_NS);
 	if (forward->stop_ns &&
-	    (now > MAX(forward->stop_ns, forward->endpoint->busy_ns) + RUNTIME_PATIENCE_NS ||
+	    (now > MAX(forward->stop_ns, forward->client->busy_ns) + RUNTIME_PATIENCE_NS ||
 	     now > forward->stop_ns + STOP_TIMEOUT_NS)) {
 		end(forward, problem_or(forward, runtime_call_failure(-ETIMEDOUT)));
 		return 0;
 	}
 	report_progress(forward);
-	return timer_start(forward->endpoint->server->event, &forward->tick, TICK_NS, on_tick,
+	return timer_start(forward->client->eventpipe->event, &forward->tick, TICK_NS, on_tick,
 			   forward);
 }
 
 static int start_reading(struct forward *forward)
 {
-	sd_event *event = forward->endpoint->server->event;
+	sd_event *event = forward->client->eventpipe->event;
 	forward->last_data_ns = clock_now();
 	int r = nettrace_reader_new(&forward->reader);
 	if (r >= 0)
@@ -215,8 +226,8 @@ static int send_start(struct forward *forward)
 {
 	_cleanup_(buffer_deinit) struct buffer request = { 0 };
 	ipc_write_collect(&request, forward->command, &forward->request);
-	return runtime_call_start(&forward->call, forward->endpoint, &request, RUNTIME_PATIENCE_NS,
-				  on_start_reply, forward);
+	return runtime_call_start(&forward->call, forward->client, &request,
+				  forward->start_timeout_ns, on_start_reply, forward);
 }
 
 static void handle_refusal(struct forward *forward, uint32_t hresult)
@@ -253,46 +264,48 @@ static void on_start_reply(void *userdata, int fd, const struct message *reply)
 		forward->sink->started(forward->userdata);
 }
 
-static uint16_t newest_command(const struct runtime_info *runtime)
+static uint16_t newest_command(unsigned runtime_major)
 {
-	if (runtime->major >= 10)
+	if (runtime_major >= 10)
 		return IPC_COLLECT_TRACING_5;
-	return runtime->major == 9 ? IPC_COLLECT_TRACING_4 : IPC_COLLECT_TRACING_2;
+	return runtime_major == 9 ? IPC_COLLECT_TRACING_4 : IPC_COLLECT_TRACING_2;
 }
 
-static int check_room(const struct endpoint *endpoint, const struct user *user)
+static int check_room(const struct eventpipe_client *client, uid_t uid)
 {
 	unsigned n_all = 0, n_own = 0;
 	const struct forward *forward;
-	LIST_FOREACH(forward, &endpoint->server->forwards, link) {
-		n_all += forward->endpoint == endpoint;
-		n_own += forward->endpoint == endpoint && forward->user == user;
+	LIST_FOREACH(forward, &client->eventpipe->forwards, link) {
+		n_all += forward->client == client;
+		n_own += forward->client == client && forward->uid == uid;
 	}
 	if (n_all >= FORWARD_MAX_PER_TARGET)
 		return -EBUSY;
-	return user->uid != 0 && n_own >= FORWARD_MAX_PER_USER ? -EDQUOT : 0;
+	return uid != 0 && n_own >= FORWARD_MAX_PER_USER ? -EDQUOT : 0;
 }
 
-int forward_start(struct forward **out, struct endpoint *endpoint, struct user *user,
-		  struct ipc_collect *request, const struct forward_sink *sink, void *userdata)
+int forward_start(struct forward **out, struct eventpipe_client *client,
+		  struct ipc_collect *request, const struct forward_options *options)
 {
-	int r = check_room(endpoint, user);
+	int r = check_room(client, options->uid);
 	if (r < 0)
 		return r;
 	struct forward *forward = malloc(sizeof(*forward));
 	if (!forward)
 		return -ENOMEM;
 	*forward = (struct forward){
-		.endpoint = endpoint_ref(endpoint),
-		.user = user_ref(user),
-		.sink = sink,
-		.userdata = userdata,
+		.client = eventpipe_client_ref(client),
+		.uid = options->uid,
+		.start_timeout_ns =
+			options->slow_start ? SLOW_START_TIMEOUT_NS : RUNTIME_PATIENCE_NS,
+		.sink = options->sink,
+		.userdata = options->userdata,
 		.request = *request,
-		.command = newest_command(&target_status(endpoint->target)->runtime),
+		.command = newest_command(options->runtime_major),
 		.fd = -1,
 	};
 	request->providers = (struct provider_list){ 0 };
-	LIST_INSERT_HEAD(&endpoint->server->forwards, forward, link);
+	LIST_INSERT_HEAD(&client->eventpipe->forwards, forward, link);
 	r = send_start(forward);
 	if (r < 0) {
 		forward_free(forward);
@@ -300,6 +313,15 @@ int forward_start(struct forward **out, struct endpoint *endpoint, struct user *
 	}
 	*out = forward;
 	return 0;
+}
+
+void forward_pause(struct forward *forward, bool paused)
+{
+	paused &= forward->io && !forward->ignores_pauses;
+	if (paused == (forward->paused_ns != 0))
+		return;
+	forward->paused_ns = paused ? clock_now() : 0;
+	sd_event_source_set_enabled(forward->io, paused ? SD_EVENT_OFF : SD_EVENT_ON);
 }
 
 void forward_stop(struct forward *forward)
@@ -320,11 +342,13 @@ void forward_abandon(struct forward *forward)
 	if (!forward)
 		return;
 	forward->sink = NULL;
+	drop_reader(forward);
+	forward_pause(forward, false);
 	forward_stop(forward);
 }
 
-void forward_free_all(struct server *server)
+void forward_free_all(struct eventpipe *eventpipe)
 {
-	while (!LIST_EMPTY(&server->forwards))
-		forward_free(LIST_FIRST(&server->forwards));
+	while (!LIST_EMPTY(&eventpipe->forwards))
+		forward_free(LIST_FIRST(&eventpipe->forwards));
 }

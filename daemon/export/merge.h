@@ -1,10 +1,14 @@
 /*
- * Holds samples, which come in order, and the runtime's events, which do not, until their turn has
- * come and their stacks are named. Equal times keep their order of arrival, samples first.
+ * Puts samples, which arrive in time order, and the runtime's events, which do not, into one order.
+ *
+ * Invariants:
+ * - Everything that is added reaches the sink exactly once, in time order among what is held. Equal
+ *   times keep their order of arrival, samples first.
+ * - An event is held until its stack has been named, or until naming is given up.
  */
 #pragma once
 
-#include "daemon/server/stream.h"
+#include "daemon/export/stream.h"
 
 #define MERGE_NAMES_PER_BATCH 4096 /* distinct addresses, give or take one stack */
 

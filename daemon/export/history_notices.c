@@ -1,20 +1,9 @@
-#include "daemon/server/replay.h"
+#include "daemon/export/history_notices.h"
 
 #include "base/units.h"
 
-#define SAMPLES_PER_TURN 8192
-#define BACKLOG_BYTES (256 << 10)
-
-bool replay_may_continue(struct connection *connection, unsigned n_written)
-{
-	if (n_written < SAMPLES_PER_TURN && connection_backlog(connection) < BACKLOG_BYTES)
-		return true;
-	connection_want_more(connection);
-	return false;
-}
-
-void replay_note_reach(struct stream *stream, const struct history_summary *summary,
-		       uint64_t asked_ns)
+void history_note_reach(struct stream *stream, const struct history_summary *summary,
+			uint64_t asked_ns)
 {
 	uint64_t found_ns = summary->end_ns - summary->start_ns;
 	if (summary->still_loading && found_ns < asked_ns)
@@ -31,7 +20,7 @@ void replay_note_reach(struct stream *stream, const struct history_summary *summ
 			units_duration(found_ns).text, units_duration(asked_ns).text);
 }
 
-void replay_note_gaps(struct stream *stream, const struct history_summary *summary)
+void history_note_gaps(struct stream *stream, const struct history_summary *summary)
 {
 	nettrace_writer_add_loss(stream_nettrace(stream), summary->n_lost);
 	if (summary->unrecorded_ns > 0)

@@ -1,7 +1,12 @@
 /*
- * Writes samples and the runtime's events, given in time order, as one trace. Readers weigh a
- * sample by the gap to its thread's next one, so this keeps each thread's current sample: to repeat
- * it after an event that would take its weight, and to end it with [lost] while the client lags.
+ * Writes samples and the runtime's events, given in time order, as one nettrace stream.
+ *
+ * The sink is a plain buffer. Its owner takes bytes from it between calls and sends them wherever
+ * it likes, so nothing in this folder knows of sockets or files. Only whole blocks are appended.
+ *
+ * Readers weigh a sample by the gap to its thread's next one. The stream therefore remembers each
+ * thread's current sample, to repeat it after an event that would take its weight, and to end it
+ * with [lost] while the sink is congested.
  */
 #pragma once
 
@@ -42,9 +47,11 @@ struct stream;
 int stream_new(struct stream **out, struct buffer *output, const struct stream_options *options);
 void stream_free(struct stream *stream);
 DEFINE_CLEANUP(struct stream *, stream_free)
-/* For notices. */
+/* The memory that the stream takes, without its sink. */
+size_t stream_held_bytes(const struct stream *stream);
+/* The writer to add notices with. */
 struct trace_writer *stream_trace(const struct stream *stream);
-/* For metadata, losses that happened elsewhere, and flushing. */
+/* The writer to add metadata and losses with, and to flush. */
 struct nettrace_writer *stream_nettrace(const struct stream *stream);
 
 /* `root`, if not NULL, goes above the stack. Functions must live until the thread has ended. */

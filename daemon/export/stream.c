@@ -1,4 +1,4 @@
-#include "daemon/server/stream.h"
+#include "daemon/export/stream.h"
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -20,10 +20,12 @@ struct stream {
 	struct nettrace_writer *nettrace;
 	bool managed_only, congested;
 	struct map threads;
-	uint64_t latest_ns; /* of all that was added, dropped or not */
+	size_t n_held_frames; /* in the threads' current stacks */
+	uint64_t latest_ns;   /* of all that was added, dropped or not */
 	uint64_t n_dropped, n_late;
 	uint64_t addresses[NETTRACE_STACK_MAX_FRAMES];
-	/* Most frames are of a few functions, and the trace's map of all is slower to ask. */
+	/* A cache in front of the trace's map of addresses, as most frames are of a few functions.
+	 */
 	struct recent_function {
 		uint64_t hash, address;
 	} recent[N_RECENT_FUNCTIONS];
@@ -50,8 +52,14 @@ int stream_new(struct stream **out, struct buffer *output, const struct stream_o
 	return 0;
 }
 
-static void thread_free(struct thread *thread)
+static size_t count_frames(const struct sample *sample)
 {
+	return sample->stack ? sample->stack->n_frames : 0;
+}
+
+static void thread_free(struct stream *stream, struct thread *thread)
+{
+	stream->n_held_frames -= count_frames(&thread->current);
 	stack_unref(thread->current.stack);
 	free(thread);
 }
@@ -59,10 +67,18 @@ static void thread_free(struct thread *thread)
 void stream_free(struct stream *stream)
 {
 	MAP_FOREACH(entry, &stream->threads)
-		thread_free(entry->pointer);
+		thread_free(stream, entry->pointer);
 	map_deinit(&stream->threads);
 	trace_writer_free(stream->trace);
 	free(stream);
+}
+
+size_t stream_held_bytes(const struct stream *stream)
+{
+	return sizeof(*stream) + trace_writer_held_bytes(stream->trace) +
+	       stream->threads.capacity * sizeof(struct map_entry) +
+	       stream->threads.count * (sizeof(struct thread) + sizeof(struct stack)) +
+	       stream->n_held_frames * sizeof(struct function *);
 }
 
 struct trace_writer *stream_trace(const struct stream *stream)
@@ -170,11 +186,12 @@ void stream_add_sample(struct stream *stream, const struct sample *sample,
 	if (!thread)
 		return stream_drop(stream, 1);
 	if (sample->activity == ACTIVITY_ENDED) {
-		/* Even when congested: there is at most one for each thread that was written. */
+		/* This is written even when congested, as a thread ends only once. */
 		write_marker(stream, thread, ACTIVITY_ENDED, sample->time_ns);
 		map_remove(&stream->threads, sample->tid);
-		return thread_free(thread);
+		return thread_free(stream, thread);
 	}
+	stream->n_held_frames += count_frames(sample) - count_frames(&thread->current);
 	stack_ref(sample->stack);
 	stack_unref(thread->current.stack);
 	thread->current = *sample;
@@ -222,12 +239,13 @@ void stream_add_event(struct stream *stream, const struct stream_event *event)
 		return;
 
 	/*
-	 * A thread that no tick has met is off the CPU as far as the samples know. It is not
-	 * followed: no sample may ever end it, and it would then last until the trace's end.
+	 * A thread that has never been sampled counts as off the CPU. It is not added to the map,
+	 * because no sample might ever end it, and it would then last until the end of the trace.
 	 */
-	struct thread unmet = { .current = { .tid = (uint32_t)written.tid,
-					     .activity = ACTIVITY_OFF_CPU } };
-	struct thread *thread = map_get_pointer(&stream->threads, unmet.current.tid) ?: &unmet;
+	struct thread unsampled = { .current = { .tid = (uint32_t)written.tid,
+						 .activity = ACTIVITY_OFF_CPU } };
+	struct thread *thread =
+		map_get_pointer(&stream->threads, unsampled.current.tid) ?: &unsampled;
 	write_sample(stream, thread, &thread->current, written.time);
 }
 
@@ -235,7 +253,7 @@ void stream_end_threads(struct stream *stream, uint64_t time_ns, enum activity a
 {
 	MAP_FOREACH(entry, &stream->threads) {
 		write_marker(stream, entry->pointer, activity, time_ns);
-		thread_free(entry->pointer);
+		thread_free(stream, entry->pointer);
 	}
 	map_clear(&stream->threads);
 }
