@@ -40,6 +40,7 @@ struct sched_info {
 
 struct rq {
 	__u64 clock;
+	__u64 prev_steal_time;
 	__u64 prev_steal_time_rq;
 };
 
@@ -77,6 +78,7 @@ struct hrtimer {
 
 struct hw_perf_event {
 	struct hrtimer hrtimer;
+	__u64 sample_period;
 };
 
 struct perf_event {

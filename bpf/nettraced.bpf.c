@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* The programs. Each drops other processes' tasks before it does anything else. */
-#include "bpf/steal.bpf.h"
+/* The BPF programs. Those that sample return at once for a task that is not a target's. */
 #include "bpf/waits.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -9,34 +8,38 @@ SEC("perf_event")
 int on_tick(void *context)
 {
 	struct cpu_state *cpu = this_cpu();
-	__u64 now = bpf_ktime_get_ns(), previous_tick = cpu->last_tick_ns;
-	cpu->last_tick_ns = now;
-	cpu->n_ticks++;
+	struct tick tick = read_tick(context, cpu);
+	__u64 now = tick.now_ns, previous_ns = tick_advance(&cpu->ticks, &tick);
 
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct target_entry *target = target_of(task);
 	if (!target || (task->flags & PF_EXITING))
 		return 0;
-	/* The timers run at the fastest rate of all; a target takes the first tick of each slot. */
 	__u64 period_ns = target->period_ns;
-	if (!period_ns || now - now % period_ns <= previous_tick)
+	if (!period_ns || !tick_is_first_in_slot(&tick, previous_ns, period_ns))
 		return 0;
-	struct thread_slot *slot = current_slot(task, target);
+	struct thread_entry *thread = followed_thread(task, target);
 	struct thread_memo blank = { 0 };
-	/* It is only now resuming, and its wait must reach the ring first. */
-	if (slot && slot->off_since_ns)
+	/* The thread is in the middle of resuming, and its wait must reach the ring first. */
+	if (thread && thread->off_since_ns)
 		return 0;
 	struct record record = {
 		.kind = RECORD_RUNNING,
-		.ticket = target->ticket,
-		.tid = slot ? slot->tid : inner_tid_of(task),
+		.target_id = target->id,
+		.tid = thread ? thread->tid : inner_tid_of(task),
 		.period_ns = period_ns,
 		.from_ns = now - now % period_ns,
 		.to_ns = tick_after(now, period_ns),
 	};
-	if (recast_if_stolen(context, task, previous_tick, now, &record) && !target->wall_ticket)
-		return 0;
-	send_current(context, task, target, &record, slot ? &slot->memo : &blank, now,
+	tick.steal_ns = steal_time_of(task);
+	__u64 stolen_from_ns = tick_claim_steal(&cpu->ticks, &tick, previous_ns, period_ns);
+	if (stolen_from_ns) {
+		if (!target->wait_epoch)
+			return 0;
+		record.kind = RECORD_WAIT;
+		record.from_ns = stolen_from_ns;
+	}
+	send_current(context, task, target, &record, thread ? &thread->memo : &blank, now,
 		     SCRATCH_TICK);
 	return 0;
 }
@@ -62,14 +65,14 @@ SEC("tp_btf/sched_process_exit")
 int on_exit_task(__u64 *arguments)
 {
 	struct task_struct *task = (struct task_struct *)arguments[0];
-	remove_slot(task);
+	remove_thread(task);
 	struct target_entry *target = target_of(task);
 	if (!target || !target->period_ns)
 		return 0;
 	__u64 period_ns = target->period_ns;
 	struct record record = {
 		.kind = RECORD_THREAD_EXIT,
-		.ticket = target->ticket,
+		.target_id = target->id,
 		.tid = inner_tid_of(task),
 		.period_ns = period_ns,
 		.from_ns = tick_after(bpf_ktime_get_ns(), period_ns),
@@ -84,7 +87,7 @@ int on_exec(__u64 *arguments)
 	struct task_struct *task = (struct task_struct *)arguments[0];
 	struct target_entry *target = target_of_pid_alone(task);
 	if (target && !target_of(task))
-		send_notice(&(struct record){ .kind = RECORD_EXEC, .ticket = target->ticket });
+		send_urgent(&(struct record){ .kind = RECORD_EXEC, .target_id = target->id });
 	return 0;
 }
 
@@ -93,12 +96,13 @@ static __always_inline void send_candidate(struct task_struct *task)
 	struct record record = { .kind = RECORD_CANDIDATE,
 				 .tid = daemon_tid_of(task->group_leader) };
 	if (record.tid)
-		send_notice(&record);
+		send_urgent(&record);
 }
 
 /*
  * Every runtime starts a thread as it comes up, however late its host loaded it. A process is
- * worth another look only if it has mapped more code since the last one.
+ * reported again only if it has mapped more code. That goes for targets too, since a process can
+ * load a second runtime.
  */
 SEC("tp_btf/sched_process_fork")
 int on_new_task(__u64 *arguments)
@@ -106,7 +110,7 @@ int on_new_task(__u64 *arguments)
 	struct task_struct *parent = (struct task_struct *)arguments[0];
 	struct task_struct *child = (struct task_struct *)arguments[1];
 	__u32 pid = parent->tgid;
-	if (child->tgid != pid || target_of(parent))
+	if (child->tgid != pid)
 		return 0;
 	__u64 code = parent->group_leader->start_time + (parent->self_exec_id << 40) +
 		     parent->mm->exec_vm;
@@ -128,15 +132,26 @@ int on_cgroup_move(__u64 *arguments)
 	return 0;
 }
 
+/* The iterator's task, unless it is exiting or belongs to another process than the wanted one. */
+static __always_inline struct task_struct *visited_task(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	if (!task || (task->flags & PF_EXITING))
+		return NULL;
+	if (shared.iterator_pid && daemon_tid_of(task->group_leader) != shared.iterator_pid)
+		return NULL;
+	return task;
+}
+
 /* Iterators can be preempted, so they cannot use the per-CPU scratch. */
 static __always_inline void write_snapshot(struct bpf_iter__task *context, struct task_struct *task,
-					   __u32 slot)
+					   __u32 thread_index)
 {
 	struct thread_snapshot snapshot = {
 		.identity = { task->group_leader->start_time, task->self_exec_id, task->tgid },
 		.stack_top = stack_top_of(task, 0),
 		.tid = inner_tid_of(task),
-		.slot = slot,
+		.thread_index = thread_index,
 		.runnable = task->__state == TASK_RUNNING,
 	};
 	read_registers(task, &snapshot.registers);
@@ -149,50 +164,50 @@ static __always_inline void write_snapshot(struct bpf_iter__task *context, struc
 SEC("iter/task")
 int list_threads(struct bpf_iter__task *context)
 {
-	struct task_struct *task = context->task;
-	if (task && !(task->flags & PF_EXITING))
+	struct task_struct *task = visited_task(context);
+	if (task)
 		write_snapshot(context, task, MAX_THREADS);
 	return 0;
 }
 
-/* A thread that is off its CPU and has no slot has been waiting since before we began to look. */
+/* Gives an entry to each thread that was already waiting when its target's waits became wanted. */
 SEC("iter/task")
-int enrol_threads(struct bpf_iter__task *context)
+int follow_threads(struct bpf_iter__task *context)
 {
-	struct task_struct *task = context->task;
-	if (!task || (task->flags & PF_EXITING) || is_on_cpu(task))
+	struct task_struct *task = visited_task(context);
+	if (!task || is_on_cpu(task))
 		return 0;
 	struct target_entry *target = target_of(task);
-	if (!target || !target->wall_ticket)
+	if (!target || !target->wait_epoch)
 		return 0;
-	struct thread_slot *slot = find_slot(task) ?: add_slot(task);
-	if (!slot) {
+	struct thread_entry *thread = find_thread(task) ?: add_thread(task, target);
+	if (!thread) {
 		__sync_fetch_and_add(&target->n_unfollowed_waits, 1);
 		return 0;
 	}
-	if (slot->wall_ticket != target->wall_ticket) {
-		slot->preempted = task->__state == TASK_RUNNING;
-		slot->run_delay_ns = run_delay_of(task);
-		adopt_slot(slot, task, target,
-			   target->wall_since_ns > task->start_time ? target->wall_since_ns
-								    : task->start_time);
+	if (thread->wait_epoch != target->wait_epoch) {
+		thread->preempted = task->__state == TASK_RUNNING;
+		thread->run_delay_ns = run_delay_of(task);
+		start_following(thread, task, target,
+				target->waits_since_ns > task->start_time ? target->waits_since_ns
+									  : task->start_time);
 	}
 	/* It may have woken, or even exited, in the meantime. */
 	if (task->flags & PF_EXITING)
-		remove_slot(task);
+		remove_thread(task);
 	else if (is_on_cpu(task))
-		slot->off_since_ns = 0;
+		thread->off_since_ns = 0;
 	return 0;
 }
 
 SEC("iter/task")
 int snapshot_waits(struct bpf_iter__task *context)
 {
-	struct task_struct *task = context->task;
+	struct task_struct *task = visited_task(context);
 	if (!task)
 		return 0;
-	struct thread_slot *slot = waiting_slot(task, target_of(task));
-	if (slot && slot->snapshot_wanted && !is_on_cpu(task))
-		write_snapshot(context, task, index_of(slot));
+	struct thread_entry *thread = waiting_thread(task, target_of(task));
+	if (thread && thread->snapshot_wanted && !is_on_cpu(task))
+		write_snapshot(context, task, index_of(thread));
 	return 0;
 }

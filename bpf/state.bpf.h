@@ -1,4 +1,4 @@
-/* The maps and settings of all programs, and the way into the ring. */
+/* The maps and settings that all programs share, and the functions that send to the ring. */
 #pragma once
 
 #include "bpf/kernel.h"
@@ -17,12 +17,13 @@ static __always_inline int probe_read(const void *source, __u64 address, void *o
 const volatile __u32 daemon_pid_namespace;
 const volatile __u32 n_wait_buffers; /* 0 where waits are captured on resume */
 const volatile __u64 ring_bytes;
+const volatile __u64 ring_wakeup_bytes;
 
 struct shared_tables shared;
 
 enum scratch_user {
 	SCRATCH_TICK,
-	SCRATCH_RESUME
+	SCRATCH_RESUME,
 };
 
 /* The spare page lets the verifier see that a copy stays inside. */
@@ -45,19 +46,20 @@ struct wait_buffer {
 		__uint(max_entries, count);                                                        \
 	} name SEC(".maps")
 
-/* Two scratches a CPU, as a tick can interrupt a scheduler hook. Mappable arrays are aligned. */
+/* Each CPU has two scratches, as a tick can interrupt a scheduler hook. MMAPABLE aligns them. */
 MAP(scratches, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, struct scratch, 1);
 MAP(wait_buffers, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, struct wait_buffer, 1);
 MAP(target_of_pid, BPF_MAP_TYPE_HASH, 0, __u32, __u32, MAX_TARGETS);
 /* Preallocated: the scheduler's hooks must not allocate. */
-MAP(slot_of_task, BPF_MAP_TYPE_HASH, 0, __u64, __u32, MAX_THREADS);
+MAP(thread_of_task, BPF_MAP_TYPE_HASH, 0, __u64, __u32, MAX_THREADS);
+/* For each process, a digest of its identity and of how much code it had when last reported. */
 MAP(examined, BPF_MAP_TYPE_LRU_HASH, 0, __u32, __u64, 4096);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_STACK);
 	__type(value, __u32);
 	__uint(max_entries, MAX_THREADS);
-} free_slots SEC(".maps");
+} free_threads SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -71,11 +73,25 @@ static __always_inline struct cpu_state *this_cpu(void)
 	return &shared.cpus[bpf_get_smp_processor_id() & (MAX_CPUS - 1)];
 }
 
-/* For what the daemon must hear of at once. */
-static __always_inline void send_notice(struct record *record)
+/*
+ * A machine may have far more possible CPUs than online ones, so scratch memory goes to the CPUs
+ * that ask for it. NULL if there is none left.
+ */
+static __always_inline struct scratch *this_scratch(enum scratch_user user)
+{
+	struct cpu_state *cpu = this_cpu();
+	if (!cpu->scratch_number)
+		__sync_val_compare_and_swap(&cpu->scratch_number, 0,
+					    __sync_fetch_and_add(&shared.n_scratch_cpus, 1) + 1);
+	__u32 index = (cpu->scratch_number - 1) * 2 + user;
+	return bpf_map_lookup_elem(&scratches, &index);
+}
+
+/* Sends a record that the daemon must see at once. */
+static __always_inline void send_urgent(struct record *record)
 {
 	if (bpf_ringbuf_output(&ring, record, sizeof(*record), BPF_RB_FORCE_WAKEUP))
-		__sync_fetch_and_add(&shared.n_dropped_notices, 1);
+		__sync_fetch_and_add(&shared.n_dropped_urgent, 1);
 }
 
 static __always_inline void send_bare(struct target_entry *target, struct record *record)
@@ -96,7 +112,7 @@ static __always_inline void send_lost(struct target_entry *target, struct record
 	send_bare(target, record);
 }
 
-/* The daemon drains on a timer, and is woken only when the ring starts to fill. */
+/* The daemon drains on a timer. It is woken only for new code, or when the ring starts to fill. */
 static __always_inline void send_stack(struct target_entry *target, struct stack_record *head,
 				       __u32 limit)
 {
@@ -104,8 +120,9 @@ static __always_inline void send_stack(struct target_entry *target, struct stack
 	OPAQUE(size);
 	if (size > limit)
 		return;
-	bool filling = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > ring_bytes / 4;
+	bool wake = head->record.is_in_new_code ||
+		    bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > ring_wakeup_bytes;
 	if (bpf_ringbuf_output(&ring, head, sizeof(*head) + size,
-			       filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+			       wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
 		send_lost(target, &head->record);
 }

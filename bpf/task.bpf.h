@@ -1,7 +1,7 @@
 /* Reading a task: who it is, its registers and its stack. */
 #pragma once
 
-#include "bpf/state.bpf.h"
+#include "bpf/new_code.bpf.h"
 
 #include ARCH_TASK_HEADER
 
@@ -59,7 +59,7 @@ static __always_inline __u64 stack_top_of(struct task_struct *task, __u64 static
 				       : thread_stack_top(task, static_tls_bytes);
 }
 
-/* A page that was never written cannot be read, and must not cost us the rest. */
+/* A page that was never written fails the whole read, so then the copy goes page by page. */
 static __always_inline void copy_pages(__u8 *out, __u64 address, __u64 size, const __u32 limit)
 {
 	__u64 done = 0, last_byte = (size - 1) & (limit - 1);
@@ -106,8 +106,7 @@ static __always_inline void send_current(void *context, struct task_struct *task
 					 struct thread_memo *memo, __u64 now,
 					 enum scratch_user user)
 {
-	__u32 index = bpf_get_smp_processor_id() * 2 + user;
-	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
+	struct scratch *scratch = this_scratch(user);
 	if (!scratch || ring_is_full()) {
 		send_lost(target, record);
 		return;
@@ -118,6 +117,9 @@ static __always_inline void send_current(void *context, struct task_struct *task
 	head->n_kernel_frames = frames_in(
 		bpf_get_stack(context, head->kernel_frames, sizeof(head->kernel_frames), 0));
 	take_user_state(task, target, record->tid, memo, head, scratch->bytes, STACK_COPY_MAX);
+	head->record.is_in_new_code =
+		should_wake_for(target, head->registers.values[REGISTER_PC],
+				stack_top_of(task, 0) - head->registers.values[REGISTER_SP], now);
 	send_stack(target, head, STACK_COPY_MAX);
 	this_cpu()->capture_ns += bpf_ktime_get_ns() - now;
 }

@@ -1,22 +1,22 @@
-/* The BPF programs, their timers and their ring. For the event loop, unless stated. */
+/*
+ * The kernel's half of sampling: the BPF programs, the timers that run them, and the ring that
+ * brings their records back. One capture serves every target. Calls are for the event loop.
+ */
 #pragma once
 
-#include "base/buffer.h"
-#include "bpf/records.h"
-
-#include <sys/types.h>
-
-enum wait_capture {
-	WAIT_CAPTURE_AUTO,
-	WAIT_CAPTURE_RESUME,	 /* needs the sched_exit_tp tracepoint */
-	WAIT_CAPTURE_SWITCH_OUT, /* for older kernels */
-};
+#include "daemon/capture/programs.h"
+#include "daemon/capture/thread_reader.h"
 
 struct capture;
 
 /* Opens all that may need CAP_SYS_ADMIN. Logs the cause and the cure of a failure. */
 int capture_new(struct capture **out, enum wait_capture wait_capture);
 void capture_free(struct capture *capture);
+
+struct target_table *capture_target_table(const struct capture *capture);
+struct thread_reader *capture_thread_reader(const struct capture *capture);
+/* For tests, which fill the tables without starting that many threads. */
+struct shared_tables *capture_shared_tables(const struct capture *capture);
 
 struct capture_status {
 	enum wait_capture wait_capture;
@@ -26,8 +26,6 @@ struct capture_status {
 };
 
 void capture_read_status(const struct capture *capture, struct capture_status *status);
-/* The kernel writes these at any time. */
-struct shared_tables *capture_tables(const struct capture *capture);
 
 /* With a period of 0 no timer runs; without `waits` the scheduler's hooks are detached. */
 int capture_run(struct capture *capture, uint64_t timer_period_ns, bool waits);
@@ -38,24 +36,5 @@ int capture_fd(const struct capture *capture);
 size_t capture_drain(struct capture *capture,
 		     void (*handle)(void *userdata, const struct record *record, size_t size),
 		     void *userdata);
-
-/* The entry captures nothing until it is given a probe and a period. -ENOSPC past MAX_TARGETS. */
-int capture_add_target(struct capture *capture, const struct process_identity *identity,
-		       struct target_entry **out);
-void capture_remove_target(struct capture *capture, struct target_entry *entry);
-/* Starts afresh to note the target's waits; threads that already wait need THREADS_ENROL. */
-void capture_follow_waits(struct capture *capture, struct target_entry *entry, uint64_t since_ns);
-void capture_ignore_waits(struct capture *capture, struct target_entry *entry);
-
-enum thread_pass {
-	THREADS_LIST,
-	THREADS_ENROL,
-	THREADS_SNAPSHOT, /* waiting threads whose slots ask for it */
-};
-
-/*
- * Runs over a process's threads, or over `tid` alone if that is not 0, without stopping them, and
- * appends a struct thread_snapshot for each that the pass reports. For any thread.
- */
-int capture_visit_threads(const struct capture *capture, enum thread_pass pass, pid_t pid,
-			  pid_t tid, struct buffer *snapshots);
+/* Whether a report of a new process or of an exec has found the ring full since the last call. */
+bool capture_take_missed_processes(struct capture *capture);

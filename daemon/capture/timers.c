@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "bpf/records.h"
+#include "bpf/tick.h"
 
 #include <linux/perf_event.h>
 #include <pthread.h>
@@ -35,7 +35,7 @@ struct timers {
 	uint64_t wanted_period_ns;
 	bool stopping;
 
-	/* The thread's own, once it runs. */
+	/* Once the thread runs, only it uses these. */
 	uint64_t period_ns;
 	unsigned n_cpus;
 	struct timer cpus[];
@@ -49,6 +49,11 @@ static int open_timer(unsigned cpu, int program_fd)
 		.config = PERF_COUNT_SW_CPU_CLOCK,
 		.sample_period = NS_PER_SECOND,
 		.disabled = 1,
+		/*
+		 * The kernel throttles a timer after so many overflows between two scheduler
+		 * ticks, and an idle CPU has no scheduler tick. Excluded ticks do not count.
+		 */
+		.exclude_idle = 1,
 	};
 	_cleanup_close_ int fd =
 		(int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
@@ -66,7 +71,8 @@ static int open_missing(struct timers *timers, bool report)
 		struct timer *timer = &timers->cpus[cpu];
 		if (timer->fd < 0) {
 			int r = open_timer(cpu, timers->program_fd);
-			/* A refusal comes before the check for an offline CPU. */
+			/* The kernel checks permissions first, so an offline CPU can fail with
+			 * EACCES. */
 			char path[64];
 			snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", cpu);
 			if (r < 0 && r != -ENODEV && timers->n_sampled > 0 &&
@@ -104,7 +110,7 @@ static void close_dead(struct timers *timers)
 	}
 }
 
-/* Returns false if something else is wanted before then. */
+/* Returns false if another period, or the end of the thread, is asked for before then. */
 static bool sleep_until(struct timers *timers, uint64_t time_ns)
 {
 	struct timespec deadline = { (time_t)(time_ns / NS_PER_SECOND), time_ns % NS_PER_SECOND };
@@ -119,7 +125,7 @@ static bool sleep_until(struct timers *timers, uint64_t time_ns)
 	return undisturbed;
 }
 
-/* Returns the instant, or 0 if something else is wanted before it. */
+/* Waits for the grid's next instant and returns it, or 0 if sleep_until() was interrupted. */
 static uint64_t await_instant(struct timers *timers)
 {
 	uint64_t instant = tick_after(clock_now() + SPIN_NS, timers->period_ns);
@@ -147,7 +153,7 @@ static void put_in_phase(struct timers *timers)
 				continue;
 			ioctl(timer->fd, PERF_EVENT_IOC_PERIOD, &timers->period_ns);
 			ioctl(timer->fd, PERF_EVENT_IOC_ENABLE, 0);
-			/* A slow machine gets more room, or it would never be done. */
+			/* The tolerance grows, so that a slow machine finishes too. */
 			timer->in_phase = clock_now() <= instant + tolerance * (1 + tries / 4);
 		}
 	}

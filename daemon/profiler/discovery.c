@@ -1,312 +1,389 @@
-/* Decides, for each process that BPF or a scan of /proc points at, whether it is a target. */
-#include "base/clock.h"
+#include "daemon/profiler/discovery.h"
+
 #include "base/folders.h"
 #include "base/log.h"
 #include "base/timer.h"
-#include "daemon/process/mappings.h"
-#include "daemon/profiler/internal.h"
+#include "daemon/profiler/admission.h"
+
+#include <signal.h>
 
 #define MAX_RUNNING 4
-/* With those that hang: they must leave workers for the targets and the recorder. */
-#define MAX_STARTED 32
-#define MAX_QUEUED 65536
-/* An examination that hangs no longer counts as running after this. */
+/* This counts those that hang too. They must leave workers for the targets and the recorder. */
+#define MAX_STARTED 36
+#define MAX_CANDIDATES 65536
+/* An examination that takes longer than this is taken to hang, and no longer counts as running. */
 #define EXAMINATION_DEADLINE_NS (200 * NS_PER_MS)
 #define RESCAN_DELAY_NS NS_PER_SECOND
+#define ROOM_CHECK_NS (500 * NS_PER_MS)
 #define TIMER_SLACK_NS (10 * NS_PER_MS)
 
-struct examination {
-	struct discovery *discovery;
-	TAILQ_ENTRY(examination) link;
+struct candidate {
+	struct queue *queue;
+	TAILQ_ENTRY(candidate) link;
 	pid_t pid;
-	bool repeat; /* it changed while we looked */
-	uint64_t started_ns;
+	bool was_refused;		/* the log has already said that there is no room for it */
+	struct target_charges reserved; /* while it is examined again after a refusal */
 
+	/* While it is being examined. */
 	struct job job;
-	struct process *process;
-	struct process_identity known; /* of the target with this pid, if there is one */
-	struct process_identity identity;
-	struct unwinder *unwinder;
-	struct target_status *status;
-	int result;
+	struct examination *examination;
+	uint64_t started_ns;
+	bool has_changed;
+};
+TAILQ_HEAD(candidate_list, candidate);
+
+/* One user's candidates. It exists while there are any. */
+struct queue {
+	struct discovery *discovery;
+	TAILQ_ENTRY(queue) link;
+	struct payer payer;
+	struct candidate_list queued, started, refused;
+	size_t n_candidates, n_started;
 };
 
 struct discovery {
-	struct profiler *profiler;
-	struct map by_pid;
-	TAILQ_HEAD(, examination) queued, running;
-	sd_event_source *deadline_timer, *rescan_timer;
-	struct map
-		named_pids;   /* when each was first named: a later owner of the pid is not meant */
-	struct map explained; /* named pids that the log has spoken of */
+	struct admission admission;
+	struct ledger *ledger;
+	struct native_cache *natives;
+	struct map candidates_by_pid, queues_by_uid;
+	TAILQ_HEAD(, queue) queues; /* whoever's turn it is comes first */
+	size_t n_started;
+	sd_event_source *deadline_timer, *rescan_timer, *room_timer;
 };
 
-static void examination_free(struct examination *examination)
+void discovery_scan_soon(struct discovery *discovery)
 {
-	map_remove(&examination->discovery->by_pid, examination->pid);
-	if (examination->unwinder)
-		unwinder_free(examination->unwinder);
-	if (examination->process)
-		process_free(examination->process);
-	free(examination->status);
-	free(examination);
+	timer_set_at_most(discovery->rescan_timer, RESCAN_DELAY_NS);
 }
 
-static int examine(struct examination *examination)
+static void report_failure(struct discovery *discovery, pid_t pid, int error)
 {
-	const struct profiler *profiler = examination->discovery->profiler;
-	struct target_status *status = examination->status;
-	int r = read_identity(profiler->capture, examination->pid, &examination->identity);
-	if (r < 0)
-		return r;
-	if (!is_same_identity(&examination->identity, &examination->known)) {
-		r = unwinder_new(&examination->unwinder, examination->process, profiler->natives,
-				 &status->runtime);
-		if (r < 0 && r != -EPROTONOSUPPORT)
-			return r;
-	}
-	return process_describe(examination->process, &status->process);
+	admission_explain(&discovery->admission, pid, error);
+	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
+		discovery_scan_soon(discovery);
 }
+
+/* The candidate must be on no list. */
+static void candidate_free(struct candidate *candidate)
+{
+	struct queue *queue = candidate->queue;
+	map_remove(&queue->discovery->candidates_by_pid, candidate->pid);
+	queue->n_candidates--;
+	target_charges_release(&candidate->reserved);
+	free(candidate);
+}
+
+static void free_candidates(struct candidate_list *list)
+{
+	for (struct candidate *candidate; (candidate = TAILQ_FIRST(list));
+	     candidate_free(candidate))
+		TAILQ_REMOVE(list, candidate, link);
+}
+
+static void free_empty_queues(struct discovery *discovery)
+{
+	for (struct queue *next, *queue = TAILQ_FIRST(&discovery->queues); queue; queue = next) {
+		next = TAILQ_NEXT(queue, link);
+		if (queue->n_candidates > 0)
+			continue;
+		TAILQ_REMOVE(&discovery->queues, queue, link);
+		map_remove(&discovery->queues_by_uid, queue->payer.uid);
+		free(queue);
+	}
+}
+
+/* NULL unless the process is there and the scope reaches it. Never blocks. */
+static struct process *open_in_scope(struct discovery *discovery, pid_t pid)
+{
+	struct process *process;
+	int r = process_open(&process, pid, discovery->ledger);
+	if (r < 0) {
+		report_failure(discovery, pid, r);
+		if (r == -EDQUOT)
+			discovery_scan_soon(discovery);
+		return NULL;
+	}
+	if (scope_reaches(discovery->admission.scope, pid, process))
+		return process;
+	struct target *target = target_set_find(discovery->admission.targets, pid);
+	if (target)
+		target_let_go(target, "has left the traced pids and cgroups");
+	process_free(process);
+	return NULL;
+}
+
+static void start_examinations(struct discovery *discovery);
 
 static void run_examination(struct job *job)
 {
-	struct examination *examination = CONTAINER_OF(job, struct examination, job);
-	examination->result = examine(examination);
+	examination_run(CONTAINER_OF(job, struct candidate, job)->examination);
 }
-
-static void explain_failure(struct discovery *discovery, pid_t pid, int error)
-{
-	bool named = scope_names_pid(&discovery->profiler->settings->scope, pid) &&
-		     !map_get(&discovery->explained, pid);
-	if (named)
-		map_put(&discovery->explained, pid, true);
-
-	if (error == -ENOENT && named)
-		log_warning(
-			"pid %d is not a .NET process: it has no runtime loaded; check the pid, "
-			"or wait if it is still starting",
-			pid);
-	else if (error == -ESRCH && named)
-		log_warning("there is no process with pid %d; check the pid", pid);
-	else if (error == -EACCES || error == -EPERM)
-		log_warning("pid %d cannot be read: %s; the daemon needs CAP_SYS_PTRACE and "
-			    "CAP_DAC_OVERRIDE",
-			    pid, strerror(-error));
-	else if (error == -ENOSPC)
-		log_warning("pid %d is not traced: there are already %d targets; exclude some", pid,
-			    MAX_TARGETS);
-	else if (error == -E2BIG)
-		log_warning("pid %d is not traced: it has over %d mappings; lower "
-			    "vm.max_map_count, or look for a leak in it",
-			    pid, PROCESS_MAX_MAPPINGS);
-	else if (error != -ENOENT && error != -ESRCH)
-		log_warning("pid %d cannot be examined: %s%s", pid, strerror(-error),
-			    error == -EMFILE ? "; raise the limit on open files" : "");
-	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
-		timer_set(discovery->rescan_timer, RESCAN_DELAY_NS);
-}
-
-static void conclude(struct examination *examination)
-{
-	struct discovery *discovery = examination->discovery;
-	struct profiler *profiler = discovery->profiler;
-	const struct scope *scope = &profiler->settings->scope;
-	const struct process_identity *identity = &examination->identity;
-	struct target *target = target_find(profiler, examination->pid);
-	if (target && identity->kernel_pid && !is_same_identity(identity, &target->entry->identity))
-		target_let_go(TAKE_PTR(target), "is another program now");
-
-	int r = examination->result;
-	uint64_t named_ns = map_get(&discovery->named_pids, examination->pid);
-	bool successor = named_ns && identity->start_time > named_ns &&
-			 !scope_holds_cgroup(scope, examination->status->process.cgroup);
-	bool wanted = r >= 0 && !successor && scope_selects(scope, &examination->status->process);
-	if (r >= 0 && target && wanted)
-		target->status.process = examination->status->process;
-	else if (r >= 0 && target)
-		target_let_go(target, "is excluded by the settings");
-	else if (wanted && is_same_identity(identity, &examination->known))
-		examination->repeat = true; /* its target was let go in the meantime */
-	else if (wanted)
-		r = target_add(profiler, &examination->process, &examination->unwinder, identity,
-			       examination->status);
-	else if (r >= 0 && named_ns && !successor)
-		log_warning("pid %d is left out by the include and exclude settings",
-			    examination->pid);
-	if (r < 0)
-		explain_failure(discovery, examination->pid, r);
-	else if (named_ns)
-		map_put(&discovery->explained, examination->pid, true);
-}
-
-static void start_queued(struct discovery *discovery);
 
 static void finish_examination(struct job *job)
 {
-	struct examination *examination = CONTAINER_OF(job, struct examination, job);
-	struct discovery *discovery = examination->discovery;
-	TAILQ_REMOVE(&discovery->running, examination, link);
-	if (discovery->profiler->settings)
-		conclude(examination);
-	pid_t again = examination->repeat ? examination->pid : 0;
-	examination_free(examination);
-	if (again)
-		discovery_consider(discovery, again);
-	start_queued(discovery);
+	struct candidate *candidate = CONTAINER_OF(job, struct candidate, job);
+	struct queue *queue = candidate->queue;
+	struct discovery *discovery = queue->discovery;
+	TAILQ_REMOVE(&queue->started, candidate, link);
+	queue->n_started--;
+	discovery->n_started--;
+	target_charges_release(&candidate->reserved);
+	int r = discovery->admission.scope
+			? admission_decide(&discovery->admission, candidate->examination)
+			: 0;
+	examination_free(TAKE_PTR(candidate->examination));
+
+	bool has_no_room = r == -ENOSPC || r == -EDQUOT;
+	if (r < 0 && r != -EAGAIN && !(has_no_room && candidate->was_refused))
+		report_failure(discovery, candidate->pid, r);
+	if (has_no_room) {
+		candidate->was_refused = true;
+		TAILQ_INSERT_TAIL(&queue->refused, candidate, link);
+		timer_set_at_most(discovery->room_timer, ROOM_CHECK_NS);
+	} else if (r == -EAGAIN || candidate->has_changed) {
+		TAILQ_INSERT_TAIL(&queue->queued, candidate, link);
+	} else {
+		candidate_free(candidate);
+	}
+	start_examinations(discovery);
 }
 
-/* Returns whether it is now running. */
-static bool start(struct examination *examination)
+/* Takes the first candidate off the queue. Returns whether it is now being examined. */
+static bool start_first(struct queue *queue)
 {
-	struct discovery *discovery = examination->discovery;
-	struct profiler *profiler = discovery->profiler;
-	if (!profiler->settings)
-		return false;
-	examination->status = calloc(1, sizeof(*examination->status));
-	int r = examination->status
-			? process_open(&examination->process, examination->pid, profiler->ledger)
-			: -ENOMEM;
-	if (r < 0) {
-		explain_failure(discovery, examination->pid, r);
-		return false;
-	}
-	struct target *target = target_find(profiler, examination->pid);
-	if (!scope_reaches(&profiler->settings->scope, examination->pid, examination->process)) {
-		if (target)
-			target_let_go(target, "has left the traced pids and cgroups");
+	struct discovery *discovery = queue->discovery;
+	struct target_set *targets = discovery->admission.targets;
+	struct candidate *candidate = TAILQ_FIRST(&queue->queued);
+	TAILQ_REMOVE(&queue->queued, candidate, link);
+	struct process *process = open_in_scope(discovery, candidate->pid);
+	struct examination *examination = process ? malloc(sizeof(*examination)) : NULL;
+	if (!examination) {
+		if (process)
+			report_failure(discovery, candidate->pid, -ENOMEM);
+		process_free(process);
+		candidate_free(candidate);
 		return false;
 	}
-	if (target)
-		examination->known = target->entry->identity;
-	examination->started_ns = clock_now();
-	examination->job = (struct job){ .run = run_examination, .done = finish_examination };
-	workers_submit(profiler->workers, &examination->job);
+	*examination = (struct examination){ .reader = capture_thread_reader(targets->capture),
+					     .natives = discovery->natives,
+					     .pid = candidate->pid,
+					     .process = process };
+	const struct target *target = target_set_find(targets, candidate->pid);
+	if (target && target->unwinder)
+		examination->known = target->attachment.identity;
+
+	candidate->examination = examination;
+	candidate->started_ns = clock_now();
+	candidate->has_changed = false;
+	candidate->job = (struct job){ .run = run_examination,
+				       .done = finish_examination,
+				       .uid = queue->payer.uid };
+	TAILQ_INSERT_TAIL(&queue->started, candidate, link);
+	queue->n_started++;
+	discovery->n_started++;
+	workers_submit(targets->workers, &candidate->job);
 	return true;
 }
 
-static void start_queued(struct discovery *discovery)
+static unsigned count_running(const struct queue *queue, uint64_t now)
 {
-	struct examination *examination;
-	unsigned n_running = 0, n_started = 0;
-	uint64_t now = clock_now();
-	TAILQ_FOREACH(examination, &discovery->running, link) {
-		n_running += now < examination->started_ns + EXAMINATION_DEADLINE_NS;
-		n_started++;
-	}
-	if (n_started >= MAX_STARTED) {
-		log_warning("no new target can be found while reading pid %d and %u others hangs; "
-			    "check their mounts",
-			    TAILQ_FIRST(&discovery->running)->pid, n_started - 1);
-		return;
-	}
+	unsigned count = 0;
+	const struct candidate *candidate;
+	TAILQ_FOREACH(candidate, &queue->started, link)
+		count += now < candidate->started_ns + EXAMINATION_DEADLINE_NS;
+	return count;
+}
 
-	while (n_running < MAX_RUNNING && n_started < MAX_STARTED &&
-	       (examination = TAILQ_FIRST(&discovery->queued))) {
-		TAILQ_REMOVE(&discovery->queued, examination, link);
-		if (!start(examination)) {
-			examination_free(examination);
-			continue;
+static bool may_start(const struct queue *queue, unsigned n_running, uint64_t now)
+{
+	if (TAILQ_EMPTY(&queue->queued))
+		return false;
+	size_t n_others = queue->discovery->n_started - queue->n_started;
+	if (queue->n_started < fair_share(queue->payer.uid, MAX_STARTED, n_others))
+		return n_running < MAX_RUNNING || queue->n_started == 0;
+	if (queue->n_started > 0 && count_running(queue, now) == 0)
+		log_warning("no new target can be found for user %u while reading pid %d and %zu "
+			    "others hangs; check their mounts",
+			    queue->payer.uid, TAILQ_FIRST(&queue->started)->pid,
+			    queue->n_started - 1);
+	return false;
+}
+
+static void start_examinations(struct discovery *discovery)
+{
+	uint64_t now = clock_now();
+	unsigned n_running = 0;
+	struct queue *queue;
+	TAILQ_FOREACH(queue, &discovery->queues, link)
+		n_running += count_running(queue, now);
+
+	/* Each pass gives one user a turn, and moves that user to the end of the line. */
+	for (size_t n_passed = 0;
+	     discovery->admission.scope && n_passed < discovery->queues_by_uid.count;) {
+		queue = TAILQ_FIRST(&discovery->queues);
+		TAILQ_REMOVE(&discovery->queues, queue, link);
+		TAILQ_INSERT_TAIL(&discovery->queues, queue, link);
+		if (may_start(queue, n_running, now)) {
+			n_running += start_first(queue);
+			n_passed = 0;
+		} else {
+			n_passed++;
 		}
-		TAILQ_INSERT_TAIL(&discovery->running, examination, link);
-		n_running++;
-		n_started++;
 	}
-	if (!TAILQ_EMPTY(&discovery->queued))
-		timer_set(discovery->deadline_timer, EXAMINATION_DEADLINE_NS);
+	TAILQ_FOREACH(queue, &discovery->queues, link)
+		if (!TAILQ_EMPTY(&queue->queued) && count_running(queue, now) > 0)
+			timer_set_at_most(discovery->deadline_timer, EXAMINATION_DEADLINE_NS);
+	free_empty_queues(discovery);
+}
+
+static struct queue *queue_of(struct discovery *discovery, struct payer payer)
+{
+	struct queue *known = map_get_pointer(&discovery->queues_by_uid, payer.uid);
+	if (known)
+		return known;
+	_cleanup_free_ struct queue *queue = malloc(sizeof(*queue));
+	if (!queue || map_put_pointer(&discovery->queues_by_uid, payer.uid, queue) < 0)
+		return NULL;
+	*queue = (struct queue){ .discovery = discovery, .payer = payer };
+	TAILQ_INIT(&queue->queued);
+	TAILQ_INIT(&queue->started);
+	TAILQ_INIT(&queue->refused);
+	TAILQ_INSERT_HEAD(&discovery->queues, queue, link);
+	return TAKE_PTR(queue);
 }
 
 static void enqueue(struct discovery *discovery, pid_t pid)
 {
-	const struct profiler *profiler = discovery->profiler;
-	if (!profiler->settings || pid == getpid() ||
-	    (!scope_may_reach(&profiler->settings->scope, pid) && !target_find(profiler, pid)))
+	const struct admission *admission = &discovery->admission;
+	if (!admission->scope || pid == getpid() ||
+	    (!scope_may_reach(admission->scope, pid) && !target_set_find(admission->targets, pid)))
 		return;
-	struct examination *known = map_get_pointer(&discovery->by_pid, pid);
+	struct candidate *known = map_get_pointer(&discovery->candidates_by_pid, pid);
 	if (known) {
-		known->repeat = known->started_ns != 0;
+		known->has_changed = true;
 		return;
 	}
-	_cleanup_free_ struct examination *examination = calloc(1, sizeof(*examination));
-	if (!examination || discovery->by_pid.count >= MAX_QUEUED ||
-	    map_put_pointer(&discovery->by_pid, pid, examination) < 0) {
-		timer_set(discovery->rescan_timer, RESCAN_DELAY_NS);
+	struct process *process = open_in_scope(discovery, pid);
+	if (!process)
+		return;
+	struct queue *queue = queue_of(discovery, process_payer(process));
+	process_free(process);
+
+	_cleanup_free_ struct candidate *candidate = calloc(1, sizeof(*candidate));
+	if (!queue || !candidate ||
+	    queue->n_candidates >=
+		    fair_share(queue->payer.uid, MAX_CANDIDATES,
+			       discovery->candidates_by_pid.count - queue->n_candidates) ||
+	    map_put_pointer(&discovery->candidates_by_pid, pid, candidate) < 0) {
+		discovery_scan_soon(discovery);
 		return;
 	}
-	examination->discovery = discovery;
-	examination->pid = pid;
-	TAILQ_INSERT_TAIL(&discovery->queued, examination, link);
-	TAKE_PTR(examination);
+	candidate->queue = queue;
+	candidate->pid = pid;
+	queue->n_candidates++;
+	TAILQ_INSERT_TAIL(&queue->queued, candidate, link);
+	TAKE_PTR(candidate);
 }
 
 void discovery_consider(struct discovery *discovery, pid_t pid)
 {
 	enqueue(discovery, pid);
-	start_queued(discovery);
+	start_examinations(discovery);
 }
 
-void discovery_scan(struct discovery *discovery)
+static void scan(struct discovery *discovery)
 {
-	if (!discovery->profiler->settings)
+	const struct scope *scope = discovery->admission.scope;
+	if (!scope)
 		return;
-	const struct scope *scope = &discovery->profiler->settings->scope;
-	for (size_t i = 0; i < scope->n_pids; i++) {
-		if (!map_get(&discovery->named_pids, scope->pids[i]))
-			map_put(&discovery->named_pids, scope->pids[i], clock_now());
+	for (size_t i = 0; i < scope->n_pids; i++)
 		enqueue(discovery, scope->pids[i]);
-	}
 	_cleanup_(closedirp) DIR *processes = opendir("/proc");
 	if (!processes) {
 		log_warning("cannot list /proc: %m; trying again");
-		timer_set(discovery->rescan_timer, RESCAN_DELAY_NS);
+		discovery_scan_soon(discovery);
 	}
 	for (struct dirent *entry; processes && (entry = readdir(processes));) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 		if (pid > 0)
 			enqueue(discovery, pid);
 	}
-	start_queued(discovery);
+}
+
+void discovery_set_scope(struct discovery *discovery, const struct scope *scope)
+{
+	admission_set_scope(&discovery->admission, scope);
+	scan(discovery);
+	start_examinations(discovery);
+}
+
+/* Room is reserved for each one that is queued again, so that only those that fit are examined. */
+static void requeue_refused(struct queue *queue)
+{
+	for (struct candidate *next, *candidate = TAILQ_FIRST(&queue->refused); candidate;
+	     candidate = next) {
+		next = TAILQ_NEXT(candidate, link);
+		if (kill(candidate->pid, 0) < 0 && errno == ESRCH) {
+			TAILQ_REMOVE(&queue->refused, candidate, link);
+			candidate_free(candidate);
+		} else if (target_charges_take(&candidate->reserved, queue->payer) >= 0) {
+			TAILQ_REMOVE(&queue->refused, candidate, link);
+			TAILQ_INSERT_TAIL(&queue->queued, candidate, link);
+		}
+	}
+	if (!TAILQ_EMPTY(&queue->refused))
+		timer_set(queue->discovery->room_timer, ROOM_CHECK_NS);
 }
 
 static int on_timer(sd_event_source *source, uint64_t time_us, void *userdata)
 {
 	struct discovery *discovery = userdata;
+	struct queue *queue;
 	if (source == discovery->rescan_timer)
-		discovery_scan(discovery);
-	else
-		start_queued(discovery);
+		scan(discovery);
+	else if (source == discovery->room_timer)
+		TAILQ_FOREACH(queue, &discovery->queues, link)
+			requeue_refused(queue);
+	start_examinations(discovery);
 	return 0;
 }
 
 DEFINE_CLEANUP(struct discovery *, discovery_free)
 
-int discovery_new(struct discovery **out, struct profiler *profiler)
+int discovery_new(struct discovery **out, struct target_set *targets, struct ledger *ledger,
+		  struct native_cache *natives)
 {
-	_cleanup_(discovery_freep) struct discovery *discovery = calloc(1, sizeof(*discovery));
+	_cleanup_(discovery_freep) struct discovery *discovery = malloc(sizeof(*discovery));
 	if (!discovery)
 		return -ENOMEM;
-	discovery->profiler = profiler;
-	TAILQ_INIT(&discovery->queued);
-	TAILQ_INIT(&discovery->running);
-	sd_event *event = profiler->event;
-	int r = timer_new(event, &discovery->deadline_timer, TIMER_SLACK_NS, on_timer, discovery);
-	if (r >= 0)
-		r = timer_new(event, &discovery->rescan_timer, TIMER_SLACK_NS, on_timer, discovery);
-	if (r < 0)
-		return r;
+	*discovery = (struct discovery){ .admission.targets = targets,
+					 .ledger = ledger,
+					 .natives = natives };
+	TAILQ_INIT(&discovery->queues);
+	sd_event_source **timers[] = { &discovery->deadline_timer, &discovery->rescan_timer,
+				       &discovery->room_timer };
+	for (size_t i = 0; i < ARRAY_SIZE(timers); i++) {
+		int r = timer_new(targets->event, timers[i], TIMER_SLACK_NS, on_timer, discovery);
+		if (r < 0)
+			return r;
+	}
 	*out = TAKE_PTR(discovery);
 	return 0;
 }
 
 void discovery_free(struct discovery *discovery)
 {
-	for (struct examination *examination; (examination = TAILQ_FIRST(&discovery->queued));) {
-		TAILQ_REMOVE(&discovery->queued, examination, link);
-		examination_free(examination);
+	struct queue *queue;
+	TAILQ_FOREACH(queue, &discovery->queues, link) {
+		free_candidates(&queue->queued);
+		free_candidates(&queue->refused);
 	}
+	free_empty_queues(discovery);
 	sd_event_source_disable_unref(discovery->deadline_timer);
 	sd_event_source_disable_unref(discovery->rescan_timer);
-	map_deinit(&discovery->by_pid);
-	map_deinit(&discovery->named_pids);
-	map_deinit(&discovery->explained);
+	sd_event_source_disable_unref(discovery->room_timer);
+	map_deinit(&discovery->candidates_by_pid);
+	map_deinit(&discovery->queues_by_uid);
+	admission_deinit(&discovery->admission);
 	free(discovery);
 }

@@ -1,20 +1,44 @@
-/* Holds the cost of sampling under a budget, by keeping only one tick in `skip`. */
+/*
+ * Holds the cost of sampling under a budget, by slowing the timers to one tick in `skip`.
+ *
+ * The governor estimates what a tick costs, which depends on how fast the timers are asked to run.
+ * Sessions change that rate as they come and go, so it keeps one estimate for each power of two of
+ * the interval. An estimate outlives the sessions that it was measured with, and only fades with
+ * time. No pattern of opening and closing sessions can therefore keep the governor from learning.
+ *
+ * Every cost is a share of the whole machine. `spent_ns` is a running total of CPU time, divided by
+ * the number of CPUs.
+ */
 #pragma once
 
 #include <stdint.h>
 
 #define GOVERNOR_MAX_SKIP 10000
 
-struct governor {
-	double budget; /* like every cost here, a share of the whole machine */
-	unsigned skip; /* 1 to GOVERNOR_MAX_SKIP */
-	double cost;   /* over the last window */
-
-	double full_rate_cost; /* smoothed */
-	uint64_t window_start_ns, spent_at_start_ns;
+struct cost_window {
+	uint64_t elapsed_ns;
+	double spent;
 };
 
-/* `spent_ns` is a running total of CPU time, divided by the number of CPUs. */
-void governor_init(struct governor *governor, double budget, uint64_t now_ns, uint64_t spent_ns);
+struct tick_estimate {
+	double cost_ns;		   /* smoothed */
+	struct cost_window window; /* `spent` is in nanoseconds times the timers' interval */
+	uint64_t last_used_ns;
+};
+
+/* Starts zeroed, with a call of governor_set(). */
+struct governor {
+	double budget;
+	uint64_t interval_ns; /* that is asked for, or 0 while nothing is sampled */
+	unsigned skip;	      /* 1 to GOVERNOR_MAX_SKIP */
+	double cost;	      /* over the last window, at whatever rates were in force */
+
+	uint64_t last_ns, last_spent_ns;
+	struct cost_window window;	    /* `spent` is in nanoseconds */
+	struct tick_estimate estimates[64]; /* by the logarithm of the interval */
+};
+
+void governor_set(struct governor *governor, uint64_t interval_ns, double budget, uint64_t now_ns,
+		  uint64_t spent_ns);
 /* May be called at any rate, with a clock that stands still or jumps. */
 void governor_update(struct governor *governor, uint64_t now_ns, uint64_t spent_ns);

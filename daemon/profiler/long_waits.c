@@ -1,17 +1,15 @@
-/* Takes the stacks of threads that stay off their CPU, without waking or stopping them. */
 #include "base/clock.h"
 #include "daemon/process/memory.h"
 
+/* bpf/thread_probe.h reads a thread's state through this, so it comes before the other headers. */
 static int probe_read(const void *source, uint64_t address, void *out, uint32_t size)
 {
 	return memory_read(source, address, out, size);
 }
 #define PROBE_READER
-#include "daemon/profiler/batch.h"
+#include "daemon/profiler/long_waits.h"
 
-/* Starting an iterator costs about as much as passing this many threads with one. */
-#define THREADS_PER_ITERATOR 100
-/* A wait whose stack cannot be had for this long goes on without it. */
+/* A wait whose stack cannot be read for this long is reported without it. */
 #define GIVE_UP_NS (2 * NS_PER_SECOND)
 #define WARM_UP_THREADS 16
 
@@ -27,42 +25,10 @@ static void copy_window(const struct target_memory *memory, uint64_t address, ui
 	}
 }
 
-static bool is_still_in(const struct thread_slot *slot, const struct long_wait *wait)
-{
-	return __atomic_load_n(&slot->off_since_ns, __ATOMIC_ACQUIRE) == wait->off_since_ns &&
-	       slot->tid == wait->tid;
-}
-
-static void report(struct batch *batch, const struct long_wait *wait, bool runnable,
-		   const struct unwind_input *input)
-{
-	struct shared_tables *tables = capture_tables(batch->capture);
-	struct thread_slot *slot = &tables->threads[wait->slot];
-	slot->reported_since_ns = wait->off_since_ns;
-	__sync_bool_compare_and_swap(
-		&tables->wait_buffer_owners[slot->wait_buffer % MAX_WAIT_BUFFERS], wait->slot + 1,
-		WAIT_BUFFER_FREE);
-
-	struct observation seen = {
-		.tid = wait->tid,
-		.activity = ACTIVITY_BLOCKED,
-		.period_ns = batch->period_ns,
-		.from_ns = tick_after(wait->off_since_ns, batch->period_ns),
-		.to_ns = STILL_WAITING,
-		.runnable_ns = STILL_WAITING,
-	};
-	/* When a thread was woken is known only once it runs; by now at the latest. */
-	if (runnable)
-		seen.runnable_ns =
-			slot->preempted ? 0 : tick_after(input->time_ns, batch->period_ns);
-	batch_observe(batch, seen, input);
-}
-
 /* `bytes` has room for STACK_COPY_MAX. */
-static struct unwind_input read_thread(const struct batch *batch,
+static struct unwind_input read_thread(const struct thread_source *source,
 				       const struct thread_snapshot *snapshot, uint8_t *bytes)
 {
-	const struct target_memory *memory = process_memory(batch->process);
 	const struct registers *registers = &snapshot->registers;
 	struct stack_extent extent = stack_extent_of(registers->values[REGISTER_SP],
 						     snapshot->stack_top, STACK_COPY_MAX);
@@ -73,82 +39,91 @@ static struct unwind_input read_thread(const struct batch *batch,
 		.n_kernel_frames = snapshot->n_kernel_frames,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(input.windows); bytes += extent.size[i++]) {
-		copy_window(memory, extent.address[i], bytes, extent.size[i]);
+		copy_window(source->memory, extent.address[i], bytes, extent.size[i]);
 		input.windows[i] =
 			(struct stack_window){ extent.address[i], extent.size[i], bytes };
 	}
-	thread_probe_read(&batch->probe, memory, registers->thread_pointer, snapshot->tid,
+	thread_probe_read(&source->probe, source->memory, registers->thread_pointer, snapshot->tid,
 			  &(struct thread_memo){ 0 }, &input.reading);
 	return input;
 }
 
-static void take_stack(struct batch *batch, const struct long_wait *wait,
-		       const struct thread_snapshot *snapshot, uint8_t *bytes)
+static struct observation observation_of_wait(const struct open_wait *wait, uint64_t period_ns)
 {
-	struct unwind_input input = read_thread(batch, snapshot, bytes);
-	/* If it ran meanwhile the copy is torn, and the ring has the wait. */
-	if (is_still_in(&capture_tables(batch->capture)->threads[wait->slot], wait))
-		report(batch, wait, snapshot->runnable, &input);
+	return (struct observation){
+		.tid = wait->tid,
+		.activity = ACTIVITY_BLOCKED,
+		.period_ns = period_ns,
+		.from_ns = tick_after(wait->since_ns, period_ns),
+		.to_ns = STILL_WAITING,
+		.runnable_ns = STILL_WAITING,
+	};
 }
 
-static int compare_slots(const void *left, const void *right)
+static int compare_threads(const void *left, const void *right)
 {
-	const struct long_wait *a = left, *b = right;
-	return (a->slot > b->slot) - (a->slot < b->slot);
+	const struct open_wait *a = left, *b = right;
+	return (a->thread_index > b->thread_index) - (a->thread_index < b->thread_index);
 }
 
-void batch_snapshot_long_waits(struct batch *batch)
+uint64_t long_waits_observe(const struct long_waits *waits, const struct thread_source *source,
+			    uint64_t period_ns, struct observer *observer)
 {
-	if (batch->n_long_waits == 0)
-		return;
-	struct thread_slot *slots = capture_tables(batch->capture)->threads;
-	const struct long_wait *first = batch->long_waits, *end = first + batch->n_long_waits;
+	if (waits->n_waits == 0)
+		return UINT64_MAX;
+	struct target_table *table = capture_target_table(source->capture);
 	_cleanup_(buffer_deinit) struct buffer snapshots = { 0 };
 	_cleanup_free_ uint8_t *bytes = malloc(STACK_COPY_MAX);
-
-	bool one_by_one = (batch->n_long_waits - 1) * THREADS_PER_ITERATOR < batch->n_threads;
-	for (const struct long_wait *wait = first; wait < end; wait++) {
-		slots[wait->slot].snapshot_wanted = true;
-		if (one_by_one)
-			capture_visit_threads(batch->capture, THREADS_SNAPSHOT, batch->pid,
-					      (pid_t)wait->daemon_tid, &snapshots);
-	}
-	if (!one_by_one)
-		capture_visit_threads(batch->capture, THREADS_SNAPSHOT, batch->pid, 0, &snapshots);
+	thread_reader_snapshot_waits(capture_thread_reader(source->capture), source->pid,
+				     waits->n_threads, waits->waits, waits->n_waits, &snapshots);
 
 	for (size_t i = 0; bytes && i < snapshots.size / sizeof(struct thread_snapshot); i++) {
 		const struct thread_snapshot *snapshot =
 			(const struct thread_snapshot *)snapshots.bytes + i;
-		const struct long_wait *wait =
-			bsearch(&(struct long_wait){ .slot = snapshot->slot }, first,
-				batch->n_long_waits, sizeof(*first), compare_slots);
-		if (wait)
-			take_stack(batch, wait, snapshot, bytes);
+		const struct open_wait *wait =
+			bsearch(&(struct open_wait){ .thread_index = snapshot->thread_index },
+				waits->waits, waits->n_waits, sizeof(*wait), compare_threads);
+		if (!wait)
+			continue;
+		struct unwind_input input = read_thread(source, snapshot, bytes);
+		/* If the thread ran meanwhile, the copy is torn, and the ring has the wait. */
+		if (!open_wait_goes_on(table, wait))
+			continue;
+		open_wait_mark_reported(table, wait);
+		struct observation observation = observation_of_wait(wait, period_ns);
+		/* When a thread was woken is known only once it runs. It was by now at the latest.
+		 */
+		if (snapshot->runnable)
+			observation.runnable_ns =
+				wait->preempted ? 0 : tick_after(input.time_ns, period_ns);
+		observer_add(observer, observation, &input);
 	}
 
-	uint64_t now = clock_now();
-	for (const struct long_wait *wait = first; wait < end; wait++) {
-		struct thread_slot *slot = &slots[wait->slot];
-		slot->snapshot_wanted = false;
-		if (slot->reported_since_ns == wait->off_since_ns)
+	uint64_t now = clock_now(), oldest_unknown_ns = UINT64_MAX;
+	for (const struct open_wait *wait = waits->waits; wait < waits->waits + waits->n_waits;
+	     wait++) {
+		if (open_wait_is_reported(table, wait))
 			continue;
-		uint64_t from_ns = tick_after(wait->off_since_ns, batch->period_ns);
-		if (now > from_ns + GIVE_UP_NS && is_still_in(slot, wait))
-			report(batch, wait, false, NULL);
-		else
-			batch->complete_until_ns = MIN(batch->complete_until_ns, from_ns);
+		struct observation observation = observation_of_wait(wait, period_ns);
+		if (now > observation.from_ns + GIVE_UP_NS && open_wait_goes_on(table, wait)) {
+			open_wait_mark_reported(table, wait);
+			observer_add(observer, observation, NULL);
+		} else {
+			oldest_unknown_ns = MIN(oldest_unknown_ns, observation.from_ns);
+		}
 	}
+	return oldest_unknown_ns;
 }
 
-void batch_warm_up(struct batch *batch)
+void warm_up_unwinder(struct unwinder *unwinder, const struct thread_source *source)
 {
 	_cleanup_(buffer_deinit) struct buffer snapshots = { 0 };
 	_cleanup_free_ uint8_t *bytes = malloc(STACK_COPY_MAX);
-	capture_visit_threads(batch->capture, THREADS_LIST, batch->pid, 0, &snapshots);
-	size_t count = MIN(snapshots.size / sizeof(struct thread_snapshot), WARM_UP_THREADS);
-	for (size_t i = 0; bytes && i < count; i++) {
+	int n_threads =
+		thread_reader_list(capture_thread_reader(source->capture), source->pid, &snapshots);
+	for (int i = 0; bytes && i < MIN(n_threads, WARM_UP_THREADS); i++) {
 		struct unwind_input input = read_thread(
-			batch, (const struct thread_snapshot *)snapshots.bytes + i, bytes);
-		stack_unref(unwinder_unwind(batch->unwinder, &input, &(enum unwind_stop){ 0 }));
+			source, (const struct thread_snapshot *)snapshots.bytes + i, bytes);
+		stack_unref(unwinder_unwind(unwinder, &input, &(enum unwind_stop){ 0 }));
 	}
 }

@@ -1,4 +1,13 @@
-/* Finds targets, runs the one capture that serves them all, and holds its cost under a budget. */
+/*
+ * Finds targets, runs the one capture that serves them all, and holds its cost under a budget.
+ *
+ * This module only connects the parts, each of which owns its state:
+ * - discovery, examination and admission decide which processes are targets;
+ * - a target attaches to its runtime, and has a pipeline that ends in a publisher;
+ * - the cycle feeds the pipelines from the kernel's ring;
+ * - rate control and the governor set the timers.
+ * All of it runs on the event loop, except examinations, attachments and batches.
+ */
 #pragma once
 
 #include "base/workers.h"
@@ -13,8 +22,9 @@ struct profiler;
 /* Borrowed until the next profiler_configure(). */
 struct profiler_settings {
 	struct scope scope;
-	double record_budget;  /* share of the machine, with background subscriptions only */
-	double session_budget; /* with any other */
+	double record_budget;  /* the share of the machine that sampling may take for the recorder
+				  alone */
+	double session_budget; /* the same, while a session samples */
 };
 
 struct profiler_listener {
@@ -32,7 +42,7 @@ struct profiler_status {
 	unsigned n_cpus_sampled, n_cpus_unsampled;
 	enum wait_capture wait_capture;
 	uint64_t bpf_bytes;
-	struct profile_counters counters; /* of all targets since the daemon started */
+	struct sample_counters counters; /* of all targets since the daemon started */
 };
 
 int profiler_new(struct profiler **out, sd_event *event, struct workers *workers,

@@ -1,6 +1,6 @@
 #include "daemon/profiler/resampler.h"
 
-#include "bpf/records.h"
+#include "bpf/tick.h"
 
 struct resampled_thread {
 	struct sample state; /* holds its stack only while the thread is on the changed list */
@@ -23,10 +23,10 @@ void resampler_deinit(struct resampler *resampler)
 	resampler->changed = NULL;
 }
 
-static bool is_news(const struct resampled_thread *thread, uint64_t stack_hash)
+static bool needs_sample(const struct resampled_thread *thread, uint64_t stack_hash)
 {
 	const struct sample *state = &thread->state;
-	/* The filler only ends a sample; a thread that has had none needs none. */
+	/* An [off-cpu] sample only ends the one before it, so it cannot be a thread's first. */
 	if (state->activity == ACTIVITY_OFF_CPU && thread->emitted_activity == ACTIVITY_ENDED)
 		return false;
 	if (state->activity != thread->emitted_activity || state->activity == ACTIVITY_RUNNING)
@@ -44,7 +44,7 @@ static void read_changed(struct resampler *resampler)
 		thread->is_changed = false;
 
 		resampler->n_lost += state->activity == ACTIVITY_LOST;
-		if (is_news(thread, stack_hash)) {
+		if (needs_sample(thread, stack_hash)) {
 			state->time_ns = resampler->due_ns;
 			resampler->emit(resampler->userdata, state);
 			thread->emitted_activity = state->activity;

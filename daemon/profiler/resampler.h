@@ -15,11 +15,14 @@ static inline uint64_t grid_period(uint64_t interval_ns)
 	return interval_ns + interval_ns * 3009 / 1000000;
 }
 
+/* About what a resampler holds for each thread. */
+#define RESAMPLER_BYTES_PER_THREAD 128
+
 /* Set the first group of fields and zero the rest. */
 struct resampler {
 	uint64_t start_ns; /* each thread's state is also read just after this */
 	uint64_t period_ns;
-	bool waits; /* else they become ACTIVITY_OFF_CPU */
+	bool waits; /* if false, waits become ACTIVITY_OFF_CPU */
 	void (*emit)(void *userdata, const struct sample *sample);
 	void *userdata;
 

@@ -1,4 +1,4 @@
-/* Which processes the daemon may look at. */
+/* Which processes the daemon may read at all, and which of those it traces. */
 #pragma once
 
 #include "daemon/process/process.h"

@@ -1,6 +1,7 @@
 /*
  * A consumer's view of one target: samples on the consumer's own grid, in time order, a little
- * late. All calls and callbacks are on the event loop, and no callback comes from within a call.
+ * late. target_subscribe() makes one, and publisher.c implements it. All calls and callbacks are on
+ * the event loop, and no callback comes from within a call.
  */
 #pragma once
 
@@ -8,13 +9,13 @@
 
 #include <stdbool.h>
 
-struct target;
 struct subscription;
 
 struct subscription_options {
 	enum mode mode;	      /* MODE_NONE gives only progress, names and the end */
 	uint64_t interval_ns; /* nominal */
-	bool background;      /* the recorder: in no hurry, and on the smaller cost budget */
+	bool background; /* for the recorder: samples may come later, and the cost budget is smaller
+			  */
 	/* Starts at target_settled_until() instead of now, so that it joins up with history. */
 	bool join_history;
 };
@@ -34,12 +35,11 @@ struct sample_sink {
 	void (*end)(void *userdata);
 };
 
-int subscription_new(struct subscription **out, struct target *target,
-		     const struct subscription_options *options, const struct sample_sink *sink,
-		     void *userdata);
-/* At any time, within any callback but `sample` too. It keeps its target alive until then. */
+/* May be called within any callback but `sample`. A subscription keeps its target alive. */
 void subscription_free(struct subscription *subscription);
 uint64_t subscription_start(const struct subscription *subscription);
+/* Has the samples up to now delivered promptly. The `progress` callback says when they are. */
+void subscription_flush(struct subscription *subscription);
 /* Samples up to now still arrive, and then `end`, within 3 s even if the target hangs. */
 void subscription_stop(struct subscription *subscription);
 /* The addresses are copied. A target that hangs may never answer. */

@@ -1,28 +1,15 @@
-#include "base/clock.h"
 #include "base/log.h"
-#include "daemon/profiler/internal.h"
+#include "base/timer.h"
+#include "daemon/profiler/target_private.h"
 
 #include <sys/syscall.h>
 
-const char *loss_name(enum loss loss)
-{
-	static const char *const names[N_LOSSES] = {
-		[LOSS_RING_FULL] = "ring_full",	      [LOSS_BACKLOG] = "backlog",
-		[LOSS_CROWDED_SLOT] = "crowded_slot", [LOSS_THREAD_LIMIT] = "thread_limit",
-		[LOSS_WAIT_STACK] = "wait_stack",
-	};
-	return names[loss];
-}
-
-const char *unwind_stop_name(enum unwind_stop stop)
-{
-	static const char *const names[N_UNWIND_STOPS] = {
-		[UNWIND_COMPLETE] = "complete",	      [UNWIND_TOO_DEEP] = "too_deep",
-		[UNWIND_BEYOND_COPY] = "beyond_copy", [UNWIND_UNKNOWN_CODE] = "unknown_code",
-		[UNWIND_NO_RULE] = "no_rule",	      [UNWIND_BAD_FRAME] = "bad_frame",
-	};
-	return names[stop];
-}
+/* The fixed part of a target and its unwinder. What grows with the target is charged as it grows.
+ */
+#define TARGET_FIXED_BYTES (1 << 20)
+#define STALL_DEADLINE_NS (5 * NS_PER_SECOND)
+/* A process that keeps mapping code is searched for a new runtime at most this often. */
+#define ATTACH_AGAIN_NS (100 * NS_PER_MS)
 
 const struct target_status *target_status(const struct target *target)
 {
@@ -36,7 +23,36 @@ const struct process *target_process(const struct target *target)
 
 uint64_t target_settled_until(const struct target *target)
 {
-	return target->demand.any ? target->timeline.settled_ns : clock_now();
+	const struct publisher *publisher = &target->pipeline.publisher;
+	return publisher->demand.any ? publisher->timeline.settled_ns : clock_now();
+}
+
+int target_subscribe(struct target *target, struct subscription **out,
+		     const struct subscription_options *options, const struct sample_sink *sink,
+		     void *userdata)
+{
+	if (target->gone || !target->announced)
+		return -ESRCH;
+	return publisher_subscribe(&target->pipeline.publisher, out, options, sink, userdata);
+}
+
+int target_charges_take(struct target_charges *charges, struct payer payer)
+{
+	*charges = (struct target_charges){ { payer, RESOURCE_TARGETS, 0 },
+					    { payer, RESOURCE_MEMORY, 0 } };
+	int r = charge_set(&charges->entry, 1);
+	if (r < 0)
+		return r == -EDQUOT ? -ENOSPC : r;
+	r = charge_set(&charges->memory, TARGET_FIXED_BYTES);
+	if (r < 0)
+		charge_release(&charges->entry);
+	return r;
+}
+
+void target_charges_release(struct target_charges *charges)
+{
+	charge_release(&charges->entry);
+	charge_release(&charges->memory);
 }
 
 struct target *target_ref(struct target *target)
@@ -49,21 +65,226 @@ void target_unref(struct target *target)
 {
 	if (!target || --target->n_references > 0)
 		return;
-	for (struct naming *naming; (naming = STAILQ_FIRST(&target->namings)); free(naming))
-		STAILQ_REMOVE_HEAD(&target->namings, link);
 	sd_event_source_disable_unref(target->exit_source);
-	attachment_free(target->attachment);
-	timeline_reset(&target->timeline, 0);
-	buffer_deinit(&target->inbox);
-	batch_deinit(&target->batch);
-	if (target->unwinder)
-		unwinder_free(target->unwinder);
-	if (target->process)
-		process_free(target->process);
+	sd_event_source_disable_unref(target->attach_timer);
+	pipeline_deinit(&target->pipeline);
+	unwinder_free(target->unwinder);
+	process_free(target->process);
+	target_charges_release(&target->charges);
 	free(target);
 }
 
-static int on_exit_of_process(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void request_cycle(struct target *target, uint64_t delay_ns)
+{
+	target->set->hooks->wants_cycle(target->set, delay_ns);
+}
+
+static void submit_job(struct target *target, void (*run)(struct job *), void (*done)(struct job *))
+{
+	target->job =
+		(struct job){ .run = run, .done = done, .uid = process_payer(target->process).uid };
+	target->job_started_ns = clock_now();
+	workers_submit(target->set->workers, &target_ref(target)->job);
+}
+
+/* Drops the job's reference to the target. */
+static void end_job(struct target *target)
+{
+	target->job_started_ns = 0;
+	if (target->status.state == TARGET_STALLED) {
+		target->status.state = TARGET_READY;
+		log_info("pid %d answers again", target->status.process.pid);
+	}
+	/* Urgent jobs must not keep a target out of one cycle after another. */
+	bool was_for_cycle = TAKE(target->job_is_for_cycle, false);
+	if (target->missed_cycle && !was_for_cycle && target->pipeline.captured) {
+		request_cycle(target, 0);
+	} else {
+		target->missed_cycle = false;
+		target_start_urgent_job(target);
+	}
+	target_unref(target);
+}
+
+static void run_batch(struct job *job)
+{
+	batch_run(&CONTAINER_OF(job, struct target, job)->pipeline.batch);
+}
+
+static void finish_batch(struct job *job)
+{
+	struct target *target = CONTAINER_OF(job, struct target, job);
+	pipeline_finish_batch(&target->pipeline);
+	end_job(target);
+}
+
+static void become_unsupported(struct target *target)
+{
+	struct target_status *status = &target->status;
+	if (TAKE(status->state, TARGET_UNSUPPORTED) != TARGET_UNSUPPORTED)
+		log_warning("pid %d (%s) cannot be traced: %s", status->process.pid,
+			    status->process.name, status->runtime.reason);
+}
+
+static void become_ready(struct target *target)
+{
+	struct target_set *set = target->set;
+	const struct target_status *status = &target->status;
+	struct thread_source source = { set->capture, process_memory(target->process),
+					target->attachment.probe, status->process.pid };
+	pipeline_set_source(&target->pipeline, &source, target->unwinder);
+	if (TAKE(target->announced, true))
+		return;
+	target->status.state = TARGET_READY;
+	log_info("pid %d (%s) is a target: %s %s%s%s", status->process.pid, status->process.name,
+		 status->runtime.name, status->runtime.version, *status->runtime.reason ? "; " : "",
+		 status->runtime.reason);
+	set->hooks->ready(set, target);
+	target->pipeline.batch.warm_up = !target->pipeline.publisher.demand.any;
+	request_cycle(target, 0);
+}
+
+static void conclude_attempt(struct target *target)
+{
+	const struct attachment *attachment = &target->attachment;
+	uint64_t now = clock_now();
+	if (attachment->result == -ESRCH) {
+		target_let_go(target, "exited");
+		return;
+	}
+	/* A later attempt that fails does not undo an earlier one that succeeded. */
+	if (attachment->result >= 0 || !target->announced)
+		target->status.runtime = attachment->runtime;
+	if (attachment->result >= 0)
+		become_ready(target);
+	else if (!target->announced && attachment_has_failed(attachment, now))
+		become_unsupported(target);
+	if (attachment->result != 0)
+		timer_set_at_most(target->attach_timer,
+				  attachment_retry_delay(now - target->changed_ns));
+}
+
+static void run_attempt(struct job *job)
+{
+	attachment_attempt(&CONTAINER_OF(job, struct target, job)->attachment);
+}
+
+static void finish_attempt(struct job *job)
+{
+	struct target *target = CONTAINER_OF(job, struct target, job);
+	if (!target->gone)
+		conclude_attempt(target);
+	end_job(target);
+}
+
+void target_start_urgent_job(struct target *target)
+{
+	if (target->job_started_ns || (target->missed_cycle && target->pipeline.captured))
+		return;
+	if (TAKE(target->must_attach, false) && !target->gone)
+		submit_job(target, run_attempt, finish_attempt);
+	else if (pipeline_start_early_batch(&target->pipeline))
+		submit_job(target, run_batch, finish_batch);
+}
+
+static int on_attach_timer(sd_event_source *source, uint64_t time_us, void *userdata)
+{
+	struct target *target = userdata;
+	target->must_attach = true;
+	target_start_urgent_job(target);
+	return 0;
+}
+
+void target_attach_again(struct target *target)
+{
+	target->changed_ns = clock_now();
+	timer_set_at_most(target->attach_timer, target->announced ? ATTACH_AGAIN_NS : 0);
+}
+
+void target_begin_cycle(struct target *target, uint64_t now_ns)
+{
+	target->is_in_cycle = target->announced && !target->job_started_ns;
+	target->missed_cycle = target->announced && target->job_started_ns;
+	if (target->is_in_cycle)
+		pipeline_begin_cycle(&target->pipeline, now_ns);
+}
+
+static void set_aside(struct target *target, uint64_t now_ns)
+{
+	if (TAKE(target->status.state, TARGET_STALLED) != TARGET_STALLED)
+		log_warning("pid %d is set aside: reading its memory or files has hung for %d s; "
+			    "check its mounts and swap",
+			    target->status.process.pid, (int)(STALL_DEADLINE_NS / NS_PER_SECOND));
+	pipeline_skip_to(&target->pipeline, now_ns);
+}
+
+void target_end_cycle(struct target *target, uint64_t now_ns)
+{
+	struct pipeline *pipeline = &target->pipeline;
+	if (!target->announced)
+		return;
+	pipeline_collect_kernel_losses(pipeline, now_ns);
+	if (!TAKE(target->is_in_cycle, false)) {
+		if (now_ns > target->job_started_ns + STALL_DEADLINE_NS)
+			set_aside(target, now_ns);
+		else /* A stopped subscription has a deadline of its own. */
+			publisher_deliver(&pipeline->publisher, 0, NULL);
+	} else if (pipeline_end_cycle(pipeline)) {
+		target->job_is_for_cycle = true;
+		submit_job(target, run_batch, finish_batch);
+	} else {
+		target_start_urgent_job(target);
+	}
+}
+
+void target_let_go(struct target *target, const char *why)
+{
+	if (TAKE(target->gone, true))
+		return;
+	target->exit_source = sd_event_source_disable_unref(target->exit_source);
+	publisher_stop(&target->pipeline.publisher);
+	request_cycle(target, 0);
+	if (!target->announced)
+		return;
+	if (why)
+		log_info("pid %d (%s) %s", target->status.process.pid, target->status.process.name,
+			 why);
+	target->set->hooks->gone(target->set, target);
+}
+
+static struct target *owner_of(struct publisher *publisher)
+{
+	return CONTAINER_OF(publisher, struct target, pipeline.publisher);
+}
+
+static void on_demand_changed(struct publisher *publisher)
+{
+	struct target *target = owner_of(publisher);
+	if (target->gone && !publisher->demand.any)
+		request_cycle(target, 0);
+	target->set->hooks->demand_changed(target->set);
+}
+
+static void on_delivery_wanted(struct publisher *publisher, uint64_t delay_ns)
+{
+	struct target *target = owner_of(publisher);
+	if (target->pipeline.captured)
+		request_cycle(target, delay_ns);
+	else
+		target_start_urgent_job(target);
+}
+
+static void ref_owner(struct publisher *publisher)
+{
+	target_ref(owner_of(publisher));
+}
+
+static void unref_owner(struct publisher *publisher)
+{
+	target_unref(owner_of(publisher));
+}
+
+static int on_process_exit(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
 	target_let_go(userdata, "exited");
 	return 0;
@@ -75,169 +296,81 @@ static int watch_for_exit(struct target *target)
 	_cleanup_close_ int fd = (int)syscall(SYS_pidfd_open, info->pid, 0);
 	if (fd < 0)
 		return -errno;
-	/* If our process is still there, the descriptor is not a successor's. */
+	/* If our process is still there after the open, the descriptor is not of a later one. */
 	int r = process_read_owner(target->process, info);
 	if (r >= 0)
-		r = sd_event_add_io(target->profiler->event, &target->exit_source, fd, EPOLLIN,
-				    on_exit_of_process, target);
+		r = sd_event_add_io(target->set->event, &target->exit_source, fd, EPOLLIN,
+				    on_process_exit, target);
 	if (r < 0)
 		return r;
 	TAKE_FD(fd);
 	return sd_event_source_set_io_fd_own(target->exit_source, true);
 }
 
-static void load_kernel_symbols(struct job *job)
+int target_set_add(struct target_set *set, struct process **process, struct unwinder **unwinder,
+		   const struct process_identity *identity, const struct target_status *status)
 {
-	native_cache_load_kernel(CONTAINER_OF(job, struct profiler, kernel_symbols_job)->natives);
-}
-
-int target_add(struct profiler *profiler, struct process **process, struct unwinder **unwinder,
-	       const struct process_identity *identity, const struct target_status *status)
-{
+	static const struct publisher_hooks hooks = { on_demand_changed, on_delivery_wanted,
+						      ref_owner, unref_owner };
+	struct payer payer = process_payer(*process);
+	uint64_t now = clock_now();
 	_cleanup_(target_unrefp) struct target *target = malloc(sizeof(*target));
 	if (!target)
 		return -ENOMEM;
 	*target = (struct target){
-		.profiler = profiler,
+		.set = set,
 		.n_references = 1,
 		.status = *status,
-		.process = TAKE_PTR(*process),
-		.unwinder = TAKE_PTR(*unwinder),
+		.attachment = { capture_thread_reader(set->capture), *unwinder, status->process.pid,
+				*identity, status->runtime, now },
+		.changed_ns = now,
 	};
-	target->status.id = ++profiler->n_targets_ever;
-	if (target->status.id == 1) {
-		profiler->kernel_symbols_job.run = load_kernel_symbols;
-		workers_submit(profiler->workers, &profiler->kernel_symbols_job);
-	}
-	STAILQ_INIT(&target->namings);
-	STAILQ_INIT(&target->batch.namings);
-	int r = watch_for_exit(target);
-	if (r >= 0)
-		r = capture_add_target(profiler->capture, identity, &target->entry);
-	if (r < 0)
+	target->process = TAKE_PTR(*process);
+	target->unwinder = TAKE_PTR(*unwinder);
+	target->status.id = ++set->last_id;
+	pipeline_init(&target->pipeline, &hooks, payer, &target->status.counters, &set->totals);
+	int r;
+	if ((r = target_charges_take(&target->charges, payer)) < 0 ||
+	    (r = watch_for_exit(target)) < 0 ||
+	    (r = timer_new(set->event, &target->attach_timer, NS_PER_MS, on_attach_timer, target)) <
+		    0 ||
+	    (r = target_table_add(capture_target_table(set->capture), identity, payer.uid, target,
+				  &target->pipeline.captured)) < 0)
 		return r;
-	profiler->by_entry[target->entry->ticket % MAX_TARGETS] = target_ref(target);
-	TAILQ_INSERT_TAIL(&profiler->targets, target, link);
-
-	if (!target->unwinder)
-		target_become_unsupported(target);
-	else if ((r = attachment_start(target)) < 0)
-		target_let_go(target, NULL);
-	return r;
+	TAILQ_INSERT_TAIL(&set->targets, target, link);
+	set->hooks->added(set);
+	if (target->unwinder)
+		target_attach_again(target);
+	else
+		become_unsupported(target);
+	TAKE_PTR(target);
+	return 0;
 }
 
-struct target *target_find(const struct profiler *profiler, pid_t pid)
+void target_set_remove(struct target *target)
 {
-	struct target *target = NULL;
-	while ((target = profiler_next_target(profiler, target)) &&
-	       target->status.process.pid != pid)
-		;
-	return target;
-}
-
-void target_become_ready(struct target *target, const struct thread_probe *probe)
-{
-	struct profiler *profiler = target->profiler;
-	const struct target_status *status = &target->status;
-	target->entry->probe = target->batch.probe = *probe;
-	target->batch.capture = profiler->capture;
-	target->batch.process = target->process;
-	target->batch.unwinder = target->unwinder;
-	target->batch.pid = status->process.pid;
-	target->status.state = TARGET_READY;
-	target->announced = true;
-	log_info("pid %d (%s) is a target: %s %s%s%s", status->process.pid, status->process.name,
-		 status->runtime.name, status->runtime.version, *status->runtime.reason ? "; " : "",
-		 status->runtime.reason);
-	profiler->listener.ready(profiler->listener.userdata, target);
-	target->batch.warm_up = !target->demand.any;
-	cycle_schedule(profiler, 0);
-}
-
-void target_become_unsupported(struct target *target)
-{
-	const struct target_status *status = &target->status;
-	target->status.state = TARGET_UNSUPPORTED;
-	log_warning("pid %d (%s) cannot be traced: %s", status->process.pid, status->process.name,
-		    status->runtime.reason);
-}
-
-void target_let_go(struct target *target, const char *why)
-{
-	struct profiler *profiler = target->profiler;
-	if (target->gone)
-		return;
-	target->gone = true;
-	target->exit_source = sd_event_source_disable_unref(target->exit_source);
-	subscriptions_stop(target);
-	cycle_schedule(profiler, 0);
-	if (!target->announced)
-		return;
-	if (why)
-		log_info("pid %d (%s) %s", target->status.process.pid, target->status.process.name,
-			 why);
-	profiler->listener.gone(profiler->listener.userdata, target);
-}
-
-void target_retire(struct target *target)
-{
-	struct profiler *profiler = target->profiler;
-	profiler->by_entry[target->entry->ticket % MAX_TARGETS] = NULL;
-	capture_remove_target(profiler->capture, TAKE_PTR(target->entry));
-	TAILQ_REMOVE(&profiler->targets, target, link);
-	/* Only a subscription that is still there can want the answers. */
-	if (!LIST_EMPTY(&target->subscriptions))
-		cycle_answer_namings(target);
+	target_table_remove(TAKE_PTR(target->pipeline.captured));
+	charge_release(&target->charges.entry);
+	TAILQ_REMOVE(&target->set->targets, target, link);
+	timer_stop(target->attach_timer);
+	inbox_deinit(&target->pipeline.inbox);
+	target->must_attach = false;
+	target_start_urgent_job(target);
 	target_unref(target);
 }
 
-void target_submit(struct target *target, void (*run)(struct job *), void (*done)(struct job *))
+struct target *target_set_next(const struct target_set *set, const struct target *previous)
 {
-	target->job = (struct job){ .run = run, .done = done };
-	target->job_running = true;
-	target->job_started_ns = clock_now();
-	workers_submit(target->profiler->workers, &target_ref(target)->job);
-}
-
-struct target *target_take_job(struct job *job)
-{
-	struct target *target = CONTAINER_OF(job, struct target, job);
-	target->job_running = false;
+	struct target *target = previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&set->targets);
+	while (target && target->gone)
+		target = TAILQ_NEXT(target, link);
 	return target;
 }
 
-static void add_counters(struct profile_counters *sum, const struct profile_counters *more)
+struct target *target_set_find(const struct target_set *set, pid_t pid)
 {
-	sum->n_samples += more->n_samples;
-	sum->n_unreadable_modes += more->n_unreadable_modes;
-	sum->n_with_unknown_frames += more->n_with_unknown_frames;
-	for (size_t i = 0; i < ARRAY_SIZE(sum->n_stops); i++)
-		sum->n_stops[i] += more->n_stops[i];
-	for (size_t i = 0; i < ARRAY_SIZE(sum->n_lost); i++)
-		sum->n_lost[i] += more->n_lost[i];
-	for (size_t i = 0; i < ARRAY_SIZE(sum->cpu_ns); i++)
-		sum->cpu_ns[i] += more->cpu_ns[i];
-}
-
-void target_count(struct target *target, const struct profile_counters *counters)
-{
-	add_counters(&target->status.counters, counters);
-	add_counters(&target->profiler->counters, counters);
-}
-
-void target_count_loss(struct target *target, enum loss loss, uint64_t count)
-{
-	static const char *const causes[N_LOSSES] = {
-		[LOSS_RING_FULL] =
-			"the daemon did not drain the kernel's ring in time; give it more "
-			"CPU, or use a longer interval",
-		[LOSS_BACKLOG] = "unwinding has fallen behind; use a longer interval",
-		[LOSS_THREAD_LIMIT] = "the targets have more threads than can be followed, so some "
-				      "waits show as [off-cpu]; exclude a target",
-	};
-	if (count > 0 && target->status.counters.n_lost[loss] == 0 && causes[loss])
-		log_warning("samples of pid %d were lost: %s", target->status.process.pid,
-			    causes[loss]);
-	target->status.counters.n_lost[loss] += count;
-	target->profiler->counters.n_lost[loss] += count;
+	struct target *target = NULL;
+	while ((target = target_set_next(set, target)) && target->status.process.pid != pid)
+		;
+	return target;
 }

@@ -1,7 +1,7 @@
 #include "daemon/profiler/timeline.h"
 
 #include "base/array.h"
-#include "bpf/records.h"
+#include "bpf/tick.h"
 
 #include <string.h>
 
@@ -18,7 +18,7 @@ struct timeline_thread {
 	uint64_t period_ns;
 	uint64_t last_change_ns;
 	uint64_t running_until_ns;
-	uint64_t expires_ns; /* when a marker is due; on the expiring list unless NEVER */
+	uint64_t expires_ns; /* when its last observation runs out; on `expiring` unless NEVER */
 	LIST_ENTRY(timeline_thread) link;
 	struct stack *open_wait;
 	enum sample_type open_wait_type;
@@ -57,6 +57,19 @@ void timeline_reset(struct timeline *timeline, uint64_t time_ns)
 	*timeline = (struct timeline){ .settled_ns = time_ns };
 }
 
+static size_t count_frames(const struct stack *stack)
+{
+	return stack ? stack->n_frames : 0;
+}
+
+size_t timeline_bytes(const struct timeline *timeline)
+{
+	return timeline->n_frames * sizeof(struct function *) +
+	       timeline->changes_capacity * sizeof(struct timeline_change) +
+	       timeline->threads.count * sizeof(struct timeline_thread) +
+	       timeline->threads.capacity * sizeof(struct map_entry);
+}
+
 static int find_thread(struct timeline *timeline, uint32_t tid, struct timeline_thread **out)
 {
 	*out = map_get_pointer(&timeline->threads, tid);
@@ -89,9 +102,9 @@ static void hold(struct timeline *timeline, struct timeline_thread *thread, stru
 {
 	sample.tid = thread->settled.tid;
 	sample.time_ns = MAX(sample.time_ns, earliest_change(timeline, thread));
-	stack_ref(sample.stack);
+	timeline->n_frames += count_frames(stack_ref(sample.stack));
 	timeline->changes[timeline->n_changes++] =
-		(struct timeline_change){ sample, timeline->n_ever++, thread };
+		(struct timeline_change){ sample, timeline->n_changes_ever++, thread };
 	thread->last_change_ns = sample.time_ns;
 	thread->n_held++;
 }
@@ -102,8 +115,11 @@ void timeline_set_period(struct timeline *timeline, uint64_t period_ns, uint64_t
 		timeline->period_since_ns = now_ns;
 }
 
-/* Timers restart at a new grid's first instant, so the last state seen holds until its second. */
-static void bridge_seam(const struct timeline *timeline, struct timeline_thread *thread)
+/*
+ * When the period changes, the timers restart at the new grid's first instant and so first fire at
+ * its second. A thread's last known state is taken to hold until then.
+ */
+static void bridge_grid_change(const struct timeline *timeline, struct timeline_thread *thread)
 {
 	uint64_t period_ns = timeline->period_ns, since_ns = timeline->period_since_ns;
 	if (period_ns && thread->period_ns != period_ns && thread->expires_ns > since_ns)
@@ -111,7 +127,7 @@ static void bridge_seam(const struct timeline *timeline, struct timeline_thread 
 			MAX(thread->expires_ns, tick_after(since_ns, period_ns) + period_ns);
 }
 
-/* Marks the slots before `time_ns` that nothing owns. */
+/* Adds [off-cpu] or [lost] for the slots before `time_ns` that no observation covers. */
 static void expire(struct timeline *timeline, struct timeline_thread *thread, uint64_t time_ns)
 {
 	while (thread->expires_ns < time_ns) {
@@ -125,31 +141,33 @@ static void expire(struct timeline *timeline, struct timeline_thread *thread, ui
 }
 
 static int add_running(struct timeline *timeline, struct timeline_thread *thread,
-		       const struct observation *seen)
+		       const struct observation *observation)
 {
-	uint64_t from = MAX(seen->from_ns, thread->running_until_ns);
-	uint64_t to = from + seen->period_ns;
-	if (from > seen->from_ns + MAX_SLOTS_CARRIED * seen->period_ns ||
+	uint64_t from = MAX(observation->from_ns, thread->running_until_ns);
+	uint64_t to = from + observation->period_ns;
+	if (from > observation->from_ns + MAX_SLOTS_CARRIED * observation->period_ns ||
 	    to <= timeline->settled_ns)
 		return -ERANGE;
 	expire(timeline, thread, from);
-	hold(timeline, thread, (struct sample){ from, 0, seen->type, seen->activity, seen->stack });
+	hold(timeline, thread,
+	     (struct sample){ from, 0, observation->type, observation->activity,
+			      observation->stack });
 	thread->running_until_ns = to;
 	set_expiry(timeline, thread, to);
 	return 0;
 }
 
 static int add_wait(struct timeline *timeline, struct timeline_thread *thread,
-		    const struct observation *seen)
+		    const struct observation *observation)
 {
-	struct sample wait = { .type = seen->type,
-			       .activity = seen->activity,
-			       .stack = seen->stack };
+	struct sample wait = { .type = observation->type,
+			       .activity = observation->activity,
+			       .stack = observation->stack };
 	_cleanup_(stack_unrefp) struct stack *unknown = NULL;
-	if (!wait.stack && seen->activity == ACTIVITY_BLOCKED && thread->open_wait) {
+	if (!wait.stack && observation->activity == ACTIVITY_BLOCKED && thread->open_wait) {
 		wait.stack = thread->open_wait;
 		wait.type = thread->open_wait_type;
-	} else if (!wait.stack && seen->activity == ACTIVITY_BLOCKED) {
+	} else if (!wait.stack && observation->activity == ACTIVITY_BLOCKED) {
 		const struct function *frame = function_marker(MARKER_UNKNOWN);
 		wait.stack = unknown = stack_new(&frame, 1);
 		if (!unknown)
@@ -157,30 +175,32 @@ static int add_wait(struct timeline *timeline, struct timeline_thread *thread,
 	}
 
 	/* Timers are a few microseconds apart, so a wait may reach one slot past either end. */
-	uint64_t from = MAX(seen->from_ns, thread->running_until_ns);
-	if (thread->expires_ns < from && thread->expires_ns + seen->period_ns >= from)
+	uint64_t from = MAX(observation->from_ns, thread->running_until_ns);
+	if (thread->expires_ns < from && thread->expires_ns + observation->period_ns >= from)
 		from = thread->expires_ns;
-	if (from >= seen->to_ns) {
+	if (from >= observation->to_ns) {
 		set_expiry(timeline, thread, from);
 		return 0;
 	}
 	expire(timeline, thread, from);
 	wait.time_ns = from;
 	hold(timeline, thread, wait);
-	if (seen->activity == ACTIVITY_BLOCKED && seen->runnable_ns < seen->to_ns) {
-		wait.time_ns = MAX(from, seen->runnable_ns);
+	if (observation->activity == ACTIVITY_BLOCKED &&
+	    observation->runnable_ns < observation->to_ns) {
+		wait.time_ns = MAX(from, observation->runnable_ns);
 		wait.activity = ACTIVITY_RUNNABLE;
 		hold(timeline, thread, wait);
 	}
-	bool stretches = seen->activity == ACTIVITY_BLOCKED && seen->to_ns != STILL_WAITING;
-	set_expiry(timeline, thread, seen->to_ns + (stretches ? seen->period_ns : 0));
+	bool stretches =
+		observation->activity == ACTIVITY_BLOCKED && observation->to_ns != STILL_WAITING;
+	set_expiry(timeline, thread, observation->to_ns + (stretches ? observation->period_ns : 0));
 	return unknown ? -ENODATA : 0;
 }
 
 static int add_end(struct timeline *timeline, struct timeline_thread *thread,
-		   const struct observation *seen)
+		   const struct observation *observation)
 {
-	uint64_t time_ns = MAX(seen->from_ns, thread->running_until_ns);
+	uint64_t time_ns = MAX(observation->from_ns, thread->running_until_ns);
 	expire(timeline, thread, time_ns);
 	hold(timeline, thread,
 	     (struct sample){ .time_ns = time_ns,
@@ -190,30 +210,31 @@ static int add_end(struct timeline *timeline, struct timeline_thread *thread,
 	return 0;
 }
 
-int timeline_add(struct timeline *timeline, const struct observation *seen)
+int timeline_add(struct timeline *timeline, const struct observation *observation)
 {
 	struct timeline_thread *thread;
 	int r = make_room(timeline);
 	if (r >= 0)
-		r = find_thread(timeline, seen->tid, &thread);
+		r = find_thread(timeline, observation->tid, &thread);
 	if (r < 0)
 		return r;
 
-	/* A new grid takes over at once. */
-	bridge_seam(timeline, thread);
-	if (TAKE(thread->period_ns, seen->period_ns) != seen->period_ns)
+	/* An observation on a new grid need not wait for the end of a slot of the old one. */
+	bridge_grid_change(timeline, thread);
+	if (TAKE(thread->period_ns, observation->period_ns) != observation->period_ns)
 		thread->running_until_ns = 0;
 
-	if (seen->activity == ACTIVITY_RUNNING)
-		r = add_running(timeline, thread, seen);
-	else if (seen->activity == ACTIVITY_ENDED)
-		r = add_end(timeline, thread, seen);
+	if (observation->activity == ACTIVITY_RUNNING)
+		r = add_running(timeline, thread, observation);
+	else if (observation->activity == ACTIVITY_ENDED)
+		r = add_end(timeline, thread, observation);
 	else
-		r = add_wait(timeline, thread, seen);
+		r = add_wait(timeline, thread, observation);
 
 	stack_unref(thread->open_wait);
-	thread->open_wait = seen->to_ns == STILL_WAITING ? stack_ref(seen->stack) : NULL;
-	thread->open_wait_type = seen->type;
+	thread->open_wait =
+		observation->to_ns == STILL_WAITING ? stack_ref(observation->stack) : NULL;
+	thread->open_wait_type = observation->type;
 	return r;
 }
 
@@ -233,7 +254,7 @@ void timeline_advance(struct timeline *timeline, uint64_t time_ns, timeline_visi
 	for (struct timeline_thread *next, *thread = LIST_FIRST(&timeline->expiring); thread;
 	     thread = next) {
 		next = LIST_NEXT(thread, link);
-		bridge_seam(timeline, thread);
+		bridge_grid_change(timeline, thread);
 		if (make_room(timeline) >= 0)
 			expire(timeline, thread, time_ns);
 	}
@@ -246,6 +267,7 @@ void timeline_advance(struct timeline *timeline, uint64_t time_ns, timeline_visi
 	for (; change < end && change->sample.time_ns < time_ns; change++) {
 		struct timeline_thread *thread = change->thread;
 		visit(userdata, &change->sample);
+		timeline->n_frames -= count_frames(thread->settled.stack);
 		stack_unref(thread->settled.stack);
 		thread->settled = change->sample;
 		if (--thread->n_held == 0 && thread->settled.activity == ACTIVITY_ENDED) {

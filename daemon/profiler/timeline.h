@@ -35,11 +35,15 @@ struct timeline {
 	LIST_HEAD(, timeline_thread) expiring;
 	struct timeline_change *changes;
 	size_t n_changes, changes_capacity;
-	uint64_t n_ever;
+	uint64_t n_changes_ever;
+	size_t n_frames; /* in the stacks that it holds */
 };
 
 /* Forgets everything, and starts again at `time_ns`. */
 void timeline_reset(struct timeline *timeline, uint64_t time_ns);
+
+/* About how much memory it holds. */
+size_t timeline_bytes(const struct timeline *timeline);
 
 /* The capture's grid, from `now_ns` on. */
 void timeline_set_period(struct timeline *timeline, uint64_t period_ns, uint64_t now_ns);
@@ -48,7 +52,7 @@ void timeline_set_period(struct timeline *timeline, uint64_t period_ns, uint64_t
  * The stack is borrowed. -ERANGE: the sample found no free slot. -ENODATA: the wait was added, but
  * its stack is not known. -ENOSPC, -ENOMEM: there is no room for it.
  */
-int timeline_add(struct timeline *timeline, const struct observation *seen);
+int timeline_add(struct timeline *timeline, const struct observation *observation);
 
 typedef void timeline_visitor(void *userdata, const struct sample *change);
 /* Gives out every change before `time_ns`. */

@@ -31,7 +31,7 @@ void recording_hurry(struct recording *recording)
 	static const struct sample_sink sink = { .progress = on_caught_up, .end = stop_hurrying };
 	static const struct subscription_options options = { .mode = MODE_NONE };
 	if (!recording->hurry)
-		subscription_new(&recording->hurry, recording->target, &options, &sink, recording);
+		target_subscribe(recording->target, &recording->hurry, &options, &sink, recording);
 }
 
 static void unsubscribe(struct recording *recording)
@@ -109,7 +109,7 @@ static void subscribe(struct recording *recording)
 	struct subscription_options options = { .mode = MODE_WALL,
 						.interval_ns = recorder->settings.interval_ns,
 						.background = true };
-	int r = subscription_new(&recording->subscription, recording->target, &options, &sink,
+	int r = target_subscribe(recording->target, &recording->subscription, &options, &sink,
 				 recording);
 	if (r < 0) {
 		log_warning("cannot record process %d: %s", status->process.pid, strerror(-r));

@@ -22,7 +22,7 @@ json_t *json_nonzero(uint64_t value)
 	return value ? json_integer((json_int_t)value) : json_null();
 }
 
-json_t *json_counters(const struct profile_counters *counters)
+json_t *json_counters(const struct sample_counters *counters)
 {
 	json_t *stack_ends = json_object(), *lost = json_object();
 	for (enum unwind_stop stop = 0; stop < N_UNWIND_STOPS; stop++)

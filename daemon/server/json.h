@@ -9,7 +9,7 @@
 json_t *json_text(const char *untrusted);
 json_t *json_time(uint64_t unix_ns);
 json_t *json_nonzero(uint64_t value);
-json_t *json_counters(const struct profile_counters *counters);
+json_t *json_counters(const struct sample_counters *counters);
 const char *target_state_name(enum target_state state);
 
 struct json_member {

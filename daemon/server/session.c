@@ -345,7 +345,7 @@ static int open_sources(struct session *session)
 					      &options);
 	if (r < 0)
 		return r;
-	return subscription_new(&session->subscription, target_of(session), &plan->subscription,
+	return target_subscribe(target_of(session), &session->subscription, &plan->subscription,
 				&sample_sink, session);
 }
 

@@ -10,6 +10,7 @@ import pytest
 
 from harness import wait_until
 from harness.hangs import opening_hangs
+from harness.processes import NOBODY
 
 
 @pytest.mark.alone
@@ -86,3 +87,27 @@ def test_examinations_that_hang_take_only_so_many_workers(lab):
         wait_until(lambda: count_hanging() >= 32, "the last of them to hang")
         assert count_hanging() == 32 and not (daemon.runtime_dir / f"{late.pid}.sock").exists()
     daemon.socket(late)
+
+
+def test_a_client_cannot_escape_the_governor_by_opening_sessions(lab):
+    target = lab.start("Busy")
+    daemon = lab.daemon(target, config="session-budget = 1%")
+    daemon.session(target, "mode=cpu;interval=0.12")
+
+    def is_throttled_between_short_sessions():
+        daemon.session(target, "mode=cpu;interval=0.1").stop()
+        return daemon.status()["capture"]["skip"] > 1
+    wait_until(is_throttled_between_short_sessions, "ticks to be skipped")
+
+
+def test_one_users_hanging_programs_do_not_keep_anothers_from_being_found(lab):
+    cgroup, program = lab.cgroup(), shutil.copy(shutil.which("cat"), lab.directory / "cat")
+    daemon = lab.daemon(cgroup)
+    for _ in range(41):
+        assert lab.spawn([program], cgroup=cgroup, user=NOBODY).ask("up") == "up"
+    with opening_hangs(program) as count_hanging:
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.wait_for_log("no new target can be found")
+        other = lab.start("Busy", cgroup=cgroup, user=NOBODY - 1)
+        assert daemon.trace(other, 0.3).samples.share("Busy.Inner") > 0
+        assert count_hanging() < 32

@@ -17,7 +17,7 @@ static struct machine start_machine(uint64_t clock_grain_ns)
 {
 	struct machine machine = { .true_ns = 100000 * NS_PER_SECOND,
 				   .clock_grain_ns = clock_grain_ns };
-	governor_init(&machine.governor, BUDGET, machine.true_ns, 0);
+	governor_set(&machine.governor, NS_PER_MS, BUDGET, machine.true_ns, 0);
 	return machine;
 }
 
@@ -122,8 +122,52 @@ START_TEST(after_any_history_it_governs_again)
 }
 END_TEST
 
+/* Spends `duration_ns` at an interval, with ticks that cost 60% of the machine at 1 ms. */
+static void run_session(struct machine *machine, uint64_t interval_ns, uint64_t duration_ns)
+{
+	governor_set(&machine->governor, interval_ns, BUDGET, machine->true_ns, machine->spent_ns);
+	machine->true_ns += duration_ns;
+	if (interval_ns)
+		machine->spent_ns +=
+			duration_ns * 600 * NS_PER_US / interval_ns / machine->governor.skip;
+	governor_update(&machine->governor, machine->true_ns, machine->spent_ns);
+}
+
+START_TEST(sessions_that_come_and_go_are_governed_too)
+{
+	const uint64_t between[] = { 0, 1100 * NS_PER_US, 700 * NS_PER_US, 10 * NS_PER_MS };
+	struct machine machine = start_machine(1);
+	uint64_t started_ns = 0, spent_before = 0;
+	for (int i = 0; i < 1000; i++) {
+		if (i == 500) {
+			started_ns = machine.true_ns;
+			spent_before = machine.spent_ns;
+		}
+		run_session(&machine, NS_PER_MS, 200 * NS_PER_MS);
+		run_session(&machine, between[_i], 10 * NS_PER_MS);
+	}
+	ck_assert_double_le((double)(machine.spent_ns - spent_before) /
+				    (double)(machine.true_ns - started_ns),
+			    BUDGET * 1.02);
+}
+END_TEST
+
+START_TEST(a_costly_session_does_not_slow_a_cheap_or_much_later_one)
+{
+	struct machine machine = start_machine(1);
+	run(&machine, 0.6, 60);
+	ck_assert_uint_gt(machine.governor.skip, 1);
+	run_session(&machine, 100 * NS_PER_MS, 600 * NS_PER_SECOND);
+	ck_assert_uint_eq(machine.governor.skip, 1);
+	run_session(&machine, NS_PER_MS, 0);
+	ck_assert_uint_eq(machine.governor.skip, 1);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_loop_test(tests, sessions_that_come_and_go_are_governed_too, 0, 4);
+	tcase_add_test(tests, a_costly_session_does_not_slow_a_cheap_or_much_later_one);
 	tcase_add_test(tests, a_load_within_the_budget_keeps_every_tick);
 	tcase_add_test(tests, warming_up_costs_no_tick);
 	tcase_add_loop_test(tests, it_governs_with_a_fine_or_coarse_clock, 0, 3);

@@ -1,5 +1,5 @@
 /* What is recorded is what is played back, whatever happens to the daemon and its files. */
-#include "daemon/profiler/internal.h"
+#include "daemon/profiler/target_private.h"
 #include "daemon/recorder/player.h"
 #include "tests/unit/support/history_rig.h"
 #include "tests/unit/support/unit.h"
@@ -345,8 +345,9 @@ START_TEST(another_group_gets_another_history_also_after_a_restart)
 /* As after an upgrade, when recording begins before the folder has been read. */
 START_TEST(recent_history_is_whole_under_ids_with_and_without_the_group)
 {
-	struct target self = { .demand.any = true,
-			       .timeline.settled_ns = rig.zero_ns + 20 * NS_PER_MS };
+	struct target self = { .pipeline.publisher = { .demand.any = true,
+						       .timeline.settled_ns =
+							       rig.zero_ns + 20 * NS_PER_MS } };
 	struct process_info *process = &self.status.process;
 	ck_assert_int_eq(process_open(&self.process, getpid(), NULL), 0);
 	ck_assert_int_eq(process_read_owner(self.process, process), 0);

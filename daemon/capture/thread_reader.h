@@ -1,0 +1,38 @@
+/*
+ * Reads the registers and kernel stacks of a process's threads with BPF task iterators, which do
+ * not stop or wake them. Any thread may call these. Results are appended to a buffer as an array of
+ * struct thread_snapshot.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "daemon/capture/target_table.h"
+
+struct nettraced_bpf;
+struct thread_reader;
+
+int thread_reader_new(struct thread_reader **out, const struct nettraced_bpf *bpf,
+		      struct target_table *table);
+void thread_reader_free(struct thread_reader *reader);
+
+/* Before Linux 6.1 an iterator cannot be limited to one process, so each call passes every task. */
+bool thread_reader_scans_host(const struct thread_reader *reader);
+
+/* Returns the number of threads, or -ESRCH if there is none. */
+int thread_reader_list(struct thread_reader *reader, pid_t pid, struct buffer *snapshots);
+int thread_reader_identify(struct thread_reader *reader, pid_t pid,
+			   struct process_identity *identity);
+/* Starts following those threads of a target that were waiting before its waits were wanted. */
+int thread_reader_follow(struct thread_reader *reader, pid_t pid);
+/* Of these waits' threads, those that are still off their CPU. The process has `n_threads` in all.
+ */
+void thread_reader_snapshot_waits(struct thread_reader *reader, pid_t pid, size_t n_threads,
+				  const struct open_wait *waits, size_t n_waits,
+				  struct buffer *snapshots);
+
+static inline bool is_same_identity(const struct process_identity *a,
+				    const struct process_identity *b)
+{
+	return a->kernel_pid == b->kernel_pid && a->start_time == b->start_time &&
+	       a->exec_id == b->exec_id;
+}

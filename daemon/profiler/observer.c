@@ -1,0 +1,131 @@
+#include "daemon/profiler/observer.h"
+
+#include "base/array.h"
+
+#include <string.h>
+
+void observer_clear(struct observer *observer)
+{
+	for (size_t i = 0; i < observer->n_observations; i++)
+		stack_unref(observer->observations[i].stack);
+	observer->n_observations = 0;
+	observer->counters = (struct sample_counters){ 0 };
+}
+
+void observer_deinit(struct observer *observer)
+{
+	observer_clear(observer);
+	free(TAKE_PTR(observer->observations));
+	observer->capacity = 0;
+}
+
+static bool is_scheduler(const struct function *function)
+{
+	return function->kind == FRAME_KERNEL &&
+	       (strstr(function->name, "schedule") || !strcmp(function->name, "do_nanosleep"));
+}
+
+/*
+ * A wait's kernel stack that is taken on resume runs through the scheduler into our own program.
+ * One that is taken from outside stops short of the scheduler. This cuts the first to match the
+ * second, so that a wait has the same stack either way.
+ */
+static void drop_scheduler_frames(struct stack **stack)
+{
+	const struct function **frames = (*stack)->frames;
+	uint32_t n_frames = (*stack)->n_frames, first = 0;
+	while (first < n_frames && frames[first]->kind == FRAME_KERNEL &&
+	       strcmp(frames[first]->name, "__schedule") != 0)
+		first++;
+	if (first == n_frames || frames[first]->kind != FRAME_KERNEL)
+		return;
+	while (first < n_frames && is_scheduler(frames[first]))
+		first++;
+	struct stack *shorter = stack_new(frames + first, n_frames - first);
+	if (shorter)
+		stack_unref(TAKE(*stack, shorter));
+}
+
+static bool has_unknown_frame(const struct stack *stack)
+{
+	const struct function *unknown = function_marker(MARKER_UNKNOWN);
+	for (uint32_t i = 0; i < stack->n_frames; i++)
+		if (stack->frames[i] == unknown)
+			return true;
+	return false;
+}
+
+void observer_add(struct observer *observer, struct observation observation,
+		  const struct unwind_input *input)
+{
+	struct sample_counters *counters = &observer->counters;
+	if (ARRAY_RESERVE(observer->observations, observer->capacity,
+			  observer->n_observations + 1) < 0) {
+		counters->n_lost[LOSS_BACKLOG]++;
+		return;
+	}
+	enum unwind_stop stop = UNWIND_COMPLETE;
+	if (input)
+		observation.stack = unwinder_unwind(observer->unwinder, input, &stop);
+	if (observation.stack) {
+		if (observation.activity == ACTIVITY_BLOCKED)
+			drop_scheduler_frames(&observation.stack);
+		observation.type = input->reading.mode;
+		counters->n_samples++;
+		counters->n_stops[stop]++;
+		counters->n_unreadable_modes += observation.type == SAMPLE_TYPE_ERROR;
+		counters->n_with_unknown_frames += has_unknown_frame(observation.stack);
+		if (observation.activity == ACTIVITY_RUNNING)
+			counters->cpu_ns[observation.type] += observation.period_ns;
+	} else if (input) {
+		counters->n_lost[LOSS_BACKLOG]++;
+		observation.activity = ACTIVITY_LOST;
+	}
+	if (observation.activity == ACTIVITY_LOST)
+		observation.type = SAMPLE_TYPE_EXTERNAL;
+	observer->observations[observer->n_observations++] = observation;
+}
+
+struct observation observation_of_record(const struct record *record)
+{
+	static const enum activity activities[] = {
+		[RECORD_RUNNING] = ACTIVITY_RUNNING,
+		[RECORD_WAIT] = ACTIVITY_BLOCKED,
+		[RECORD_LOST] = ACTIVITY_LOST,
+		[RECORD_THREAD_EXIT] = ACTIVITY_ENDED,
+	};
+	return (struct observation){
+		.tid = record->tid,
+		.activity = activities[record->kind],
+		.period_ns = record->period_ns,
+		.from_ns = record->from_ns,
+		.to_ns = record->to_ns,
+		.runnable_ns = record->runnable_ns,
+	};
+}
+
+void observer_add_record(struct observer *observer, const struct record *record, size_t size,
+			 const uint8_t *records_end)
+{
+	if (size == sizeof(*record)) {
+		observer_add(observer, observation_of_record(record), NULL);
+		return;
+	}
+	const struct stack_record *captured = (const struct stack_record *)record;
+	const struct stack_extent *extent = &captured->extent;
+	const uint8_t *bytes = (const uint8_t *)(captured + 1);
+	const uint8_t *next = (const uint8_t *)record + size;
+	struct unwind_input input = {
+		.time_ns = captured->time_ns,
+		.tid = record->tid,
+		.registers = &captured->registers,
+		.reading = captured->reading,
+		.windows = { { extent->address[0], extent->size[0], bytes },
+			     { extent->address[1], extent->size[1], bytes + extent->size[0] } },
+		.kernel_frames = (const uint64_t *)captured->kernel_frames,
+		.n_kernel_frames = captured->n_kernel_frames,
+		.next_bytes = next,
+		.next_size = records_end - next,
+	};
+	observer_add(observer, observation_of_record(record), &input);
+}

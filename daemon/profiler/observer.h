@@ -1,0 +1,28 @@
+/* Unwinds captured stacks into observations for a timeline, and counts how that went. */
+#pragma once
+
+#include "bpf/records.h"
+#include "daemon/profiler/counters.h"
+#include "daemon/profiler/timeline.h"
+#include "daemon/unwind/unwinder.h"
+
+/* Set `unwinder` and zero the rest. */
+struct observer {
+	struct unwinder *unwinder;
+	struct observation *observations; /* each holds a reference to its stack */
+	size_t n_observations, capacity;
+	struct sample_counters counters;
+};
+
+void observer_deinit(struct observer *observer);
+/* Forgets the observations and the counts. */
+void observer_clear(struct observer *observer);
+/* Adds `observation` with the stack that `input` unwinds to, or with none if `input` is NULL. */
+void observer_add(struct observer *observer, struct observation observation,
+		  const struct unwind_input *input);
+/* The memory from the record's end to `records_end` is prefetched during the walk. */
+void observer_add_record(struct observer *observer, const struct record *record, size_t size,
+			 const uint8_t *records_end);
+
+/* The thread, time and activity of a capture record, without its stack. */
+struct observation observation_of_record(const struct record *record);

@@ -1,0 +1,60 @@
+/*
+ * The path of one target's samples: from its entry in the BPF tables, through an inbox and a batch,
+ * to its publisher. It counts every sample that is lost on the way. For the event loop only.
+ *
+ * There are two kinds of batch. A cycle's batch follows a scan of the target's threads, so it knows
+ * up to what time nothing is missing, and samples are given out up to then. An early batch only
+ * unwinds what the inbox holds, while the code is still there to be read.
+ *
+ * From a call that returns true until pipeline_finish_batch(), the batch belongs to a worker.
+ */
+#pragma once
+
+#include "daemon/profiler/batch.h"
+#include "daemon/profiler/publisher.h"
+
+/* What the pipelines of all targets add up to. */
+struct pipeline_totals {
+	struct sample_counters counters;
+	uint64_t cost_ns; /* the daemon's CPU time for sampling */
+};
+
+struct pipeline {
+	struct captured_target *captured; /* NULL once capture has ended */
+	struct inbox inbox;
+	struct batch batch;
+	struct publisher publisher;
+	struct sample_counters *counters; /* the target's */
+	struct pipeline_totals *totals;
+
+	uint64_t period_ns;
+	uint64_t waits_since_ns; /* 0 while waits are not followed */
+	uint64_t cycle_ns;	 /* when the latest cycle began that the pipeline took part in */
+	bool must_follow_threads;
+	bool runs_freeable_code;
+};
+
+void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hooks,
+		   struct payer payer, struct sample_counters *counters,
+		   struct pipeline_totals *totals);
+void pipeline_deinit(struct pipeline *pipeline);
+/* Says how the target's threads are read and unwound. Not while a worker has the batch. */
+void pipeline_set_source(struct pipeline *pipeline, const struct thread_source *source,
+			 struct unwinder *unwinder);
+/* Applies the publisher's demand. Returns the interval at which the target is now sampled, or 0. */
+uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns);
+
+void pipeline_add_record(struct pipeline *pipeline, const struct record *record, size_t size);
+void pipeline_collect_kernel_losses(struct pipeline *pipeline, uint64_t now_ns);
+
+/* The steps of a cycle, in order. `wait` is as for a thread_visitor. */
+void pipeline_begin_cycle(struct pipeline *pipeline, uint64_t now_ns);
+void pipeline_note_thread(struct pipeline *pipeline, const struct open_wait *wait);
+/* Returns whether the batch must be run. If it has no work, the samples are given out at once. */
+bool pipeline_end_cycle(struct pipeline *pipeline);
+
+/* Returns whether there is anything for an early batch to do, and the batch must be run. */
+bool pipeline_start_early_batch(struct pipeline *pipeline);
+void pipeline_finish_batch(struct pipeline *pipeline);
+/* For a target whose job hangs: its subscribers go on without it, and see the time as lost. */
+void pipeline_skip_to(struct pipeline *pipeline, uint64_t now_ns);

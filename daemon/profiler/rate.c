@@ -1,0 +1,62 @@
+#include "daemon/profiler/rate.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/profiler/resampler.h"
+
+/* What sampling has cost so far, in the kernel and in the daemon, for each CPU. */
+static uint64_t spent_ns(const struct target_set *targets)
+{
+	struct capture_status capture;
+	capture_read_status(targets->capture, &capture);
+	return (capture.cost_ns + targets->totals.cost_ns) /
+	       MAX(capture.n_cpus_sampled + capture.n_cpus_unsampled, 1);
+}
+
+static void log_throttling(struct rate_control *control)
+{
+	bool throttled = control->governor.skip > 1;
+	if (TAKE(control->said_throttled, throttled) == throttled)
+		return;
+	if (throttled)
+		log_warning(
+			"sampling costs more than its budget of %.3g%% of the machine, so ticks "
+			"are skipped; weights stay right, and `nettracectl status` shows the "
+			"interval in force",
+			control->governor.budget * 100);
+	else
+		log_info("sampling is back at its full rate");
+}
+
+void rate_control_apply(struct rate_control *control)
+{
+	struct target_set *targets = control->targets;
+	struct target *target;
+	control->demand = (struct demand){ 0 };
+	TAILQ_FOREACH(target, &targets->targets, link)
+		demand_add(&control->demand, &target->pipeline.publisher.demand);
+	governor_set(&control->governor, control->demand.interval_ns,
+		     control->demand.has_session ? control->session_budget : control->record_budget,
+		     clock_now(), spent_ns(targets));
+	log_throttling(control);
+
+	/* The timers themselves are slowed, so a target that asks for less than that loses nothing.
+	 */
+	uint64_t timer_interval_ns = control->demand.interval_ns * control->governor.skip;
+	int r = capture_run(targets->capture, grid_period(timer_interval_ns),
+			    control->demand.waits);
+	if (r < 0)
+		log_error("cannot attach to the scheduler: %s; waits show as [off-cpu]",
+			  strerror(-r));
+	TAILQ_FOREACH(target, &targets->targets, link)
+		target->status.interval_ns =
+			pipeline_set_rate(&target->pipeline, timer_interval_ns);
+}
+
+void rate_control_govern(struct rate_control *control)
+{
+	unsigned skip = control->governor.skip;
+	governor_update(&control->governor, clock_now(), spent_ns(control->targets));
+	if (control->governor.skip != skip)
+		rate_control_apply(control);
+}
