@@ -38,24 +38,6 @@ struct history *catalog_find_history(const struct catalog *catalog, uint64_t id)
 	return map_get_pointer(&catalog->histories, id);
 }
 
-const struct history *catalog_find_ungrouped(const struct catalog *catalog, const char *boot_id,
-					     const struct process_info *process)
-{
-	const struct history *history =
-		catalog_find_history(catalog, format_history_id(boot_id, process));
-	bool same_group = history && history->description.size > 0 && history->gid == process->gid;
-	return same_group ? history : NULL;
-}
-
-/* The group decides who may read a history. One that was begun without it in its id carries on. */
-uint64_t catalog_history_id(const struct catalog *catalog, const char *boot_id,
-			    const struct process_info *process)
-{
-	uint64_t with_group = hash_mix(format_history_id(boot_id, process), process->gid) ?: 1;
-	const struct history *begun = catalog_find_ungrouped(catalog, boot_id, process);
-	return begun && !catalog_find_history(catalog, with_group) ? begun->id : with_group;
-}
-
 /* The first segment that starts at or after `start_ns`. */
 static size_t position_of(const struct history *history, uint64_t start_ns)
 {
@@ -79,7 +61,6 @@ static void describe(struct history *history, const struct buffer *bytes)
 	if (format_read_description(bytes, &description) < 0)
 		return;
 	history->service = hash_string(description.process.uid, description.process.name);
-	history->gid = description.process.gid;
 	buffer_clear(&history->description);
 	buffer_append(&history->description, bytes->bytes, bytes->size);
 }
@@ -90,12 +71,20 @@ static struct history *add_history(struct catalog *catalog, uint64_t id)
 	if (!history)
 		return NULL;
 	history->id = id;
+	history->least_unix_offset_ns = INT64_MAX;
 	if (ARRAY_RESERVE(history->segments, history->segments_capacity, 1) < 0 ||
 	    map_put_pointer(&catalog->histories, id, history) < 0) {
 		history_free(history);
 		return NULL;
 	}
 	return history;
+}
+
+static void note_offset(struct history *history, const struct segment *segment)
+{
+	if (segment->interval_ns > 0)
+		history->least_unix_offset_ns =
+			MIN(history->least_unix_offset_ns, segment->unix_offset_ns);
 }
 
 int catalog_add(struct catalog *catalog, uint64_t history_id, const struct segment *segment,
@@ -114,6 +103,7 @@ int catalog_add(struct catalog *catalog, uint64_t history_id, const struct segme
 	memmove(&history->segments[i + 1], &history->segments[i],
 		(history->n_segments++ - i) * sizeof(*segment));
 	history->segments[i] = *segment;
+	note_offset(history, segment);
 	history->disk_bytes += disk_cost(segment->size);
 	catalog->disk_bytes += disk_cost(segment->size);
 	return 0;
@@ -150,5 +140,24 @@ void catalog_remove(struct catalog *catalog, struct segment_key key)
 	if (history->n_segments == 0) {
 		map_remove(&catalog->histories, history->id);
 		history_free(history);
+		return;
 	}
+	history->least_unix_offset_ns = INT64_MAX;
+	for (i = 0; i < history->n_segments; i++)
+		note_offset(history, &history->segments[i]);
+}
+
+void catalog_remove_saved(struct catalog *catalog)
+{
+	struct catalog old = TAKE(*catalog, (struct catalog){ 0 });
+	MAP_FOREACH(entry, &old.histories) {
+		const struct history *history = entry->pointer;
+		for (size_t i = 0; i < history->n_segments; i++)
+			if (history->segments[i].saved_size == 0 &&
+			    catalog_add(catalog, history->id, &history->segments[i],
+					&history->description) == 0)
+				catalog_find_history(catalog, history->id)->target_id =
+					history->target_id;
+	}
+	catalog_deinit(&old);
 }

@@ -35,14 +35,14 @@ static bool read_function(struct decoder *decoder)
 	       tree_add_function(&decoder->tree, function_intern(&decoder->functions, &function));
 }
 
-int decoder_start_piece(struct decoder *decoder, const struct piece *piece, const void *contents)
+int decoder_start_chunk(struct decoder *decoder, const struct chunk *chunk, const void *contents)
 {
 	struct cursor *in = &decoder->in;
-	*in = cursor_over(contents, piece->size);
-	decoder->time_ns = piece->from_ns;
-	decoder->until_ns = piece->until_ns;
+	*in = cursor_over(contents, chunk->size);
+	decoder->time_ns = chunk->from_ns;
+	decoder->until_ns = chunk->until_ns;
 	decoder->n_lost = 0;
-	if (piece->kind == PIECE_CLOSING && piece->size == 0)
+	if (chunk->kind == CHUNK_CLOSING && chunk->size == 0)
 		return 0;
 
 	decoder->n_lost = cursor_varint(in);

@@ -1,5 +1,5 @@
 /*
- * Reads samples from the contents of pieces, which are untrusted. Pieces may be missing: what they
+ * Reads samples from the contents of chunks, which are untrusted. Chunks may be missing: what they
  * defined is then unknown, and never mistaken for something else. Empty when zeroed.
  */
 #pragma once
@@ -21,12 +21,12 @@ struct decoder {
 	struct tree tree;
 	struct cursor in;
 	uint64_t time_ns, until_ns;
-	uint64_t n_lost; /* of the piece */
+	uint64_t n_lost; /* of the chunk */
 };
 
 void decoder_deinit(struct decoder *decoder);
 void decoder_start_segment(struct decoder *decoder);
-/* `contents` must last until the piece is read. 0 or -EBADMSG. */
-int decoder_start_piece(struct decoder *decoder, const struct piece *piece, const void *contents);
-/* 1, 0 at the end of the piece, or -EBADMSG, which ends it too. */
+/* `contents` must last until the chunk is read. 0 or -EBADMSG. */
+int decoder_start_chunk(struct decoder *decoder, const struct chunk *chunk, const void *contents);
+/* 1, 0 at the end of the chunk, or -EBADMSG, which ends it too. */
 int decoder_next(struct decoder *decoder, struct stored_sample *sample);

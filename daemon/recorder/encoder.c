@@ -63,7 +63,7 @@ static uint64_t write_sample(struct encoder *encoder, uint32_t tid, uint8_t stat
 static void remember(struct encoder *encoder, uint32_t tid, uint64_t thread)
 {
 	if (map_put(&encoder->threads, tid, thread) < 0) {
-		/* Its old node may be another segment's. */
+		/* The thread's old entry may name a node of an earlier segment, so it must go. */
 		map_remove(&encoder->threads, tid);
 		encoder->samples.failed = true;
 	}
@@ -88,7 +88,7 @@ void encoder_add(struct encoder *encoder, const struct sample *sample)
 		remember(encoder, sample->tid, thread);
 }
 
-void encoder_start_piece(struct encoder *encoder)
+void encoder_start_chunk(struct encoder *encoder)
 {
 	encoder->from_ns = encoder->last_sample_ns = encoder->until_ns;
 	encoder->n_earlier_functions = encoder->tree.n_functions;
@@ -108,9 +108,9 @@ void encoder_start_segment(struct encoder *encoder)
 	_cleanup_(tree_deinit) struct tree old = TAKE(encoder->tree, (struct tree){ 0 });
 	map_deinit(&encoder->function_ids);
 	map_deinit(&encoder->node_ids);
-	encoder_start_piece(encoder);
+	encoder_start_chunk(encoder);
 
-	/* In order, the ids compress well. */
+	/* Sorted thread ids compress better. */
 	_cleanup_free_ uint32_t *tids = calloc(encoder->threads.count + 1, sizeof(*tids));
 	size_t n_threads = 0;
 	if (!tids) {
@@ -135,7 +135,7 @@ static void write_text(struct buffer *out, const char *text)
 	buffer_append(out, text, strlen(text) + 1);
 }
 
-struct piece encoder_write_piece(const struct encoder *encoder, struct buffer *out)
+struct chunk encoder_write_chunk(const struct encoder *encoder, struct buffer *out)
 {
 	const struct tree *tree = &encoder->tree;
 	size_t start = out->size;
@@ -152,7 +152,7 @@ struct piece encoder_write_piece(const struct encoder *encoder, struct buffer *o
 	}
 	buffer_append(out, encoder->samples.bytes, encoder->samples.size);
 	out->failed |= encoder->samples.failed;
-	return (struct piece){ .kind = PIECE_SAMPLES,
+	return (struct chunk){ .kind = CHUNK_SAMPLES,
 			       .from_ns = encoder->from_ns,
 			       .until_ns = encoder->until_ns,
 			       .size = out->size - start };

@@ -1,6 +1,7 @@
 /*
- * Turns samples into the contents of pieces. It follows every thread's state, so that each segment
- * can open with it. The samples' functions must outlive it. Empty when zeroed.
+ * Turns samples into the contents of chunks. The encoder remembers each thread's latest state, so
+ * that every segment can open with all of them. The samples' functions must outlive the encoder.
+ * It is empty when zeroed.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ struct encoder {
 	struct map function_ids; /* by hash */
 	struct map node_ids;	 /* by the hash of the path from the root */
 
-	/* The piece. */
+	/* The chunk. */
 	uint64_t from_ns, until_ns, last_sample_ns;
 	size_t n_earlier_functions, n_earlier_nodes;
 	struct buffer samples;
@@ -24,10 +25,10 @@ struct encoder {
 };
 
 void encoder_deinit(struct encoder *encoder);
-/* Starts a segment at `until_ns`, and drops the piece that was being filled. */
+/* Starts a segment at `until_ns`, and drops the chunk that was being filled. */
 void encoder_start_segment(struct encoder *encoder);
 /* A time before `until_ns` is moved up to it. */
 void encoder_add(struct encoder *encoder, const struct sample *sample);
-/* Appends the contents of the piece so far, and describes it. */
-struct piece encoder_write_piece(const struct encoder *encoder, struct buffer *out);
-void encoder_start_piece(struct encoder *encoder);
+/* Appends the contents of the chunk so far, and describes it. */
+struct chunk encoder_write_chunk(const struct encoder *encoder, struct buffer *out);
+void encoder_start_chunk(struct encoder *encoder);

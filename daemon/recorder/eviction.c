@@ -30,7 +30,7 @@ static uint64_t last_end_of(const struct history *history)
 	return end_of(&history->segments[history->n_segments - 1]);
 }
 
-/* Of the service with the most ended histories, so that a crash loop pushes out its own. */
+/* Chooses within the service that has the most ended histories, which a crash loop would be. */
 static const struct history *first_to_have_ended(const struct catalog *catalog)
 {
 	_cleanup_(map_deinit) struct map counts = { 0 };
@@ -53,8 +53,8 @@ static const struct history *first_to_have_ended(const struct catalog *catalog)
 }
 
 /*
- * Oldest first, but only among those with more than an equal share: first among services, so that
- * a crash loop counts as one, and then among each service's processes.
+ * The oldest of the histories that hold at least an equal share. Shares are compared first between
+ * services, so that a crash loop counts once, and then between each service's processes.
  */
 static const struct history *oldest_over_its_share(const struct catalog *catalog)
 {

@@ -1,7 +1,11 @@
-/* Which segment must go next. docs/recorder.md gives the order. */
+/*
+ * Chooses which segment to remove next, and changes nothing itself. A process or a service that
+ * takes more than its share loses its own history first. docs/recorder.md gives the whole order.
+ */
 #pragma once
 
 #include "daemon/recorder/catalog.h"
+#include "daemon/recorder/settings.h"
 
 /* When the first segment to expire ended, in clock time; UINT64_MAX if there is none. */
 uint64_t eviction_earliest_end(const struct catalog *catalog);

@@ -1,4 +1,5 @@
-/* The state folder's files. Every call may block, so all but the first run on workers. */
+/* The state folder and its files. Every call may block, so after start-up only workers call them.
+ */
 #pragma once
 
 #include "daemon/recorder/catalog.h"
@@ -9,8 +10,9 @@
 #define FOLDER_OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
 /*
- * A target that only waits adds nothing to its segment. One small file says for all of them how far
- * that has held; two such files take turns, so that a torn one costs one turn.
+ * A target that only waits adds nothing to its segment. Instead, one small progress file says for
+ * all such targets how long they have been idle. Two progress files are written in turn, so a torn
+ * write loses only the latest news.
  */
 struct idle_span {
 	struct segment_key key;
@@ -19,6 +21,11 @@ struct idle_span {
 
 /* Makes, opens and locks the folder. Logs the cause and the cure of a failure. */
 int folder_open(const char *path);
+/*
+ * If `path` does not lead to the open folder any more, opens what is there, making it if need be,
+ * under the same descriptor. Returns 1 then, 0 if nothing had changed, or a negative errno.
+ */
+int folder_reopen(int folder, const char *path);
 
 /* Appends at most the first `size` bytes of a file. */
 int folder_read(int folder, const char *name, size_t size, struct buffer *out);
@@ -29,5 +36,5 @@ int folder_sync(int folder, struct segment_key key, uint32_t offset);
 int folder_remove(int folder, struct segment_key key);
 /* `spans` is an array of struct idle_span. */
 int folder_save_progress(int folder, unsigned turn, const struct buffer *spans);
-/* Appends the spans of both turns, as far as they can be read. */
+/* Appends the spans of both progress files, as far as they can be read. */
 void folder_load_progress(int folder, struct buffer *spans);

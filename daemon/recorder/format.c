@@ -6,21 +6,22 @@
 #include <zlib.h>
 
 #define FILE_MAGIC "NTRDHIST"
-#define PIECE_MAGIC "\xffNT"
-#define PIECE_MAGIC_SIZE (sizeof(PIECE_MAGIC) - 1)
+#define CHUNK_MAGIC "\xffNT"
+#define CHUNK_MAGIC_SIZE (sizeof(CHUNK_MAGIC) - 1)
 #define SEGMENT_SUFFIX ".segment"
-/* Keeps sums of times far from overflow. */
+/* A later time is refused, so that sums of times cannot overflow. */
 #define TIME_MAX (UINT64_C(1) << 62)
 
-struct piece_header {
-	uint8_t magic[PIECE_MAGIC_SIZE];
+struct chunk_header {
+	uint8_t magic[CHUNK_MAGIC_SIZE];
 	uint8_t kind;
 	uint32_t packed_size;
 	uint32_t size;
 	uint32_t checksum; /* of the header with 0 here, and the packed contents */
 	uint64_t from_ns, until_ns;
 };
-_Static_assert(sizeof(struct piece_header) == FORMAT_PIECE_HEADER_SIZE, "it is stored as it lies");
+_Static_assert(sizeof(struct chunk_header) == FORMAT_CHUNK_HEADER_SIZE,
+	       "files hold this very layout");
 
 #define TEXT_FIELD(member)                                                                         \
 	{                                                                                          \
@@ -38,12 +39,14 @@ static const struct {
 	TEXT_FIELD(runtime.reason),
 };
 
-/* An exec shows in the command line; unlike a counter, that survives a restart of the daemon. */
+/* The command line stands for the count of execs, which a restart of the daemon would lose. */
 uint64_t format_history_id(const char *boot_id, const struct process_info *process)
 {
 	uint64_t id = hash_string(hash_string(0, boot_id), process->command_line);
 	id = hash_mix(hash_mix(id, (uint64_t)process->pid), process->start_ticks);
-	return hash_mix(hash_mix(id, process->uid), process->owner_may_trace) ?: 1;
+	/* The owner and the group decide who may read a history, so a change starts a new one. */
+	id = hash_mix(hash_mix(id, process->uid), process->owner_may_trace) ?: 1;
+	return hash_mix(id, process->gid) ?: 1;
 }
 
 struct segment_name format_segment_name(struct segment_key key)
@@ -76,94 +79,94 @@ int format_read_file_header(struct cursor *in)
 	return version == FORMAT_VERSION ? 0 : -EPROTONOSUPPORT;
 }
 
-static uint32_t checksum(struct piece_header header, const uint8_t *packed)
+static uint32_t checksum(struct chunk_header header, const uint8_t *packed)
 {
 	header.checksum = 0;
 	return crc32(crc32(0, (const uint8_t *)&header, sizeof(header)), packed,
 		     header.packed_size);
 }
 
-void format_append_piece(struct buffer *out, const struct piece *piece, const void *contents)
+void format_append_chunk(struct buffer *out, const struct chunk *chunk, const void *contents)
 {
-	uLongf packed_size = piece->size > 0 ? compressBound(piece->size) : 0;
-	if (!buffer_reserve(out, sizeof(struct piece_header) + packed_size))
+	uLongf packed_size = chunk->size > 0 ? compressBound(chunk->size) : 0;
+	if (!buffer_reserve(out, sizeof(struct chunk_header) + packed_size))
 		return;
-	uint8_t *packed = out->bytes + out->size + sizeof(struct piece_header);
-	if (piece->size > 0 && compress(packed, &packed_size, contents, piece->size) != Z_OK) {
+	uint8_t *packed = out->bytes + out->size + sizeof(struct chunk_header);
+	if (chunk->size > 0 && compress(packed, &packed_size, contents, chunk->size) != Z_OK) {
 		out->failed = true;
 		return;
 	}
-	struct piece_header header = { .kind = piece->kind,
+	struct chunk_header header = { .kind = chunk->kind,
 				       .packed_size = packed_size,
-				       .size = piece->size,
-				       .from_ns = piece->from_ns,
-				       .until_ns = piece->until_ns };
-	memcpy(header.magic, PIECE_MAGIC, PIECE_MAGIC_SIZE);
+				       .size = chunk->size,
+				       .from_ns = chunk->from_ns,
+				       .until_ns = chunk->until_ns };
+	memcpy(header.magic, CHUNK_MAGIC, CHUNK_MAGIC_SIZE);
 	header.checksum = checksum(header, packed);
 	buffer_append(out, &header, sizeof(header));
 	out->size += packed_size;
 }
 
-bool format_read_piece(struct cursor *in, struct piece *piece)
+bool format_read_chunk(struct cursor *in, struct chunk *chunk)
 {
 	struct cursor ahead = *in;
-	struct piece_header header;
+	struct chunk_header header;
 	if (!cursor_take(&ahead, sizeof(header)))
 		return false;
 	memcpy(&header, in->at, sizeof(header));
 	const uint8_t *packed = cursor_take(&ahead, header.packed_size);
-	if (!packed || memcmp(header.magic, PIECE_MAGIC, PIECE_MAGIC_SIZE) != 0 ||
+	if (!packed || memcmp(header.magic, CHUNK_MAGIC, CHUNK_MAGIC_SIZE) != 0 ||
 	    header.from_ns > header.until_ns || header.until_ns >= TIME_MAX)
 		return false;
 	if (header.checksum != checksum(header, packed))
 		return false;
-	*piece = (struct piece){ header.kind, header.from_ns,	  header.until_ns,
+	*chunk = (struct chunk){ header.kind, header.from_ns,	  header.until_ns,
 				 header.size, header.packed_size, packed };
 	*in = ahead;
 	return true;
 }
 
-bool format_find_piece(struct cursor *in, struct piece *piece, unsigned *n_damaged)
+bool format_find_chunk(struct cursor *in, struct chunk *chunk, unsigned *n_damaged)
 {
 	for (unsigned n_tries = 0; in->left > 0; n_tries++) {
-		if (format_read_piece(in, piece))
+		if (format_read_chunk(in, chunk))
 			return true;
 		*n_damaged += n_tries == 0;
 		const uint8_t *next =
-			memmem(in->at + 1, in->left - 1, PIECE_MAGIC, PIECE_MAGIC_SIZE);
+			memmem(in->at + 1, in->left - 1, CHUNK_MAGIC, CHUNK_MAGIC_SIZE);
 		bool hopeless = !next || n_tries + *n_damaged > FORMAT_DAMAGE_MAX;
 		cursor_take(in, hopeless ? in->left : (size_t)(next - in->at));
 	}
 	return false;
 }
 
-int format_unpack_piece(const struct piece *piece, struct buffer *out, size_t limit)
+int format_unpack_chunk(const struct chunk *chunk, struct buffer *out, size_t limit)
 {
-	uLongf size = piece->size;
+	uLongf size = chunk->size;
 	if (out->size + size > limit)
 		return -EFBIG;
 	if (size == 0)
 		return 0;
 	if (!buffer_reserve(out, size))
 		return -ENOMEM;
-	int r = uncompress(out->bytes + out->size, &size, piece->packed, piece->packed_size);
-	if (r != Z_OK || size != piece->size)
+	int r = uncompress(out->bytes + out->size, &size, chunk->packed, chunk->packed_size);
+	if (r != Z_OK || size != chunk->size)
 		return r == Z_MEM_ERROR ? -ENOMEM : -EBADMSG;
 	out->size += size;
 	return 0;
 }
 
-int format_unpack_first_piece(const struct buffer *file, enum piece_kind kind, struct buffer *out,
+int format_unpack_first_chunk(const struct buffer *file, enum chunk_kind kind, struct buffer *out,
 			      size_t limit)
 {
 	struct cursor in = cursor_over(file->bytes, file->size);
-	struct piece piece;
+	struct chunk chunk;
 	int r = format_read_file_header(&in);
 	if (r < 0)
 		return r;
-	if (!format_read_piece(&in, &piece) || piece.kind != kind)
+	if (!format_read_chunk(&in, &chunk) || chunk.kind != kind)
 		return -EBADMSG;
-	return format_unpack_piece(&piece, out, limit);
+	return format_unpack_chunk(&chunk, out, limit);
 }
 
 void format_append_description(struct buffer *out, const struct description *description)

@@ -1,19 +1,30 @@
-/* The framing of history files. docs/recorder.md is the reference; every release must read it. */
+/*
+ * The bytes of history files. docs/recorder.md is the reference.
+ *
+ * A history is what is kept of one process. It consists of segments, one file each, which can be
+ * read and removed independently. A segment is a file header followed by chunks. Each chunk is
+ * compressed, has a checksum, and states which span of time it accounts for.
+ *
+ * Invariants:
+ * - Every later release reads what this one writes, so no stored number changes its meaning.
+ * - Damage costs only the chunks that it touches, because a reader can find the next chunk.
+ */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "daemon/recorder/recorder.h"
+#include "daemon/process/process.h"
+#include "daemon/runtime/runtime.h"
 
 #define FORMAT_VERSION 1
-#define FORMAT_PIECE_HEADER_SIZE 32
-/* Of a segment, both packed and unpacked. Recording starts a new one far earlier. */
+#define FORMAT_CHUNK_HEADER_SIZE 32
+/* The largest segment that is read, packed or unpacked. A writer starts a new one far earlier. */
 #define FORMAT_SEGMENT_MAX (128 << 20)
 #define FORMAT_DESCRIPTION_MAX (16 << 10)
 /* After this many damaged places, the rest of a file is given up. */
 #define FORMAT_DAMAGE_MAX 64
 
-/* Which segment: a history's id, and when the segment starts. */
+/* Identifies a segment, and makes its file's name. */
 struct segment_key {
 	uint64_t history_id;
 	uint64_t start_ns;
@@ -23,21 +34,21 @@ struct segment_name {
 	char text[48];
 };
 
-/* Leaves out the group, which catalog_history_id() adds. */
+/* The id of the history that the process's samples belong in. It is never 0. */
 uint64_t format_history_id(const char *boot_id, const struct process_info *process);
 struct segment_name format_segment_name(struct segment_key key);
 bool format_parse_segment_name(const char *name, struct segment_key *key);
 
-enum piece_kind {
-	PIECE_DESCRIPTION = 'd',
-	PIECE_SAMPLES = 's',
-	PIECE_CLOSING = 'c', /* has no contents */
-	PIECE_IDLE = 'i',    /* in the progress files */
+enum chunk_kind {
+	CHUNK_DESCRIPTION = 'd',
+	CHUNK_SAMPLES = 's',
+	CHUNK_CLOSING = 'c', /* has no contents */
+	CHUNK_IDLE = 'i',    /* in the progress files */
 };
 
-/* A piece accounts for all the time from `from_ns` to `until_ns`. */
-struct piece {
-	enum piece_kind kind;
+/* A chunk accounts for all the time from `from_ns` to `until_ns`. */
+struct chunk {
+	enum chunk_kind kind;
 	uint64_t from_ns, until_ns;
 	uint32_t size;
 	uint32_t packed_size; /* this and `packed` are set by reading */
@@ -48,32 +59,32 @@ void format_append_file_header(struct buffer *out);
 /* -EBADMSG, or -EPROTONOSUPPORT for another version. */
 int format_read_file_header(struct cursor *in);
 
-void format_append_piece(struct buffer *out, const struct piece *piece, const void *contents);
-/* Takes the intact piece that `in` starts with, or nothing. */
-bool format_read_piece(struct cursor *in, struct piece *piece);
-/* Takes the next intact piece, and counts the damaged places on the way. */
-bool format_find_piece(struct cursor *in, struct piece *piece, unsigned *n_damaged);
-/* Appends the piece's contents. -EBADMSG, -EFBIG if `out` would pass `limit`, or -ENOMEM. */
-int format_unpack_piece(const struct piece *piece, struct buffer *out, size_t limit);
-/* Likewise for the piece that follows the file header, which must be of that kind. */
-int format_unpack_first_piece(const struct buffer *file, enum piece_kind kind, struct buffer *out,
+void format_append_chunk(struct buffer *out, const struct chunk *chunk, const void *contents);
+/* Takes the intact chunk that `in` starts with, or nothing. */
+bool format_read_chunk(struct cursor *in, struct chunk *chunk);
+/* Takes the next intact chunk, and counts the damaged places on the way. */
+bool format_find_chunk(struct cursor *in, struct chunk *chunk, unsigned *n_damaged);
+/* Appends the chunk's contents. -EBADMSG, -EFBIG if `out` would pass `limit`, or -ENOMEM. */
+int format_unpack_chunk(const struct chunk *chunk, struct buffer *out, size_t limit);
+/* The same for the chunk that follows the file header, which must be of that kind. */
+int format_unpack_first_chunk(const struct buffer *file, enum chunk_kind kind, struct buffer *out,
 			      size_t limit);
 
-/* In memory, a list of pieces is each one's struct piece followed by its unpacked contents. */
-static inline void piece_list_append(struct buffer *list, const struct piece *piece,
+/* In memory, a list of chunks is each one's struct chunk followed by its unpacked contents. */
+static inline void chunk_list_append(struct buffer *list, const struct chunk *chunk,
 				     const void *contents)
 {
-	buffer_append(list, piece, sizeof(*piece));
-	buffer_append(list, contents, piece->size);
+	buffer_append(list, chunk, sizeof(*chunk));
+	buffer_append(list, contents, chunk->size);
 }
 
-static inline bool piece_list_take(struct cursor *list, struct piece *piece, const void **contents)
+static inline bool chunk_list_take(struct cursor *list, struct chunk *chunk, const void **contents)
 {
-	const uint8_t *header = cursor_take(list, sizeof(*piece));
+	const uint8_t *header = cursor_take(list, sizeof(*chunk));
 	if (!header)
 		return false;
-	memcpy(piece, header, sizeof(*piece));
-	*contents = cursor_take(list, piece->size);
+	memcpy(chunk, header, sizeof(*chunk));
+	*contents = cursor_take(list, chunk->size);
 	return !list->failed;
 }
 

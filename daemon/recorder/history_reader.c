@@ -2,7 +2,6 @@
 
 #include "base/array.h"
 #include "base/log.h"
-#include "base/units.h"
 #include "daemon/recorder/player.h"
 #include "daemon/recorder/recording.h"
 
@@ -10,7 +9,7 @@
 struct source {
 	struct segment_key key;
 	uint32_t saved_size;
-	struct buffer unsaved; /* a list of pieces */
+	struct buffer unsaved; /* a list of chunks */
 };
 
 struct history_reader {
@@ -21,33 +20,47 @@ struct history_reader {
 	struct player *player;
 	struct source *sources;
 	size_t n_sources, sources_capacity, next_source;
+	struct charge sources_memory;
 	int error;
 
 	struct job job;
 	bool loading, abandoned;
 	/* The job's results. */
-	struct buffer pieces;
+	struct buffer chunks;
+	struct charge segment_memory;
 	unsigned n_damaged;
 	int load_error;
 };
 
-static int unpack(const struct buffer *file, struct buffer *pieces, unsigned *n_damaged)
+/* A buffer grows by half at a time, so it may hold that much more than its contents. */
+static int charge_for_segment(struct history_reader *reader, size_t n_bytes)
 {
+	return charge_set(&reader->segment_memory, n_bytes + n_bytes / 2);
+}
+
+static int unpack(struct history_reader *reader, const struct buffer *file)
+{
+	struct buffer *chunks = &reader->chunks;
 	struct cursor in = cursor_over(file->bytes, file->size);
-	struct piece piece;
+	struct chunk chunk;
 	if (format_read_file_header(&in) < 0) {
-		++*n_damaged;
+		reader->n_damaged++;
 		return 0;
 	}
-	while (format_find_piece(&in, &piece, n_damaged)) {
-		size_t size = pieces->size;
-		buffer_append(pieces, &piece, sizeof(piece));
-		int r = format_unpack_piece(&piece, pieces, FORMAT_SEGMENT_MAX);
-		if (r == -ENOMEM || pieces->failed)
+	while (format_find_chunk(&in, &chunk, &reader->n_damaged)) {
+		size_t size = chunks->size;
+		int r = charge_for_segment(
+			reader,
+			file->size + MIN(size + sizeof(chunk) + chunk.size, FORMAT_SEGMENT_MAX));
+		if (r < 0)
+			return r;
+		buffer_append(chunks, &chunk, sizeof(chunk));
+		r = format_unpack_chunk(&chunk, chunks, FORMAT_SEGMENT_MAX);
+		if (r == -ENOMEM || chunks->failed)
 			return -ENOMEM;
 		if (r < 0) {
-			pieces->size = size;
-			++*n_damaged;
+			chunks->size = size;
+			reader->n_damaged++;
 		}
 	}
 	return 0;
@@ -59,22 +72,24 @@ static void load(struct job *job)
 	const struct source *source = &reader->sources[reader->next_source];
 	struct segment_name name = format_segment_name(source->key);
 	_cleanup_(buffer_deinit) struct buffer file = { 0 };
-	buffer_clear(&reader->pieces);
+	buffer_deinit(&reader->chunks);
 	reader->n_damaged = 0;
 	int r = 0;
 	if (source->saved_size > 0) {
-		r = folder_read(reader->store->folder, name.text, source->saved_size, &file);
-		r = r ?: unpack(&file, &reader->pieces, &reader->n_damaged);
+		r = charge_for_segment(reader, source->saved_size);
+		r = r ?: folder_read(reader->store->folder, name.text, source->saved_size, &file);
+		r = r ?: unpack(reader, &file);
 	}
 	/* A file that has been removed since, or that the disk cannot read, is just a gap. */
 	reader->n_damaged += r == -EIO;
 	if (r == -ENOENT || r == -EIO)
 		r = 0;
 	if (reader->n_damaged > 0)
-		log_warning("history file %s has a torn or corrupt piece, which is skipped",
+		log_warning("history file %s has a torn or corrupt chunk, which is skipped",
 			    name.text);
-	buffer_append(&reader->pieces, source->unsaved.bytes, source->unsaved.size);
-	reader->load_error = reader->pieces.failed ? -ENOMEM : r;
+	buffer_append(&reader->chunks, source->unsaved.bytes, source->unsaved.size);
+	r = r ?: charge_set(&reader->segment_memory, reader->chunks.capacity);
+	reader->load_error = reader->chunks.failed ? -ENOMEM : r;
 }
 
 static void loaded(struct job *job)
@@ -89,7 +104,7 @@ static void loaded(struct job *job)
 	reader->summary.n_damaged += reader->n_damaged;
 	reader->store->counters.n_damaged += reader->n_damaged;
 	reader->next_source++;
-	player_give_segment(reader->player, &reader->pieces);
+	player_give_segment(reader->player, &reader->chunks);
 	reader->options.ready(reader->options.userdata);
 }
 
@@ -106,7 +121,9 @@ int history_reader_next(struct history_reader *reader, struct sample *sample)
 		sample->time_ns += reader->time_offset_ns;
 	} else if (r == -EAGAIN) {
 		reader->loading = true;
-		reader->job = (struct job){ .run = load, .done = loaded };
+		reader->job = (struct job){ .run = load,
+					    .done = loaded,
+					    .uid = reader->options.payer.uid };
 		workers_submit(reader->store->workers, &reader->job);
 	} else {
 		reader->error = r;
@@ -122,56 +139,85 @@ static int add_source(struct history_reader *reader, const struct recording *rec
 	struct source *source = &reader->sources[reader->n_sources++];
 	*source = (struct source){ .key = { history_id, segment->start_ns },
 				   .saved_size = segment->saved_size };
-	if (!segment->broken)
+	if (!segment->sealed)
 		store_copy_unsaved(reader->store, source->key, &source->unsaved);
 	if (recording)
-		tape_copy_unsaved(&recording->tape, source->key, &source->unsaved);
-	return source->unsaved.failed ? -ENOMEM : 0;
+		history_writer_copy_unsaved(&recording->writer, source->key, &source->unsaved);
+	if (source->unsaved.failed)
+		return -ENOMEM;
+	return charge_set(&reader->sources_memory, reader->sources_memory.amount + sizeof(*source) +
+							   source->unsaved.capacity);
 }
 
-/* What a reader is asked for: in clock time, or on the segments' own clock. */
+/* What a reader is asked for: in clock time, or in the segments' own monotonic time. */
 struct range {
-	const struct history *earlier, *history; /* either may be NULL */
+	const struct history *history; /* may be NULL */
 	uint64_t since_ns, until_ns;
 	bool clock_time;
 };
 
-static int take_segments(struct history_reader *reader, const struct history *history,
-			 const struct recording *recording, const struct range *range,
-			 struct player_options *play)
+/*
+ * The last segment that starts before the end of the range, or NULL. If the clock has stepped, it
+ * is this segment's clock by which the whole range is measured and labelled.
+ */
+static const struct segment *last_segment_in(const struct range *range)
 {
-	for (size_t i = 0; history && i < history->n_segments; i++) {
-		const struct segment *segment = &history->segments[i];
-		uint64_t offset = range->clock_time ? segment_unix_time(segment, 0) : 0;
-		uint64_t start = MAX(segment->start_ns + offset, range->since_ns);
-		uint64_t end = MIN(segment->end_ns + offset, range->until_ns);
-		if (start >= end)
-			continue;
-		if (reader->n_sources == 0) {
-			reader->time_offset_ns = offset;
-			play->start_ns = start - offset;
-			play->interval_ns = segment->interval_ns;
-		}
-		play->end_ns = MAX(play->end_ns, end - offset);
-		int r = add_source(reader, recording, history->id, segment);
-		if (r < 0)
-			return r;
+	for (size_t i = range->history ? range->history->n_segments : 0; i-- > 0;) {
+		const struct segment *segment = &range->history->segments[i];
+		uint64_t start = range->clock_time ? segment_unix_time(segment, segment->start_ns)
+						   : segment->start_ns;
+		if (segment->interval_ns > 0 && start < range->until_ns)
+			return segment;
 	}
-	return 0;
+	return NULL;
+}
+
+static void note_clock_step(struct history_summary *summary, const struct segment *before,
+			    const struct segment *after, uint64_t range_start_ns)
+{
+	if (!is_clock_step(before->unix_offset_ns, after->unix_offset_ns))
+		return;
+	summary->n_clock_steps++;
+	summary->clock_step_ns =
+		(int64_t)(segment_unix_time(after, 0) - segment_unix_time(before, 0));
+	summary->clock_step_after_ns = after->start_ns - MIN(range_start_ns, after->start_ns);
 }
 
 /* Takes the segments that overlap the range, and cuts the range to them. */
 static int plan(struct history_reader *reader, const struct recording *recording,
 		const struct range *range, struct player_options *play)
 {
-	int r = take_segments(reader, range->earlier, NULL, range, play);
-	r = r ?: take_segments(reader, range->history, recording, range, play);
-	if (reader->n_sources == 0)
+	const struct segment *last = last_segment_in(range), *previous = NULL;
+	uint64_t offset = last && range->clock_time ? segment_unix_time(last, 0) : 0;
+	for (const struct segment *segment = last ? range->history->segments : NULL;
+	     last && segment <= last; segment++) {
+		uint64_t start = MAX(segment->start_ns + offset, range->since_ns);
+		uint64_t end = MIN(segment->end_ns + offset, range->until_ns);
+		if (start >= end)
+			continue;
+		if (previous) {
+			note_clock_step(&reader->summary, previous, segment, play->start_ns);
+		} else {
+			reader->time_offset_ns = offset;
+			play->start_ns = start - offset;
+			play->interval_ns = segment->interval_ns;
+		}
+		previous = segment;
+		play->end_ns = MAX(play->end_ns, end - offset);
+		int r = add_source(reader, recording, range->history->id, segment);
+		if (r < 0)
+			return r;
+	}
+	if (!previous) {
 		play->start_ns = play->end_ns =
 			range->clock_time ? range->since_ns : range->until_ns;
-	else if (play->continues)
+		return 0;
+	}
+	/* A segment that has only just begun has no samples yet, but its clock counts. */
+	note_clock_step(&reader->summary, previous, last, play->start_ns);
+	if (play->continues)
 		play->end_ns = range->until_ns;
-	return r;
+	return 0;
 }
 
 static int reader_new(struct history_reader **out, struct recorder *recorder,
@@ -181,44 +227,36 @@ static int reader_new(struct history_reader **out, struct recorder *recorder,
 	_cleanup_(history_reader_freep) struct history_reader *reader = calloc(1, sizeof(*reader));
 	if (!reader)
 		return -ENOMEM;
-	reader->store = &recorder->store;
+	reader->store = recorder_recordings(recorder)->store;
 	reader->options = *options;
-	struct player_options play = { .mode = options->mode, .continues = !range->clock_time };
+	reader->sources_memory = reader->segment_memory =
+		(struct charge){ .payer = options->payer, .resource = RESOURCE_MEMORY };
+	struct player_options play = { .mode = options->mode,
+				       .continues = !range->clock_time,
+				       .payer = options->payer };
 	int r = plan(reader, recording, range, &play);
 	r = r ?: player_new(&reader->player, &play, &reader->summary);
 	if (r < 0)
 		return r;
-	reader->summary = (struct history_summary){
-		.start_ns = play.start_ns + reader->time_offset_ns,
-		.end_ns = play.end_ns + reader->time_offset_ns,
-		.interval_ns = play.interval_ns,
-		.still_loading = !recorder_loaded(recorder),
-	};
+	reader->summary.start_ns = play.start_ns + reader->time_offset_ns;
+	reader->summary.end_ns = play.end_ns + reader->time_offset_ns;
+	reader->summary.interval_ns = play.interval_ns;
+	reader->summary.still_loading = !recorder_loaded(recorder);
 	*out = TAKE_PTR(reader);
 	return 0;
-}
-
-/* The target's recording, brought up to the present, or NULL. */
-static const struct recording *catch_up(struct recorder *recorder, uint64_t target_id)
-{
-	struct recording *recording = map_get_pointer(&recorder->recordings, target_id);
-	if (!recording || !recording->subscription)
-		return NULL;
-	recording_check_owner(recording);
-	tape_advance(&recording->tape, target_settled_until(recording->target), 0);
-	return recording;
 }
 
 int history_reader_new(struct history_reader **out, struct recorder *recorder, uint64_t history_id,
 		       uint64_t since_unix_ns, uint64_t until_unix_ns,
 		       const struct history_reader_options *options)
 {
-	const struct catalog *catalog = &recorder->store.catalog;
+	struct recordings *recordings = recorder_recordings(recorder);
+	const struct catalog *catalog = &recordings->store->catalog;
 	const struct history *history = catalog_find_history(catalog, history_id);
 	if (!history)
 		return -ENOENT;
-	const struct recording *recording = catch_up(recorder, history->target_id);
-	/* Catching up can end the history. */
+	const struct recording *recording = recordings_refresh(recordings, history->target_id);
+	/* A change of owner that was only just noticed can have ended the history. */
 	struct range range = { .history = catalog_find_history(catalog, history_id),
 			       .since_ns = since_unix_ns,
 			       .until_ns = until_unix_ns,
@@ -226,28 +264,18 @@ int history_reader_new(struct history_reader **out, struct recorder *recorder, u
 	return reader_new(out, recorder, recording, &range, options);
 }
 
-static struct process_info describe_now(const struct target *target)
-{
-	struct process_info process = target_status(target)->process;
-	recording_read_owner(target, &process);
-	return process;
-}
-
 int history_reader_new_recent(struct history_reader **out, struct recorder *recorder,
 			      struct target *target, uint64_t since_ns,
 			      const struct history_reader_options *options)
 {
-	const struct recording *recording = catch_up(recorder, target_status(target)->id);
-	struct process_info process =
-		recording ? recording->tape.description.process : describe_now(target);
-	const struct catalog *catalog = &recorder->store.catalog;
-	uint64_t id = recording ? recording->tape.key.history_id
-				: catalog_history_id(catalog, recorder->boot_id, &process);
-	/* Recording that began before the folder was read could not carry this one on. */
-	const struct history *ungrouped =
-		catalog_find_ungrouped(catalog, recorder->boot_id, &process);
-	struct range range = { .earlier = ungrouped && ungrouped->id != id ? ungrouped : NULL,
-			       .history = catalog_find_history(catalog, id),
+	struct recordings *recordings = recorder_recordings(recorder);
+	const struct recording *recording =
+		recordings_refresh(recordings, target_status(target)->id);
+	struct process_info process = target_status(target)->process;
+	recording_read_owner(target_process(target), &process);
+	uint64_t id = recording ? recording->writer.key.history_id
+				: format_history_id(recordings->boot_id, &process);
+	struct range range = { .history = catalog_find_history(&recordings->store->catalog, id),
 			       .since_ns = since_ns,
 			       .until_ns = target_settled_until(target) };
 	return reader_new(out, recorder, recording, &range, options);
@@ -264,25 +292,13 @@ void history_reader_free(struct history_reader *reader)
 		buffer_deinit(&reader->sources[i].unsaved);
 	free(reader->sources);
 	player_free(reader->player);
-	buffer_deinit(&reader->pieces);
+	buffer_deinit(&reader->chunks);
+	charge_release(&reader->sources_memory);
+	charge_release(&reader->segment_memory);
 	free(reader);
 }
 
 const struct history_summary *history_reader_summary(const struct history_reader *reader)
 {
 	return &reader->summary;
-}
-
-void history_summary_describe_clock_step(const struct history_summary *summary, struct buffer *out)
-{
-	if (summary->clock_step_ns == 0)
-		return;
-	struct units_text step = units_duration((uint64_t)llabs(summary->clock_step_ns));
-	bool forward = summary->clock_step_ns > 0;
-	buffer_printf(out,
-		      "the system clock jumped %s by %s about %s into this history; durations are "
-		      "right, but %s %s %s the times of day shown after that",
-		      forward ? "forward" : "back", step.text,
-		      units_duration(summary->clock_step_after_ns).text,
-		      forward ? "add" : "subtract", step.text, forward ? "to" : "from");
 }

@@ -1,41 +1,28 @@
 /*
- * Plays a range of one history back, as fast as it is pulled, what is not yet on disk included.
+ * Plays a range of one history back, as fast as it is pulled. Samples that are not yet on disk are
+ * included. Segments are loaded by a worker, one at a time; all calls are for the event loop.
  *
- * Samples come in time order, the first ones being every thread's state at the range's start. Time
- * that was not recorded is ACTIVITY_LOST, so that no sample is stretched over it. The work done
- * depends on the range, not on how much history there is. For the event loop only.
+ * Invariants:
+ * - Samples come in time order, and the first ones give every thread's state at the range's start.
+ * - Time that was not recorded is ACTIVITY_LOST, so that no sample is stretched over it.
+ * - The work done depends on the range, and not on how much history there is.
+ * - All of the reader's memory is charged to whoever asked.
  */
 #pragma once
 
-#include "base/buffer.h"
 #include "base/charge.h"
-#include "daemon/profiler/subscription.h"
+#include "daemon/model/sample.h"
 #include "daemon/recorder/recorder.h"
+#include "daemon/recorder/summary.h"
 
 struct history_reader;
 
 struct history_reader_options {
 	enum mode mode;	    /* MODE_CPU turns waits into ACTIVITY_OFF_CPU */
 	struct payer payer; /* who asked: charged for the reader's memory and its jobs */
-	/* Follows -EAGAIN, never from within a call. It may free the reader. */
+	/* Called once after each -EAGAIN, never from within a call. It may free the reader. */
 	void (*ready)(void *userdata);
 	void *userdata;
-};
-
-struct history_summary {
-	uint64_t start_ns, end_ns; /* the range, cut to what there is; no sample lies outside it */
-	uint64_t interval_ns;	   /* nominal, at the start; 0 if there is nothing in the range */
-	bool still_loading;	   /* the folder had not been scanned yet, so there may be more */
-	/*
-	 * The system clock was set, or the machine slept, `clock_step_after_ns` into the range.
-	 * Sample times keep to the clock as it was at the start, so that durations stay true.
-	 */
-	int64_t clock_step_ns; /* the largest difference from that clock; 0 if there is none */
-	uint64_t clock_step_after_ns;
-	/* These three grow while it reads. */
-	uint64_t unrecorded_ns; /* gaps within the range */
-	uint64_t n_lost;	/* samples that capture lost at the time */
-	unsigned n_damaged;	/* torn or corrupt pieces that were skipped */
 };
 
 /*
@@ -53,16 +40,15 @@ int history_reader_new(struct history_reader **out, struct recorder *recorder, u
 int history_reader_new_recent(struct history_reader **out, struct recorder *recorder,
 			      struct target *target, uint64_t since_ns,
 			      const struct history_reader_options *options);
-/* At any time. */
+/* May be called at any time, also while a segment is loading. */
 void history_reader_free(struct history_reader *reader);
 DEFINE_CLEANUP(struct history_reader *, history_reader_free)
 
 /*
  * 1: a sample. Its stack is borrowed until the next call, and its functions live as long as the
- * reader. 0: the end. -EAGAIN: wait for `ready`. Other errors are final.
+ * reader. 0: the end. -EAGAIN: wait for `ready`. Other errors are final, such as -EDQUOT
+ * when the payer has no more memory to spend.
  */
 int history_reader_next(struct history_reader *reader, struct sample *sample);
-/* Valid from the start. */
+/* Valid as soon as the reader is made. */
 const struct history_summary *history_reader_summary(const struct history_reader *reader);
-/* Appends a notice for the trace, if the clock stepped within the range. */
-void history_summary_describe_clock_step(const struct history_summary *summary, struct buffer *out);

@@ -1,52 +1,54 @@
 #include "daemon/recorder/player.h"
 
 #include "base/array.h"
+#include "base/clock.h"
 
 /*
- * When a recording stops it ends every thread, and when it starts it names every thread, each
- * within an interval and this much.
+ * A recording that stops ends every thread, and one that starts gives every thread a sample. Both
+ * happen within one interval and this much more, which tells them from a thread's own exit.
  */
 #define SLACK_NS (100 * NS_PER_MS)
 
 struct thread {
 	struct stored_sample state;
-	bool absent;		      /* it has not been seen since a gap */
+	bool absent;		      /* it has had no sample since a gap */
 	bool shown;		      /* it has been in the output */
 	enum activity shown_activity; /* most recently */
 };
 
-/* Something that happens to every thread at one time. */
-enum sweep {
-	SWEEP_NONE,
-	SWEEP_OPEN,
-	SWEEP_GAP,
-	SWEEP_ABSENT, /* early in a segment: ends the threads that did not outlive a gap */
-	SWEEP_CLOSE,
+/* A pass gives every thread a sample at one instant. It yields one thread for each call. */
+enum pass {
+	PASS_NONE,
+	PASS_OPEN,   /* at the start of the range: each thread's state */
+	PASS_GAP,    /* at the start of a gap: ACTIVITY_LOST */
+	PASS_ABSENT, /* early in a segment: ends the threads that did not outlive a gap */
+	PASS_CLOSE,  /* at the end of the range: each thread's last sample */
 };
 
 struct player {
 	struct player_options options;
 	struct history_summary *summary;
 	struct decoder decoder;
+	struct charge memory;
 	struct stack *stack; /* lent to the caller */
 
 	struct thread *threads;
 	size_t n_threads, threads_capacity;
 	struct map positions; /* by tid, from 1 */
 
-	struct cursor pieces;
-	bool new_segment;  /* none of its pieces has been started */
+	struct cursor chunks;
+	bool new_segment;  /* none of its chunks has been started */
 	bool last_segment; /* none follows */
-	bool in_piece;
+	bool in_chunk;
 	uint64_t known_until_ns;
-	bool holding; /* `held` is decoded, and waits for a sweep */
+	bool holding; /* `held` is decoded, and waits for a pass */
 	struct stored_sample held;
 
-	enum sweep sweep;
-	size_t sweep_position;
-	uint64_t absent_until_ns; /* when SWEEP_ABSENT is due, or 0 */
+	enum pass pass;
+	size_t pass_position;
+	uint64_t absent_until_ns; /* when PASS_ABSENT is due, or 0 */
 	bool opened, closed;
-	bool in_gap; /* it starts at `known_until_ns`, and every thread has been told */
+	bool in_gap; /* a gap starts at `known_until_ns`, and its pass is done */
 };
 
 int player_new(struct player **out, const struct player_options *options,
@@ -57,6 +59,8 @@ int player_new(struct player **out, const struct player_options *options,
 		return -ENOMEM;
 	(*out)->options = *options;
 	(*out)->summary = summary;
+	(*out)->memory = (*out)->decoder.functions.memory =
+		(struct charge){ .payer = options->payer, .resource = RESOURCE_MEMORY };
 	return 0;
 }
 
@@ -67,13 +71,14 @@ void player_free(struct player *player)
 	stack_unref(player->stack);
 	decoder_deinit(&player->decoder);
 	map_deinit(&player->positions);
+	charge_release(&player->memory);
 	free(player->threads);
 	free(player);
 }
 
-void player_give_segment(struct player *player, const struct buffer *pieces)
+void player_give_segment(struct player *player, const struct buffer *chunks)
 {
-	player->pieces = cursor_over(pieces->bytes, pieces->size);
+	player->chunks = cursor_over(chunks->bytes, chunks->size);
 	player->new_segment = true;
 }
 
@@ -87,7 +92,7 @@ static bool is_waiting(enum activity activity)
 	return activity == ACTIVITY_BLOCKED || activity == ACTIVITY_RUNNABLE;
 }
 
-/* 1, 0 if it would say nothing new, or -ENOMEM. */
+/* Makes a sample of the thread's state. 1, 0 if the sample would say nothing new, or -ENOMEM. */
 static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 		struct sample *sample)
 {
@@ -108,7 +113,7 @@ static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 		bool needless = !thread->shown && (sample->activity == ACTIVITY_ENDED ||
 						   player->options.mode == MODE_CPU);
 		/* Ahead of a live stream, a last sample is what gives the one before it weight. */
-		if (needless || (repeats && player->sweep != SWEEP_CLOSE))
+		if (needless || (repeats && player->pass != PASS_CLOSE))
 			return 0;
 		if (sample->activity == ACTIVITY_OFF_CPU)
 			sample->type = SAMPLE_TYPE_EXTERNAL;
@@ -125,25 +130,25 @@ static void set_stackless(struct thread *thread, enum activity activity)
 	thread->state.node = 0;
 }
 
-static int sweep_thread(struct player *player, struct thread *thread, struct sample *sample)
+static int visit_thread(struct player *player, struct thread *thread, struct sample *sample)
 {
 	const struct player_options *options = &player->options;
 	bool ended = thread->state.activity == ACTIVITY_ENDED;
-	switch (player->sweep) {
-	case SWEEP_GAP:
+	switch (player->pass) {
+	case PASS_GAP:
 		if (ended && player->known_until_ns - thread->state.time_ns >
 				     options->interval_ns + SLACK_NS)
 			return 0;
 		set_stackless(thread, ACTIVITY_LOST);
 		thread->absent = true;
 		return player->opened ? show(player, thread, player->known_until_ns, sample) : 0;
-	case SWEEP_ABSENT:
+	case PASS_ABSENT:
 		if (!TAKE(thread->absent, false))
 			return 0;
 		set_stackless(thread, ACTIVITY_ENDED);
 		thread->state.time_ns = 0;
 		return player->opened ? show(player, thread, player->absent_until_ns, sample) : 0;
-	case SWEEP_CLOSE:
+	case PASS_CLOSE:
 		if (ended)
 			return 0;
 		if (!options->continues || player->in_gap)
@@ -156,17 +161,17 @@ static int sweep_thread(struct player *player, struct thread *thread, struct sam
 	}
 }
 
-static int continue_sweep(struct player *player, struct sample *sample)
+static int continue_pass(struct player *player, struct sample *sample)
 {
-	if (player->sweep_position < player->n_threads)
-		return sweep_thread(player, &player->threads[player->sweep_position++], sample);
-	player->opened |= player->sweep == SWEEP_OPEN;
-	player->in_gap |= player->sweep == SWEEP_GAP;
-	player->closed |= player->sweep == SWEEP_CLOSE;
-	if (player->sweep == SWEEP_ABSENT || player->sweep == SWEEP_GAP)
+	if (player->pass_position < player->n_threads)
+		return visit_thread(player, &player->threads[player->pass_position++], sample);
+	player->opened |= player->pass == PASS_OPEN;
+	player->in_gap |= player->pass == PASS_GAP;
+	player->closed |= player->pass == PASS_CLOSE;
+	if (player->pass == PASS_ABSENT || player->pass == PASS_GAP)
 		player->absent_until_ns = 0;
-	player->sweep = SWEEP_NONE;
-	player->sweep_position = 0;
+	player->pass = PASS_NONE;
+	player->pass_position = 0;
 	return 0;
 }
 
@@ -211,30 +216,30 @@ static int apply_held(struct player *player, struct sample *sample)
 	return player->opened && !same ? show(player, thread, state->time_ns, sample) : 0;
 }
 
-/* Whether the sweeps that are due before `time_ns` are done. If not, begins the first. */
-static bool swept_before(struct player *player, uint64_t time_ns)
+/* Whether the passes that are due before `time_ns` are done. If not, begins the first. */
+static bool passes_done_before(struct player *player, uint64_t time_ns)
 {
 	uint64_t open_at = player->opened ? UINT64_MAX : player->options.start_ns;
 	uint64_t absent_at = player->absent_until_ns ?: UINT64_MAX;
 	if (MIN(open_at, absent_at) >= time_ns)
 		return true;
-	player->sweep = open_at < absent_at ? SWEEP_OPEN : SWEEP_ABSENT;
+	player->pass = open_at < absent_at ? PASS_OPEN : PASS_ABSENT;
 	return false;
 }
 
-/* Whether all is done for the time up to `time_ns`, which no piece covers. If not, goes on. */
+/* Treats the time up to `time_ns` as a gap. False while a pass must run first: call it again. */
 static bool skip_to(struct player *player, uint64_t time_ns)
 {
 	uint64_t gap_end = MIN(time_ns, player->options.end_ns);
 	if (gap_end <= player->known_until_ns)
 		return true;
-	if (!swept_before(player, player->known_until_ns))
+	if (!passes_done_before(player, player->known_until_ns))
 		return false;
 	if (!player->in_gap) {
-		player->sweep = SWEEP_GAP;
+		player->pass = PASS_GAP;
 		return false;
 	}
-	if (!swept_before(player, gap_end))
+	if (!passes_done_before(player, gap_end))
 		return false;
 	uint64_t gap_start = MAX(player->known_until_ns, player->options.start_ns);
 	player->summary->unrecorded_ns += gap_end - MIN(gap_start, gap_end);
@@ -244,40 +249,40 @@ static bool skip_to(struct player *player, uint64_t time_ns)
 
 static void stop_reading(struct player *player)
 {
-	player->in_piece = player->holding = false;
-	player->pieces.left = 0;
+	player->in_chunk = player->holding = false;
+	player->chunks.left = 0;
 	player->last_segment = true;
 }
 
-static int start_piece(struct player *player)
+static int start_chunk(struct player *player)
 {
-	struct cursor ahead = player->pieces;
-	struct piece piece;
+	struct cursor ahead = player->chunks;
+	struct chunk chunk;
 	const void *contents;
-	if (!piece_list_take(&ahead, &piece, &contents)) {
-		player->pieces.left = 0;
+	if (!chunk_list_take(&ahead, &chunk, &contents)) {
+		player->chunks.left = 0;
 		return 0;
 	}
-	if ((piece.kind != PIECE_SAMPLES && piece.kind != PIECE_CLOSING) ||
-	    piece.until_ns < player->known_until_ns) {
-		player->pieces = ahead;
+	if ((chunk.kind != CHUNK_SAMPLES && chunk.kind != CHUNK_CLOSING) ||
+	    chunk.until_ns < player->known_until_ns) {
+		player->chunks = ahead;
 		return 0;
 	}
-	if (piece.from_ns >= player->options.end_ns) {
+	if (chunk.from_ns >= player->options.end_ns) {
 		stop_reading(player);
 		return 0;
 	}
 	/* The states that the range opens with may refer to a tree that is about to go. */
-	if (!skip_to(player, piece.from_ns) || !swept_before(player, piece.from_ns))
+	if (!skip_to(player, chunk.from_ns) || !passes_done_before(player, chunk.from_ns))
 		return 0;
-	player->pieces = ahead;
+	player->chunks = ahead;
 	if (TAKE(player->new_segment, false) && start_segment(player) < 0)
 		return -ENOMEM;
-	player->in_piece = decoder_start_piece(&player->decoder, &piece, contents) == 0;
-	player->in_gap &= !player->in_piece;
-	if (!player->in_piece)
+	player->in_chunk = decoder_start_chunk(&player->decoder, &chunk, contents) == 0;
+	player->in_gap &= !player->in_chunk;
+	if (!player->in_chunk)
 		player->summary->n_damaged++;
-	else if (piece.until_ns > player->options.start_ns)
+	else if (chunk.until_ns > player->options.start_ns)
 		player->summary->n_lost += player->decoder.n_lost;
 	return 0;
 }
@@ -286,7 +291,7 @@ static void read_sample(struct player *player)
 {
 	int r = decoder_next(&player->decoder, &player->held);
 	uint64_t time_ns = r > 0 ? player->held.time_ns : player->decoder.until_ns;
-	player->holding = player->in_piece = r > 0;
+	player->holding = player->in_chunk = r > 0;
 	time_ns = player->held.time_ns = MAX(time_ns, player->known_until_ns);
 	if (r < 0)
 		player->summary->n_damaged++;
@@ -299,20 +304,22 @@ static void read_sample(struct player *player)
 /* 1 with a sample, 0 without. */
 static int step(struct player *player, struct sample *sample)
 {
-	if (player->sweep != SWEEP_NONE)
-		return continue_sweep(player, sample);
+	if (player->pass != PASS_NONE)
+		return continue_pass(player, sample);
 	if (player->holding)
-		return swept_before(player, player->held.time_ns) ? apply_held(player, sample) : 0;
-	if (player->in_piece) {
+		return passes_done_before(player, player->held.time_ns) ? apply_held(player, sample)
+									: 0;
+	if (player->in_chunk) {
 		read_sample(player);
 		return 0;
 	}
-	if (player->pieces.left > 0)
-		return start_piece(player);
+	if (player->chunks.left > 0)
+		return start_chunk(player);
 	if (!player->last_segment)
 		return -EAGAIN;
-	if (skip_to(player, player->options.end_ns) && swept_before(player, player->options.end_ns))
-		player->sweep = SWEEP_CLOSE;
+	if (skip_to(player, player->options.end_ns) &&
+	    passes_done_before(player, player->options.end_ns))
+		player->pass = PASS_CLOSE;
 	return 0;
 }
 
@@ -322,5 +329,8 @@ int player_next(struct player *player, struct sample *sample)
 	stack_unref(TAKE_PTR(player->stack));
 	while (r == 0 && !player->closed)
 		r = step(player, sample);
-	return r;
+	size_t held = tree_held_bytes(&player->decoder.tree) +
+		      player->threads_capacity * sizeof(*player->threads) +
+		      player->positions.capacity * sizeof(struct map_entry);
+	return held > player->memory.amount ? charge_set(&player->memory, held) ?: r : r;
 }

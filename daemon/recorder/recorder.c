@@ -10,25 +10,67 @@
 /* With the capture's delay and the sync, a crash costs less than 5 s. */
 #define FLUSH_INTERVAL_NS (3 * NS_PER_SECOND)
 #define TIMER_SLACK_NS (50 * NS_PER_MS)
-/* The clock may be set while we wait for history to expire. */
+/* The wait for history to expire is cut short, because the clock may be set in the meantime. */
 #define LONGEST_SLEEP_NS (3600 * NS_PER_SECOND)
-/* Removing a segment should take a small bite out of a target's share. */
-#define SEGMENTS_PER_SHARE 8
-#define SMALLEST_SEGMENT_BYTES 3000
+
+struct recorder {
+	struct store store;
+	struct recordings recordings;
+	sd_event_source *timer;
+	LIST_HEAD(, recorder_waiter) waiters;
+};
+
+void recorder_waiter_deinit(struct recorder_waiter *waiter)
+{
+	if (waiter->timer)
+		LIST_REMOVE(waiter, link);
+	waiter->timer = sd_event_source_disable_unref(waiter->timer);
+}
+
+static int on_waiter_due(sd_event_source *timer, uint64_t now_us, void *userdata)
+{
+	struct recorder_waiter *waiter = userdata;
+	recorder_waiter_deinit(waiter);
+	waiter->wake(waiter->userdata);
+	return 0;
+}
+
+int recorder_wait(struct recorder *recorder, struct recorder_waiter *waiter, uint64_t deadline_ns,
+		  void (*wake)(void *userdata), void *userdata)
+{
+	recorder_waiter_deinit(waiter);
+	*waiter = (struct recorder_waiter){ .wake = wake, .userdata = userdata };
+	uint64_t now = clock_now();
+	int r = timer_start(recorder->store.event, &waiter->timer,
+			    deadline_ns - MIN(now, deadline_ns), on_waiter_due, waiter);
+	if (r >= 0)
+		LIST_INSERT_HEAD(&recorder->waiters, waiter, link);
+	return r;
+}
+
+/* Each runs from its own timer, and so never from within a callback of the profiler's. */
+static void wake_waiters(struct recorder *recorder)
+{
+	struct recorder_waiter *waiter;
+	LIST_FOREACH(waiter, &recorder->waiters, link)
+		timer_set(waiter->timer, 0);
+}
 
 static void wait_for_expiry(struct recorder *recorder)
 {
+	const struct recorder_settings *settings = &recorder->recordings.settings;
 	uint64_t end = eviction_earliest_end(&recorder->store.catalog);
-	if (end == UINT64_MAX || !recorder->settings.enabled || recorder->shutting_down)
+	if (end == UINT64_MAX || !settings->enabled || recorder->recordings.shutting_down)
 		return;
 	uint64_t now = clock_read(CLOCK_REALTIME), age = now - MIN(now, end);
-	uint64_t left = recorder->settings.max_age_ns - MIN(recorder->settings.max_age_ns, age);
+	uint64_t left = settings->max_age_ns - MIN(settings->max_age_ns, age);
 	timer_set_at_most(recorder->timer, MAX(MIN(left, LONGEST_SLEEP_NS), NS_PER_SECOND));
 }
 
-void recorder_reschedule(struct recorder *recorder)
+/* With nothing to record, the recorder sleeps until the next segment expires. */
+static void reschedule(struct recorder *recorder)
 {
-	if (recorder->n_subscriptions > 0)
+	if (recorder->recordings.n_subscribed > 0)
 		timer_set_at_most(recorder->timer, FLUSH_INTERVAL_NS);
 	else if (recorder->store.waiting)
 		store_save(&recorder->store);
@@ -36,27 +78,26 @@ void recorder_reschedule(struct recorder *recorder)
 		wait_for_expiry(recorder);
 }
 
-static void on_store_idle(struct store *store)
+static void on_flushed(struct store *store)
 {
-	recorder_reschedule(CONTAINER_OF(store, struct recorder, store));
+	struct recorder *recorder = CONTAINER_OF(store, struct recorder, store);
+	wake_waiters(recorder);
+	reschedule(recorder);
+}
+
+static void on_recordings_changed(struct recordings *recordings)
+{
+	struct recorder *recorder = CONTAINER_OF(recordings, struct recorder, recordings);
+	wake_waiters(recorder);
+	reschedule(recorder);
 }
 
 static int on_timer(sd_event_source *timer, uint64_t now_us, void *userdata)
 {
 	struct recorder *recorder = userdata;
-	uint64_t share = recorder->settings.max_bytes / MAX(recorder->n_subscriptions, 1);
-	if (recorder->n_subscriptions > 0)
+	if (recorder->recordings.n_subscribed > 0)
 		timer_set_at_most(recorder->timer, FLUSH_INTERVAL_NS);
-	MAP_FOREACH(entry, &recorder->recordings) {
-		struct recording *recording = entry->pointer;
-		if (!recording->subscription)
-			continue;
-		if (recording->tape.encoder.n_samples > 0)
-			recording_check_owner(recording);
-		tape_advance(&recording->tape, target_settled_until(recording->target), 0);
-		tape_flush(&recording->tape,
-			   MAX(share / SEGMENTS_PER_SHARE, SMALLEST_SEGMENT_BYTES));
-	}
+	recordings_flush(&recorder->recordings);
 	store_save(&recorder->store);
 	return 0;
 }
@@ -70,6 +111,8 @@ int recorder_new(struct recorder **out, sd_event *event, struct workers *workers
 	if (!recorder)
 		return -ENOMEM;
 	recorder->store.folder = -1;
+	recorder->recordings =
+		(struct recordings){ .store = &recorder->store, .changed = on_recordings_changed };
 
 	sd_id128_t boot;
 	int r = sd_id128_get_boot(&boot);
@@ -77,12 +120,12 @@ int recorder_new(struct recorder **out, sd_event *event, struct workers *workers
 		return log_failure(r,
 				   "cannot read /proc/sys/kernel/random/boot_id: %s; mount /proc",
 				   strerror(-r));
-	snprintf(recorder->boot_id, sizeof(recorder->boot_id), SD_ID128_UUID_FORMAT_STR,
-		 SD_ID128_FORMAT_VAL(boot));
+	snprintf(recorder->recordings.boot_id, sizeof(recorder->recordings.boot_id),
+		 SD_ID128_UUID_FORMAT_STR, SD_ID128_FORMAT_VAL(boot));
 	r = timer_new(event, &recorder->timer, TIMER_SLACK_NS, on_timer, recorder);
 	if (r < 0)
 		return log_failure(r, "cannot make the recorder's timer: %s", strerror(-r));
-	r = store_init(&recorder->store, workers, state_dir, on_store_idle);
+	r = store_init(&recorder->store, event, workers, state_dir, on_flushed);
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(recorder);
@@ -93,63 +136,52 @@ void recorder_free(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
-	for (struct map_entry *entry; (entry = map_entry_from(&recorder->recordings, 0));)
-		recording_free(entry->pointer);
-	map_deinit(&recorder->recordings);
+	recordings_deinit(&recorder->recordings);
 	sd_event_source_disable_unref(recorder->timer);
 	store_deinit(&recorder->store);
 	free(recorder);
 }
 
-/* A recording whose target has gone still has a subscription, so none is freed here. */
-static void update_all(struct recorder *recorder)
+struct recordings *recorder_recordings(struct recorder *recorder)
 {
-	MAP_FOREACH(entry, &recorder->recordings)
-		recording_update(entry->pointer);
-	recorder_reschedule(recorder);
+	return &recorder->recordings;
 }
 
 void recorder_configure(struct recorder *recorder, const struct recorder_settings *settings)
 {
-	recorder->settings = *settings;
+	recorder->recordings.settings = *settings;
 	recorder->store.max_bytes = settings->enabled ? settings->max_bytes : 0;
 	recorder->store.max_age_ns = settings->enabled ? settings->max_age_ns : 0;
-	update_all(recorder);
+	recordings_update(&recorder->recordings);
+	reschedule(recorder);
 	if (settings->enabled)
 		store_save(&recorder->store);
 }
 
 void recorder_target_ready(struct recorder *recorder, struct target *target)
 {
-	struct recording *recording = recording_new(recorder, target);
-	if (!recording) {
+	if (recordings_add(&recorder->recordings, target) < 0)
 		log_warning("cannot record process %d: out of memory",
 			    target_status(target)->process.pid);
-		return;
-	}
-	recording_update(recording);
-	recorder_reschedule(recorder);
+	reschedule(recorder);
 }
 
 void recorder_target_gone(struct recorder *recorder, struct target *target)
 {
-	struct recording *recording =
-		map_get_pointer(&recorder->recordings, target_status(target)->id);
-	if (!recording)
-		return;
-	recording->target_gone = true;
-	recording_update(recording);
+	recordings_note_gone(&recorder->recordings, target);
 }
 
 void recorder_shut_down(struct recorder *recorder)
 {
-	recorder->shutting_down = true;
-	update_all(recorder);
+	recorder->recordings.shutting_down = true;
+	recordings_update(&recorder->recordings);
+	reschedule(recorder);
 }
 
 bool recorder_finished(const struct recorder *recorder)
 {
-	return recorder->n_subscriptions == 0 && !recorder->store.busy && !recorder->store.waiting;
+	return recorder->recordings.n_subscribed == 0 && !recorder->store.writing &&
+	       !recorder->store.waiting;
 }
 
 bool recorder_loaded(const struct recorder *recorder)
@@ -164,9 +196,11 @@ static void measure_reach(const struct history *history, uint64_t *first, uint64
 	const struct segment *newest = oldest + history->n_segments - 1;
 	while (oldest < newest && oldest->end_ns == oldest->start_ns)
 		oldest++;
-	while (newest > oldest && newest->end_ns == newest->start_ns)
+	while (newest > oldest && newest->interval_ns == 0)
 		newest--;
-	*first = segment_unix_time(oldest, oldest->start_ns);
+	/* After the clock was set back, a reader labels the oldest samples by the later clock. */
+	*first = oldest->start_ns +
+		 (uint64_t)MIN(oldest->unix_offset_ns, history->least_unix_offset_ns);
 	*last = segment_unix_time(newest, newest->end_ns);
 }
 
@@ -174,15 +208,16 @@ void recorder_read_status(const struct recorder *recorder, struct recorder_statu
 {
 	const struct store *store = &recorder->store;
 	*status = (struct recorder_status){
-		.settings = recorder->settings,
+		.settings = recorder->recordings.settings,
 		.disk_bytes = store->catalog.disk_bytes,
-		.n_recording = recorder->n_subscriptions,
+		.has_timer = sd_event_source_get_enabled(recorder->timer, NULL) > 0,
+		.n_recording = recorder->recordings.n_subscribed,
 		.n_samples = store->counters.n_samples,
 		.n_bytes_written = store->counters.n_bytes_written,
 		.n_dropped = store->counters.n_dropped,
 		.n_damaged = store->counters.n_damaged,
 	};
-	if (recorder->settings.enabled) {
+	if (recorder->recordings.settings.enabled) {
 		status->error = store->counters.error;
 		status->state = status->error ? RECORDER_PAUSED : RECORDER_RECORDING;
 	}
@@ -205,7 +240,8 @@ static bool describe(const struct recorder *recorder, const struct history *hist
 		return false;
 	*info = (struct history_info){ .id = history->id,
 				       .target_id = history->target_id,
-				       .this_boot = !strcmp(description.boot_id, recorder->boot_id),
+				       .this_boot = !strcmp(description.boot_id,
+							    recorder->recordings.boot_id),
 				       .disk_bytes = history->disk_bytes,
 				       .interval_ns = description.interval_ns,
 				       .process = description.process,
@@ -236,9 +272,6 @@ bool recorder_catch_up(struct recorder *recorder, uint64_t id, uint64_t time_ns)
 {
 	const struct history *history = catalog_find_history(&recorder->store.catalog, id);
 	struct recording *recording =
-		history ? map_get_pointer(&recorder->recordings, history->target_id) : NULL;
-	if (!recording || target_settled_until(recording->target) >= time_ns)
-		return true;
-	recording_hurry(recording);
-	return false;
+		history ? recordings_refresh(&recorder->recordings, history->target_id) : NULL;
+	return !recording || recording_catch_up(recording, time_ns);
 }

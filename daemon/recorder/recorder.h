@@ -1,30 +1,25 @@
 /*
- * The flight recorder: keeps every target's samples in the state folder. All calls are for the
- * event loop, and only recorder_new() touches the disk. docs/recorder.md has the format.
+ * The flight recorder keeps every target's samples in the state folder.
+ *
+ * Each target has a recording, whose history writer cuts the samples into chunks. Every few seconds
+ * the store saves all new chunks together, and removes the oldest segments to stay within its cap.
+ * A history reader plays a range back. docs/recorder.md has the format.
+ *
+ * Invariants:
+ * - All calls are for the event loop, and only recorder_new() waits for the disk.
+ * - A history holds its own names, so it outlives the process, its binaries and the daemon.
+ * - A sample that cannot be kept is counted, and its time reads back as ACTIVITY_LOST.
  */
 #pragma once
 
-#include "base/clock.h"
 #include "base/workers.h"
 #include "daemon/profiler/target.h"
+#include "daemon/recorder/settings.h"
 
 #include <systemd/sd-event.h>
 
-#define RECORDER_DEFAULT_INTERVAL_NS (10 * NS_PER_MS)
-#define RECORDER_DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
-#define RECORDER_DEFAULT_MAX_AGE_NS (24 * 3600 * NS_PER_SECOND)
-#define RECORDER_LEAST_MAX_BYTES (UINT64_C(64) << 10)
-#define RECORDER_LEAST_MAX_AGE_NS NS_PER_SECOND
-#define RECORDER_MAX_HISTORIES 8192 /* past it, the one that ended first is removed */
-
 struct recorder;
-
-struct recorder_settings {
-	bool enabled; /* when false, history is still served, but neither added to nor removed */
-	uint64_t interval_ns;
-	uint64_t max_bytes;
-	uint64_t max_age_ns;
-};
+struct recordings;
 
 enum recorder_state {
 	RECORDER_OFF,
@@ -38,15 +33,16 @@ struct recorder_status {
 	struct recorder_settings settings;
 	uint64_t disk_bytes;
 	uint64_t oldest_unix_ns; /* how far back any history reaches; 0 with none */
+	bool has_timer; /* false when there is nothing to record and nothing left to expire */
 	unsigned n_histories;
 	unsigned n_recording;	  /* targets */
 	uint64_t n_samples;	  /* written since the daemon started, as are those below */
 	uint64_t n_bytes_written; /* compressed */
-	uint64_t n_dropped;	  /* samples that met a full, failing or slow disk */
-	uint64_t n_damaged;	  /* torn or corrupt pieces that were skipped */
+	uint64_t n_dropped;	  /* samples that the capture lost, or a full or slow disk did */
+	uint64_t n_damaged;	  /* torn or corrupt chunks that were skipped */
 };
 
-/* A plain value: what is kept of one process, between execs and under one owner. */
+/* Describes a history: what is kept of one process, between execs and under one owner. */
 struct history_info {
 	uint64_t id;	    /* never 0, and the same after a restart of the daemon */
 	uint64_t target_id; /* while it is being recorded, else 0 */
@@ -72,7 +68,7 @@ void recorder_target_gone(struct recorder *recorder, struct target *target);
 /* Stops recording. Run the loop until recorder_finished(), so that the last samples are saved. */
 void recorder_shut_down(struct recorder *recorder);
 bool recorder_finished(const struct recorder *recorder);
-/* After every history_reader, and once the workers are idle. */
+/* Only after every reader and waiter has gone, and once the workers are idle. */
 void recorder_free(struct recorder *recorder);
 
 void recorder_read_status(const struct recorder *recorder, struct recorder_status *status);
@@ -82,5 +78,25 @@ bool recorder_loaded(const struct recorder *recorder);
 bool recorder_next_history(const struct recorder *recorder, size_t *position,
 			   struct history_info *info);
 bool recorder_find_history(const struct recorder *recorder, uint64_t id, struct history_info *info);
-/* False, and it hurries, while samples from before `time_ns` are yet to reach a history. */
+/* False while samples from before `time_ns` have yet to reach a history. It asks for them then. */
 bool recorder_catch_up(struct recorder *recorder, uint64_t id, uint64_t time_ns);
+
+/* Waits for recorder_loaded() or recorder_catch_up() to become true. It is idle when zeroed. */
+struct recorder_waiter {
+	sd_event_source *timer;
+	void (*wake)(void *userdata);
+	void *userdata;
+	LIST_ENTRY(recorder_waiter) link;
+};
+
+/*
+ * Calls `wake` once, from the event loop: when the scan has ended, when awaited samples have
+ * arrived, or at the deadline. `wake` checks its own condition, and may wait again.
+ */
+int recorder_wait(struct recorder *recorder, struct recorder_waiter *waiter, uint64_t deadline_ns,
+		  void (*wake)(void *userdata), void *userdata);
+/* Cancels the wait, if there is one. */
+void recorder_waiter_deinit(struct recorder_waiter *waiter);
+
+/* For history readers. */
+struct recordings *recorder_recordings(struct recorder *recorder);

@@ -26,13 +26,13 @@ struct scan {
 static bool read_closing(int fd, struct segment *segment)
 {
 	_cleanup_(buffer_deinit) struct buffer tail = { 0 };
-	buffer_read_at(&tail, fd, segment->size - FORMAT_PIECE_HEADER_SIZE,
-		       FORMAT_PIECE_HEADER_SIZE);
+	buffer_read_at(&tail, fd, segment->size - FORMAT_CHUNK_HEADER_SIZE,
+		       FORMAT_CHUNK_HEADER_SIZE);
 	struct cursor in = cursor_over(tail.bytes, tail.size);
-	struct piece piece;
-	if (!format_read_piece(&in, &piece) || piece.kind != PIECE_CLOSING)
+	struct chunk chunk;
+	if (!format_read_chunk(&in, &chunk) || chunk.kind != CHUNK_CLOSING)
 		return false;
-	segment->end_ns = MAX(segment->end_ns, piece.until_ns);
+	segment->end_ns = MAX(segment->end_ns, chunk.until_ns);
 	return true;
 }
 
@@ -44,25 +44,25 @@ static int close_after_crash(struct scan *scan, struct segment_key key, int fd,
 	if (r < 0)
 		return r;
 	struct cursor in = cursor_over(file.bytes, file.size);
-	struct piece piece;
+	struct chunk chunk;
 	unsigned n_damaged = 0;
 	uint32_t intact_size = 0;
 	format_read_file_header(&in);
-	while (format_find_piece(&in, &piece, &n_damaged)) {
-		segment->end_ns = MAX(segment->end_ns, piece.until_ns);
+	while (format_find_chunk(&in, &chunk, &n_damaged)) {
+		segment->end_ns = MAX(segment->end_ns, chunk.until_ns);
 		intact_size = file.size - in.left;
 	}
 	struct segment_name name = format_segment_name(key);
 	if (n_damaged > 0)
-		log_warning("history file %s has a torn or corrupt piece, which is skipped; the "
+		log_warning("history file %s has a torn or corrupt chunk, which is skipped; the "
 			    "rest of it is kept",
 			    name.text);
 	scan->n_damaged += n_damaged;
 
-	piece = (struct piece){ .kind = PIECE_CLOSING,
+	chunk = (struct chunk){ .kind = CHUNK_CLOSING,
 				.from_ns = segment->end_ns,
 				.until_ns = idle_until(&scan->idle_spans, key, segment->end_ns) };
-	format_append_piece(&closing, &piece, NULL);
+	format_append_chunk(&closing, &chunk, NULL);
 	_cleanup_close_ int writable =
 		openat(scan->folder, name.text, O_WRONLY | FOLDER_OPEN_FLAGS);
 	/* On a full or read-only disk the file stays as it is, and the next start tries again. */
@@ -70,7 +70,7 @@ static int close_after_crash(struct scan *scan, struct segment_key key, int fd,
 	    ftruncate(writable, intact_size + (off_t)closing.size) == 0 &&
 	    fdatasync(writable) == 0) {
 		segment->size = intact_size + closing.size;
-		segment->end_ns = piece.until_ns;
+		segment->end_ns = chunk.until_ns;
 	}
 	return 0;
 }
@@ -88,7 +88,7 @@ static int read_segment(struct scan *scan, struct segment_key key, struct segmen
 	struct description parsed;
 	int r = buffer_read_at(&head, fd, 0, MIN(segment->size, FORMAT_DESCRIPTION_MAX));
 	r = r
-		    ?: format_unpack_first_piece(&head, PIECE_DESCRIPTION, description,
+		    ?: format_unpack_first_chunk(&head, CHUNK_DESCRIPTION, description,
 						 FORMAT_DESCRIPTION_MAX);
 	r = r ?: format_read_description(description, &parsed);
 	if (r < 0)
@@ -113,6 +113,7 @@ static int scan_file(struct scan *scan, const char *name, struct catalog *catalo
 		.end_ns = key.start_ns,
 		.unix_offset_ns = (int64_t)(status.st_mtime * NS_PER_SECOND - key.start_ns),
 		.size = MIN(MAX(status.st_size, 1), UINT32_MAX),
+		.sealed = true,
 	};
 	int r = read_segment(scan, key, &segment, &description);
 	if (r < 0) {

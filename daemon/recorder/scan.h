@@ -1,4 +1,4 @@
-/* Takes stock of the state folder when the daemon starts. It blocks, so it runs on a worker. */
+/* Builds a catalog from the files in the state folder. It blocks, so it runs on a worker. */
 #pragma once
 
 #include "daemon/recorder/catalog.h"

@@ -11,6 +11,12 @@ void tree_deinit(struct tree *tree)
 	*tree = (struct tree){ 0 };
 }
 
+size_t tree_held_bytes(const struct tree *tree)
+{
+	return tree->functions_capacity * sizeof(*tree->functions) +
+	       tree->nodes_capacity * sizeof(*tree->nodes);
+}
+
 uint32_t tree_add_function(struct tree *tree, const struct function *function)
 {
 	if (tree->n_functions == TREE_MAX_FUNCTIONS ||

@@ -11,7 +11,7 @@
 #define TREE_MAX_NODES (1 << 21)
 #define TREE_MAX_FUNCTIONS TREE_MAX_NODES
 #define TREE_MAX_THREADS (1 << 18)
-/* One more than a stack's own, for [truncated]. */
+/* A stack's frames, and one more for [truncated]. */
 #define TREE_MAX_DEPTH (STACK_MAX_FRAMES + 1)
 
 /* A sample's state byte. */
@@ -29,21 +29,22 @@ _Static_assert(SAMPLE_TYPE_ERROR == 0 && SAMPLE_TYPE_EXTERNAL == 1 && SAMPLE_TYP
 
 struct tree_node {
 	uint32_t parent;   /* 0 at a root */
-	uint32_t function; /* 0: the node was in a damaged piece */
+	uint32_t function; /* 0: the node was in a damaged chunk */
 };
 
 struct tree {
-	const struct function **functions; /* NULL: it was in a damaged piece */
+	const struct function **functions; /* NULL: it was in a damaged chunk */
 	size_t n_functions, functions_capacity;
 	struct tree_node *nodes;
 	size_t n_nodes, nodes_capacity;
 };
 
 void tree_deinit(struct tree *tree);
+size_t tree_held_bytes(const struct tree *tree);
 /* Both return the new number, or 0 past the limit or when out of memory. */
 uint32_t tree_add_function(struct tree *tree, const struct function *function);
 uint32_t tree_add_node(struct tree *tree, uint32_t parent, uint32_t function);
-/* Grows it to these counts, for what missing pieces defined. False if that cannot be done. */
+/* Grows the tree to these counts, with unknown entries for what missing chunks had defined. */
 bool tree_pad(struct tree *tree, uint64_t n_functions, uint64_t n_nodes);
 /* Fills `frames`, which has room for TREE_MAX_DEPTH, leaf first. 0 if the node is not known. */
 size_t tree_read_frames(const struct tree *tree, uint32_t node, const struct function **frames);

@@ -1,7 +1,8 @@
 /*
  * History files. Checksums and compression would stop nearly every mutation at the door, so an
- * input is tried both as a file and as the contents of pieces that are framed here.
+ * input is tried both as a file and as the contents of chunks that are framed here.
  */
+#include "base/clock.h"
 #include "daemon/recorder/encoder.h"
 #include "daemon/recorder/player.h"
 #include "tests/fuzz/fuzz.h"
@@ -11,7 +12,7 @@
 #define FLAG_CPU 2
 #define FLAG_CONTINUES 4
 
-/* Whatever the pieces hold, what comes out is in order and in range, and every thread is ended. */
+/* Whatever the chunks hold, what comes out is in order and in range, and every thread is ended. */
 struct check {
 	struct player_options options;
 	struct history_summary summary;
@@ -38,18 +39,20 @@ static void drain(struct check *check)
 
 static void start(struct check *check, uint64_t start_ns, uint64_t end_ns, uint8_t flags)
 {
-	*check = (struct check){ .options = { start_ns, end_ns, NS_PER_MS,
-					      flags & FLAG_CPU ? MODE_CPU : MODE_WALL,
-					      flags & FLAG_CONTINUES } };
+	*check = (struct check){ .options = { .start_ns = start_ns,
+					      .end_ns = end_ns,
+					      .interval_ns = NS_PER_MS,
+					      .mode = flags & FLAG_CPU ? MODE_CPU : MODE_WALL,
+					      .continues = flags & FLAG_CONTINUES } };
 	if (player_new(&check->player, &check->options, &check->summary) < 0)
 		abort();
 }
 
-static void play(struct check *check, struct buffer *pieces)
+static void play(struct check *check, struct buffer *chunks)
 {
-	player_give_segment(check->player, pieces);
+	player_give_segment(check->player, chunks);
 	drain(check);
-	buffer_clear(pieces);
+	buffer_clear(chunks);
 }
 
 static void finish(struct check *check)
@@ -65,29 +68,29 @@ static void finish(struct check *check)
 
 static void try_as_file(const uint8_t *data, size_t size)
 {
-	_cleanup_(buffer_deinit) struct buffer pieces = { 0 }, contents = { 0 };
+	_cleanup_(buffer_deinit) struct buffer chunks = { 0 }, contents = { 0 };
 	struct cursor in = cursor_over(data, size);
 	struct description description;
-	struct piece piece;
+	struct chunk chunk;
 	struct check check;
 	if (format_read_file_header(&in) < 0)
 		return;
-	for (unsigned n_damaged = 0; format_find_piece(&in, &piece, &n_damaged);) {
+	for (unsigned n_damaged = 0; format_find_chunk(&in, &chunk, &n_damaged);) {
 		buffer_clear(&contents);
-		if (format_unpack_piece(&piece, &contents, FILE_LIMIT) == 0)
-			piece_list_append(&pieces, &piece, contents.bytes);
+		if (format_unpack_chunk(&chunk, &contents, FILE_LIMIT) == 0)
+			chunk_list_append(&chunks, &chunk, contents.bytes);
 	}
 	format_read_description(&(struct buffer){ .bytes = (uint8_t *)data, .size = size },
 				&description);
 	start(&check, 0, NS_PER_SECOND, 0);
-	play(&check, &pieces);
+	play(&check, &chunks);
 	finish(&check);
 }
 
-/* Flags and the range, then for each piece: flags, its span and its size. Times are in 10 ms. */
-static void try_as_pieces(const uint8_t *data, size_t size)
+/* Flags and the range, then for each chunk: flags, its span and its size. Times are in 10 ms. */
+static void try_as_chunks(const uint8_t *data, size_t size)
 {
-	_cleanup_(buffer_deinit) struct buffer pieces = { 0 };
+	_cleanup_(buffer_deinit) struct buffer chunks = { 0 };
 	struct cursor in = cursor_over(data, size);
 	struct check check;
 	uint8_t flags = cursor_u8(&in);
@@ -95,26 +98,26 @@ static void try_as_pieces(const uint8_t *data, size_t size)
 	start(&check, start_ns, start_ns + (cursor_u8(&in) + 1) * 10 * NS_PER_MS, flags);
 	while (in.left > 0) {
 		if (cursor_u8(&in) & FLAG_NEW_SEGMENT)
-			play(&check, &pieces);
-		struct piece piece = { PIECE_SAMPLES, .from_ns = cursor_u8(&in) * 10 * NS_PER_MS };
-		piece.until_ns = piece.from_ns + cursor_u8(&in) * 10 * NS_PER_MS;
-		piece.size = cursor_u8(&in);
-		const uint8_t *contents = cursor_take(&in, piece.size);
+			play(&check, &chunks);
+		struct chunk chunk = { CHUNK_SAMPLES, .from_ns = cursor_u8(&in) * 10 * NS_PER_MS };
+		chunk.until_ns = chunk.from_ns + cursor_u8(&in) * 10 * NS_PER_MS;
+		chunk.size = cursor_u8(&in);
+		const uint8_t *contents = cursor_take(&in, chunk.size);
 		if (contents)
-			piece_list_append(&pieces, &piece, contents);
+			chunk_list_append(&chunks, &chunk, contents);
 	}
-	play(&check, &pieces);
+	play(&check, &chunks);
 	finish(&check);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	try_as_file(data, size);
-	try_as_pieces(data, size);
+	try_as_chunks(data, size);
 	return 0;
 }
 
-/* The first piece runs past the range, which must not push the second one's sample out of it. */
+/* The first chunk runs past the range, which must not push the second one's sample out of it. */
 static void seed_overlap(void)
 {
 	_cleanup_(buffer_deinit) struct buffer framed = { 0 }, contents = { 0 };
@@ -126,8 +129,8 @@ static void seed_overlap(void)
 		encoder_add(&encoder,
 			    &(struct sample){ 5, tid, SAMPLE_TYPE_EXTERNAL, ACTIVITY_LOST, NULL });
 		buffer_clear(&contents);
-		struct piece piece = encoder_write_piece(&encoder, &contents);
-		buffer_append(&framed, (uint8_t[]){ FLAG_NEW_SEGMENT, 0, 20, piece.size }, 4);
+		struct chunk chunk = encoder_write_chunk(&encoder, &contents);
+		buffer_append(&framed, (uint8_t[]){ FLAG_NEW_SEGMENT, 0, 20, chunk.size }, 4);
 		buffer_append(&framed, contents.bytes, contents.size);
 	}
 	fuzz_seed(framed.bytes, framed.size);
@@ -146,14 +149,14 @@ void fuzz_add_seeds(void)
 			stack_new(frames + 2 - i % 3, 1 + i % 3);
 		uint8_t from = i * 20 + (i >= 4) * 30;
 		encoder.until_ns = from * 10 * NS_PER_MS;
-		(i % 2 ? encoder_start_piece : encoder_start_segment)(&encoder);
+		(i % 2 ? encoder_start_chunk : encoder_start_segment)(&encoder);
 		encoder_add(&encoder, &(struct sample){ encoder.until_ns + 5, i % 3,
 							SAMPLE_TYPE_MANAGED, i, stack });
 		buffer_clear(&contents);
-		struct piece piece = encoder_write_piece(&encoder, &contents);
+		struct chunk chunk = encoder_write_chunk(&encoder, &contents);
 		if (i < 2)
-			format_append_piece(&file, &piece, contents.bytes);
-		buffer_append(&framed, (uint8_t[]){ i % 2 == 0, from, 20, piece.size }, 4);
+			format_append_chunk(&file, &chunk, contents.bytes);
+		buffer_append(&framed, (uint8_t[]){ i % 2 == 0, from, 20, chunk.size }, 4);
 		buffer_append(&framed, contents.bytes, contents.size);
 	}
 	fuzz_seed(file.bytes, file.size);

@@ -32,19 +32,19 @@ static void append_part(struct cursor *in, struct buffer *segment, struct buffer
 {
 	_cleanup_(buffer_deinit) struct buffer contents = { 0 };
 	uint8_t kind = cursor_u8(in);
-	struct piece piece = { kind == DESCRIBED ? PIECE_DESCRIPTION : kind, cursor_u64(in) };
-	piece.until_ns = cursor_u64(in);
+	struct chunk chunk = { kind == DESCRIBED ? CHUNK_DESCRIPTION : kind, cursor_u64(in) };
+	chunk.until_ns = cursor_u64(in);
 	size_t size = cursor_u8(in);
 	const uint8_t *bytes = cursor_take(in, size);
 	if (kind == DESCRIBED)
 		format_append_description(&contents, &(struct description){ .interval_ns = 1 });
 	else if (bytes)
 		buffer_append(&contents, bytes, size);
-	piece.size = contents.size;
+	chunk.size = contents.size;
 	if (kind == RAW)
 		buffer_append(segment, contents.bytes, contents.size);
 	else
-		format_append_piece(kind == PIECE_IDLE ? progress : segment, &piece,
+		format_append_chunk(kind == CHUNK_IDLE ? progress : segment, &chunk,
 				    contents.bytes);
 }
 
@@ -94,8 +94,8 @@ void fuzz_add_seeds(void)
 	_cleanup_(buffer_deinit) struct buffer seed = { 0 };
 	struct idle_span span = { key, .from_ns = 10, .until_ns = 20 };
 	add_part(&seed, DESCRIBED, "", 0);
-	add_part(&seed, PIECE_SAMPLES, "samples", strlen("samples"));
-	add_part(&seed, PIECE_IDLE, &span, sizeof(span));
+	add_part(&seed, CHUNK_SAMPLES, "samples", strlen("samples"));
+	add_part(&seed, CHUNK_IDLE, &span, sizeof(span));
 	add_part(&seed, RAW, "\xffNTs", strlen("\xffNTs"));
-	add_part(&seed, PIECE_CLOSING, "", 0);
+	add_part(&seed, CHUNK_CLOSING, "", 0);
 }

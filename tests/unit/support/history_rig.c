@@ -13,6 +13,7 @@ struct rig rig;
 static void start_recorder(void)
 {
 	ck_assert_int_eq(recorder_new(&rig.recorder, rig.event, rig.workers, rig.path), 0);
+	rig.store = recorder_recordings(rig.recorder)->store;
 	recorder_configure(rig.recorder, &rig.settings);
 	rig_wait();
 	ck_assert(recorder_loaded(rig.recorder));
@@ -59,23 +60,24 @@ void rig_wait(void)
 
 void rig_save(void)
 {
-	store_save(&rig.recorder->store);
+	store_save(rig.store);
 	rig_wait();
 }
 
-void rig_start_tape(struct tape *tape, pid_t pid, const char *name, uint64_t start_ms)
+void rig_start_writer(struct history_writer *writer, pid_t pid, const char *name, uint64_t start_ms)
 {
 	struct description description = {
 		.interval_ns = rig.settings.interval_ns,
 		.process = { .pid = pid, .start_ticks = 500, .uid = 1000, .owner_may_trace = true },
 	};
 	snprintf(description.process.name, sizeof(description.process.name), "%s", name);
-	memcpy(description.boot_id, rig.recorder->boot_id, sizeof(description.boot_id));
-	tape_init(tape, &rig.recorder->store, (uint64_t)pid, &description,
-		  rig.zero_ns + start_ms * NS_PER_MS);
+	memcpy(description.boot_id, recorder_recordings(rig.recorder)->boot_id,
+	       sizeof(description.boot_id));
+	history_writer_init(writer, rig.store, (uint64_t)pid, &description,
+			    rig.zero_ns + start_ms * NS_PER_MS);
 }
 
-void rig_add(struct tape *tape, uint64_t time_ms, uint32_t tid, enum activity activity,
+void rig_add(struct history_writer *writer, uint64_t time_ms, uint32_t tid, enum activity activity,
 	     const char *frames)
 {
 	const struct function *functions[STACK_MAX_FRAMES];
@@ -86,14 +88,14 @@ void rig_add(struct tape *tape, uint64_t time_ms, uint32_t tid, enum activity ac
 			&(struct function){ .module = "App", .name = (char[]){ frames[i], 0 } });
 	_cleanup_(stack_unrefp) struct stack *stack =
 		n_frames > 0 ? stack_new(functions, n_frames) : NULL;
-	tape_add(tape, &(struct sample){ rig.zero_ns + time_ms * NS_PER_MS, tid,
-					 SAMPLE_TYPE_MANAGED, activity, stack });
+	history_writer_add(writer, &(struct sample){ rig.zero_ns + time_ms * NS_PER_MS, tid,
+						     SAMPLE_TYPE_MANAGED, activity, stack });
 }
 
-void rig_flush(struct tape *tape, uint64_t time_ms, uint64_t segment_bytes)
+void rig_flush(struct history_writer *writer, uint64_t time_ms, uint64_t segment_bytes)
 {
-	tape_advance(tape, rig.zero_ns + time_ms * NS_PER_MS, 0);
-	tape_flush(tape, segment_bytes);
+	history_writer_advance(writer, rig.zero_ns + time_ms * NS_PER_MS, 0);
+	history_writer_flush(writer, segment_bytes);
 	rig_save();
 }
 
@@ -131,8 +133,7 @@ const char *rig_drain(struct history_reader *reader, uint64_t zero_ns)
 
 const char *rig_play(uint64_t history_id, uint64_t since_ms, uint64_t until_ms, enum mode mode)
 {
-	const struct history *history =
-		catalog_find_history(&rig.recorder->store.catalog, history_id);
+	const struct history *history = catalog_find_history(&rig.store->catalog, history_id);
 	ck_assert_ptr_nonnull(history);
 	uint64_t zero = segment_unix_time(&history->segments[history->n_segments - 1], rig.zero_ns);
 	struct history_reader_options options = rig_reader_options(mode);

@@ -1,4 +1,4 @@
-/* A recorder on a temporary folder, with tapes fed by hand instead of by targets. */
+/* A recorder on a temporary folder, with writers fed by hand instead of by targets. */
 #pragma once
 
 #include "daemon/recorder/history_reader.h"
@@ -9,6 +9,7 @@ struct rig {
 	sd_event *event;
 	struct workers *workers;
 	struct recorder *recorder;
+	struct store *store; /* the recorder's */
 	struct recorder_settings settings;
 	struct function_table functions;
 	uint64_t zero_ns;	/* tests count milliseconds from here, a little while ago */
@@ -23,16 +24,17 @@ void rig_set_up(void);
 void rig_tear_down(void);
 /* Whatever was not saved is lost, as in a crash. */
 void rig_restart(void);
-/* Saves what the tapes have handed over, and waits for the workers. */
+/* Saves what the writers have handed over, and waits for the workers. */
 void rig_save(void);
 void rig_wait(void);
 
-void rig_start_tape(struct tape *tape, pid_t pid, const char *name, uint64_t start_ms);
+void rig_start_writer(struct history_writer *writer, pid_t pid, const char *name,
+		      uint64_t start_ms);
 /* `frames` has one letter for each function, root first. */
-void rig_add(struct tape *tape, uint64_t time_ms, uint32_t tid, enum activity activity,
+void rig_add(struct history_writer *writer, uint64_t time_ms, uint32_t tid, enum activity activity,
 	     const char *frames);
 /* Advances, flushes and saves. A segment of `segment_bytes` is full. */
-void rig_flush(struct tape *tape, uint64_t time_ms, uint64_t segment_bytes);
+void rig_flush(struct history_writer *writer, uint64_t time_ms, uint64_t segment_bytes);
 
 /* Lists samples as "TIME TID ACTIVITY FRAMES; ", ACTIVITY being one of the letters RBQOLE. */
 const char *rig_play(uint64_t history_id, uint64_t since_ms, uint64_t until_ms, enum mode mode);

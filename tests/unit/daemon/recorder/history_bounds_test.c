@@ -20,46 +20,46 @@ static void set_cap(uint64_t max_bytes)
 }
 
 /* Some 3 KB that do not compress. */
-static void make_noise(struct tape *tape, uint64_t time_ms)
+static void make_noise(struct history_writer *writer, uint64_t time_ms)
 {
 	for (int i = 0; i < 40; i++) {
 		char frames[100] = { 0 };
 		for (size_t j = 0; j + 1 < sizeof(frames); j++)
 			frames[j] = (char)('0' + unit_random(&seed) % 64);
-		rig_add(tape, time_ms, 1, ACTIVITY_RUNNING, frames);
+		rig_add(writer, time_ms, 1, ACTIVITY_RUNNING, frames);
 	}
-	rig_flush(tape, time_ms + 1, SEGMENT_BYTES);
+	rig_flush(writer, time_ms + 1, SEGMENT_BYTES);
 	ck_assert_uint_le(rig_disk_usage(), rig.settings.max_bytes);
 }
 
 static uint64_t record_quiet_process(const char *name)
 {
-	struct tape tape;
-	rig_start_tape(&tape, 1, name, 0);
-	rig_add(&tape, 1, 1, ACTIVITY_BLOCKED, "w");
-	rig_flush(&tape, 5, SEGMENT_BYTES);
-	tape_deinit(&tape);
+	struct history_writer writer;
+	rig_start_writer(&writer, 1, name, 0);
+	rig_add(&writer, 1, 1, ACTIVITY_BLOCKED, "w");
+	rig_flush(&writer, 5, SEGMENT_BYTES);
+	history_writer_deinit(&writer);
 	rig_save();
-	return tape.key.history_id;
+	return writer.key.history_id;
 }
 
 START_TEST(a_noisy_process_pushes_out_its_own_oldest_history)
 {
 	set_cap(CAP);
 	uint64_t quiet = record_quiet_process(_i ? "Noisy" : "Quiet");
-	struct tape tape;
-	rig_start_tape(&tape, 2, "Noisy", 10);
-	rig_add(&tape, 11, 9, ACTIVITY_BLOCKED, "old");
+	struct history_writer writer;
+	rig_start_writer(&writer, 2, "Noisy", 10);
+	rig_add(&writer, 11, 9, ACTIVITY_BLOCKED, "old");
 	for (uint64_t time = 20; time <= 1500; time += 10)
-		make_noise(&tape, time);
-	rig_flush(&tape, 1600, SEGMENT_BYTES);
-	tape_deinit(&tape);
+		make_noise(&writer, time);
+	rig_flush(&writer, 1600, SEGMENT_BYTES);
+	history_writer_deinit(&writer);
 	rig_save();
 
 	ck_assert_uint_gt(rig_disk_usage(), CAP * 3 / 4);
 	ck_assert_str_eq(rig_play(quiet, 0, 10, MODE_WALL), "1 1 B w; 5 1 E; ");
-	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 500, MODE_WALL), "");
-	const char *played = rig_play(tape.key.history_id, 0, 2000, MODE_WALL);
+	ck_assert_str_eq(rig_play(writer.key.history_id, 0, 500, MODE_WALL), "");
+	const char *played = rig_play(writer.key.history_id, 0, 2000, MODE_WALL);
 	ck_assert(strstr(played, " 9 B old; ") && strstr(played, "1600 9 E; "));
 	ck_assert_uint_eq(rig.summary.unrecorded_ns, 0);
 }
@@ -67,29 +67,29 @@ START_TEST(a_noisy_process_pushes_out_its_own_oldest_history)
 START_TEST(a_crash_loop_counts_as_one)
 {
 	set_cap(CAP);
-	struct tape steady, tape;
-	rig_start_tape(&steady, 1, "Steady", 0);
+	struct history_writer steady, writer;
+	rig_start_writer(&steady, 1, "Steady", 0);
 	for (uint64_t time = 1; time < 20; time += 2)
 		make_noise(&steady, time);
-	tape_deinit(&steady);
+	history_writer_deinit(&steady);
 	for (pid_t pid = 100; pid < 200; pid++) {
-		rig_start_tape(&tape, pid, "Crashing", pid * 10);
-		make_noise(&tape, pid * 10 + 1);
-		tape_deinit(&tape);
+		rig_start_writer(&writer, pid, "Crashing", pid * 10);
+		make_noise(&writer, pid * 10 + 1);
+		history_writer_deinit(&writer);
 	}
 	rig_save();
 	ck_assert_uint_lt(rig_status().n_histories, 70);
 	ck_assert_mem_eq(rig_play(steady.key.history_id, 0, 2, MODE_WALL), "1 1 R ", 6);
-	ck_assert_str_ne(rig_play(tape.key.history_id, 0, 9999, MODE_WALL), "");
+	ck_assert_str_ne(rig_play(writer.key.history_id, 0, 9999, MODE_WALL), "");
 }
 
 START_TEST(a_lower_cap_applies_at_once_unless_recording_is_off)
 {
-	struct tape tape;
-	rig_start_tape(&tape, 2, "Shop", 0);
+	struct history_writer writer;
+	rig_start_writer(&writer, 2, "Shop", 0);
 	for (uint64_t time = 1; time < 300; time++)
-		rig_flush(&tape, time, 0);
-	tape_deinit(&tape);
+		rig_flush(&writer, time, 0);
+	history_writer_deinit(&writer);
 	rig_save();
 	uint64_t usage = rig_disk_usage();
 	rig.settings.enabled = false;
@@ -104,7 +104,7 @@ START_TEST(a_lower_cap_applies_at_once_unless_recording_is_off)
 
 START_TEST(old_history_goes_though_nothing_is_recorded_and_other_files_stay)
 {
-	close(openat(rig.recorder->store.folder, "notes.segment", O_WRONLY | O_CREAT, 0600));
+	close(openat(rig.store->folder, "notes.segment", O_WRONLY | O_CREAT, 0600));
 	rig.settings.max_age_ns = clock_now() - rig.zero_ns + 300 * NS_PER_MS;
 	record_quiet_process("Quiet");
 	ck_assert_uint_eq(rig_status().n_histories, 1);
@@ -115,8 +115,8 @@ START_TEST(old_history_goes_though_nothing_is_recorded_and_other_files_stay)
 	}
 	ck_assert_uint_eq(rig_status().oldest_unix_ns, 0);
 	ck_assert_uint_le(rig_disk_usage(), 4096);
-	ck_assert_int_eq(faccessat(rig.recorder->store.folder, "notes.segment", F_OK, 0), 0);
-	ck_assert_int_eq(sd_event_source_get_enabled(rig.recorder->timer, NULL), 0);
+	ck_assert_int_eq(faccessat(rig.store->folder, "notes.segment", F_OK, 0), 0);
+	ck_assert(!rig_status().has_timer);
 }
 
 START_TEST(past_the_most_histories_the_first_to_end_goes)
@@ -151,22 +151,22 @@ START_TEST(a_file_is_charged_for_its_list_of_extents)
 START_TEST(a_disk_that_falls_behind_costs_samples_and_not_memory)
 {
 	static const uint8_t filler[STORE_QUEUE_MAX / 64];
-	struct store *store = &rig.recorder->store;
-	struct tape tape;
-	rig_start_tape(&tape, 2, "Shop", 0);
-	rig_add(&tape, 10, 1, ACTIVITY_BLOCKED, "w");
-	rig_flush(&tape, 20, SEGMENT_BYTES);
+	struct store *store = rig.store;
+	struct history_writer writer;
+	rig_start_writer(&writer, 2, "Shop", 0);
+	rig_add(&writer, 10, 1, ACTIVITY_BLOCKED, "w");
+	rig_flush(&writer, 20, SEGMENT_BYTES);
 	for (uint32_t size = sizeof(filler); size > 0;)
-		if (store_add_piece(store, (struct segment_key){ 0 },
-				    &(struct piece){ .size = size }, filler, 0) < 0)
+		if (store_add_chunk(store, (struct segment_key){ 0 },
+				    &(struct chunk){ .size = size }, filler, 0) < 0)
 			size /= 2;
-	rig_add(&tape, 30, 1, ACTIVITY_BLOCKED, "v");
-	rig_flush(&tape, 40, SEGMENT_BYTES);
+	rig_add(&writer, 30, 1, ACTIVITY_BLOCKED, "v");
+	rig_flush(&writer, 40, SEGMENT_BYTES);
 	ck_assert_uint_eq(rig_status().n_dropped, 1);
-	rig_flush(&tape, 50, SEGMENT_BYTES);
-	rig_flush(&tape, 60, SEGMENT_BYTES);
-	tape_deinit(&tape);
-	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 99, MODE_WALL),
+	rig_flush(&writer, 50, SEGMENT_BYTES);
+	rig_flush(&writer, 60, SEGMENT_BYTES);
+	history_writer_deinit(&writer);
+	ck_assert_str_eq(rig_play(writer.key.history_id, 0, 99, MODE_WALL),
 			 "10 1 B w; 20 1 L; 50 1 B v; 60 1 E; ");
 }
 
@@ -176,27 +176,27 @@ static void ignore_signal(int number)
 
 START_TEST(a_write_that_fails_halfway_pauses_and_leaves_the_file_whole)
 {
-	struct tape tape;
+	struct history_writer writer;
 	struct rlimit usual;
-	rig_start_tape(&tape, 2, "Shop", 0);
-	rig_add(&tape, 10, 1, ACTIVITY_BLOCKED, "w");
-	rig_flush(&tape, 20, SEGMENT_BYTES);
-	rig_add(&tape, 30, 1, ACTIVITY_BLOCKED, "v");
+	rig_start_writer(&writer, 2, "Shop", 0);
+	rig_add(&writer, 10, 1, ACTIVITY_BLOCKED, "w");
+	rig_flush(&writer, 20, SEGMENT_BYTES);
+	rig_add(&writer, 30, 1, ACTIVITY_BLOCKED, "v");
 	signal(SIGXFSZ, ignore_signal);
 	getrlimit(RLIMIT_FSIZE, &usual);
-	rlim_t limit = catalog_find(&rig.recorder->store.catalog, tape.key)->size + 10;
+	rlim_t limit = catalog_find(&rig.store->catalog, writer.key)->size + 10;
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ limit, usual.rlim_max });
-	rig_flush(&tape, 40, SEGMENT_BYTES);
+	rig_flush(&writer, 40, SEGMENT_BYTES);
 	setrlimit(RLIMIT_FSIZE, &usual);
 	ck_assert(rig_status().state == RECORDER_PAUSED && rig_status().error == EFBIG);
 
-	rig_flush(&tape, 50, SEGMENT_BYTES);
-	rig_flush(&tape, 60, SEGMENT_BYTES);
+	rig_flush(&writer, 50, SEGMENT_BYTES);
+	rig_flush(&writer, 60, SEGMENT_BYTES);
 	ck_assert_int_eq(rig_status().state, RECORDER_RECORDING);
-	tape_deinit(&tape);
+	history_writer_deinit(&writer);
 	rig_save();
 	rig_restart();
-	ck_assert_str_eq(rig_play(tape.key.history_id, 0, 99, MODE_WALL),
+	ck_assert_str_eq(rig_play(writer.key.history_id, 0, 99, MODE_WALL),
 			 "10 1 B w; 20 1 L; 50 1 B v; 60 1 E; ");
 	ck_assert_uint_eq(rig_status().n_damaged, 0);
 }
