@@ -1,3 +1,4 @@
+/* Making and listing folders. */
 #pragma once
 
 #include "base/cleanup.h"
@@ -7,5 +8,5 @@
 
 DEFINE_CLEANUP(DIR *, closedir)
 
-/* Makes what is missing of a path, whatever the umask: the folder with `mode`, its parents 0755. */
+/* Like `mkdir -p`, but ignores the umask: the folder gets `mode`, and new parents get 0755. */
 int folders_make(const char *path, mode_t mode);

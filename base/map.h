@@ -1,6 +1,6 @@
 /*
- * A hash map from any 64-bit key to a non-zero word or pointer, empty when zeroed. It serves the
- * per-sample paths, so entries lie in one flat array. Its hash is keyed at random for each run:
+ * A hash map from any 64-bit key to a non-zero word or pointer, empty when zeroed. It is used for
+ * every sample, so its entries are in one flat array. Its hash is keyed at random for each run:
  * a target that chooses the keys cannot make them collide.
  */
 #pragma once

@@ -1,39 +1,67 @@
 #include "base/text.h"
 
-#include <limits.h>
-#include <locale.h>
 #include <uchar.h>
 #include <wchar.h>
-#include <wctype.h>
 
 #define REPLACEMENT 0xfffd
-#define REPLACEMENT_UTF8 "\xef\xbf\xbd"
 #define LAST_CODE_POINT 0x10ffff
-#define SURROGATE_MASK 0xfc00
+#define FIRST_ASTRAL 0x10000 /* the first code point that needs a surrogate pair */
 #define HIGH_SURROGATE 0xd800
 #define LOW_SURROGATE 0xdc00
+#define SURROGATE_BITS 10
+#define SURROGATE_PAYLOAD 0x3ff
+#define CONTINUATION 0x80
+#define CONTINUATION_BITS 6
+#define CONTINUATION_PAYLOAD 0x3f
 
-static locale_t utf8;
+/* By the length of a UTF-8 sequence: the least code point that needs so many bytes. */
+static const char32_t least_of_length[] = { 0, 0, 0x80, 0x800, FIRST_ASTRAL };
 
-__attribute__((constructor)) static void load_utf8(void)
+static bool is_surrogate(char32_t unit, char32_t half)
 {
-	utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+	return (unit & ~SURROGATE_PAYLOAD) == half;
 }
 
-DEFINE_CLEANUP(locale_t, uselocale)
+static bool is_character(char32_t code)
+{
+	return code <= LAST_CODE_POINT && !is_surrogate(code, HIGH_SURROGATE) &&
+	       !is_surrogate(code, LOW_SURROGATE);
+}
 
 /* Decodes one character and returns how many bytes it took, at least one. */
 static size_t decode(const char *text, size_t size, char32_t *character)
 {
-	*character = (unsigned char)*text;
-	if (*character < 0x80)
+	const uint8_t *bytes = (const uint8_t *)text;
+	*character = bytes[0];
+	if (bytes[0] < CONTINUATION)
 		return 1;
-	_cleanup_(uselocalep) locale_t previous = uselocale(utf8);
-	size_t length = mbrtoc32(character, text, size, &(mbstate_t){ 0 });
-	if (length <= size && *character <= LAST_CODE_POINT)
-		return length;
 	*character = REPLACEMENT;
-	return 1;
+	size_t length = __builtin_clz(~((unsigned)bytes[0] << 24)); /* its leading ones */
+	if (length < 2 || length >= ARRAY_SIZE(least_of_length) || length > size)
+		return 1;
+	char32_t code = bytes[0] & (0x7f >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & ~CONTINUATION_PAYLOAD) != CONTINUATION)
+			return 1;
+		code = code << CONTINUATION_BITS | (bytes[i] & CONTINUATION_PAYLOAD);
+	}
+	if (code < least_of_length[length] || !is_character(code))
+		return 1;
+	*character = code;
+	return length;
+}
+
+static void encode(struct buffer *out, char32_t character)
+{
+	size_t length = ARRAY_SIZE(least_of_length) - 1;
+	while (character < least_of_length[length])
+		length--;
+	unsigned shift = (length - 1) * CONTINUATION_BITS;
+	buffer_u8(out, (length == 1 ? 0 : 0xff00 >> length) | character >> shift);
+	while (shift > 0) {
+		shift -= CONTINUATION_BITS;
+		buffer_u8(out, CONTINUATION | (character >> shift & CONTINUATION_PAYLOAD));
+	}
 }
 
 void text_to_utf16(struct buffer *out, const char *text, size_t size)
@@ -41,9 +69,10 @@ void text_to_utf16(struct buffer *out, const char *text, size_t size)
 	for (size_t i = 0; i < size;) {
 		char32_t character;
 		i += decode(text + i, size - i, &character);
-		if (character > 0xffff) {
-			buffer_u16(out, (uint16_t)(0xd7c0 + (character >> 10)));
-			character = LOW_SURROGATE | (character & 0x3ff);
+		if (character >= FIRST_ASTRAL) {
+			buffer_u16(out,
+				   HIGH_SURROGATE | (character - FIRST_ASTRAL) >> SURROGATE_BITS);
+			character = LOW_SURROGATE | (character & SURROGATE_PAYLOAD);
 		}
 		buffer_u16(out, (uint16_t)character);
 	}
@@ -58,31 +87,22 @@ static char16_t unit_at(const void *units, size_t index)
 
 void text_from_utf16(struct buffer *out, const void *units, size_t n_units)
 {
-	_cleanup_(uselocalep) locale_t previous = uselocale(utf8);
-	mbstate_t state = { 0 };
 	for (size_t i = 0; i < n_units; i++) {
-		char bytes[MB_LEN_MAX];
-		char16_t unit = unit_at(units, i),
-			 next = i + 1 < n_units ? unit_at(units, i + 1) : 0;
-		/* The library would drop half a pair together with whatever follows it. */
-		if ((unit & SURROGATE_MASK) == HIGH_SURROGATE &&
-		    (next & SURROGATE_MASK) != LOW_SURROGATE)
-			unit = REPLACEMENT;
-		size_t length = c16rtomb(bytes, unit, &state);
-		if (length <= sizeof(bytes)) {
-			buffer_append(out, bytes, length);
-		} else {
-			buffer_puts(out, REPLACEMENT_UTF8);
-			state = (mbstate_t){ 0 };
-		}
+		char32_t code = unit_at(units, i);
+		if (is_surrogate(code, HIGH_SURROGATE) && i + 1 < n_units &&
+		    is_surrogate(unit_at(units, i + 1), LOW_SURROGATE))
+			code = FIRST_ASTRAL + ((code & SURROGATE_PAYLOAD) << SURROGATE_BITS) +
+			       (unit_at(units, ++i) & SURROGATE_PAYLOAD);
+		encode(out, is_character(code) ? code : REPLACEMENT);
 	}
 }
 
+/* Control characters, line separators, and the marks that change the direction of writing. */
 static bool steers_terminal(char32_t character)
 {
-	bool reorders = (character >= 0x202a && character <= 0x202e) ||
-			(character >= 0x2066 && character <= 0x2069);
-	return reorders || iswcntrl_l(character, utf8);
+	return character < 0x20 || (character >= 0x7f && character <= 0x9f) ||
+	       (character >= 0x2028 && character <= 0x202e) ||
+	       (character >= 0x2066 && character <= 0x2069);
 }
 
 static void append_checked(struct buffer *out, const char *text, bool escape)
@@ -90,12 +110,10 @@ static void append_checked(struct buffer *out, const char *text, bool escape)
 	for (size_t size = strlen(text); size > 0;) {
 		char32_t character;
 		size_t length = decode(text, size, &character);
-		if (character == REPLACEMENT)
-			buffer_puts(out, REPLACEMENT_UTF8);
-		else if (escape && steers_terminal(character))
+		if (escape && steers_terminal(character))
 			buffer_printf(out, "\\u%04x", character);
 		else
-			buffer_append(out, text, length);
+			encode(out, character);
 		text += length;
 		size -= length;
 	}
@@ -109,4 +127,21 @@ void text_append_valid(struct buffer *out, const char *text)
 void text_append_printable(struct buffer *out, const char *text)
 {
 	append_checked(out, text, true);
+}
+
+size_t text_fit_columns(const char *text, size_t max_columns, size_t *n_columns)
+{
+	size_t at = 0, size = strlen(text);
+	for (*n_columns = 0; at < size;) {
+		char32_t character;
+		size_t length = decode(text + at, size - at, &character);
+		/* A locale that does not know the character gives -1, and one column is a fair
+		 * guess. */
+		size_t width = abs(wcwidth((wchar_t)character));
+		if (width > max_columns - *n_columns)
+			break;
+		*n_columns += width;
+		at += length;
+	}
+	return at;
 }

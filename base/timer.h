@@ -5,7 +5,7 @@
 
 #include <systemd/sd-event.h>
 
-/* It is not set yet, and may fire up to `slack_ns` late. Nothing else here can fail. */
+/* The timer is not set yet. It may fire up to `slack_ns` late. Setting it later cannot fail. */
 static inline int timer_new(sd_event *event, sd_event_source **out, uint64_t slack_ns,
 			    sd_event_time_handler_t handler, void *userdata)
 {
@@ -20,7 +20,7 @@ static inline void timer_set(sd_event_source *timer, uint64_t delay_ns)
 	sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
 }
 
-/* Leaves a timer alone that is due sooner. */
+/* Sets the timer, unless it is already due sooner. */
 static inline void timer_set_at_most(sd_event_source *timer, uint64_t delay_ns)
 {
 	uint64_t due_us;

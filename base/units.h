@@ -4,10 +4,18 @@
 #include <stdint.h>
 
 /*
- * "90s", "1.5 min", "1h30m", "10MS". A bare number counts in `bare_unit_ns`; where that is 0, only
- * "0" may go without a unit.
+ * "90s", "1.5 min", "1h30m", "10MS", "1 week". A bare number counts in `bare_unit_ns`; where that
+ * is 0, only "0" may go without a unit.
  */
 int units_parse_duration(const char *text, uint64_t bare_unit_ns, uint64_t *ns);
+/*
+ * A duration that may well be months long, such as how far back history goes. It needs its unit.
+ * -ENOTUNIQ for "1M" and "1 month"; UNITS_MONTHS_ADVICE says why.
+ */
+int units_parse_age(const char *text, uint64_t *ns);
+#define UNITS_MONTHS_ADVICE                                                                        \
+	"M means months to some programs and minutes to others, and months differ in length; "     \
+	"write min for minutes, or count days, as in 30d"
 /* "512", "64 KB", "1G", "1.5GiB": all are powers of 1024. A bare number counts in `bare_unit`. */
 int units_parse_size(const char *text, uint64_t bare_unit, uint64_t *bytes);
 

@@ -89,7 +89,8 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	/* Names are UTF-8 whatever the locale; this is for their width in columns. */
+	/* The locale gives the width of characters in columns. Nothing else depends on having it.
+	 */
 	setlocale(LC_CTYPE, "C.UTF-8");
 	int status = run(argc, argv);
 	if (fflush(stdout) != 0 || ferror(stdout))

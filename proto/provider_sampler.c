@@ -42,7 +42,7 @@ static bool parse_frames(struct sampler_arguments *arguments, const char *value)
 
 static bool parse_since(struct sampler_arguments *arguments, const char *value)
 {
-	return units_parse_duration(value, 0, &arguments->since_ns) == 0;
+	return units_parse_age(value, &arguments->since_ns) == 0;
 }
 
 static const struct key {
@@ -53,7 +53,7 @@ static const struct key {
 	{ "interval", parse_interval, "milliseconds from 0.1 to 2000, or 0 for the default" },
 	{ "mode", parse_mode, "wall or cpu" },
 	{ "frames", parse_frames, "all or managed" },
-	{ "since", parse_since, "a duration such as 90s or 5m" },
+	{ "since", parse_since, "a duration such as 90s or 5m, with a small m for minutes" },
 };
 
 static char *unquote(char *text)

@@ -3,8 +3,6 @@
 #include "cli/format/format.h"
 #include "proto/trace.h"
 
-#include <wchar.h>
-
 #define HEADING "   SELF    TOTAL  MANAGED  EXTERNAL  METHOD\n"
 #define COLUMNS_BEFORE_NAME 37
 
@@ -60,21 +58,10 @@ static void append_name(struct buffer *out, const char *name, size_t max_columns
 {
 	size_t start = out->size;
 	text_append_printable(out, name);
-	if (max_columns == 0)
-		return;
-	size_t n_columns = 0, cut = start;
-	for (size_t at = start; at < out->size;) {
-		wchar_t character = '?';
-		size_t left = out->size - at;
-		size_t length =
-			mbrtowc(&character, (char *)out->bytes + at, left, &(mbstate_t){ 0 });
-		at += length <= left ? length : 1;
-		n_columns += MAX(wcwidth(character), 0);
-		if (n_columns < max_columns)
-			cut = at;
-	}
-	if (n_columns > max_columns) {
-		out->size = cut;
+	const char *all = buffer_string(out), *printed = out->failed ? "" : all + start;
+	size_t n_columns;
+	if (max_columns && printed[text_fit_columns(printed, max_columns, &n_columns)]) {
+		out->size = start + text_fit_columns(printed, max_columns - 1, &n_columns);
 		buffer_puts(out, "\u2026");
 	}
 }

@@ -4,17 +4,15 @@
 #include "cli/io/terminal.h"
 
 #include <stdarg.h>
-#include <wchar.h>
 
 #define CELL_MAX_BYTES 2048
 #define COLUMN_GAP 2
 
 static size_t width_of(const char *text)
 {
-	wchar_t wide[CELL_MAX_BYTES];
-	size_t length = mbstowcs(wide, text, ARRAY_SIZE(wide));
-	int width = length <= ARRAY_SIZE(wide) ? wcswidth(wide, length) : -1;
-	return width < 0 ? strlen(text) : (size_t)width;
+	size_t n_columns;
+	text_fit_columns(text, SIZE_MAX, &n_columns);
+	return n_columns;
 }
 
 void table_deinit(struct table *table)

@@ -70,6 +70,32 @@ START_TEST(half_a_surrogate_pair_costs_one_character)
 }
 END_TEST
 
+START_TEST(every_character_survives_and_no_invalid_sequence_does)
+{
+	_cleanup_(buffer_deinit) struct buffer wide = { 0 }, narrow = { 0 }, again = { 0 };
+	for (uint32_t code = 1; code <= 0x10ffff; code += code == 0xd7ff ? 0x801 : 1) {
+		if (code > 0xffff)
+			buffer_u16(&wide, 0xd7c0 + (code >> 10));
+		buffer_u16(&wide, code > 0xffff ? 0xdc00 | (code & 0x3ff) : code);
+	}
+	text_from_utf16(&narrow, wide.bytes, wide.size / 2);
+	ck_assert_uint_eq(narrow.size, 127 + 2 * 1920 + 3 * 61440 + 4 * 1048576);
+	text_to_utf16(&again, (const char *)narrow.bytes, narrow.size);
+	ck_assert(again.size == wide.size && !memcmp(again.bytes, wide.bytes, wide.size));
+
+	/* Overlong, a surrogate, past the last code point, five bytes long, and cut off. */
+	static const char *const invalid[] = {
+		"\xc0\xaf",	    "\xe0\x80\xaf",	    "\xed\xa0\x80",
+		"\xf4\x90\x80\x80", "\xf8\x88\x80\x80\x80", "\xe2\x82"
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(invalid); i++) {
+		buffer_clear(&narrow);
+		text_append_valid(&narrow, invalid[i]);
+		ck_assert_uint_eq(narrow.size, strlen(invalid[i]) * strlen("\ufffd"));
+	}
+}
+END_TEST
+
 START_TEST(printable_text_cannot_steer_a_terminal)
 {
 	_cleanup_(buffer_deinit) struct buffer out = { 0 };
@@ -89,6 +115,10 @@ START_TEST(durations_and_sizes_as_people_type_them)
 		{ " 0.1 MS ", 0, 100 * NS_PER_US },
 		{ "1h30m", 0, 5400 * NS_PER_SECOND },
 		{ "5 minutes", 0, 300 * NS_PER_SECOND },
+		{ "500\u00b5s", 0, 500 * NS_PER_US },
+		{ "500 \u03bcs", 0, 500 * NS_PER_US },
+		{ "1 week", 0, 604800 * NS_PER_SECOND },
+		{ "5M", 0, 300 * NS_PER_SECOND },
 		{ "", -EINVAL, 0 },
 		{ "-1", -EINVAL, 0 },
 		{ "1,5", -EINVAL, 0 },
@@ -105,6 +135,11 @@ START_TEST(durations_and_sizes_as_people_type_them)
 			      cases[i].text);
 	}
 	ck_assert_int_eq(units_parse_duration("5", 0, &value), -EINVAL);
+	ck_assert_int_eq(units_parse_age("1M", &value), -ENOTUNIQ);
+	ck_assert_int_eq(units_parse_age("1y 6M", &value), -ENOTUNIQ);
+	ck_assert_int_eq(units_parse_age("2 Months", &value), -ENOTUNIQ);
+	ck_assert(units_parse_age("1H30M", &value) == 0 && value == 5400 * NS_PER_SECOND);
+	ck_assert(units_parse_age("1m", &value) == 0 && value == 60 * NS_PER_SECOND);
 	ck_assert_int_eq(units_parse_size("1.5 GiB", 1, &value), 0);
 	ck_assert_uint_eq(value, 3 << 29);
 	struct units_text size = units_size(value), duration = units_duration(NS_PER_MS / 2);
@@ -184,6 +219,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, cursor_reads_what_a_buffer_wrote_and_no_more);
 	tcase_add_test(tests, text_survives_utf16);
 	tcase_add_test(tests, half_a_surrogate_pair_costs_one_character);
+	tcase_add_test(tests, every_character_survives_and_no_invalid_sequence_does);
 	tcase_add_test(tests, printable_text_cannot_steer_a_terminal);
 	tcase_add_test(tests, durations_and_sizes_as_people_type_them);
 	tcase_add_test(tests, a_job_that_hangs_delays_no_other);
