@@ -31,8 +31,10 @@ $(call $(1),644,packaging/completion/nettraced.bash,$(COMPLETIONDIR)/nettraced)
 $(call $(1),644,packaging/completion/nettracectl.bash,$(COMPLETIONDIR)/nettracectl)
 endef
 
+# In a unit's command line, a space is written \x20 and a percent sign %%. sed needs its own escapes.
+UNIT_BINDIR = $$(printf %s "$(BINDIR)" | sed 's/%/%%/g; s/ /\\x20/g; s/[\\&|]/\\&/g')
 install_file = install -D -m $(1) $(2) "$(DESTDIR)$(3)" \
-	$(if $(filter %.in,$(2)),&& sed -i 's|@BINDIR@|$(BINDIR)|' "$(DESTDIR)$(3)")
+	$(if $(filter %.in,$(2)),&& sed -i "s|@BINDIR@|$(UNIT_BINDIR)|" "$(DESTDIR)$(3)")
 remove_file = rm -f "$(DESTDIR)$(3)"
 
 .PHONY: man install uninstall deb check-kernel
@@ -55,7 +57,7 @@ uninstall:
 # Packages the programs that `make` built, which are the ones that the tests ran.
 deb: $(DEB)
 $(DEB): $(BUILD)/nettraced $(BUILD)/nettracectl $(MAN_PAGES) mk/install.mk \
-		$(wildcard systemd/* packaging/debian/* packaging/completion/* docs/*)
+		$(shell find systemd packaging docs -type f)
 	rm -rf $(BUILD)/package $(BUILD)/nettraced_*.deb
 	mkdir -p $(BUILD)/package
 	cp -r packaging/debian $(BUILD)/package/

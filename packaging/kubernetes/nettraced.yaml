@@ -93,7 +93,8 @@ spec:
             - {name: pods, mountPath: /var/log/pods, readOnly: true}
         - name: serve
           image: nettraced:0.1.0
-          command: [nettracectl, serve, --listen, "$(POD_IP):9780", --token-file, /etc/token/token]
+          # The brackets suit an IPv4 address as well as an IPv6 one.
+          command: [nettracectl, serve, --listen, "[$(POD_IP)]:9780", --token-file, /etc/token/token]
           env:
             - name: POD_IP
               valueFrom:

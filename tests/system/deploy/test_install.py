@@ -1,6 +1,7 @@
 """make install, make deb, and the man pages and completions that they ship."""
 
 import re
+import shutil
 
 import pytest
 
@@ -32,6 +33,24 @@ def test_install_keeps_to_its_prefix_and_uninstall_takes_all_back(lab):
         stage / "opt/tools/lib/systemd/system/nettraced.service").read_text()
     machines.make("uninstall", f"DESTDIR={stage}", "PREFIX=/opt/tools")
     assert not files_under(stage) and not list(stage.rglob("*nettrace*"))
+
+
+def test_the_units_find_the_programs_under_a_prefix_with_awkward_characters(lab):
+    prefix = lab.path(" R&D 100%")
+    machines.make("install", f"PREFIX={prefix}")
+    units = lab.path()
+    shutil.copytree(prefix / "lib/systemd/system", units)
+    for name in ["nettraced.service", "nettraced-serve.service"]:
+        result = lab.run(["systemd-analyze", "verify", "--man=no", units / name], check=False)
+        assert result.returncode == 0 and "not executable" not in result.stderr, result.stderr
+
+
+def test_every_link_in_the_packages_manual_leads_to_a_file_that_it_ships(lab):
+    lab.run(["dpkg-deb", "--extract", machines.package(), unpacked := lab.path()])
+    pages = testbed.files_in(unpacked / "usr/share/doc", "*.md")
+    assert len(pages) == len(testbed.files_in(testbed.ROOT / "docs", "*.md"))
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text())]
+    assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
 def test_the_package_is_clean_under_lintian(lab):

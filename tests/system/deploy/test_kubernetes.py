@@ -1,7 +1,6 @@
 """The DaemonSet: judged by a real API server, and its containers run by runc as it describes them."""
 
 import json
-import re
 import socket
 import urllib.error
 import urllib.request
@@ -143,8 +142,10 @@ def test_the_containers_work_with_the_manifests_capabilities_and_mounts(lab):
     wait_until(lambda: target_socket.exists() or not running.running, "the target's socket")
     assert node.start(daemon, daemon["livenessProbe"]["exec"]["command"]).wait() == 0
 
-    address = f"127.0.0.1:{free_port()}"
-    node.start(front, [re.sub(r"\$\(POD_IP\):\d+", address, word) for word in front["command"]])
+    port = free_port()
+    address = f"127.0.0.1:{port}"
+    node.start(front, [word.replace("$(POD_IP)", "127.0.0.1").replace("9780", str(port))
+                       for word in front["command"]])
 
     def get(path, headers={"Authorization": f"Bearer {TOKEN}"}):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
