@@ -22,7 +22,7 @@ DAEMON_SOURCES := $(sort $(shell find daemon -name '*.c' ! -path 'daemon/arch/*/
 	$(wildcard daemon/arch/$(ARCH)/*.c))
 CLI_SOURCES := $(wildcard cli/*.c cli/*/*.c)
 
-DAEMON_LIBS = -lbpf -ldw -lelf -lz -lsystemd -ljansson -linih -lcap -liberty -lm
+DAEMON_LIBS = -lbpf -ldw -lelf -lz -lsystemd -ljansson -lcap -liberty -lm
 CLI_LIBS = -lz -ljansson -lm
 
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))

@@ -1,7 +1,7 @@
 /* Wires the parts together, and takes them through start-up, reload and shutdown. */
 #include "base/log.h"
 #include "base/units.h"
-#include "daemon/config/config.h"
+#include "daemon/config/reloader.h"
 #include "daemon/native/cache.h"
 #include "daemon/native/elf_reader.h"
 #include "daemon/service/notify.h"
@@ -18,9 +18,8 @@
 #define SHUTDOWN_DEADLINE_NS (SERVER_SHUTDOWN_NS + NS_PER_SECOND)
 
 struct daemon {
-	int argc;
-	char **argv;
 	struct config *config;
+	struct reloader reloader;
 	sd_event *event;
 	struct workers *workers;
 	struct ledger *ledger;
@@ -92,18 +91,24 @@ static void apply_config(struct daemon *daemon)
 	profiler_configure(daemon->profiler, &daemon->config->profiler);
 }
 
+static void on_reloaded(struct reloader *reloader, bool replaced)
+{
+	struct daemon *daemon = CONTAINER_OF(reloader, struct daemon, reloader);
+	/* Also during shutdown, because the parts borrow from the config that is about to go. */
+	if (replaced)
+		apply_config(daemon);
+	if (!daemon->stopping)
+		notify_ready();
+}
+
 static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
 {
 	struct daemon *daemon = userdata;
-	_cleanup_(config_freep) struct config *other = NULL;
 	if (daemon->stopping)
 		return 0;
 	notify_reloading();
-	if (config_reload(&other, daemon->config, daemon->argc, daemon->argv) >= 0) {
-		other = TAKE(daemon->config, other);
-		apply_config(daemon);
-	}
-	notify_ready();
+	daemon->reloader.workers = daemon->workers;
+	reloader_start(&daemon->reloader);
 	return 0;
 }
 
@@ -219,7 +224,12 @@ static void shut_down(struct daemon *daemon)
 
 int main(int argc, char **argv)
 {
-	_cleanup_(daemon_deinit) struct daemon daemon = { .argc = argc, .argv = argv };
+	_cleanup_(daemon_deinit) struct daemon daemon = {
+		.reloader = { .argc = argc,
+			      .argv = argv,
+			      .config = &daemon.config,
+			      .finished = on_reloaded },
+	};
 	log_use_journal(notify_stderr_is_journal());
 	if (config_load(&daemon.config, argc, argv) < 0)
 		return EXIT_FAILURE;

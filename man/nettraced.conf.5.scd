@@ -11,7 +11,8 @@ a comment, at the start of a line or after a space. In a setting's name, letter
 case, dashes and underscores do not matter. Every setting is also a flag of
 *nettraced*(8), and the flag wins.
 
-Times take the units us, ms, s, min, h and d. An _MS_ value without a unit is in
+Times take the units us, ms, s, min, h, d, w and y. In an age, a capital M is
+refused, as it could mean minutes or months. An _MS_ value without a unit is in
 milliseconds; it runs from 0.1 to 2000, and 0 means the default. Sizes take K,
 M, G and T, which are powers of 1024 however they are spelt. Lists are separated
 by commas, and further lines add to them; put quotes around an entry that holds
@@ -46,8 +47,8 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 	sets it. Default: 1ms.
 
 *session-budget* = _PERCENT_
-	The most of the machine that the daemon uses while a session runs. Past it,
-	ticks are skipped. Default: 5%.
+	The largest share of the machine's CPU time that sampling may take while a
+	session runs. Past it, ticks are skipped. Default: 5%.
 
 *wait-capture* = auto | resume | switch-out
 	When a waiting thread's stack is taken: as it resumes, which needs a kernel
@@ -64,7 +65,7 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 	The time between recorded samples. Default: 10ms.
 
 *record-budget* = _PERCENT_
-	The most of the machine that the daemon uses while it only records.
+	The same share while only the recorder samples.
 	Default: 1%.
 
 *history-size* = _SIZE_

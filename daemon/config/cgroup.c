@@ -1,4 +1,5 @@
-/* People name a cgroup as /proc/PID/cgroup shows it, or by its folder. Both come to one path. */
+/* People name a cgroup as /proc/PID/cgroup shows it, or by its folder. Both become the first form.
+ */
 #include "daemon/config/options.h"
 
 #include <limits.h>

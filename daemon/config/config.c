@@ -8,25 +8,6 @@
 #include <grp.h>
 #include <sys/stat.h>
 
-const struct config *config_defaults(void)
-{
-	static char runtime_dir[] = "/run/nettraced", state_dir[] = "/var/lib/nettraced";
-	static struct config defaults = {
-		.runtime_dir = runtime_dir,
-		.state_dir = state_dir,
-		.wait_capture = WAIT_CAPTURE_AUTO,
-		.log_level = LOG_INFO,
-		.max_memory_bytes = UINT64_C(2) << 30,
-		.profiler = { .record_budget = 0.01, .session_budget = 0.05 },
-		.recorder = { .enabled = true,
-			      .interval_ns = RECORDER_DEFAULT_INTERVAL_NS,
-			      .max_bytes = RECORDER_DEFAULT_MAX_BYTES,
-			      .max_age_ns = RECORDER_DEFAULT_MAX_AGE_NS },
-	};
-	defaults.server = SERVER_DEFAULT_SETTINGS;
-	return &defaults;
-}
-
 int config_new(struct config **out)
 {
 	_cleanup_(config_freep) struct config *config = malloc(sizeof(*config));
@@ -49,10 +30,10 @@ void config_free(struct config *config)
 		if (options[i].type->clear)
 			options[i].type->clear(&options[i], config);
 	for (size_t i = 0; i < config->server.n_presets; i++) {
-		const struct provider_preset *profile = &config->server.presets[i];
-		free((char *)profile->name);
-		free((char *)profile->description);
-		free((char *)profile->providers);
+		const struct provider_preset *preset = &config->server.presets[i];
+		free((char *)preset->name);
+		free((char *)preset->description);
+		free((char *)preset->providers);
 	}
 	free(config->server.presets);
 	free(config);
@@ -68,15 +49,15 @@ void config_write(const struct config *config, struct buffer *out)
 				      option->name, buffer_string(&value));
 	}
 	for (size_t i = 0; i < config->server.n_presets; i++) {
-		const struct provider_preset *profile = &config->server.presets[i];
+		const struct provider_preset *preset = &config->server.presets[i];
 		buffer_printf(out, "\n[profile %s]\ndescription = %s\nproviders = %s\n",
-			      profile->name, profile->description, profile->providers);
+			      preset->name, preset->description, preset->providers);
 	}
 }
 
 static int read_file(const char *path, bool reloading, struct buffer *text)
 {
-	/* A pipe has been used up by then, and opening it would hang the event loop. */
+	/* The first load has emptied a pipe, and opening it again would wait for ever. */
 	struct stat file;
 	if (reloading && stat(path, &file) == 0 && S_ISFIFO(file.st_mode))
 		return -ESPIPE;
@@ -197,7 +178,7 @@ int config_load(struct config **out, int argc, char **argv)
 }
 
 /* --pid and --cgroup are not looked up again: what they named may be gone by now. */
-static int copy_reach(struct scope *to, const struct scope *from)
+static int copy_pids_and_cgroups(struct scope *to, const struct scope *from)
 {
 	to->pids = calloc(from->n_pids + 1, sizeof(*to->pids));
 	to->cgroups = calloc(from->n_cgroups + 1, sizeof(*to->cgroups));
@@ -237,7 +218,8 @@ static int settle_changes(struct config *config, const struct config *current,
 	return 0;
 }
 
-int config_reload(struct config **out, const struct config *current, int argc, char **argv)
+int config_reload(struct config **out, const struct config *current, int argc, char **argv,
+		  struct buffer *outcome)
 {
 	_cleanup_(flags_deinit) struct flags flags = { 0 };
 	_cleanup_(buffer_deinit) struct buffer problem = { 0 }, changes = { 0 };
@@ -246,13 +228,16 @@ int config_reload(struct config **out, const struct config *current, int argc, c
 	if (r == 0)
 		r = build(&config, &flags, true, &problem);
 	if (r == 0)
-		r = copy_reach(&config->profiler.scope, &current->profiler.scope);
+		r = copy_pids_and_cgroups(&config->profiler.scope, &current->profiler.scope);
 	if (r == 0)
 		r = settle_changes(config, current, &changes, &problem);
-	if (r < 0)
-		return log_failure(r, "not reloaded, so the old settings stay: %s",
-				   problem.size ? buffer_string(&problem) : strerror(-r));
-	log_info("reloaded %s%s", flags.file ?: OPTIONS_DEFAULT_FILE, buffer_string(&changes));
+	if (r < 0) {
+		buffer_printf(outcome, "not reloaded, so the old settings stay: %s",
+			      problem.size ? buffer_string(&problem) : strerror(-r));
+		return r;
+	}
+	buffer_printf(outcome, "reloaded %s%s", flags.file ?: OPTIONS_DEFAULT_FILE,
+		      buffer_string(&changes));
 	*out = TAKE_PTR(config);
 	return 0;
 }

@@ -4,88 +4,20 @@
 #include "daemon/config/options.h"
 
 #include <ctype.h>
-#include <ini.h>
 
-#define BOM "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
-#define PROFILE_SECTION "profile"
-#define PROFILE_NAME_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-_."
-
-/* Only Debian's build of inih has these two. Elsewhere lines stop at 198 bytes. */
-extern int ini_max_line __attribute__((weak));
-extern bool ini_allow_inline_comments __attribute__((weak));
+#define PRESET_SECTION "profile"
+#define PRESET_NAME_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-_."
 
 struct parser {
 	struct config *config;
 	const char *path;
-	const char *at, *end;
 	int line;
-	int error;
 	struct buffer problem;
 	int set_on_line[OPTIONS_MAX];
-	int profile_line[CONFIG_MAX_PROFILES];
+	int preset_line[CONFIG_MAX_PRESETS];
 };
 
 #define parser_refuse(parser, ...) (buffer_printf(&(parser)->problem, __VA_ARGS__), -EINVAL)
-
-static bool starts_with(const struct parser *parser, const char *prefix)
-{
-	return (size_t)(parser->end - parser->at) >= strlen(prefix) &&
-	       memcmp(parser->at, prefix, strlen(prefix)) == 0;
-}
-
-static bool skip(struct parser *parser, const char *prefix)
-{
-	bool found = starts_with(parser, prefix);
-	parser->at += found ? strlen(prefix) : 0;
-	return found;
-}
-
-/*
- * Hands inih the next line without its indentation, which inih would take for a continuation, and
- * without its comment, as inih knows neither '#' nor quotes there.
- */
-static char *read_line(char *line, int size, void *userdata)
-{
-	struct parser *parser = userdata;
-	if (parser->error || parser->at == parser->end)
-		return NULL;
-	parser->line++;
-	skip(parser, BOM);
-
-	int length = 0;
-	char quote = 0;
-	bool in_comment = false;
-	while (parser->at < parser->end && !skip(parser, "\r\n") && !skip(parser, "\n") &&
-	       !skip(parser, "\r")) {
-		char letter = skip(parser, NO_BREAK_SPACE) ? ' ' : *parser->at++;
-		bool starts_word = length == 0 || isblank((unsigned char)line[length - 1]);
-		if (letter == 0) {
-			parser->error = parser_refuse(parser, "this is not plain text; save the "
-							      "file as UTF-8, not UTF-16");
-			return NULL;
-		}
-		in_comment |= !quote && starts_word && (letter == '#' || letter == ';');
-		if (in_comment || (length == 0 && isspace((unsigned char)letter)))
-			continue;
-		if (letter == quote)
-			quote = 0;
-		else if (!quote && strchr("\"'", letter) &&
-			 (starts_word || strchr("=,", line[length - 1])))
-			quote = letter;
-		if (length == size - 2) {
-			parser->error =
-				parser_refuse(parser,
-					      "the line is longer than %d bytes; repeat the "
-					      "setting to spread a list over several",
-					      length);
-			return NULL;
-		}
-		line[length++] = letter;
-	}
-	line[length] = 0;
-	return line;
-}
 
 static char *copy_unquoted(const char *value)
 {
@@ -94,21 +26,21 @@ static char *copy_unquoted(const char *value)
 	return quoted ? strndup(value + 1, length - 2) : strdup(value);
 }
 
-static int find_profile(struct parser *parser, const char *heading, struct provider_preset **out)
+static int find_preset(struct parser *parser, const char *heading, struct provider_preset **out)
 {
 	heading += strspn(heading, " \t\"':.");
 	size_t length = strlen(heading);
 	while (length > 0 && strchr(" \t\"'", heading[length - 1]))
 		length--;
-	bool valid = length > 0 && length <= CONFIG_PROFILE_NAME_MAX;
+	bool valid = length > 0 && length <= CONFIG_PRESET_NAME_MAX;
 	for (size_t i = 0; valid && i < length; i++)
-		valid = strchr(PROFILE_NAME_LETTERS, tolower((unsigned char)heading[i]));
+		valid = strchr(PRESET_NAME_LETTERS, tolower((unsigned char)heading[i]));
 	if (!valid)
 		return parser_refuse(
 			parser,
 			"cannot call a profile \"%.*s\"; head it [profile NAME], with up "
 			"to %d letters, digits and dashes",
-			(int)length, heading, CONFIG_PROFILE_NAME_MAX);
+			(int)length, heading, CONFIG_PRESET_NAME_MAX);
 
 	struct server_settings *server = &parser->config->server;
 	for (size_t i = 0; i < server->n_presets; i++) {
@@ -117,20 +49,20 @@ static int find_profile(struct parser *parser, const char *heading, struct provi
 		    strncasecmp((*out)->name, heading, length) == 0)
 			return 0;
 	}
-	if (server->n_presets == CONFIG_MAX_PROFILES)
+	if (server->n_presets == CONFIG_MAX_PRESETS)
 		return parser_refuse(parser, "more than %d profiles; remove some",
-				     CONFIG_MAX_PROFILES);
+				     CONFIG_MAX_PRESETS);
 	if (!server->presets)
-		server->presets = calloc(CONFIG_MAX_PROFILES, sizeof(*server->presets));
+		server->presets = calloc(CONFIG_MAX_PRESETS, sizeof(*server->presets));
 	if (!server->presets)
 		return -ENOMEM;
-	parser->profile_line[server->n_presets] = parser->line;
+	parser->preset_line[server->n_presets] = parser->line;
 	*out = &server->presets[server->n_presets++];
 	**out = (struct provider_preset){ strndup(heading, length), strdup(""), strdup("") };
 	return (*out)->name && (*out)->description && (*out)->providers ? 0 : -ENOMEM;
 }
 
-/* A second line adds to the first. */
+/* A preset's setting may be repeated, and each line adds to it. */
 static int extend(const char **text, const char *separator, const char *more)
 {
 	char *joined;
@@ -141,32 +73,32 @@ static int extend(const char **text, const char *separator, const char *more)
 	return 0;
 }
 
-static int set_in_profile(struct parser *parser, const char *heading, const char *key,
-			  const char *value)
+static int set_in_preset(struct parser *parser, const char *heading, const char *key,
+			 const char *value)
 {
-	struct provider_preset *profile;
-	int r = find_profile(parser, heading, &profile);
+	struct provider_preset *preset;
+	int r = find_preset(parser, heading, &preset);
 	if (r < 0)
 		return r;
 	_cleanup_free_ char *text = copy_unquoted(value);
 	if (!text)
 		return -ENOMEM;
 	if (strcasecmp(key, "description") == 0)
-		return extend(&profile->description, " ", text);
+		return extend(&preset->description, " ", text);
 	if (strcasecmp(key, "providers") != 0)
 		return parser_refuse(
 			parser, "a profile has no setting \"%s\"; give description and providers",
 			key);
 
-	r = extend(&profile->providers, ",", text);
+	r = extend(&preset->providers, ",", text);
 	if (r < 0)
 		return r;
-	if (strlen(profile->providers) > CONFIG_LINE_MAX_BYTES)
+	if (strlen(preset->providers) > CONFIG_LINE_MAX_BYTES)
 		return parser_refuse(parser,
 				     "a profile's providers may take %d bytes; make two profiles",
 				     CONFIG_LINE_MAX_BYTES);
 	_cleanup_(provider_list_deinit) struct provider_list checked = { 0 };
-	return provider_list_parse(&checked, profile->providers, &parser->problem);
+	return provider_list_parse(&checked, preset->providers, &parser->problem);
 }
 
 static int set_option(struct parser *parser, const struct option_entry *option, const char *value)
@@ -204,7 +136,10 @@ static int set_option(struct parser *parser, const struct option_entry *option, 
 	return 0;
 }
 
-/* People head such a file out of habit. Under any other heading, they mean something by it. */
+/*
+ * People put one of these headings on such a file out of habit. A setting under any other heading
+ * is probably meant for one program only, which the daemon cannot offer.
+ */
 static bool is_general(const char *section)
 {
 	static const char *const headings[] = { "",	  "nettraced", "daemon",  "general",
@@ -224,11 +159,10 @@ static int set(struct parser *parser, const char *section, const char *key, cons
 	if (option)
 		return set_option(parser, option, value);
 
-	section += strspn(section, " \t");
-	size_t length = strlen(PROFILE_SECTION);
-	if (strncasecmp(section, PROFILE_SECTION, length) == 0 &&
+	size_t length = strlen(PRESET_SECTION);
+	if (strncasecmp(section, PRESET_SECTION, length) == 0 &&
 	    !isalnum((unsigned char)section[length]))
-		return set_in_profile(parser, section + length, key, value);
+		return set_in_preset(parser, section + length, key, value);
 	if (strcasecmp(key, "description") == 0 || strcasecmp(key, "providers") == 0)
 		return parser_refuse(parser, "%s belongs to a profile; put [profile NAME] above it",
 				     key);
@@ -237,51 +171,44 @@ static int set(struct parser *parser, const char *section, const char *key, cons
 	return -EINVAL;
 }
 
-static int on_setting(void *userdata, const char *section, const char *key, const char *value)
-{
-	struct parser *parser = userdata;
-	parser->error = set(parser, section, key, value);
-	return parser->error == 0;
-}
-
-static int check_profiles(struct parser *parser)
+static int check_presets(struct parser *parser)
 {
 	const struct server_settings *server = &parser->config->server;
 	for (size_t i = 0; i < server->n_presets; i++) {
 		if (*server->presets[i].providers)
 			continue;
-		parser->line = parser->profile_line[i];
+		parser->line = parser->preset_line[i];
 		return parser_refuse(parser, "profile %s has no providers; add `providers = ...`",
 				     server->presets[i].name);
 	}
 	return 0;
 }
 
+static int apply_all(struct parser *parser, struct syntax_reader *reader)
+{
+	for (;;) {
+		struct syntax_item item;
+		int r = syntax_next(reader, &item, &parser->problem);
+		parser->line = reader->line_number;
+		if (r <= 0)
+			return r ?: check_presets(parser);
+		if (item.key && (r = set(parser, item.section, item.key, item.value)) < 0)
+			return r;
+		if (!item.key && *item.value && !strchr("#;", *item.value))
+			log_warning("%s:%d: \"%s\" is ignored, as it follows a heading; give it a "
+				    "line of its own",
+				    parser->path, parser->line, item.value);
+	}
+}
+
 int config_file_parse(struct config *config, const char *path, const char *text, size_t size,
 		      struct buffer *problem)
 {
-	if (&ini_max_line) {
-		ini_max_line = CONFIG_LINE_MAX_BYTES + 2;
-		ini_allow_inline_comments = false;
-	}
-	struct parser parser = { .config = config, .path = path, .at = text, .end = text + size };
-	int bad_line = ini_parse_stream(read_line, &parser, on_setting, &parser);
-	if (bad_line < 0) {
-		parser.error = -ENOMEM;
-	} else if (bad_line > 0 && (!parser.error || bad_line < parser.line)) {
-		parser.line = bad_line;
-		buffer_clear(&parser.problem);
-		parser.error =
-			parser_refuse(&parser, "cannot read this line; write `setting = value` "
-					       "or `[profile NAME]`, or start it with #");
-	} else if (!parser.error) {
-		parser.error = check_profiles(&parser);
-	}
-
-	if (parser.error)
+	struct parser parser = { .config = config, .path = path };
+	int r = apply_all(&parser, &(struct syntax_reader){ .at = text, .end = text + size });
+	if (r < 0)
 		buffer_printf(problem, "%s:%d: %s", path, parser.line,
-			      parser.error == -ENOMEM ? "out of memory"
-						      : buffer_string(&parser.problem));
+			      r == -ENOMEM ? "out of memory" : buffer_string(&parser.problem));
 	buffer_deinit(&parser.problem);
-	return parser.error;
+	return r;
 }

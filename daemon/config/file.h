@@ -1,13 +1,16 @@
-/* The text of a configuration file. */
+/*
+ * Gives meaning to the lines of a configuration file. A `[profile NAME]` section defines a named
+ * set of providers, which the code calls a preset.
+ */
 #pragma once
 
 #include "base/buffer.h"
-#include "daemon/config/config.h"
+#include "daemon/config/settings.h"
+#include "daemon/config/syntax.h"
 
 #define CONFIG_FILE_MAX_BYTES (1 << 20)
-#define CONFIG_LINE_MAX_BYTES 4096
-#define CONFIG_MAX_PROFILES 64
-#define CONFIG_PROFILE_NAME_MAX 32
+#define CONFIG_MAX_PRESETS 64
+#define CONFIG_PRESET_NAME_MAX 32
 
 /*
  * Applies the text to `config`, and logs what looks like a mistake but is allowed. After a failure

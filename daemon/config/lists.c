@@ -1,4 +1,5 @@
 /* The types of option that hold a list. Each line or flag adds to it. */
+#include "base/text.h"
 #include "daemon/config/options.h"
 
 #include <pwd.h>
@@ -45,13 +46,71 @@ static int append_text(const struct assignment *assignment, const char *text, si
 	return r;
 }
 
-/* Quotes protect spaces only, as people also put them around a whole list. */
+/* As JSON, TOML, YAML and the shells write a list. "[Pp]wsh" is a pattern, and is not wrapped. */
+static bool is_wrapped_in_brackets(const char *text)
+{
+	static const char openers[] = "[({<", closers[] = "])}>";
+	text += strspn(text, BLANKS);
+	const char *opener = *text ? strchr(openers, *text) : NULL;
+	const char *closer = opener ? strchr(text, closers[opener - openers]) : NULL;
+	return closer && !closer[1 + strspn(closer + 1, SEPARATORS BLANKS)];
+}
+
+/* Why an entry looks like a fragment of some other syntax for lists, or NULL. */
+static const char *foreign_syntax_in(const char *item)
+{
+	static const char *const pairs[] = { "[]", "()", "{}" };
+	static const char *const typographic[] = {
+		"\u2018", "\u2019", "\u201c", "\u201d", "\u201e",
+		"\u00ab", "\u00bb", "\uff0c", "\u3001", "\u200b"
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		if (!strchr(item, pairs[i][0]) != !strchr(item, pairs[i][1]))
+			return "has a bracket that is not closed";
+	for (size_t i = 0; i < ARRAY_SIZE(typographic); i++)
+		if (strstr(item, typographic[i]))
+			return "has a typographic quote, comma or space";
+	if (strchr(item, '|'))
+		return "looks like a regular expression";
+	if (item[strlen(item) - 1] == '\\')
+		return "ends in a backslash, but a line cannot be continued";
+	return *item == '=' ? "starts with a second equals sign" : NULL;
+}
+
+static int check_item(const struct assignment *assignment, const char *item, bool is_quoted)
+{
+	if (!is_quoted && !assignment->from_flag && strpbrk(item, BLANKS))
+		return assignment_refuse(assignment,
+					 "\"%s\" could be one entry or several; put commas between "
+					 "entries, or quotes around one",
+					 item);
+	const char *flaw = foreign_syntax_in(item);
+	if (flaw)
+		return assignment_refuse(assignment, "the entry %s %s; write a list as: a, b", item,
+					 flaw);
+	_cleanup_(buffer_deinit) struct buffer valid = { 0 };
+	text_append_valid(&valid, item);
+	if (strcmp(buffer_string(&valid), item) != 0 && assignment->caution->size == 0)
+		buffer_printf(assignment->caution,
+			      "%s is not UTF-8, and may match nothing; save the file as UTF-8",
+			      item);
+	return 0;
+}
+
+/* Quotes protect spaces but not commas, because people also put them around a whole list. */
 static int add_items(const struct assignment *assignment, const char *text, const char *separators,
 		     add_item *add)
 {
 	/* An empty --pid must never come to mean every process. */
 	if (assignment->from_flag && !text[strspn(text, SEPARATORS BLANKS QUOTES)])
 		return assignment_refuse(assignment, "\"%s\" names nothing; give a value", text);
+
+	if (is_wrapped_in_brackets(text))
+		return assignment_refuse(
+			assignment,
+			"the brackets in %s would be taken for part of the entries; "
+			"write a list without them, as: a, b",
+			text);
 
 	char quote = 0;
 	for (const char *at = text; *(at += strspn(at, SEPARATORS BLANKS));) {
@@ -66,12 +125,7 @@ static int add_items(const struct assignment *assignment, const char *text, cons
 		_cleanup_free_ char *item = strndup(at, length);
 		if (!item)
 			return -ENOMEM;
-		if (!quote && !assignment->from_flag && strpbrk(item, BLANKS))
-			return assignment_refuse(assignment,
-						 "\"%s\" could be one entry or several; put "
-						 "commas between entries, or quotes around one",
-						 item);
-		int r = add(assignment, item);
+		int r = check_item(assignment, item, quote) ?: add(assignment, item);
 		if (r < 0)
 			return r;
 		at += length;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "daemon/config/config.h"
+#include "daemon/config/settings.h"
 
 #define OPTIONS_DEFAULT_FILE "/etc/nettraced.conf"
 #define OPTIONS_DEFAULT_GROUP "nettrace"
@@ -11,7 +11,7 @@
 
 struct option_entry;
 
-/* One value on its way into a config. */
+/* The context in which one value is parsed into a config. */
 struct assignment {
 	const struct option_entry *option;
 	struct config *config;

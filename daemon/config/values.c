@@ -33,9 +33,14 @@ static const struct unit size_units[] = {
 	{ 1 << 10, "KB" },	     { 1, "B" },	{ 0 },
 };
 
+static int parse_age(const char *text, uint64_t bare_unit, uint64_t *ns)
+{
+	return units_parse_age(text, ns);
+}
+
 static const struct measure intervals = { units_parse_duration, NS_PER_MS,
 					  "a time such as 10ms or 0.5ms", time_units };
-static const struct measure durations = { units_parse_duration, 0,
+static const struct measure durations = { parse_age, 0,
 					  "a time with its unit, such as 90min, 24h or 7d",
 					  time_units };
 static const struct measure sizes = { units_parse_size, 1, "a size such as 500MB or 1.5GB",
@@ -55,6 +60,9 @@ static int parse_amount(const struct assignment *assignment, const struct measur
 	const struct option_entry *option = assignment->option;
 	uint64_t amount = 0;
 	int r = measure->parse(text, measure->bare_unit, &amount);
+	if (r == -ENOTUNIQ)
+		return assignment_refuse(assignment, "\"%s\" is ambiguous: " UNITS_MONTHS_ADVICE,
+					 text);
 	if (r == -EINVAL)
 		return assignment_refuse(assignment, "cannot read \"%s\"; give %s", text,
 					 measure->wanted);

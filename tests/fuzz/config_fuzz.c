@@ -1,5 +1,6 @@
 /* Any text is refused with a message, or gives settings that can be printed. */
 #include "base/log.h"
+#include "daemon/config/config.h"
 #include "daemon/config/file.h"
 #include "daemon/config/options.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "daemon/config/config.h"
 #include "daemon/config/file.h"
 #include "daemon/config/options.h"
 #include "tests/unit/support/unit.h"
@@ -70,8 +71,10 @@ static int load(const char **arguments)
 	dup2(log_fd, STDERR_FILENO);
 	log_set_level(LOG_INFO);
 	struct config *loaded = NULL;
-	int r = config ? config_reload(&loaded, config, argc, (char **)arguments)
+	_cleanup_(buffer_deinit) struct buffer outcome = { 0 };
+	int r = config ? config_reload(&loaded, config, argc, (char **)arguments, &outcome)
 		       : config_load(&loaded, argc, (char **)arguments);
+	log_info("%s", buffer_string(&outcome));
 	dup2(saved, STDERR_FILENO);
 
 	buffer_clear(&problem);
@@ -106,6 +109,7 @@ static const char every_setting[] = "include-name = Shop, \"My App\", Worker.*\n
 				    "max-sessions-per-user = 3\n"
 				    "max-buffer = 2MB\n"
 				    "max-queued-per-user = 3GB\n"
+				    "max-memory = 4GB\n"
 				    "runtime-dir = /run/other\n"
 				    "state-dir = /srv/my history\n"
 				    "log-level = debug\n"
@@ -182,6 +186,14 @@ static const struct {
 	{ "history-size = 2g", "history-size = 2GB\n" },
 	{ "history-size = 1.5 GiB", "history-size = 1536MB\n" },
 	{ "history-age = 7 days", "history-age = 168h\n" },
+	{ "history-age = 1 week", "history-age = 168h\n" },
+	{ "history-age = 1H30M", "history-age = 90min\n" },
+	{ "interval = 500\u00b5s", "interval = 0.5ms\n" },
+	{ "history-size = 2Gi", "history-size = 2GB\n" },
+	{ "[ daemon ]# mine\ninterval:5", "interval = 5ms\n" },
+	{ "exclude-name = [Pp]wsh, Job[0-9], Bob's",
+	  "exclude-name = [Pp]wsh, Job[0-9], \"Bob's\"\n" },
+	{ "[profile p]\nproviders: A:1:5:x=1", "providers = A:1:5:x=1\n" },
 	{ "record-budget = 2 %", "record-budget = 2%\n" },
 	{ "record = False", "record = no\n" },
 	{ "log-level = WARN", "log-level = warning\n" },
@@ -220,6 +232,19 @@ static const struct {
 	{ "interval = 0.09", "0.09 is out of range; give 0.1ms to 2s" },
 	{ "interval = 2001", "out of range" },
 	{ "history-age = 24", "give a time with its unit" },
+	{ "history-age = 1M", "\"1M\" is ambiguous: M means months to some" },
+	{ "history-age = 3 months", "count days, as in 30d" },
+	{ "exclude-name = [\"pwsh\", \"Foo\"]", "write a list without them" },
+	{ "exclude-name = [pwsh]", "write a list without them" },
+	{ "exclude-name = []", "write a list without them" },
+	{ "exclude-cgroup = (/a, /b)", "write a list without them" },
+	{ "exclude-name = \"[a, b]\"", "a bracket that is not closed" },
+	{ "exclude-name = Shop.{Api,Web}", "a bracket that is not closed" },
+	{ "exclude-name = [\n  \"pwsh\",\n]", "f:1: exclude-name: the entry [ has a bracket" },
+	{ "exclude-name = \u201cpwsh\u201d", "typographic quote" },
+	{ "exclude-name = pwsh|Foo", "looks like a regular expression" },
+	{ "exclude-name = pwsh,\\\n Foo", "a line cannot be continued" },
+	{ "exclude-name==pwsh", "a second equals sign" },
 	{ "history-age = 0", "out of range" },
 	{ "history-size = 500", "500 is out of range; give 64KB to 64TB" },
 	{ "history-size = 99999999999999999999T", "out of range" },
@@ -277,12 +302,12 @@ START_TEST(limits_hold_exactly)
 	assert_refused(buffer_string(&text), "f:4097: include-user: more than 4096 entries");
 
 	buffer_clear(&text);
-	for (int i = 0; i <= CONFIG_MAX_PROFILES; i++)
+	for (int i = 0; i <= CONFIG_MAX_PRESETS; i++)
 		buffer_printf(&text, "[profile p%d]\nproviders = A\n", i);
 	assert_refused(buffer_string(&text), "f:130: more than 64 profiles");
 
 	buffer_clear(&text);
-	buffer_printf(&text, "[profile p%0*d]\nproviders = A\n", CONFIG_PROFILE_NAME_MAX, 0);
+	buffer_printf(&text, "[profile p%0*d]\nproviders = A\n", CONFIG_PRESET_NAME_MAX, 0);
 	assert_refused(buffer_string(&text), "up to 32 letters");
 
 	buffer_clear(&text);
@@ -299,8 +324,8 @@ START_TEST(flags_win_over_the_file_also_on_reload)
 	const char **arguments =
 		ARGUMENTS("--interval=3", "--config", file_path, "--no-record", "--exclude-name",
 			  "My App", "--exclude-name", "B", "--pid", "1\n2", "--pid=3,4");
-	for (int round = 1; round <= 2; round++) {
-		write_file(round == 1
+	for (int turn = 1; turn <= 2; turn++) {
+		write_file(turn == 1
 				   ? "interval=7\nrecord=yes\nexclude-name=A\nrecord-interval=21"
 				   : "interval=8\nrecord=yes\nexclude-name=C\nrecord-interval=22");
 		ck_assert_int_eq(load(arguments), 0);
@@ -310,7 +335,7 @@ START_TEST(flags_win_over_the_file_also_on_reload)
 		ck_assert_str_eq(config->profiler.scope.exclude.names[0], "My App");
 		ck_assert_uint_eq(config->profiler.scope.n_pids, 4);
 		ck_assert_int_eq(config->profiler.scope.pids[3], 4);
-		ck_assert_uint_eq(config->recorder.interval_ns, (20 + round) * NS_PER_MS);
+		ck_assert_uint_eq(config->recorder.interval_ns, (20 + turn) * NS_PER_MS);
 		ck_assert_uint_eq(config->server.record_interval_ns, config->recorder.interval_ns);
 	}
 	assert_holds(buffer_string(&problem), "; record-interval = 22ms\n");
