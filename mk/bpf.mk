@@ -2,8 +2,14 @@
 
 SKELETON := $(BUILD)/generated/nettraced.skel.h
 GENERATED += $(SKELETON)
+# Ubuntu's bpftool is a wrapper, which fails unless the tools of the running kernel are installed.
+# Those of any other kernel will do.
+BPFTOOL_CANDIDATES ?= bpftool /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool
+BPFTOOL ?= $(or $(shell for tool in $(BPFTOOL_CANDIDATES); do \
+		$$tool version >/dev/null 2>&1 && echo $$tool && break; done), \
+	$(error no bpftool works here: install bpftool, or linux-tools-generic on Ubuntu))
 BPF_FLAGS = -target bpf -mcpu=v3 -DBPF_HOST_$(ARCH) -std=gnu17 -O2 -g -I. -ffile-prefix-map=$(CURDIR)=. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch) -Wall -Werror
+	-idirafter /usr/include/$(ARCH)-linux-gnu -Wall -Werror
 
 $(BUILD)/bpf/nettraced.bpf.o: bpf/nettraced.bpf.c
 	@mkdir -p $(@D)

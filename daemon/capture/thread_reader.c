@@ -1,6 +1,6 @@
 #include "daemon/capture/thread_reader.h"
 
-#include "base/cleanup.h"
+#include "base/log.h"
 
 #include <bpf/bpf.h>
 #include <pthread.h>
@@ -41,6 +41,9 @@ int thread_reader_new(struct thread_reader **out, const struct nettraced_bpf *bp
 	if (!reader)
 		return -ENOMEM;
 	*reader = (struct thread_reader){ bpf, table, link == -E2BIG, PTHREAD_MUTEX_INITIALIZER };
+	if (reader->scans_host)
+		log_debug("this kernel's task iterators visit every task, so long waits cost more "
+			  "to read");
 	*out = reader;
 	return 0;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/profiler/examination.h"
+#include "daemon/profiler/lifecycle.h"
 #include "daemon/profiler/scope.h"
-#include "daemon/profiler/target_private.h"
 
 /* Set `targets` and zero the rest. */
 struct admission {

@@ -17,8 +17,8 @@ void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hook
 		   struct pipeline_totals *totals)
 {
 	*pipeline = (struct pipeline){
-		.inbox.memory = { payer, RESOURCE_MEMORY },
-		.batch.inbox.memory = { payer, RESOURCE_MEMORY },
+		.inbox.memory = { .payer = payer, .resource = RESOURCE_MEMORY },
+		.batch.inbox.memory = { .payer = payer, .resource = RESOURCE_MEMORY },
 		.counters = counters,
 		.totals = totals,
 	};

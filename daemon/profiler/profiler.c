@@ -65,7 +65,10 @@ int profiler_new(struct profiler **out, sd_event *event, struct workers *workers
 		return -ENOMEM;
 	*profiler = (struct profiler){
 		.listener = *listener,
-		.targets = { event, workers, capture, &hooks },
+		.targets = { .event = event,
+			     .workers = workers,
+			     .capture = capture,
+			     .hooks = &hooks },
 		.rate.targets = &profiler->targets,
 		.natives = natives,
 	};

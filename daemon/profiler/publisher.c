@@ -38,7 +38,9 @@ void demand_add(struct demand *sum, const struct demand *more)
 void publisher_init(struct publisher *publisher, const struct publisher_hooks *hooks,
 		    struct payer payer)
 {
-	*publisher = (struct publisher){ .hooks = hooks, .memory = { payer, RESOURCE_MEMORY } };
+	*publisher =
+		(struct publisher){ .hooks = hooks,
+				    .memory = { .payer = payer, .resource = RESOURCE_MEMORY } };
 	STAILQ_INIT(&publisher->namings);
 }
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/profiler/governor.h"
-#include "daemon/profiler/target_private.h"
+#include "daemon/profiler/lifecycle.h"
 
 /* Set `targets` and zero the rest. */
 struct rate_control {

@@ -102,8 +102,8 @@ struct quota_text user_explain_quota(struct user *user, enum usage usage)
 		const char *what, *setting;
 		unsigned shift;
 	} words[N_USAGES] = {
-		[USAGE_CONNECTIONS] = { "connections", "max-connections-per-user" },
-		[USAGE_STREAMS] = { "sessions", "max-sessions-per-user" },
+		[USAGE_CONNECTIONS] = { "connections", "max-connections-per-user", 0 },
+		[USAGE_STREAMS] = { "sessions", "max-sessions-per-user", 0 },
 		[USAGE_QUEUED_BYTES] = { "KB unread", "max-queued-per-user", 10 },
 		[USAGE_READER_BYTES] = { "MB of runtimes' stacks and metadata",
 					 "max-queued-per-user", 20 },

@@ -8,7 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Lab  # noqa: E402
-from harness.steal import RepeatAfterSteal  # noqa: E402
+from harness.steal import DiscardStolenAttempts  # noqa: E402
 
 EVERYDAY_TIME_LIMIT = 240
 FULL_TIME_LIMIT = 1800
@@ -86,7 +86,7 @@ def fail_a_skip_in_ci(report):
 def pytest_configure(config):
     # A worker of a parallel run does not choose its own tests.
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(RepeatAfterSteal())
+        config.pluginmanager.register(DiscardStolenAttempts())
 
 
 def pytest_sessionstart():

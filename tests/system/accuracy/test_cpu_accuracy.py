@@ -102,7 +102,7 @@ def test_target_is_never_suspended_or_signalled(lab, runtime):
     # Tiered compilation suspends the runtime for its own ends.
     target = lab.start("SelfTimed", 1, runtime=runtime, env={"DOTNET_TieredCompilation": "0"})
     gc_events = ipc.Provider(ipc.RUNTIME, keywords=0x1)
-    witness = lab.direct_session(target, [gc_events])
+    observer = lab.direct_session(target, [gc_events])
     perform(target, "undisturbed", 0.01)
     threads = [int(task.name) for task in Path(f"/proc/{target.pid}/task").iterdir() if task.exists()]
     before = {thread: wake_ups(target.pid, thread) for thread in threads}
@@ -116,9 +116,9 @@ def test_target_is_never_suspended_or_signalled(lab, runtime):
     assert trace.samples.under("SelfTimed.WaitUndisturbed").running()
     parked = trace.samples.under("SelfTimed.Park")[0].thread
     assert wake_ups(target.pid, parked) == before[parked]
-    assert not [name for name in witness.finish().counts if "Suspend" in name]
+    assert not [name for name in observer.finish().counts if "Suspend" in name]
 
-    # The same witness does notice the runtime's own sampler.
+    # The same observer does notice the runtime's own sampler.
     control = lab.direct_session(target, [gc_events, ipc.sampler()])
     perform(target, "undisturbed", 0.1)
     assert [name for name in read_trace(control.stop()).counts if "Suspend" in name]

@@ -42,10 +42,10 @@ def test_shares_of_managed_work_native_work_and_sleep(daemon, target):
     assert samples.under("SelfTimed.ManagedWork(").share("[blocked]") < 1, samples.describe()
 
 
-# Each tick is an independent draw here, so 3 points are four standard deviations at 4,500 ticks.
+# Each tick is an independent draw here, so 3 points are five standard deviations at 7,000 ticks.
 @pytest.mark.parametrize("workload", ["bursts", "handoffs"])
 def test_shares_of_phases_far_shorter_than_the_interval(daemon, target, workload):
-    run = trace_workload(daemon, target, workload, 4.5)
+    run = trace_workload(daemon, target, workload, 7)
     run.assert_shares(run.own(run.trace.weighed))
 
 

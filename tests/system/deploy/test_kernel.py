@@ -1,10 +1,13 @@
-"""The package on Debian 12's own kernel, with its own sysctls: `make check-kernel`."""
+"""The package on Debian's own kernels, with their own sysctls: `make check-kernel`."""
 
+import json
 import re
+import shutil
 
 import pytest
 
-from harness import machines
+from harness import Lab, builds, machines, read_trace
+from harness.self_timed import Run, assert_close
 
 pytestmark = pytest.mark.full
 
@@ -13,12 +16,28 @@ CAP_SYS_ADMIN = 21
 RECORD = "nettracectl record --profile none --providers Microsoft-DotNETCore-SampleProfiler --interval 20"
 
 
+@pytest.fixture(scope="module", params=machines.KERNELS)
+def kernel(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def machine(module_lab):
-    machine = machines.virtual_machine(module_lab)
-    assert machine.run("uname -r").startswith("6.1.")
+def machine(kernel):
+    with Lab() as lab:
+        yield start_machine(lab, kernel)
+
+
+def start_machine(lab, kernel):
+    """Linux 6.12 gets the daemon as clang 19 builds it, since that pair is Debian 13."""
+    machines.package()
+    program = builds.with_clang(19) / "nettraced" if kernel == "6.12" else None
+    machine = machines.virtual_machine(lab, kernel)
+    assert machine.run("uname -r").startswith(f"{kernel}.")
     assert machine.run("cat /proc/sys/kernel/perf_event_paranoid") == "3"
     machine.install_package()
+    if program:
+        shutil.copy(program, machine.exchange)
+        machine.run("install nettraced /usr/bin/ && systemctl restart nettraced")
     machine.run("systemctl is-active nettraced")
     return machine
 
@@ -51,6 +70,49 @@ def test_kernel_frames_are_named(machine):
     assert samples.running().under("ReadZeros.Fill").share("vfs_read") > 50, samples.describe()
 
 
+@pytest.fixture(scope="module")
+def self_timed(machine):
+    pid = machine.start_service("self-timed", "SelfTimed", "20")
+    machine.wait_for(f"nettracectl stacks -p {pid} 2>&1 | grep -q '!SelfTimed.Run'")
+    perform(machine, pid, "after-idling", 0.01)
+    return pid
+
+
+def perform(machine, pid, workload, seconds):
+    reports = "journalctl -o cat -u self-timed | grep phases"
+    n_before = machine.run(f"{reports} | wc -l", check=False)
+    # Nothing polls while the workload runs, so that the CPU really is idle between its bursts.
+    return json.loads(machine.run(f"""
+        echo {workload} {seconds} >/proc/{pid}/fd/0; sleep 10
+        until [ "$({reports} | wc -l)" -gt {n_before} ]; do sleep 1; done
+        {reports} | tail -1"""))
+
+
+def trace_workload(machine, pid, workload, seconds, mode):
+    path = machine.exchange / f"{workload}.nettrace"
+    recorder = machine.run(f"{RECORD} -p {pid} --mode {mode} -o {path.name} >{workload}.log 2>&1 & echo $!")
+    machine.wait_for("nettracectl status --json | grep -q sessions.*[1-9]")
+    report = perform(machine, pid, workload, seconds)
+    machine.run(f"kill -TERM {recorder}; while [ -e /proc/{recorder}/fd/1 ]; do sleep 0.2; done")
+    return Run(read_trace(path), report["threads"], report["phases"], process_cpu_ms=0)
+
+
+def test_a_long_wait_of_a_later_thread_has_its_stack(machine, self_timed):
+    run = trace_workload(machine, self_timed, "long-waits", 9, "wall")
+    samples = run.own(run.trace.samples)
+    assert samples.under("SelfTimed.Sleep(").weight > 8500, samples.describe()
+    assert samples.share("[unknown]") < 1, samples.describe()
+
+
+def test_bursts_after_idleness_get_all_their_samples(machine, self_timed):
+    # QEMU runs its CPUs in turns of 100 ms, so only a lone CPU keeps time. The lower limit makes the
+    # kernel throttle this slow timer on an idle CPU, as it does the default one on real hardware.
+    machine.run("echo 0 >/sys/devices/system/cpu/cpu1/online; "
+                "echo 250 >/proc/sys/kernel/perf_event_max_sample_rate")
+    run = trace_workload(machine, self_timed, "after-idling", 2, "cpu")
+    assert_close(run.own(run.trace.samples).running().weight, sum(run.phases.values()), percent=15)
+
+
 def test_cap_sys_admin_is_gone_and_nothing_was_restarted(machine):
     status = machine.run(f"cat /proc/{machine.property('nettraced', 'MainPID')}/task/*/status")
     masks = re.findall(r"^Cap(?:Prm|Eff|Inh|Amb):\s+(\w+)", status, re.MULTILINE)
@@ -62,3 +124,10 @@ def test_without_cap_sys_admin_the_daemon_names_the_sysctl(machine):
     log = machine.run("! setpriv --bounding-set=-sys_admin nettraced --pid 1 "
                       "--runtime-dir /run/a --state-dir /run/b")
     assert "CAP_SYS_ADMIN" in log and "perf_event_paranoid" in log
+
+
+def test_lockdown_is_named(machine):
+    """This comes last, as lockdown cannot be undone."""
+    machine.run("echo confidentiality >/sys/kernel/security/lockdown")
+    log = machine.run("! nettraced --pid 1 --runtime-dir /run/a --state-dir /run/b")
+    assert "lockdown=integrity" in log, log

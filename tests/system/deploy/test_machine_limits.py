@@ -23,6 +23,14 @@ def test_too_many_cpus_are_refused_at_the_start(lab):
     assert "may have 1025 CPUs" in result.stderr and "nr_cpus=1024" in result.stderr
 
 
+def test_memory_follows_the_online_cpus_and_not_the_possible_ones(lab):
+    target = lab.start("Busy")
+    usual = lab.daemon(target).status()["memory"]["bpf_bytes"]
+    daemon = lab.daemon(target, prefix=reading(lab, "/sys/devices/system/cpu/possible", "0-1023\n"))
+    assert daemon.status()["memory"]["bpf_bytes"] < usual + (8 << 20)
+    assert daemon.trace(target, 0.3).samples.running().under("Busy.Inner")
+
+
 def test_a_process_with_too_many_mappings_is_left_alone(lab):
     crowded, bystander = lab.start("Idle"), lab.start("Idle")
     maps = Path(f"/proc/{crowded.pid}/maps")

@@ -67,14 +67,14 @@ class Lab(contextlib.ExitStack):
         return process
 
     def daemon(self, *targets: Process | Cgroup | int, flags: Iterable[object] = (), config: str = "",
-               record: bool = False, **options: Any) -> Daemon:
+               record: bool = False, program: Path = NETTRACED, **options: Any) -> Daemon:
         """Starts nettraced for these processes and cgroups alone, with the options of spawn()."""
         assert targets, "a test must not trace processes that it did not start"
         folder = self.path()
         folder.mkdir()
         folder.chmod(0o755)
         (folder / "nettraced.conf").write_text(config)
-        command = [NETTRACED, "--config", folder / "nettraced.conf", "--runtime-dir", folder / "run",
+        command = [program, "--config", folder / "nettraced.conf", "--runtime-dir", folder / "run",
                    "--state-dir", folder / "state", *([] if record else ["--no-record"]), *flags]
         for target in targets:
             is_cgroup = isinstance(target, Cgroup)

@@ -1,4 +1,4 @@
-"""A minimal Debian with a real systemd: in a container, or on Debian's own kernel under QEMU."""
+"""A minimal Debian with a real systemd: in a container, or on Debian's own kernels under QEMU."""
 
 import functools
 import itertools
@@ -15,6 +15,7 @@ from harness.traces import Trace, read_trace
 
 RECIPES = testbed.ROOT / "tests/system/machine"
 GUEST_BED = "/opt/testbed"
+KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 
 
 def debian_tree() -> Path:
@@ -22,9 +23,10 @@ def debian_tree() -> Path:
     return testbed.piece("debian", lambda folder: testbed.run(sources[0], folder / "root"), sources) / "root"
 
 
-def debian_kernel() -> Path:
+def debian_kernel(version: str) -> Path:
     sources = [RECIPES / "build-kernel.sh", RECIPES / "init.sh"]
-    return testbed.piece("kernel", lambda folder: testbed.run(sources[0], folder), sources)
+    return testbed.piece(f"kernel-{version}",
+                         lambda folder: testbed.run(sources[0], folder, KERNELS[version]), sources)
 
 
 def make(*arguments: object) -> str:
@@ -125,13 +127,17 @@ def container(lab: Lab) -> Machine:
         "--boot", "systemd.unit=agent.service"], cgroup=lab.cgroup())
 
 
-def virtual_machine(lab: Lab) -> Machine:
-    machine = Machine(lab, patience=900)
+def virtual_machine(lab: Lab, kernel: str) -> Machine:
+    machine = Machine(lab, patience=400)
+    boot = debian_kernel(kernel)
     shares = {"root": debian_tree(), "testbed": testbed.BED, "exchange": machine.exchange}
+    # The kernel patches its own code whenever a tracepoint is attached. With a thread for each CPU,
+    # QEMU can let another CPU go on running the old code, and the guest then hangs.
     return machine.boot([
-        "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "1536", "-nic", "none",
+        "qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "max", "-smp", "2", "-m", "1536",
+        "-nic", "none",
         "-nodefaults", "-display", "none", "-serial", "file:/dev/stderr", "-no-reboot",
-        "-kernel", debian_kernel() / "vmlinuz", "-initrd", debian_kernel() / "initrd",
+        "-kernel", boot / "vmlinuz", "-initrd", boot / "initrd",
         "-append", "console=ttyS0 quiet panic=-1 systemd.unit=agent.service",
         *(word for tag, path in shares.items() for word in [
             "-virtfs", f"local,path={path},mount_tag={tag},security_model=none,multidevs=remap,"

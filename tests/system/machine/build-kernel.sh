@@ -1,6 +1,6 @@
 #!/bin/sh
-# Usage: build-kernel.sh FOLDER
-# Leaves Debian's stock kernel in FOLDER/vmlinuz, and in FOLDER/initrd what boots it from the
+# Usage: build-kernel.sh FOLDER METAPACKAGE
+# Leaves the Debian kernel of METAPACKAGE in FOLDER/vmlinuz, and in FOLDER/initrd what boots it from the
 # 9p share "root", under an overlay in memory.
 set -eu
 
@@ -8,16 +8,17 @@ here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1/unpacked" "$1/initramfs/bin"
 cd "$1"
 
-apt-get download -qq "$(apt-cache depends linux-image-amd64 | sed -n 's/^ *Depends: //p' | head -1)"
+apt-get download -qq "$(apt-cache depends "$2" | sed -n 's/^ *Depends: //p' | head -1)"
 dpkg-deb -x linux-image-*.deb unpacked
+[ -d unpacked/lib/modules ] || ln -s usr/lib unpacked/lib
 version=$(ls unpacked/lib/modules)
 depmod -b unpacked "$version"
 
 modprobe -d unpacked -S "$version" -a --show-depends virtio_pci 9pnet_virtio 9p overlay |
 	awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
 	while read -r module; do
-		cp "$module" initramfs/
-		basename "$module"
+		xzcat --force "$module" >"initramfs/$(basename "$module" .xz)"
+		basename "$module" .xz
 	done >initramfs/modules
 cp /bin/busybox initramfs/bin/
 cp "$here/init.sh" initramfs/init

@@ -52,3 +52,25 @@ def test_the_order_is_the_documents(tmp_path):
     assert check(tmp_path, "base/a.c", '"proto/a.h"', swapped) == ""
     assert "may not include" in check(tmp_path, "proto/a.c", '"base/a.h"', swapped)
     assert "no table" in check(tmp_path, "base/a.c", "<stdio.h>", "# Architecture\n")
+
+
+def check_files(tree, files):
+    check(tree, "base/a.c", "<stdio.h>")
+    for name, text in files.items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).write_text(text)
+    return subprocess.run([ROOT / "scripts/check-layout", *files], cwd=tree, capture_output=True,
+                          text=True).stderr
+
+
+def test_a_circle_of_modules_is_caught(tmp_path):
+    files = {"base/x.h": "", "base/x.c": '#include "base/x.h"\n#include "base/y.h"', "base/y.h": ""}
+    assert check_files(tmp_path, files) == ""
+    assert "in a circle" in check_files(tmp_path, files | {"base/y.c": '#include "base/x.h"'})
+
+
+@pytest.mark.parametrize("text", ["values[REGISTER_BP]", "/* saved RBP */", "UWOP_PUSH_NONVOL", "int opcode;",
+                                  '#include "daemon/arch/x86_64/a.h"'])
+def test_only_arch_names_a_register_or_an_opcode(tmp_path, text):
+    assert "belongs to one CPU" in check_files(tmp_path, {"daemon/unwind/x.c": text})
+    assert check_files(tmp_path, {"daemon/arch/x86_64/x.c": text, "daemon/unwind/x.c": "REGISTER_SP"}) == ""

@@ -1,5 +1,5 @@
 /*
- * A target's life, as the rest of the profiler drives it. target.c implements this.
+ * A target's life, as the rest of the profiler drives it. lifecycle.c implements target.h too.
  *
  * A target is added when discovery finds a runtime, and is announced once attachment succeeds. It
  * is gone when its process exits, calls exec or leaves the scope. It stays in the set until its

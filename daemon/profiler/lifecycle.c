@@ -1,6 +1,7 @@
+#include "daemon/profiler/lifecycle.h"
+
 #include "base/log.h"
 #include "base/timer.h"
-#include "daemon/profiler/target_private.h"
 
 #include <sys/syscall.h>
 
@@ -321,8 +322,12 @@ int target_set_add(struct target_set *set, struct process **process, struct unwi
 		.set = set,
 		.n_references = 1,
 		.status = *status,
-		.attachment = { capture_thread_reader(set->capture), *unwinder, status->process.pid,
-				*identity, status->runtime, now },
+		.attachment = { .reader = capture_thread_reader(set->capture),
+				.unwinder = *unwinder,
+				.pid = status->process.pid,
+				.identity = *identity,
+				.runtime = status->runtime,
+				.first_attempt_ns = now },
 		.changed_ns = now,
 	};
 	target->process = TAKE_PTR(*process);
