@@ -238,8 +238,10 @@ int main(int argc, char **argv)
 
 	int r = start(&daemon);
 	if (r >= 0) {
-		while (r >= 0 && !daemon.stopping)
+		while (r >= 0 && !daemon.stopping) {
 			r = sd_event_run(daemon.event, UINT64_MAX);
+			server_note_turn(daemon.server);
+		}
 		if (r < 0)
 			log_error("the event loop failed: %s", strerror(-r));
 		shut_down(&daemon);

@@ -9,6 +9,9 @@
 #define TRACE_PROVIDER_EVENTPIPE "Microsoft-DotNETCore-EventPipe"
 #define TRACE_PROVIDER_NETTRACED "Nettraced"
 
+/* Stands for the stack of a sample whose frames were all left out, as by frames=managed. */
+#define TRACE_NO_STACK "[no stack]"
+
 enum trace_event_id {
 	TRACE_EVENT_THREAD_SAMPLE = 0,	/* sampler */
 	TRACE_EVENT_PROCESS_INFO = 1,	/* EventPipe */

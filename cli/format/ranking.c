@@ -96,7 +96,7 @@ int format_ranking(struct buffer *out, const struct profile *profile,
 		rows[i].name = profile->frames[i].name;
 	for (int activity = 0; activity < N_ACTIVITIES; activity++)
 		rows[profile->n_frames + activity].name =
-			trace_activity_frame(activity) ?: "[no stack]";
+			trace_activity_frame(activity) ?: TRACE_NO_STACK;
 	for (size_t i = 0; i < profile->tallies.count; i++)
 		state_ns[profile->tallies.items[i].state] += profile->tallies.items[i].ns;
 

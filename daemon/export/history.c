@@ -71,6 +71,12 @@ static void close_part(struct history_export *export, struct part *part)
 	export->gaps.unrecorded_ns += summary->unrecorded_ns;
 	export->gaps.n_lost += summary->n_lost;
 	export->gaps.n_damaged += summary->n_damaged;
+	/* Every process on the machine saw the same steps, so one of them speaks for all. */
+	if (summary->n_clock_steps > export->gaps.n_clock_steps) {
+		export->gaps.n_clock_steps = summary->n_clock_steps;
+		export->gaps.clock_step_ns = summary->clock_step_ns;
+		export->gaps.clock_step_after_ns = summary->clock_step_after_ns;
+	}
 	history_reader_free(TAKE_PTR(part->reader));
 	while (export->first_open < export->n_opened && !export->parts[export->first_open].reader)
 		export->first_open++;

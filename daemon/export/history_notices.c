@@ -29,6 +29,10 @@ void history_note_gaps(struct stream *stream, const struct history_summary *summ
 					units_duration(summary->unrecorded_ns).text);
 	if (summary->n_damaged > 0)
 		trace_writer_add_notice(stream_trace(stream),
-					"%u torn or corrupt pieces of the history were skipped",
+					"%u torn or corrupt chunks of the history were skipped",
 					summary->n_damaged);
+	_cleanup_(buffer_deinit) struct buffer clock_step = { 0 };
+	history_summary_describe_clock_step(summary, &clock_step);
+	if (clock_step.size > 0)
+		trace_writer_add_notice(stream_trace(stream), "%s", buffer_string(&clock_step));
 }

@@ -140,6 +140,12 @@ static uint32_t sample_stack_id(struct stream *stream, const struct sample *samp
 			stream->addresses[count++] = address_of(stream, stack->frames[i]);
 	if (root)
 		stream->addresses[count++] = address_of(stream, root);
+	/* Readers take a sample without frames for its thread's end, and would drop its time. */
+	static const struct function no_stack = {
+		UINT64_C(0x6e6f737461636b), FRAME_MARKER, "", "", TRACE_NO_STACK, ""
+	};
+	if (count == 0 && stream->managed_only)
+		stream->addresses[count++] = address_of(stream, &no_stack);
 	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
 }
 

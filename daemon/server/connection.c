@@ -144,6 +144,7 @@ void connection_free(struct connection *connection)
 	TAILQ_REMOVE(&connection->server->connections, connection, link);
 	sd_event_source_disable_unref(connection->io);
 	sd_event_source_disable_unref(connection->deadline);
+	recorder_waiter_deinit(&connection->history_waiter);
 	close(connection->fd);
 	endpoint_unref(connection->endpoint);
 	buffer_deinit(&connection->request.bytes);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/eventpipe/message.h"
+#include "daemon/recorder/recorder.h"
 #include "daemon/server/access.h"
 #include "daemon/server/endpoint.h"
 #include "daemon/server/user.h"
@@ -42,6 +43,7 @@ struct connection {
 
 	int fd;
 	sd_event_source *io, *deadline;
+	struct recorder_waiter history_waiter;
 	enum connection_role role;
 	bool receiving, wants_more, finished;
 	STAILQ_HEAD(, chunk) queue;

@@ -1,9 +1,8 @@
 #include "daemon/server/dump.h"
 
-#include "base/timer.h"
+#include "base/clock.h"
 #include "daemon/server/selection.h"
 
-#define CATCH_UP_POLL_NS (10 * NS_PER_MS)
 #define CATCH_UP_PATIENCE_NS (3 * NS_PER_SECOND)
 
 struct dump {
@@ -12,7 +11,7 @@ struct dump {
 	char *name;
 	struct selection selection;
 	uint64_t asked_ns, until_ns; /* monotonic; the second is never in the future */
-	sd_event_source *timer;
+	struct recorder_waiter waiter;
 	struct history_export *export; /* NULL while the dump waits for the latest samples */
 	uint64_t held_bytes;	       /* of the export, as counted against the user */
 	LIST_ENTRY(dump) link;
@@ -22,7 +21,7 @@ static void dump_free(void *userdata)
 {
 	struct dump *dump = userdata;
 	LIST_REMOVE(dump, link);
-	sd_event_source_disable_unref(dump->timer);
+	recorder_waiter_deinit(&dump->waiter);
 	history_export_freep(&dump->export);
 	user_hold(dump->connection->user, USAGE_WRITER_BYTES, &dump->held_bytes, 0);
 	free(dump->name);
@@ -80,7 +79,7 @@ static int start_export(struct dump *dump)
 }
 
 /* Samples reach the recorder up to a second late, and the last second is often the one wanted. */
-static int start_when_caught_up(sd_event_source *source, uint64_t now_us, void *userdata)
+static void start_when_caught_up(void *userdata)
 {
 	struct dump *dump = userdata;
 	struct server *server = dump->connection->server;
@@ -88,22 +87,21 @@ static int start_when_caught_up(sd_event_source *source, uint64_t now_us, void *
 	for (size_t i = 0; i < dump->selection.count; i++)
 		caught_up &= recorder_catch_up(server->recorder,
 					       dump->selection.items[i].history_id, dump->until_ns);
-	if (!caught_up && clock_now() < dump->asked_ns + CATCH_UP_PATIENCE_NS &&
-	    timer_start(server->event, &dump->timer, CATCH_UP_POLL_NS, start_when_caught_up,
-			dump) >= 0)
-		return 0;
+	uint64_t deadline_ns = dump->asked_ns + CATCH_UP_PATIENCE_NS;
+	if (!caught_up && clock_now() < deadline_ns &&
+	    recorder_wait(server->recorder, &dump->waiter, deadline_ns, start_when_caught_up,
+			  dump) >= 0)
+		return;
 
 	int r = start_export(dump);
-	if (r < 0) {
-		refuse(dump, r == -EDQUOT ? IPC_E_QUOTA : IPC_E_FAIL, history_export_strerror(r));
-		return 0;
-	}
+	if (r < 0)
+		return refuse(dump, r == -EDQUOT ? IPC_E_QUOTA : IPC_E_FAIL,
+			      history_export_strerror(r));
 	if (!caught_up)
 		trace_writer_add_notice(history_export_trace(dump->export),
 					"the last samples are missing: the process could not be "
 					"read in time; it hangs, or the machine is overloaded");
 	write_more(dump);
-	return 0;
 }
 
 static const struct connection_handler handler = { .more = write_more, .closed = dump_free };
@@ -136,7 +134,7 @@ void dump_serve(struct connection *connection)
 					  &connection->peer, &server->settings, &problem);
 	if (hresult)
 		return refuse(dump, hresult, buffer_string(&problem));
-	start_when_caught_up(NULL, 0, dump);
+	start_when_caught_up(dump);
 }
 
 void dump_cut_all(struct server *server)

@@ -138,6 +138,7 @@ static json_t *make_status(const struct connection *connection)
 		{ "version", json_string(NETTRACED_VERSION) }, { "pid", json_integer(getpid()) },
 		{ "start_time", json_time(server->start_unix_ns) },
 		{ "cpu_ns", json_integer(clock_read(CLOCK_PROCESS_CPUTIME_ID)) },
+		{ "cpu_share", json_real(cpu_meter_share(&server->cpu_meter)) },
 		{ "memory", memory_status(server, &profiler) },
 		{ "default_interval_ns", json_integer(server->settings.interval_ns) },
 		{ "targets", target_counts(connection) }, { "capture", capture_status(&profiler) },

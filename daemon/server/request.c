@@ -1,7 +1,7 @@
 #include "daemon/server/request.h"
 
+#include "base/clock.h"
 #include "base/log.h"
-#include "base/timer.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/server/dump.h"
 #include "daemon/server/process_info.h"
@@ -12,7 +12,6 @@
 #include "proto/control.h"
 #include "proto/ipc_relay.h"
 
-#define HISTORY_POLL_NS (20 * NS_PER_MS)
 #define HISTORY_PATIENCE_NS (5 * NS_PER_SECOND)
 
 static void serve(void *userdata, struct connection *connection);
@@ -78,22 +77,21 @@ static void serve_target(struct connection *connection, uint16_t command)
 	relay_serve(connection);
 }
 
-static int on_history_poll(sd_event_source *source, uint64_t now_us, void *userdata)
+static void serve_again(void *userdata)
 {
-	serve(NULL, userdata);
-	return 0;
+	struct connection *connection = userdata;
+	if (!connection->finished)
+		serve(NULL, connection);
 }
 
-/* Just after the start, an answer would pass for "there is no history". */
+/* Until the state folder has been read, an answer would pass for "there is no history". */
 static bool waits_for_history(struct connection *connection)
 {
 	struct server *server = connection->server;
-	if (recorder_loaded(server->recorder) ||
-	    clock_read(CLOCK_REALTIME) - server->start_unix_ns > HISTORY_PATIENCE_NS)
-		return false;
-	connection->deadline = sd_event_source_disable_unref(connection->deadline);
-	return timer_start(server->event, &connection->deadline, HISTORY_POLL_NS, on_history_poll,
-			   connection) >= 0;
+	uint64_t deadline_ns = server->start_ns + HISTORY_PATIENCE_NS;
+	return !recorder_loaded(server->recorder) && clock_now() < deadline_ns &&
+	       recorder_wait(server->recorder, &connection->history_waiter, deadline_ns,
+			     serve_again, connection) >= 0;
 }
 
 static void serve_history(struct connection *connection)

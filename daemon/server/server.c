@@ -63,6 +63,13 @@ void server_set_sources(struct server *server, struct profiler *profiler, struct
 {
 	server->profiler = profiler;
 	server->recorder = recorder;
+	server->start_ns = clock_now();
+	cpu_meter_tick(&server->cpu_meter);
+}
+
+void server_note_turn(struct server *server)
+{
+	cpu_meter_tick(&server->cpu_meter);
 }
 
 void server_configure(struct server *server, const struct server_settings *settings)

@@ -31,6 +31,8 @@ DEFINE_CLEANUP(struct server *, server_free)
 /* Call this and server_configure() before the event loop runs. */
 void server_set_sources(struct server *server, struct profiler *profiler,
 			struct recorder *recorder);
+/* Call it after each turn of the event loop. */
+void server_note_turn(struct server *server);
 /* Running sessions carry on as they were started. */
 void server_configure(struct server *server, const struct server_settings *settings);
 

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "daemon/eventpipe/client.h"
 #include "daemon/profiler/profiler.h"
+#include "daemon/server/cpu_meter.h"
 #include "daemon/server/settings.h"
 
 /* What clients hold of the daemon. user.h keeps the accounts. */
@@ -43,7 +44,8 @@ struct server {
 	LIST_HEAD(, collector) collectors;
 	uint64_t pools[N_POOLS][N_USAGES];
 
-	uint64_t start_unix_ns;
+	uint64_t start_ns, start_unix_ns;
+	struct cpu_meter cpu_meter;
 	uint64_t last_session_id;
 	uint64_t n_sessions_started, n_refused;
 	uint64_t n_events_lost; /* to slow clients */
