@@ -21,8 +21,9 @@
 #define INFERENCE_MAX_INSTRUCTIONS 2048
 
 enum code_shape {
-	SHAPE_STUB,	/* short, makes no call, and leaves by a jump */
-	SHAPE_FUNCTION, /* a compiled function, in which a jump usually stays inside */
+	SHAPE_STUB,	 /* short, makes no call, and leaves by a jump */
+	SHAPE_FUNCTION,	 /* a compiled function, in which a jump usually stays inside */
+	SHAPE_GENERATED, /* the same from a JIT, where nothing shows where a function starts */
 };
 
 /* RULE_INFERRED, RULE_SIGNAL, RULE_OUTERMOST, or RULE_NONE if no return was found. */

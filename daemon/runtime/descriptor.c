@@ -3,12 +3,11 @@
 #include <jansson.h>
 #include <string.h>
 
-#define DESCRIPTOR_MAGIC UINT64_C(0x0043414443434e44) /* "DNCCDAC" */
 #define FLAG_32_BIT_POINTERS 2
 #define NEWEST_FORMAT 2
 
 struct header {
-	uint64_t magic;
+	char magic[sizeof(DESCRIPTOR_MAGIC)];
 	uint32_t flags;
 	uint32_t json_size;
 	uint64_t json;
@@ -17,66 +16,78 @@ struct header {
 	uint64_t pointers;
 };
 
-struct clr_descriptor {
+/* The descriptor itself, or one of its sub-descriptors. */
+struct part {
+	uint64_t address;
 	json_t *root;
+	uint64_t *pointers; /* the values that the text refers to by index */
 	size_t n_pointers;
-	uint64_t pointers[];
 };
 
-void clr_descriptor_free(struct clr_descriptor *descriptor)
+struct descriptor {
+	struct part parts[DESCRIPTOR_MAX_PARTS];
+	size_t n_parts, n_json_bytes;
+	bool incomplete; /* a sub-descriptor has yet to be registered */
+};
+
+static void part_deinit(struct part *part)
+{
+	json_decref(part->root);
+	free(part->pointers);
+}
+
+void descriptor_free(struct descriptor *descriptor)
 {
 	if (!descriptor)
 		return;
-	json_decref(descriptor->root);
+	for (size_t i = 0; i < descriptor->n_parts; i++)
+		part_deinit(&descriptor->parts[i]);
 	free(descriptor);
 }
 
-int clr_descriptor_read(struct clr_descriptor **out, const struct target_memory *memory,
-			uint64_t address)
+static bool has_known_format(const json_t *root)
+{
+	const json_t *format = json_object_get(root, "version");
+	/* Any baseline but the empty one holds offsets that the text leaves out. */
+	const char *baseline = json_string_value(json_object_get(root, "baseline"));
+	return json_is_integer(format) && (uint64_t)json_integer_value(format) <= NEWEST_FORMAT &&
+	       (!baseline || strcmp(baseline, "empty") == 0);
+}
+
+static int add_part(struct descriptor *descriptor, const struct target_memory *memory,
+		    uint64_t address)
 {
 	struct header header;
 	int r = memory_read(memory, address, &header, sizeof(header));
 	if (r < 0)
 		return r;
-	if (header.magic != DESCRIPTOR_MAGIC || header.json_size == 0 ||
-	    header.json_size > DESCRIPTOR_MAX_JSON_BYTES ||
+	if (memcmp(header.magic, DESCRIPTOR_MAGIC, sizeof(header.magic)) != 0 ||
+	    header.flags & FLAG_32_BIT_POINTERS || header.json_size == 0 ||
+	    header.json_size > DESCRIPTOR_MAX_JSON_BYTES - descriptor->n_json_bytes ||
 	    header.n_pointers > DESCRIPTOR_MAX_POINTERS)
-		return -EBADMSG;
-	if (header.flags & FLAG_32_BIT_POINTERS)
 		return -EPROTONOSUPPORT;
+	descriptor->n_json_bytes += header.json_size;
 
-	size_t pointers_size = header.n_pointers * sizeof(uint64_t);
 	_cleanup_free_ char *text = malloc(header.json_size);
-	_cleanup_(clr_descriptor_freep) struct clr_descriptor *descriptor =
-		calloc(1, sizeof(*descriptor) + pointers_size);
-	if (!text || !descriptor)
+	_cleanup_(part_deinit) struct part part = {
+		.address = address,
+		.pointers = calloc(header.n_pointers + 1, sizeof(uint64_t)),
+		.n_pointers = header.n_pointers,
+	};
+	if (!text || !part.pointers)
 		return -ENOMEM;
-	descriptor->n_pointers = header.n_pointers;
 	r = memory_read(memory, header.json, text, header.json_size);
-	if (r == 0 && pointers_size > 0)
-		r = memory_read(memory, header.pointers, descriptor->pointers, pointers_size);
+	if (r == 0 && part.n_pointers > 0)
+		r = memory_read(memory, header.pointers, part.pointers,
+				part.n_pointers * sizeof(uint64_t));
 	if (r < 0)
 		return r;
 
-	descriptor->root =
-		json_loadb(text, strnlen(text, header.json_size), JSON_REJECT_DUPLICATES, NULL);
-	const json_t *format = json_object_get(descriptor->root, "version");
-	if (!format)
-		return -EBADMSG;
-	/* Any baseline but the empty one holds offsets that the text leaves out. */
-	const char *baseline = json_string_value(json_object_get(descriptor->root, "baseline"));
-	if (!json_is_integer(format) || (uint64_t)json_integer_value(format) > NEWEST_FORMAT ||
-	    (baseline && strcmp(baseline, "empty") != 0))
+	part.root = json_loadb(text, strnlen(text, header.json_size), JSON_REJECT_DUPLICATES, NULL);
+	if (!has_known_format(part.root))
 		return -EPROTONOSUPPORT;
-	*out = TAKE_PTR(descriptor);
+	descriptor->parts[descriptor->n_parts++] = TAKE(part, (struct part){ 0 });
 	return 0;
-}
-
-static const json_t *entry(const struct clr_descriptor *descriptor, const char *section,
-			   const char *name)
-{
-	return descriptor ? json_object_get(json_object_get(descriptor->root, section), name)
-			  : NULL;
 }
 
 /* A value may come with its type, as [value, "type"]. */
@@ -103,36 +114,133 @@ static bool number(const json_t *value, uint64_t *out)
 	return true;
 }
 
-bool clr_descriptor_offset(const struct clr_descriptor *descriptor, const char *type,
-			   const char *field, uint32_t *offset)
+/* A global is a number, or [index] for one of the part's pointers. */
+static bool global_value(const struct part *part, const json_t *global, uint64_t *value)
 {
+	uint64_t index;
+
+	global = untyped(global);
+	if (!json_is_array(global))
+		return number(global, value);
+	if (!number(json_array_get(global, 0), &index) || index >= part->n_pointers)
+		return false;
+	*value = part->pointers[index];
+	return true;
+}
+
+static bool has_part_at(const struct descriptor *descriptor, uint64_t address)
+{
+	for (size_t i = 0; i < descriptor->n_parts; i++)
+		if (descriptor->parts[i].address == address)
+			return true;
+	return false;
+}
+
+/* One that cannot be used is left out, which matters only if something in it is needed. */
+static void add_sub_descriptors(struct descriptor *descriptor, const struct target_memory *memory,
+				const struct part *parent)
+{
+	const char *name;
+	json_t *global;
+	unsigned n_tried = 0;
+
+	json_object_foreach(json_object_get(parent->root, "subDescriptors"), name, global) {
+		uint64_t variable, address;
+		if (descriptor->n_parts == DESCRIPTOR_MAX_PARTS || ++n_tried > DESCRIPTOR_MAX_PARTS)
+			return;
+		if (!global_value(parent, global, &variable) ||
+		    memory_read_u64(memory, variable, &address) < 0)
+			continue;
+		if (!address)
+			descriptor->incomplete = true;
+		else if (!has_part_at(descriptor, address))
+			add_part(descriptor, memory, address);
+	}
+}
+
+int descriptor_read(struct descriptor **out, const struct target_memory *memory, uint64_t address,
+		    struct runtime_info *info)
+{
+	_cleanup_(descriptor_freep) struct descriptor *descriptor = calloc(1, sizeof(*descriptor));
+	if (!descriptor)
+		return -ENOMEM;
+	int r = add_part(descriptor, memory, address);
+	if (r == -EFAULT)
+		return runtime_explain(info, -EAGAIN, "its contract descriptor cannot be read");
+	if (r == -EPROTONOSUPPORT)
+		return runtime_explain(
+			info, r, "its contract descriptor is in an unknown format" RUNTIME_TOO_NEW);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < descriptor->n_parts; i++)
+		add_sub_descriptors(descriptor, memory, &descriptor->parts[i]);
+	*out = TAKE_PTR(descriptor);
+	return 0;
+}
+
+/* Finds a name in the first part that has it. `holder` may be NULL. */
+static const json_t *find(const struct descriptor *descriptor, const char *section,
+			  const char *name, const struct part **holder)
+{
+	for (size_t i = 0; descriptor && i < descriptor->n_parts; i++) {
+		const struct part *part = &descriptor->parts[i];
+		const json_t *found = json_object_get(json_object_get(part->root, section), name);
+		if (holder)
+			*holder = part;
+		if (found)
+			return found;
+	}
+	return NULL;
+}
+
+bool descriptor_offset(const struct descriptor *descriptor, const char *type, const char *field,
+		       uint32_t *offset)
+{
+	const json_t *found = json_object_get(find(descriptor, "types", type, NULL), field);
 	uint64_t value;
-	if (!number(untyped(json_object_get(entry(descriptor, "types", type), field)), &value) ||
-	    value > DESCRIPTOR_MAX_OFFSET)
+	if (!number(untyped(found), &value) || value > DESCRIPTOR_MAX_OFFSET)
 		return false;
 	*offset = (uint32_t)value;
 	return true;
 }
 
-bool clr_descriptor_global(const struct clr_descriptor *descriptor, const char *name,
-			   uint64_t *value)
+bool descriptor_global(const struct descriptor *descriptor, const char *name, uint64_t *value)
 {
-	const json_t *global = untyped(entry(descriptor, "globals", name));
-	if (!json_is_array(global))
-		return number(global, value);
-
-	uint64_t index;
-	if (!number(json_array_get(global, 0), &index) || index >= descriptor->n_pointers)
-		return false;
-	*value = descriptor->pointers[index];
-	return true;
+	const struct part *holder = NULL;
+	const json_t *global = find(descriptor, "globals", name, &holder);
+	return global && global_value(holder, global, value);
 }
 
-unsigned clr_descriptor_contract(const struct clr_descriptor *descriptor, const char *name)
+const char *descriptor_text(const struct descriptor *descriptor, const char *name)
 {
-	const json_t *version = entry(descriptor, "contracts", name);
-	const char *text = json_string_value(version);
-	if (text)
-		return text[0] == 'c' ? (unsigned)strtoul(text + 1, NULL, 10) : 0;
-	return (unsigned)json_integer_value(version);
+	return json_string_value(untyped(find(descriptor, "globals", name, NULL)));
+}
+
+int descriptor_contract(const struct descriptor *descriptor, const char *name,
+			const char *const *known, struct runtime_info *info)
+{
+	const json_t *found = find(descriptor, "contracts", name, NULL);
+	char version[24];
+
+	if (!found)
+		return -ENOENT;
+	if (json_is_integer(found))
+		snprintf(version, sizeof(version), "%lld", json_integer_value(found));
+	else
+		snprintf(version, sizeof(version), "%s", json_string_value(found) ?: "?");
+	for (int i = 0; known[i]; i++)
+		if (strcmp(version, known[i]) == 0)
+			return i;
+	return runtime_explain(
+		info, -EPROTONOSUPPORT,
+		"its runtime has version %s of the %s contract, which is unknown" RUNTIME_TOO_NEW,
+		version, name);
+}
+
+int descriptor_lacks(const struct descriptor *descriptor, const char *group, const char *name,
+		     struct runtime_info *info)
+{
+	return runtime_explain(info,
+			       descriptor && descriptor->incomplete ? -EAGAIN : -EPROTONOSUPPORT,
+			       "its contract descriptor lacks %s.%s" RUNTIME_TOO_NEW, group, name);
 }

@@ -4,23 +4,48 @@
 #include "daemon/runtime/mono/mono.h"
 #include "daemon/runtime/nativeaot/native_aot.h"
 
-/* The first kind that matches counts, because the others share some exports with CoreCLR. */
-static const struct runtime_kind *const kinds[] = { &mono_kind, &native_aot_kind, &coreclr_kind };
+#include <assert.h>
+#include <string.h>
 
-const char *const runtime_export_names[N_RUNTIME_EXPORTS] = {
-	[EXPORT_CONTRACT_DESCRIPTOR] = "DotNetRuntimeContractDescriptor",
-	[EXPORT_DAC_TABLE] = "g_dacTable",
-	[EXPORT_DEBUG_HEADER] = "DotNetRuntimeDebugHeader",
-	[EXPORT_MONO] = "mono_get_root_domain",
-	[EXPORT_CORECLR_HOSTING] = "coreclr_initialize",
-	[SECTION_MANAGED_CODE] = "section:__managedcode",
-	[SECTION_MODULES] = "section:__modules",
-};
+/* The first kind that matches counts. Mono can be built with the hosting functions of CoreCLR. */
+static const struct runtime_kind *const kinds[] = { &mono_kind, &coreclr_kind, &native_aot_kind };
 
-const struct runtime_kind *runtime_kind_of(const struct native_exporter *module)
+static size_t index_of(const struct runtime_exports *exports, const char *name)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (kinds[i]->detect(module))
-			return kinds[i];
+	size_t i = 0;
+	while (i < exports->count && strcmp(exports->names[i], name) != 0)
+		i++;
+	return i;
+}
+
+struct runtime_exports runtime_list_exports(void)
+{
+	struct runtime_exports exports = { 0 };
+	for (size_t k = 0; k < ARRAY_SIZE(kinds); k++)
+		for (size_t i = 0; i < RUNTIME_MAX_EXPORTS && kinds[k]->exports[i]; i++) {
+			if (index_of(&exports, kinds[k]->exports[i]) < exports.count)
+				continue;
+			assert(exports.count < NATIVE_MAX_EXPORTS);
+			exports.names[exports.count++] = kinds[k]->exports[i];
+		}
+	return exports;
+}
+
+const struct runtime_kind *runtime_identify(struct native_exporter *module)
+{
+	const struct runtime_exports exports = runtime_list_exports();
+	uint64_t found[NATIVE_MAX_EXPORTS];
+
+	memcpy(found, module->addresses, sizeof(found));
+	for (size_t k = 0; k < ARRAY_SIZE(kinds); k++) {
+		bool has_any = false;
+		for (size_t i = 0; i < RUNTIME_MAX_EXPORTS; i++) {
+			const char *name = kinds[k]->exports[i];
+			module->addresses[i] = name ? found[index_of(&exports, name)] : 0;
+			has_any |= module->addresses[i] != 0;
+		}
+		if (has_any && (!kinds[k]->detect || kinds[k]->detect(module)))
+			return kinds[k];
+	}
 	return NULL;
 }

@@ -6,8 +6,15 @@
 
 #include "daemon/runtime/runtime.h"
 
-/* The names to search a process's modules for, by enum runtime_export. */
-extern const char *const runtime_export_names[N_RUNTIME_EXPORTS];
+/* What all kinds together search a process's modules for. */
+struct runtime_exports {
+	const char *names[NATIVE_MAX_EXPORTS];
+	size_t count;
+};
 
-/* The kind of runtime in a module that was found by those names, or NULL. */
-const struct runtime_kind *runtime_kind_of(const struct native_exporter *module);
+struct runtime_exports runtime_list_exports(void);
+/*
+ * Returns the kind of runtime in a module that was found by those names, or NULL. It puts the
+ * module's addresses into the order of that kind's own exports.
+ */
+const struct runtime_kind *runtime_identify(struct native_exporter *module);

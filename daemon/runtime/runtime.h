@@ -1,7 +1,14 @@
 /*
- * A .NET runtime inside a process, as the unwinder sees it. Each kind of runtime has a folder here
- * that fills in a `struct runtime_kind`, and a row in the table of kinds.c. A runtime only reads
- * the target's memory, trusts none of it, and is used by one thread at a time.
+ * A .NET runtime inside a process, as the unwinder sees it.
+ *
+ * Each kind of runtime has a folder here that fills in a `struct runtime_kind`, and a row in the
+ * table of kinds.c. A kind answers three questions: whether an ELF module holds such a runtime, how
+ * to tell whether a thread is running managed code, and what code is at an address.
+ *
+ * Invariants:
+ * - A runtime only reads the target's memory, and trusts none of it.
+ * - It is used by one thread at a time.
+ * - It gives a reason for the user whenever it refuses a target.
  */
 #pragma once
 
@@ -13,6 +20,8 @@
 
 #define RUNTIME_REASON_MAX 256
 #define RUNTIME_NOT_STARTED "its runtime has not started yet"
+#define RUNTIME_TOO_NEW "; a newer nettraced may support it"
+#define RUNTIME_MAX_EXPORTS 4
 #define RUNTIME_MAX_THREADS 65536 /* a longer thread list is taken for a cycle */
 
 /* A plain value. Text is empty until it is known. */
@@ -41,6 +50,7 @@ struct code {
 	const struct function *function;
 	struct frame_rule rule;
 	enum code_lifetime lifetime; /* of this answer */
+	uint64_t valid_from_ns;	     /* other code may have been at the address until then */
 	bool freeable;
 };
 
@@ -58,18 +68,6 @@ struct runtime_context {
 	struct function_table *functions;
 };
 
-/* The symbols and sections by which runtimes are recognised: indexes into a module's addresses. */
-enum runtime_export {
-	EXPORT_CONTRACT_DESCRIPTOR,
-	EXPORT_DAC_TABLE,
-	EXPORT_DEBUG_HEADER,
-	EXPORT_MONO,
-	EXPORT_CORECLR_HOSTING,
-	SECTION_MANAGED_CODE,
-	SECTION_MODULES,
-	N_RUNTIME_EXPORTS,
-};
-
 struct runtime;
 
 struct runtime_kind {
@@ -77,7 +75,9 @@ struct runtime_kind {
 	enum rate_syntax rate_syntax;
 	bool names_the_process; /* a process with several runtimes is listed under this one */
 
-	/* Whether the ELF module holds a runtime of this kind. */
+	/* What to search modules for. The `addresses` of a module come in this order. */
+	const char *exports[RUNTIME_MAX_EXPORTS];
+	/* Whether a module that has at least one of those holds such a runtime. NULL: it does. */
 	bool (*detect)(const struct native_exporter *module);
 	/* -EPROTONOSUPPORT if it can never be traced, with the reason in `info`. */
 	int (*create)(struct runtime **out, const struct runtime_context *context,
@@ -114,7 +114,7 @@ struct runtime_kind {
 
 struct runtime {
 	const struct runtime_kind *kind;
-	uint64_t module_start, module_end; /* this module is never unloaded */
+	uint64_t module_start, module_end; /* of its ELF module, which stays once it has started */
 };
 
 static inline bool runtime_module_holds(const struct runtime *runtime, uint64_t address)

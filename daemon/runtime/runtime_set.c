@@ -31,12 +31,10 @@ static int create(struct runtime_set *set, const struct runtime_kind *kind,
 	return 0;
 }
 
-int runtime_set_add(struct runtime_set *set, const struct native_exporter *module)
+int runtime_set_add(struct runtime_set *set, const struct runtime_kind *kind,
+		    const struct native_exporter *module)
 {
-	const struct runtime_kind *kind = runtime_kind_of(module);
 	struct runtime_member member = { .mapped = true };
-	if (!kind)
-		return 0;
 
 	int r = create(set, kind, module, &member);
 	if (r == -EPROTONOSUPPORT) {
@@ -59,11 +57,13 @@ static bool is_member(void *userdata, uint64_t address)
 	return false;
 }
 
-static int add_module(void *userdata, const struct native_exporter *module)
+static int add_module(void *userdata, const struct native_exporter *found)
 {
 	struct runtime_set *set = userdata;
+	struct native_exporter module = *found;
+	const struct runtime_kind *kind = runtime_identify(&module);
 	bool was_full = set->count == ARRAY_SIZE(set->members);
-	return runtime_set_add(set, module) ?: was_full;
+	return kind ? runtime_set_add(set, kind, &module) ?: was_full : 0;
 }
 
 /* A host can unload a runtime that it has never started. */
@@ -83,6 +83,7 @@ int runtime_set_search(struct runtime_set *set)
 {
 	const struct process *process = set->context.process;
 	const struct exporter_visitor visitor = { is_member, add_module, set };
+	const struct runtime_exports exports = runtime_list_exports();
 	uint64_t code_size = process_code_size(process);
 
 	if (code_size && code_size == set->searched_code_size)
@@ -90,8 +91,7 @@ int runtime_set_search(struct runtime_set *set)
 	set->refused = (struct runtime_info){ 0 };
 	for (size_t i = 0; i < set->count; i++)
 		set->members[i].mapped = false;
-	int r = native_visit_exporters(set->cache, process, runtime_export_names, N_RUNTIME_EXPORTS,
-				       &visitor);
+	int r = native_visit_exporters(set->cache, process, exports.names, exports.count, &visitor);
 	if (r < 0)
 		return r;
 	if (r == 0)

@@ -37,7 +37,8 @@ void runtime_set_deinit(struct runtime_set *set);
 /* Looks for runtimes that are not yet in the set, if the process has mapped other code since. */
 int runtime_set_search(struct runtime_set *set);
 /* Takes in the runtime of one module. One that cannot be traced goes to `refused`. */
-int runtime_set_add(struct runtime_set *set, const struct native_exporter *module);
+int runtime_set_add(struct runtime_set *set, const struct runtime_kind *kind,
+		    const struct native_exporter *module);
 /* Tries to attach each runtime that is not yet attached. The result is as of unwinder_attach(). */
 int runtime_set_attach(struct runtime_set *set, const struct thread_address *threads,
 		       size_t n_threads);

@@ -6,16 +6,15 @@
 #include <string.h>
 
 #define VALUE_MAX 256
-#define NATIVE_AOT_MAX_DIGITS 16
+#define DECIMAL_MAX_DIGITS 16
 
 uint64_t sampling_rate_parse(const char *text, enum rate_syntax syntax)
 {
 	uint64_t ms;
 
-	if (syntax == RATE_SYNTAX_NATIVE_AOT) {
+	if (syntax == RATE_SYNTAX_DECIMAL) {
 		size_t n_digits = strspn(text, "0123456789");
-		ms = text[n_digits] || n_digits > NATIVE_AOT_MAX_DIGITS ? 0
-									: strtoull(text, NULL, 10);
+		ms = text[n_digits] || n_digits > DECIMAL_MAX_DIGITS ? 0 : strtoull(text, NULL, 10);
 	} else {
 		ms = strtoull(text, NULL, 16);
 		if (ms > UINT32_MAX && text[strspn(text, " \t")] != '-')
@@ -29,7 +28,7 @@ uint64_t sampling_rate_read(const struct process *process, enum rate_syntax synt
 	char value[VALUE_MAX];
 
 	int r = process_getenv(process, "DOTNET_EventPipeThreadSamplingRate", value, sizeof(value));
-	if (r == -ENOENT && syntax == RATE_SYNTAX_CORECLR)
+	if (r == -ENOENT && syntax == RATE_SYNTAX_HEXADECIMAL)
 		r = process_getenv(process, "COMPlus_EventPipeThreadSamplingRate", value,
 				   sizeof(value));
 	return r < 0 ? 0 : sampling_rate_parse(value, syntax);

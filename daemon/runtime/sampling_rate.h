@@ -6,8 +6,8 @@
 #define SAMPLING_RATE_MAX_MS 2000
 
 enum rate_syntax {
-	RATE_SYNTAX_CORECLR,	/* hexadecimal, up to the first character that is not */
-	RATE_SYNTAX_NATIVE_AOT, /* decimal digits and nothing else */
+	RATE_SYNTAX_HEXADECIMAL, /* up to the first other character; COMPlus_ is a prefix too */
+	RATE_SYNTAX_DECIMAL,	 /* digits and nothing else */
 };
 
 /* In nanoseconds, clamped; 0 for a value that the runtime would ignore. */

@@ -15,7 +15,7 @@ struct stack_window {
 
 struct unwind_input {
 	uint64_t time_ns;
-	uint32_t tid; /* or 0 for a thread that is seldom seen; it affects only the speed */
+	uint32_t tid; /* 0 if the stack has just been copied from a waiting thread */
 	const struct registers *registers;
 	struct thread_reading reading;
 	/* From just under the stack pointer; a stack too large for that also has its far end. */

@@ -19,6 +19,7 @@ int steps_init(struct steps *steps)
 	steps->n_sets = FIRST_N_SETS;
 	steps->seed = clock_now();
 	steps->batch = 1;
+	steps->memory = (struct charge){ process_payer(steps->process), RESOURCE_MEMORY, 0 };
 	steps->table = new_table(steps->n_sets);
 	return steps->table ? 0 : -ENOMEM;
 }
@@ -26,7 +27,8 @@ int steps_init(struct steps *steps)
 void steps_deinit(struct steps *steps)
 {
 	free(TAKE_PTR(steps->table));
-	stub_regions_deinit(&steps->stub_regions);
+	charge_release(&steps->memory);
+	generated_code_deinit(&steps->generated_code);
 }
 
 void steps_forget(struct steps *steps)
@@ -38,10 +40,17 @@ void steps_forget(struct steps *steps)
 void steps_start_batch(struct steps *steps, uint64_t now_ns)
 {
 	steps->batch_ns = now_ns;
+	steps->valid_from_ns = 0;
 	if (++steps->batch < STEPS_LASTING)
 		return;
 	steps_forget(steps);
 	steps->batch = 1;
+}
+
+void steps_start_sample(struct steps *steps, uint64_t time_ns)
+{
+	if (time_ns < steps->valid_from_ns)
+		steps_start_batch(steps, steps->batch_ns);
 }
 
 static struct step *find_entry(const struct steps *steps, uint64_t wanted_key, uint64_t key)
@@ -56,6 +65,8 @@ static struct step *find_entry(const struct steps *steps, uint64_t wanted_key, u
 /* Each set splits in two, so every entry finds room. Without memory, the table stays as it is. */
 static void grow(struct steps *steps)
 {
+	if (charge_set(&steps->memory, 2 * steps->n_sets * SET_BYTES) < 0)
+		return;
 	struct step *grown = new_table(2 * steps->n_sets);
 	if (!grown)
 		return;
@@ -137,16 +148,24 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 	return true;
 }
 
-/* Write barriers and stubs that the runtime links by hand are in no map of its own. */
-static bool find_stray_stub(struct steps *steps, struct code_address address, struct code *code)
+/*
+ * For code that is in no ELF module and in no runtime's map. Unless a runtime claims it as a stub,
+ * it is another JIT's and has no name, but its instructions still show where it returns to.
+ */
+static bool find_generated(struct steps *steps, struct code_address address, struct code *code)
 {
-	if (address.is_return ||
-	    !stub_regions_hold(&steps->stub_regions, steps->process, &steps->pages->memory,
-			       address.pc, steps->batch_ns))
+	const struct target_memory *memory = &steps->pages->memory;
+	const char *mapping = generated_code_find(&steps->generated_code, steps->process, memory,
+						  code_address_inside(address), steps->batch_ns);
+	if (!mapping)
+		return false;
+	const struct function *stub = runtime_set_name_stub(steps->runtimes, address.pc, mapping);
+	/* A stub calls nothing, so a return address there belongs to a method that was freed. */
+	if (address.is_return && (stub || !can_be_return_address(memory, address.pc)))
 		return false;
 	*code = (struct code){
-		.function = runtime_set_name_stub(steps->runtimes, address.pc, ""),
-		.rule = infer_rule(&steps->pages->memory, address, SHAPE_STUB),
+		.function = stub ?: function_marker(MARKER_UNKNOWN),
+		.rule = infer_rule(memory, address, stub ? SHAPE_STUB : SHAPE_GENERATED),
 		.lifetime = CODE_FOR_BATCH,
 	};
 	return true;
@@ -163,23 +182,27 @@ static int find_code(struct steps *steps, struct code_address address, uint64_t 
 			: runtime_set_find_code(steps->runtimes, address, time_ns, code);
 	if (r == 0)
 		return 0;
-	if (r == -ENOENT &&
-	    (find_stray_stub(steps, address, code) ||
-	     (native_view_rescan(steps->natives) && find_native(steps, address, time_ns, code))))
-		return r;
-	bool dated = r == -EBUSY || native_view_saw_unloading(steps->natives);
-	*code = (struct code){ .lifetime = dated ? CODE_FOR_SAMPLE : CODE_FOR_BATCH };
+	if (r == -ENOENT) {
+		bool generated = find_generated(steps, address, code);
+		if (generated && code->function->kind != FRAME_MARKER)
+			return r;
+		/* A library can be loaded from a memory file, and then looks like generated code.
+		 */
+		if ((native_view_rescan(steps->natives) &&
+		     find_native(steps, address, time_ns, code)) ||
+		    generated)
+			return r;
+	}
+	bool depends_on_time = r == -EBUSY || native_view_saw_unloading(steps->natives);
+	*code = (struct code){ .lifetime = depends_on_time ? CODE_FOR_SAMPLE : CODE_FOR_BATCH };
 	return r;
 }
 
-/* Whether an old step is the best there is for an address that now leads nowhere. */
-static bool outlives_its_code(const struct steps *steps, const struct step *old, int error)
+/* Freeable code must have been seen in the last batch, because it may since have been replaced. */
+static bool stands_in_after_exit(const struct steps *steps, const struct step *old)
 {
-	if (!old->function || old->last_batch == 0 || error == -EBUSY)
-		return false;
-	return steps->pages->source_gone ||
-	       ((old->flags & (STEP_FREEABLE | STEP_CARRIED_OVER)) == STEP_FREEABLE &&
-		old->last_batch == steps->batch - 1);
+	return steps->pages->source_gone && old->function && old->last_batch != 0 &&
+	       (!(old->flags & STEP_FREEABLE) || old->last_batch == steps->batch - 1);
 }
 
 struct step *steps_resolve(struct steps *steps, struct code_address address, uint64_t time_ns)
@@ -189,14 +212,13 @@ struct step *steps_resolve(struct steps *steps, struct code_address address, uin
 	struct code code;
 
 	int r = find_code(steps, address, time_ns, &code);
-	bool incomplete =
-		!code.function || (steps->pages->source_gone && code.lifetime != CODE_LASTING);
-	if (step && incomplete && outlives_its_code(steps, step, r)) {
-		step->flags |= STEP_CARRIED_OVER;
+	if (step && r != -EBUSY && (!code.function || code.lifetime != CODE_LASTING) &&
+	    stands_in_after_exit(steps, step)) {
 		step->last_batch = steps->batch;
 		return step;
 	}
 
+	steps->valid_from_ns = MAX(steps->valid_from_ns, code.valid_from_ns);
 	const uint32_t last_batches[] = { [CODE_LASTING] = STEPS_LASTING,
 					  [CODE_FOR_BATCH] = steps->batch,
 					  [CODE_FOR_SAMPLE] = 0 };
@@ -207,7 +229,7 @@ struct step *steps_resolve(struct steps *steps, struct code_address address, uin
 		.last_batch = last_batches[code.lifetime],
 		.rule = code.rule,
 		.flags = (r != -ENOENT ? STEP_MANAGED_HEAP : 0) |
-			 (code.freeable ? STEP_FREEABLE : 0),
+			 (code.freeable ? STEP_FREEABLE : 0) | (r == -EBUSY ? STEP_TOO_NEW : 0),
 	};
 	return step;
 }
@@ -219,7 +241,7 @@ bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_n
 	if (!steps_can_be_code(word))
 		return false;
 
-	/* Most words are data: keep them out of the table. */
+	/* Most words are data, which must not fill the table. */
 	uint64_t key = steps_key(address);
 	bool checked = !find_entry(steps, key, key);
 	if (checked && !can_be_return_address(memory, word))
@@ -228,8 +250,7 @@ bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_n
 	struct step *step = steps_find(steps, address, time_ns);
 	if (!(step->flags & STEP_CALL_CHECKED)) {
 		step->flags |= STEP_CALL_CHECKED;
-		if (checked || step->flags & STEP_CARRIED_OVER || steps->pages->source_gone ||
-		    can_be_return_address(memory, word))
+		if (checked || steps->pages->source_gone || can_be_return_address(memory, word))
 			step->flags |= STEP_AFTER_CALL;
 	}
 	return step->function && step->flags & STEP_AFTER_CALL;

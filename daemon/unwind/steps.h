@@ -1,12 +1,17 @@
 /*
- * What is known of each code address, as one cached step: its function and the rule that leads to
- * its caller. A hit is one probe of a flat table, and reads nothing of the target.
+ * Caches a "step" for each code address: the function that it lies in, and the rule that leads from
+ * there to the caller. A hit is one probe of a flat table, and reads nothing of the target.
+ *
+ * Invariants:
+ * - A step is used only for as long as its code is sure to be there: for ever, for one batch, or
+ *   for the one sample that it was resolved for.
+ * - Once the target has gone, old steps stand in for what can no longer be read.
  */
 #pragma once
 
 #include "base/hash.h"
 #include "daemon/runtime/runtime_set.h"
-#include "daemon/runtime/stub_regions.h"
+#include "daemon/unwind/generated_code.h"
 #include "daemon/unwind/page_cache.h"
 
 #define STEPS_MAX (1 << 16) /* past it, a new step takes an old one's place */
@@ -19,7 +24,7 @@ enum step_flags {
 	STEP_FREEABLE = 1 << 1,
 	STEP_CALL_CHECKED = 1 << 2,
 	STEP_AFTER_CALL = 1 << 3,
-	STEP_CARRIED_OVER = 1 << 4, /* the code has been freed; this is what it was a batch ago */
+	STEP_TOO_NEW = 1 << 4, /* the sample is older than what is known of the address */
 };
 
 struct step {
@@ -36,17 +41,21 @@ struct steps {
 	uint64_t seed;
 	uint32_t batch;
 	uint64_t batch_ns;
+	uint64_t valid_from_ns; /* some step of this batch does not hold for an earlier sample */
+	struct charge memory;
 	struct runtime_set *runtimes;
 	struct native_view *natives;
 	const struct process *process;
 	struct page_cache *pages;
-	struct stub_regions stub_regions;
+	struct generated_code generated_code;
 };
 
 /* The caller sets runtimes, natives, process and pages. */
 int steps_init(struct steps *steps);
 void steps_deinit(struct steps *steps);
 void steps_start_batch(struct steps *steps, uint64_t now_ns);
+/* Must come before the lookups for a sample, since samples are not quite in order of time. */
+void steps_start_sample(struct steps *steps, uint64_t time_ns);
 /* Empties the table, for when what is known of the process has changed. */
 void steps_forget(struct steps *steps);
 

@@ -6,6 +6,7 @@
 #include "daemon/unwind/walk.h"
 
 #define N_LAST_STACKS 61
+#define MAX_WALKS 8 /* of one sample */
 #define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
 
 struct unwinder {
@@ -130,6 +131,39 @@ uint64_t unwinder_static_tls_bytes(const struct unwinder *unwinder)
 	return unwinder->static_tls_bytes == STATIC_TLS_UNKNOWN ? 0 : unwinder->static_tls_bytes;
 }
 
+/* Whether the thread's stack is still just as it was copied, so that all of its frames are alive.
+ */
+static bool is_unchanged(const struct unwinder *unwinder, const struct stack_window *window)
+{
+	_cleanup_free_ uint8_t *bytes = malloc(window->size);
+	return bytes &&
+	       memory_read(unwinder->pages.source, window->address, bytes, window->size) == 0 &&
+	       memcmp(bytes, window->bytes, window->size) == 0;
+}
+
+static enum unwind_stop walk_user_stack(struct unwinder *unwinder, struct last_stack *last_stack,
+					const struct unwind_input *input,
+					struct walk_result *result)
+{
+	const struct walk_result before = *result;
+	struct unwind_input later = *input;
+
+	/*
+	 * A long wait is sampled only once, and its methods are read just afterwards. They were not
+	 * replaced in between if the thread is still in them. Each further walk gets past at least
+	 * one such method.
+	 */
+	for (unsigned n_walks = 1;; n_walks++) {
+		enum unwind_stop stop = walk_stack(&unwinder->steps, last_stack, &later, result);
+		if (!result->saw_too_new_code || input->tid != 0 || n_walks == MAX_WALKS)
+			return stop;
+		later.time_ns = clock_now();
+		if (!is_unchanged(unwinder, &input->windows[0]))
+			return stop;
+		*result = before;
+	}
+}
+
 struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_input *input,
 			      enum unwind_stop *stop)
 {
@@ -143,7 +177,7 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 		result.n_frames = native_view_name_kernel(
 			unwinder->natives, input->kernel_frames,
 			MIN(input->n_kernel_frames, MAX_KERNEL_FRAMES), frames);
-	*stop = walk_stack(&unwinder->steps, *last_stack, input, &result);
+	*stop = walk_user_stack(unwinder, *last_stack, input, &result);
 	unwinder->static_tls_bytes =
 		static_tls_measure(unwinder->static_tls_bytes, input, result.root_sp, *stop);
 	if (result.saw_freeable_code)

@@ -209,8 +209,9 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 {
 	const __u64 *values = walk->registers.values;
 
-	/* Managed frames are large, and full of old return addresses. */
-	if (step->function->kind == FRAME_MANAGED)
+	/* The frames of managed code and of other JITs are large, and full of old return addresses.
+	 */
+	if (step->function->kind != FRAME_NATIVE)
 		return stop;
 	if (step->rule.kind == RULE_EXACT &&
 	    (stop != UNWIND_BAD_FRAME ||
@@ -297,7 +298,10 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	if (!is_code && runtime_set_owner(walk->steps->runtimes, callee_pc) &&
 	    step_by_search(walk, sp, STUB_SEARCH_WORDS))
 		return true;
-	bool passed = (!walk->is_return && step_by_search(walk, sp, 1)) || skip_frames(walk);
+	/* A thread in managed mode is most likely in a stub, which has its caller at the top. */
+	bool may_be_stub = !walk->is_return && (step->flags & STEP_MANAGED_HEAP ||
+						walk->input->reading.mode == SAMPLE_TYPE_MANAGED);
+	bool passed = (may_be_stub && step_by_search(walk, sp, 1)) || skip_frames(walk);
 	if (passed || is_code)
 		append_unknown(result);
 	return passed;
@@ -363,6 +367,7 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 
 	if (!steps_can_be_code(values[REGISTER_PC]))
 		return UNWIND_UNKNOWN_CODE;
+	steps_start_sample(steps, input->time_ns);
 	matcher_start(&matcher, last_stack, steps->batch);
 	prefetch_steps(&walk, last_stack->count > 0 ? PREFETCHED_STEPS : STACK_MAX_FRAMES);
 	for (unsigned n_steps = 0; n_steps < MAX_STEPS && result->n_frames < STACK_MAX_FRAMES;
@@ -379,6 +384,7 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 		}
 		if (!step.function) {
 			result->saw_freeable_code |= step.flags & STEP_MANAGED_HEAP;
+			result->saw_too_new_code |= step.flags & STEP_TOO_NEW;
 			if (!pass_unknown_code(&walk, &step, callee.address.pc, result))
 				return UNWIND_UNKNOWN_CODE;
 			callee = (struct callee){ 0 };

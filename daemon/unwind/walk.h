@@ -9,6 +9,8 @@ struct walk_result {
 	size_t n_frames;		/* the walk appends */
 	uint64_t root_sp; /* in the call that started the thread, or 0 if it did not get there */
 	bool saw_freeable_code;
+	bool saw_too_new_code; /* a frame is [unknown] because its method may be newer than the
+				  sample */
 };
 
 /* Any last_stack gives the same result, and that of the thread's last walk gives it fastest. */

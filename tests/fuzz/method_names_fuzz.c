@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	_cleanup_(function_table_deinit) struct function_table functions = { 0 };
 	_cleanup_(clr_names_freep) struct clr_names *names = NULL;
-	if (clr_names_new(&names, &fixture.memory, major, NULL, &functions) < 0)
+	if (clr_names_new(&names, &fixture.memory, &fixture.layout, NULL, &functions) < 0)
 		abort();
 	struct clr_method method;
 	clr_names_method(names, FIXTURE_ADD, &method);

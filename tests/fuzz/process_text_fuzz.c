@@ -40,9 +40,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (mapping_parse(text, &mapping) == 0)
 		assert(mapping.start < mapping.end && !strchr(mapping.path, '\n'));
 
-	assert(sampling_rate_parse(text, RATE_SYNTAX_CORECLR) <= SAMPLING_RATE_MAX_MS * NS_PER_MS);
-	assert(sampling_rate_parse(text, RATE_SYNTAX_NATIVE_AOT) <=
+	assert(sampling_rate_parse(text, RATE_SYNTAX_HEXADECIMAL) <=
 	       SAMPLING_RATE_MAX_MS * NS_PER_MS);
+	assert(sampling_rate_parse(text, RATE_SYNTAX_DECIMAL) <= SAMPLING_RATE_MAX_MS * NS_PER_MS);
 	describe_self_as(text);
 	return 0;
 }

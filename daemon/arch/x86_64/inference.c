@@ -270,7 +270,7 @@ struct frame_rule infer_rule(const struct target_memory *memory, struct code_add
 		if (rule.kind != RULE_NONE)
 			return rule;
 	}
-	if (search.by_jump.kind != RULE_NONE || shape == SHAPE_STUB)
+	if (search.by_jump.kind != RULE_NONE || shape != SHAPE_FUNCTION)
 		return search.by_jump;
 	return rule_from_prolog(memory, address.pc);
 }

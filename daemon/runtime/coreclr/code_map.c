@@ -46,6 +46,7 @@ void code_map_deinit(struct code_map *map)
 		free(map->sections[i].run_begins);
 	free(TAKE_PTR(map->sections));
 	map->n_sections = map->capacity = 0;
+	charge_release(&map->charge);
 }
 
 /* The map marks a pointer to freeable data in its lowest bit. */
@@ -145,16 +146,20 @@ static int find_section(struct code_map *map, uint64_t address, struct code_sect
 
 	int r = read_section(map->layout, map->memory, address, scratch);
 	*out = scratch;
+	size_t n_runs = howmany(scratch->n_functions, FUNCTIONS_PER_RUN);
+	if (map->n_runs + n_runs > MAX_RUNS)
+		n_runs = 0;
 	if (r < 0 || scratch->flags & SECTION_FREEABLE ||
 	    map->n_sections == CODE_MAP_MAX_SECTIONS ||
+	    charge_cover(&map->charge, map->capacity * sizeof(*scratch) +
+					       (map->n_runs + n_runs) * sizeof(uint32_t)) < 0 ||
 	    ARRAY_RESERVE(map->sections, map->capacity, map->n_sections + 1) < 0)
 		return r;
 
 	*out = &map->sections[low];
 	memmove(*out + 1, *out, (map->n_sections++ - low) * sizeof(**out));
 	**out = *scratch;
-	size_t n_runs = howmany(scratch->n_functions, FUNCTIONS_PER_RUN);
-	if (n_runs > 0 && map->n_runs + n_runs <= MAX_RUNS) {
+	if (n_runs > 0) {
 		map->n_runs += n_runs;
 		(*out)->run_begins = calloc(n_runs, sizeof(uint32_t));
 	}

@@ -1,9 +1,15 @@
-/* CoreCLR's own map of the code that it has compiled or loaded: from an address to its owner. */
+/*
+ * Reads CoreCLR's own map of the code that it has compiled or loaded.
+ *
+ * The map leads from an address to a section: a JIT heap, a ReadyToRun image or a range of stubs.
+ * A heap has a "nibble map" of where its methods start, and an image has a sorted table of them.
+ * Only sections that the runtime never frees are remembered here.
+ */
 #pragma once
 
 #include "daemon/arch/arch.h"
 #include "daemon/runtime/coreclr/layout.h"
-#include "daemon/runtime/coreclr/names/names.h"
+#include "daemon/runtime/coreclr/names/ready_to_run.h"
 
 #define CODE_MAP_MAX_SECTIONS 4096 /* that are remembered; others are looked up each time */
 #define CODE_MAP_MAX_METHOD_BYTES (4 << 20)
@@ -24,17 +30,17 @@ struct code_location {
 	union {
 		struct {
 			uint64_t start, method_desc;
-
 		} jit;
 		struct ready_to_run_location ready_to_run;
 		unsigned stub_kind;
 	};
 };
 
-/* Empty when only the first two members are set. */
+/* Empty when only the first three members are set. */
 struct code_map {
 	const struct clr_layout *layout;
 	const struct target_memory *memory;
+	struct charge charge;
 	struct code_section *sections; /* those that are never freed, by address */
 	size_t n_sections, capacity;
 	size_t n_runs;

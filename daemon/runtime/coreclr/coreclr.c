@@ -1,18 +1,21 @@
 #include "daemon/runtime/coreclr/coreclr.h"
 
 #include "daemon/runtime/coreclr/managed_code.h"
+#include "daemon/runtime/coreclr/stubs.h"
 #include "daemon/runtime/coreclr/threads.h"
 #include "daemon/runtime/version.h"
+
+#include <string.h>
 
 struct coreclr {
 	struct runtime runtime;
 	struct runtime_context context;
 	struct tls_module tls;
-	uint64_t dac_table;
-	struct clr_descriptor *descriptor; /* until the layout has been read */
+	uint64_t descriptor_address, dac_table;
 	bool has_layout;
 	struct clr_layout layout;
 	struct managed_code managed;
+	struct write_barrier_search barriers;
 };
 
 static struct coreclr *coreclr_of(const struct runtime *runtime)
@@ -24,19 +27,27 @@ static void coreclr_free(struct runtime *runtime)
 {
 	struct coreclr *clr = coreclr_of(runtime);
 	managed_code_deinit(&clr->managed);
-	clr_descriptor_free(clr->descriptor);
 	free(clr);
 }
 
 static int read_layout(struct coreclr *clr, struct runtime_info *info)
 {
-	if (clr->has_layout)
-		return 0;
-	int r = clr_layout_read(&clr->layout, clr->context.memory, clr->descriptor, clr->dac_table,
-				info);
+	const struct target_memory *memory = clr->context.memory;
+	_cleanup_(descriptor_freep) struct descriptor *descriptor = NULL;
+	struct clr_layout layout;
+	struct names_layout names_layout;
+
+	int r = clr->descriptor_address
+			? descriptor_read(&descriptor, memory, clr->descriptor_address, info)
+			: 0;
+	r = r ?: clr_layout_read(&layout, memory, descriptor, clr->dac_table, info);
+	r = r ?: names_layout_read(&names_layout, descriptor, info);
+	if (r == 0 && !clr->managed.names)
+		r = clr_names_new(&clr->managed.names, &clr->managed.name_memory, &names_layout,
+				  clr->context.process, clr->context.functions);
 	if (r < 0)
 		return r;
-	clr_descriptor_free(TAKE_PTR(clr->descriptor));
+	clr->layout = layout;
 	clr->has_layout = true;
 	return 0;
 }
@@ -47,10 +58,11 @@ static int coreclr_attach(struct runtime *runtime, const struct thread_address *
 	struct coreclr *clr = coreclr_of(runtime);
 	const struct target_memory *memory = clr->context.memory;
 
+	/* An earlier reading may have caught the dynamic linker halfway through the module. */
 	int r = read_layout(clr, info);
-	r = r
-		    ?: clr_threads_calibrate(memory, &clr->layout, &clr->tls, threads, n_threads,
-					     probe, info);
+	if (r < 0)
+		return r;
+	r = clr_threads_calibrate(memory, &clr->layout, &clr->tls, threads, n_threads, probe, info);
 	if (r == 0 && !code_map_is_plausible(&clr->layout, memory))
 		return runtime_explain(info, -EAGAIN,
 				       "its code map is empty, or not laid out as in .NET %u",
@@ -60,7 +72,10 @@ static int coreclr_attach(struct runtime *runtime, const struct thread_address *
 
 static void coreclr_refresh(struct runtime *runtime, uint64_t now_ns)
 {
-	coreclr_of(runtime)->managed.batch_ns = now_ns;
+	struct coreclr *clr = coreclr_of(runtime);
+	clr->barriers.searched = false;
+	if (clr->has_layout)
+		freeable_start_batch(&clr->managed.freeable, now_ns);
 }
 
 static int coreclr_find_code(struct runtime *runtime, struct code_address address, uint64_t time_ns,
@@ -81,8 +96,9 @@ static const struct function *coreclr_name_stub(struct runtime *runtime, uint64_
 						const char *mapping_name)
 {
 	struct coreclr *clr = coreclr_of(runtime);
-	bool barrier = is_in_write_barrier_page(clr->context.cached_memory, pc);
-	return managed_code_stub(&clr->managed, barrier ? "WriteBarrier" : "RuntimeStub");
+	const char *name = stub_name_outside_map(&clr->barriers, clr->context.cached_memory,
+						 runtime, pc, mapping_name);
+	return name ? stub_function(clr->context.functions, name) : NULL;
 }
 
 /* Reads the frame as an InlinedCallFrame. The caller checks that what it gives makes sense. */
@@ -95,12 +111,29 @@ static int coreclr_read_transition(const struct runtime *runtime, const struct t
 	return r ?: memory_read_u64(stack, frame + layout->call_frame_fp, &transition->fp);
 }
 
+/* "@(#)Version 10.0.1226.42308" is patch 12, built in '26. .NET Core 3.1 said 4.700. */
+static bool parse_version(const char *text, struct runtime_info *info)
+{
+	static const char prefix[] = "@(#)Version ";
+	unsigned numbers[4];
+
+	if (text[0] != prefix[0] || strncmp(text, prefix, strlen(prefix)) != 0 ||
+	    version_parse_numbers(text + strlen(prefix), numbers, &text) != 4)
+		return false;
+	version_set(info, numbers[0], numbers[1], numbers[2] / 100);
+	if (numbers[0] == 4) {
+		info->major = 3;
+		snprintf(info->version, sizeof(info->version), "3 or older");
+	}
+	return true;
+}
+
 static int check_version(const struct target_memory *memory, const struct native_exporter *module,
 			 struct runtime_info *info)
 {
-	uint64_t near = module->addresses[EXPORT_DAC_TABLE] ?: module->end - 1;
+	uint64_t near = module->addresses[CORECLR_DAC_TABLE] ?: module->end - 1;
 
-	if (version_read_coreclr(memory, module->base, near, info) < 0)
+	if (version_search(memory, module->base, near, parse_version, info) < 0)
 		return runtime_explain(info, -EPROTONOSUPPORT,
 				       "%s does not say which version of CoreCLR it is",
 				       module->path);
@@ -109,18 +142,6 @@ static int check_version(const struct target_memory *memory, const struct native
 				       ".NET %s is not supported; run it on .NET %d or later",
 				       info->version, CORECLR_OLDEST_MAJOR);
 	return 0;
-}
-
-static int read_descriptor(struct coreclr *clr, uint64_t address, struct runtime_info *info)
-{
-	int r = address ? clr_descriptor_read(&clr->descriptor, clr->context.memory, address) : 0;
-	if (r == -EPROTONOSUPPORT || r == -EBADMSG)
-		return runtime_explain(
-			info, -EPROTONOSUPPORT,
-			"the contract descriptor of .NET %s is in an unknown format; "
-			"a newer nettraced may support it",
-			info->version);
-	return r;
 }
 
 static int coreclr_new(struct runtime **out, const struct runtime_context *context,
@@ -136,39 +157,30 @@ static int coreclr_new(struct runtime **out, const struct runtime_context *conte
 	runtime->kind = &coreclr_kind;
 	clr->context = *context;
 	clr->tls = (struct tls_module){ module->tls_module_address, module->tls_size };
-	clr->dac_table = module->addresses[EXPORT_DAC_TABLE];
-	clr->managed.map =
-		(struct code_map){ .layout = &clr->layout, .memory = context->cached_memory };
-	clr->managed.functions = context->functions;
-	clr->managed.live_memory = context->memory;
+	clr->descriptor_address = module->addresses[CORECLR_DESCRIPTOR];
+	clr->dac_table = module->addresses[CORECLR_DAC_TABLE];
+	managed_code_init(&clr->managed, &clr->layout, context);
 
-	r = read_descriptor(clr, module->addresses[EXPORT_CONTRACT_DESCRIPTOR], info);
-	if (r < 0)
-		return r;
-	r = clr_names_new(&clr->managed.names, &clr->managed.name_memory, info->major,
-			  clr->descriptor, context->functions);
-	if (r == -EPROTONOSUPPORT)
-		return runtime_explain(info, r,
-				       "the types and methods of .NET %s have an unknown layout; "
-				       "a newer nettraced may support it",
-				       info->version);
-	r = r ?: read_layout(clr, info);
+	r = read_layout(clr, info);
 	if (r < 0 && r != -EAGAIN)
 		return r;
 	*out = TAKE_PTR(runtime);
 	return 0;
 }
 
+/* Other kinds of runtime have a contract descriptor too. */
 static bool coreclr_detect(const struct native_exporter *module)
 {
-	return module->addresses[EXPORT_CONTRACT_DESCRIPTOR] ||
-	       module->addresses[EXPORT_CORECLR_HOSTING] || module->addresses[EXPORT_DAC_TABLE];
+	return module->addresses[CORECLR_HOSTING] || module->addresses[CORECLR_DAC_TABLE];
 }
 
 const struct runtime_kind coreclr_kind = {
 	.name = "CoreCLR",
-	.rate_syntax = RATE_SYNTAX_CORECLR,
+	.rate_syntax = RATE_SYNTAX_HEXADECIMAL,
 	.names_the_process = true,
+	.exports = { [CORECLR_DESCRIPTOR] = "DotNetRuntimeContractDescriptor",
+		     [CORECLR_DAC_TABLE] = "g_dacTable",
+		     [CORECLR_HOSTING] = "coreclr_initialize" },
 	.detect = coreclr_detect,
 	.create = coreclr_new,
 	.free = coreclr_free,

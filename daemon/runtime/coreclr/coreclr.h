@@ -1,6 +1,16 @@
-/* CoreCLR, from .NET 8 on. */
+/*
+ * CoreCLR, from .NET 8 on. layout.h says where its structures are, and threads.h checks that
+ * against the live threads. managed_code.h then leads from an address through the runtime's code
+ * map to a frame rule and, with names/, to a name.
+ */
 #pragma once
 
 #include "daemon/runtime/runtime.h"
+
+enum coreclr_export {
+	CORECLR_DESCRIPTOR,
+	CORECLR_DAC_TABLE,
+	CORECLR_HOSTING,
+};
 
 extern const struct runtime_kind coreclr_kind;

@@ -18,6 +18,8 @@ static const struct field {
 	{ "Thread", "Frame", MEMBER(thread_frame), { 16, 8 } },
 	{ "Thread", "LinkNext", MEMBER(thread_link), { 232, 112 } },
 	{ "Thread", "OSId", MEMBER(thread_os_id), { 424, 296 } },
+	{ "Thread", "RuntimeThreadLocals", MEMBER(thread_locals), { 0, 32 } },
+	{ "RuntimeThreadLocals", "AllocContext", MEMBER(allocation_context), { 88, 0 } },
 	{ "InlinedCallFrame", "CallSiteSP", MEMBER(call_frame_sp), { 32, 24 } },
 	{ "InlinedCallFrame", "CallerReturnAddress", MEMBER(call_frame_pc), { 40, 32 } },
 	{ "InlinedCallFrame", "CalleeSavedFP", MEMBER(call_frame_fp), { 48, 40 } },
@@ -47,54 +49,64 @@ static const struct variable {
 	{ "FinalizerThread", MEMBER(finalizer_thread), 17 },
 };
 
-/* A contract's version changes when the meaning of its fields does. */
-static const struct contract {
-	const char *name;
-	unsigned newest;
-} contracts[] = { { "Thread", 1 }, { "ExecutionManager", 2 } };
+enum contract_name {
+	CONTRACT_THREAD,
+	CONTRACT_EXECUTION_MANAGER,
+};
 
-static int refuse_missing(struct runtime_info *info, const char *type, const char *name)
-{
-	return runtime_explain(info, -EPROTONOSUPPORT,
-			       "the contract descriptor of .NET %s lacks %s.%s; "
-			       "a newer nettraced may support it",
-			       info->version, type, name);
-}
+/* .NET 11 numbers its versions afresh, from "c1". That one comes first in each list. */
+static const struct contract {
+	const char *name, *known[4];
+} contracts[] = {
+	[CONTRACT_THREAD] = { "Thread", { "c1", "1" } },
+	[CONTRACT_EXECUTION_MANAGER] = { "ExecutionManager", { "c1", "1", "2" } },
+	{ "StackWalk", { "c1", "1" } },
+	{ "RuntimeTypeSystem", { "c1", "1" } },
+	{ "Loader", { "c1", "1" } },
+	{ "EcmaMetadata", { "c1", "1" } },
+};
 
 int clr_layout_read(struct clr_layout *layout, const struct target_memory *memory,
-		    const struct clr_descriptor *descriptor, uint64_t dac_table,
+		    const struct descriptor *descriptor, uint64_t dac_table,
 		    struct runtime_info *info)
 {
 	unsigned column = info->major - CORECLR_OLDEST_MAJOR;
-	bool tabled = column < N_TABLED_VERSIONS;
+	bool tabled = column < N_TABLED_VERSIONS, is_c1[ARRAY_SIZE(contracts)];
 
 	for (size_t i = 0; i < ARRAY_SIZE(contracts); i++) {
-		unsigned version = clr_descriptor_contract(descriptor, contracts[i].name);
-		if (version > contracts[i].newest || (version == 0 && !tabled))
-			return runtime_explain(
-				info, -EPROTONOSUPPORT,
-				".NET %s has version %u of the %s contract, which is "
-				"unknown; a newer nettraced may support it",
-				info->version, version, contracts[i].name);
+		int r = descriptor_contract(descriptor, contracts[i].name, contracts[i].known,
+					    info);
+		if (r == -ENOENT && !tabled)
+			return descriptor_lacks(descriptor, "contracts", contracts[i].name, info);
+		if (r < 0 && r != -ENOENT)
+			return r;
+		is_c1[i] = r == 0;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
 		uint32_t *offset = (uint32_t *)((char *)layout + fields[i].member);
-		if (clr_descriptor_offset(descriptor, fields[i].type, fields[i].name, offset))
+		if (descriptor_offset(descriptor, fields[i].type, fields[i].name, offset))
 			continue;
 		if (!tabled)
-			return refuse_missing(info, fields[i].type, fields[i].name);
+			return descriptor_lacks(descriptor, fields[i].type, fields[i].name, info);
 		*offset = fields[i].offsets[column];
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
 		uint64_t *address = (uint64_t *)((char *)layout + variables[i].member);
-		if (clr_descriptor_global(descriptor, variables[i].name, address))
+		if (descriptor_global(descriptor, variables[i].name, address))
 			continue;
 		if (!tabled || !dac_table)
-			return refuse_missing(info, "globals", variables[i].name);
+			return descriptor_lacks(descriptor, "globals", variables[i].name, info);
 		if (memory_read_u64(memory, dac_table + 8 * variables[i].dac_index, address) < 0 ||
 		    !*address)
 			return runtime_explain(info, -EAGAIN, RUNTIME_NOT_STARTED);
 	}
+
+	/* From .NET 10 on, the collector's allocation context lies within one of the runtime's. */
+	uint32_t inner_offset = 0;
+	descriptor_offset(descriptor, "EEAllocContext", "GCAllocationContext", &inner_offset);
+	layout->allocation_context += inner_offset;
+	layout->link_destination = is_c1[CONTRACT_THREAD] ? 0 : layout->thread_link;
+	layout->has_new_stub_kinds = is_c1[CONTRACT_EXECUTION_MANAGER];
 	layout->trapped_mask =
 		info->major >= FIRST_MAJOR_WITH_TRAPPED_BIT ? STATE_SUSPENSION_TRAPPED : 0;
 	return 0;

@@ -1,60 +1,32 @@
 #include "daemon/runtime/coreclr/managed_code.h"
 
-#include "base/clock.h"
-#include "base/hash.h"
 #include "daemon/arch/arch.h"
+#include "daemon/runtime/coreclr/stubs.h"
 
-#define FREEABLE_NAME_BITS 11
-#define REUSE_REMEMBERED_NS (60 * NS_PER_SECOND)
-#define OLDEST_SAMPLE_NS (10 * NS_PER_SECOND)
+/* A map that has just grown is under half full. */
+#define BYTES_PER_NAME (3 * sizeof(struct map_entry))
 
-/* What a freeable address was last seen to hold. */
-struct freeable_name {
-	uint64_t start;
-	const struct function *function;
-	uint64_t since_ns; /* just after it was first read */
-	uint64_t batch_ns; /* of the last batch that read it */
-};
-
-/* By the runtime's StubCodeBlockKind. */
-static const char *const stub_block_names[] = {
-	[1] = "JumpStub",
-	[2] = "MethodEntryStub",
-	[3] = "ReadyToRunHelperStub",
-	[4] = "MethodEntryStub",
-	[5] = "MethodEntryStub",
-	[6] = "InterfaceDispatchStub",
-	[7] = "InterfaceResolveStub",
-	[8] = "InterfaceLookupStub",
-	[9] = "VirtualCallStub",
-};
+void managed_code_init(struct managed_code *managed, const struct clr_layout *layout,
+		       const struct runtime_context *context)
+{
+	const struct charge nothing = { process_payer(context->process), RESOURCE_MEMORY, 0 };
+	*managed = (struct managed_code){
+		.map = { .layout = layout, .memory = context->cached_memory, .charge = nothing },
+		.live_memory = context->memory,
+		.functions = context->functions,
+		.by_start_memory = nothing,
+		.freeable = { .layout = layout, .memory = context->memory },
+	};
+}
 
 void managed_code_deinit(struct managed_code *managed)
 {
 	code_map_deinit(&managed->map);
 	clr_names_freep(&managed->names);
 	map_deinit(&managed->by_start);
+	charge_release(&managed->by_start_memory);
 	body_cache_deinit(&managed->bodies);
-	free(managed->freeable_names);
-}
-
-const struct function *managed_code_stub(struct managed_code *managed, const char *name)
-{
-	return function_intern(
-		managed->functions,
-		&(struct function){ .kind = FRAME_NATIVE, .module = "stubs", .name = name });
-}
-
-static const char *stub_name(const struct code_location *location)
-{
-	if (location->kind == CODE_PRECODE)
-		return "MethodEntryStub";
-	if (location->kind == CODE_IMPORT_THUNK)
-		return "ReadyToRunImportThunk";
-	if (location->stub_kind < ARRAY_SIZE(stub_block_names) &&
-	    stub_block_names[location->stub_kind])
-		return stub_block_names[location->stub_kind];
-	return "RuntimeStub";
+	freeable_deinit(&managed->freeable);
 }
 
 static uint64_t start_of(const struct code_location *location)
@@ -86,64 +58,46 @@ static void name_lasting_code(struct managed_code *managed, const struct code_lo
 		return;
 	}
 	code->function = method.function;
-	if (managed->by_start.count >= MANAGED_CODE_MAX_METHODS)
-		map_clear(&managed->by_start);
+	size_t count = managed->by_start.count;
+	if (count >= MANAGED_CODE_MAX_METHODS ||
+	    charge_cover(&managed->by_start_memory, count * BYTES_PER_NAME) < 0)
+		map_deinit(&managed->by_start);
 	(void)map_put_pointer(&managed->by_start, start_of(location), method.function);
 }
 
-static bool is_reusing_addresses(const struct managed_code *managed)
+static const struct freeable_method *read_freeable_name(struct managed_code *managed,
+							const struct code_location *location)
 {
-	return managed->last_reuse_ns &&
-	       managed->batch_ns < managed->last_reuse_ns + REUSE_REMEMBERED_NS;
-}
-
-/*
- * The runtime recycles both the code and the MethodDesc of a dynamic method, so only the name
- * itself tells one from its successor. It is read again in each batch.
- */
-static const struct freeable_name *read_freeable_name(struct managed_code *managed,
-						      const struct code_location *location)
-{
-	uint64_t start = start_of(location);
+	uint64_t start = start_of(location), batch_ns = managed->freeable.batch_ns;
+	struct freeable_method *entry = freeable_entry(&managed->freeable, start);
 	struct clr_method method;
 
-	if (!managed->freeable_names)
-		managed->freeable_names =
-			calloc(1 << FREEABLE_NAME_BITS, sizeof(*managed->freeable_names));
-	if (!managed->freeable_names)
-		return NULL;
-	struct freeable_name *seen =
-		&managed->freeable_names[hash_mix(0, start) >> (64 - FREEABLE_NAME_BITS)];
-	if (seen->start == start && seen->batch_ns == managed->batch_ns)
-		return seen;
-	/* The cache can confirm a name. A new one is read twice, where it would hide a change. */
-	bool confirmed = seen->start == start && !is_reusing_addresses(managed) &&
-			 read_name(managed, managed->map.memory, location, &method) == 0 &&
-			 method.function == seen->function;
-	if (!confirmed && read_name(managed, managed->live_memory, location, &method) < 0)
-		return NULL;
-	if (seen->start != start || seen->function != method.function) {
-		uint64_t now = clock_now();
-		if (seen->start == start)
-			managed->last_reuse_ns = now;
-		*seen = (struct freeable_name){ start, method.function, .since_ns = now };
+	if (!entry || (entry->start == start && entry->batch_ns == batch_ns))
+		return entry;
+	/*
+	 * Cached memory can confirm a known name. A new name is read twice to rule out a mix of two
+	 * methods, and that needs live memory.
+	 */
+	if (entry->start != start ||
+	    read_name(managed, managed->map.memory, location, &method) < 0 ||
+	    method.function != entry->function) {
+		if (read_name(managed, managed->live_memory, location, &method) < 0)
+			return NULL;
+		freeable_update(&managed->freeable, entry, start, &method);
 	}
-	seen->batch_ns = managed->batch_ns;
-	return seen;
+	entry->batch_ns = batch_ns;
+	return entry;
 }
 
-/* In a process that reuses addresses, a name holds only for samples taken after we first saw it. */
 static int name_freeable_code(struct managed_code *managed, const struct code_location *location,
 			      uint64_t time_ns, struct code *code)
 {
-	const struct freeable_name *seen = read_freeable_name(managed, location);
-	if (!seen)
+	const struct freeable_method *method = read_freeable_name(managed, location);
+	if (!method)
 		return -ESTALE;
-	bool dated = is_reusing_addresses(managed) &&
-		     managed->batch_ns < seen->since_ns + OLDEST_SAMPLE_NS;
-	code->function = seen->function;
-	code->lifetime = dated ? CODE_FOR_SAMPLE : CODE_FOR_BATCH;
-	return dated && time_ns < seen->since_ns ? -EBUSY : 0;
+	code->function = method->function;
+	code->valid_from_ns = method->since_ns;
+	return time_ns < method->since_ns ? -EBUSY : 0;
 }
 
 static void remember_body(struct managed_code *managed, const struct code_location *location,
@@ -181,9 +135,10 @@ static int describe(struct managed_code *managed, const struct code_location *lo
 
 	*code = (struct code){ .lifetime = location->freeable ? CODE_FOR_BATCH : CODE_LASTING };
 	if (location->kind != CODE_JIT && location->kind != CODE_READY_TO_RUN) {
-		if (address.is_return) /* stubs call nothing */
+		if (address.is_return) /* Stubs call nothing, so other code was here. */
 			return -ESTALE;
-		code->function = managed_code_stub(managed, stub_name(location));
+		code->function = stub_function(managed->functions,
+					       stub_name_in_map(managed->map.layout, location));
 		code->rule = infer_rule(memory, address, SHAPE_STUB);
 		return 0;
 	}
@@ -208,7 +163,5 @@ int managed_code_find(struct managed_code *managed, struct code_address address,
 		return 0;
 	int r = code_map_find(&managed->map, code_address_inside(address), &location);
 	r = r ?: describe(managed, &location, address, time_ns, code);
-	if (r == 0 || r == -ENOENT || r == -EBUSY)
-		return r;
-	return is_reusing_addresses(managed) ? -EBUSY : -ESTALE;
+	return r == 0 || r == -ENOENT || r == -EBUSY ? r : -ESTALE;
 }

@@ -33,10 +33,10 @@ static int read_thread_list(const struct target_memory *memory, const struct clr
 	int r = memory_read_u64(memory, store + layout->store_first_link, &link);
 
 	for (; r == 0 && link; list->n_listed++) {
-		uint64_t thread = link - layout->thread_link;
+		uint64_t thread = link - layout->link_destination;
 		if (list->n_listed == RUNTIME_MAX_THREADS || link == milestone)
 			return -ELOOP;
-		/* Brent's test, since attaching is tried for ever and a cycle must stay cheap. */
+		/* Brent's cycle test. Attaching is retried, so a cycle must be cheap to find. */
 		if (powerof2(list->n_listed))
 			milestone = link;
 		list->has_finalizer |= thread == finalizer;
@@ -48,7 +48,7 @@ static int read_thread_list(const struct target_memory *memory, const struct clr
 		    gc_mode <= 1 && map_get(thread_pointers, os_id))
 			list->live[list->n_live++] =
 				(struct live_thread){ thread, map_get(thread_pointers, os_id) };
-		r = memory_read_u64(memory, link, &link);
+		r = memory_read_u64(memory, thread + layout->thread_link, &link);
 	}
 	return r;
 }
@@ -103,7 +103,7 @@ static int find_tls_offset(const struct target_memory *memory, const struct thre
 			most = MAX(most, votes[word]);
 		}
 	}
-	/* A thread that is just starting or ending has no vote. */
+	/* A majority is enough, because a thread that is starting or ending has no such word. */
 	for (size_t word = 0; word < n_words; word++)
 		if (votes[word] == most && most >= MIN_THREADS_CHECKED && 2 * most > list->n_live) {
 			probe->tls_offset = (uint32_t)(word * sizeof(*words));

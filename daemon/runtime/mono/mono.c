@@ -1,10 +1,5 @@
 #include "daemon/runtime/mono/mono.h"
 
-static bool mono_detect(const struct native_exporter *module)
-{
-	return module->addresses[EXPORT_MONO];
-}
-
 static int mono_new(struct runtime **out, const struct runtime_context *context,
 		    const struct native_exporter *module, struct runtime_info *info)
 {
@@ -15,6 +10,6 @@ static int mono_new(struct runtime **out, const struct runtime_context *context,
 
 const struct runtime_kind mono_kind = {
 	.name = "Mono",
-	.detect = mono_detect,
+	.exports = { "mono_get_root_domain" },
 	.create = mono_new,
 };

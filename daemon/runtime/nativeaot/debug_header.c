@@ -5,12 +5,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define COOKIE "DNDH"
 #define OLDEST_MAJOR 3
 #define NEWEST_MAJOR 5
 #define NAME_MAX_BYTES 32
-#define SEARCH_CHUNK_BYTES 4096
-#define SEARCH_BYTES (1 << 20)
 
 struct raw_header {
 	char cookie[4];
@@ -74,7 +71,7 @@ int debug_header_read(struct debug_header *header, const struct target_memory *m
 	int r = memory_read(memory, address, &raw, sizeof(raw));
 	if (r < 0)
 		return r;
-	if (memcmp(raw.cookie, COOKIE, sizeof(raw.cookie)) != 0)
+	if (memcmp(raw.cookie, DEBUG_HEADER_COOKIE, sizeof(raw.cookie)) != 0)
 		return -EBADMSG;
 	header->major = raw.major;
 	if (raw.major < OLDEST_MAJOR || raw.major > NEWEST_MAJOR)
@@ -91,17 +88,4 @@ int debug_header_read(struct debug_header *header, const struct target_memory *m
 	return r
 		       ?: find_field(memory, raw.fields, "m_pExInfoStackHead",
 				     &header->thread_exceptions);
-}
-
-uint64_t debug_header_search(const struct target_memory *memory, uint64_t end)
-{
-	uint64_t words[SEARCH_CHUNK_BYTES / sizeof(uint64_t)];
-	uint64_t chunk = end - end % sizeof(words);
-
-	for (; end - chunk < SEARCH_BYTES && memory_read(memory, chunk, words, sizeof(words)) == 0;
-	     chunk -= sizeof(words))
-		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-			if (memcmp(&words[i], COOKIE, strlen(COOKIE)) == 0)
-				return chunk + i * sizeof(*words);
-	return 0;
 }

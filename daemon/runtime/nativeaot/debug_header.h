@@ -1,8 +1,9 @@
-/* NativeAOT's account of its structures (DotNetRuntimeDebugHeader): the few that we read. */
+/* Reads DotNetRuntimeDebugHeader, in which NativeAOT describes its structures up to .NET 10. */
 #pragma once
 
 #include "daemon/process/memory.h"
 
+#define DEBUG_HEADER_COOKIE "DNDH"
 #define DEBUG_HEADER_MAX_ENTRIES 1024
 
 struct debug_header {
@@ -19,5 +20,3 @@ struct debug_header {
  */
 int debug_header_read(struct debug_header *header, const struct target_memory *memory,
 		      uint64_t address);
-/* Finds a header that is not exported, in the data just below `end`. 0 if there is none. */
-uint64_t debug_header_search(const struct target_memory *memory, uint64_t end);

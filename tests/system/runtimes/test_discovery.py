@@ -19,7 +19,7 @@ def assert_traced_in(daemon, target, method):
     assert samples.share(f"Scenarios!{method}") > 50, samples.describe(depth=20)
 
 
-@pytest.mark.parametrize("runtime", ["8", "9", "10"])
+@pytest.mark.parametrize("runtime", ["8", "9", "10", "11"])
 def test_process_started_after_the_daemon(lab, daemon, cgroup, runtime):
     target = lab.start("Idle", runtime=runtime, cgroup=cgroup)
     assert_traced_in(daemon, target, "Idle.Wait")

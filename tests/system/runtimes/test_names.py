@@ -11,7 +11,7 @@ import pytest
 from harness import deployments, ipc, testbed, workloads
 from harness.processes import wait_until
 
-RUNTIMES = ["8", "9", "10"]
+RUNTIMES = ["8", "9", "10", "11"]
 OTHER_FORMS = [
     ("shared", "8.0.0"), ("shared", "9.0.4"), ("shared", "10.0.0"), ("musl", "8.0.34"), ("musl", "10"),
     ("single-file", "8"), ("single-file", "10"), ("single-file-compressed", "10"), ("ready-to-run", "9"),

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.full
 VARIABLE = "DOTNET_EventPipeThreadSamplingRate"
 
 
-@pytest.mark.parametrize("runtime", ["8", "9", "10"], scope="class")
+@pytest.mark.parametrize("runtime", ["8", "9", "10", "11"], scope="class")
 class TestEveryVersion:
     @pytest.fixture(scope="class")
     def timed(self, class_lab, runtime):

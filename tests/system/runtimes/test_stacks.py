@@ -15,7 +15,7 @@ THREAD_START = re.compile(r"clone|_start$|dotnet\+0x|pwsh\+0x")
 ESSENTIAL = ["small", "sort", "throw", "hijack"]
 
 
-@pytest.fixture(scope="module", params=["8", "9", "10"])
+@pytest.fixture(scope="module", params=["8", "9", "10", "11"])
 def traced(request, module_lab):
     target = module_lab.start("Chains", runtime=request.param)
     daemon = module_lab.daemon(target, flags=UNGOVERNED)

@@ -202,7 +202,7 @@ static void put_ready_to_run(struct names_fixture *fixture)
 void fixture_init(struct names_fixture *fixture, unsigned major)
 {
 	*fixture = (struct names_fixture){ .memory = { read_fixture, fixture } };
-	if (names_layout_init(&fixture->layout, major, NULL) < 0)
+	if (names_layout_read(&fixture->layout, NULL, &(struct runtime_info){ .major = major }) < 0)
 		abort();
 	put_image(fixture);
 	put_metadata(fixture);

@@ -1,5 +1,8 @@
 #include "tests/unit/support/runtime_fixture.h"
 
+#include "daemon/runtime/coreclr/coreclr.h"
+#include "daemon/runtime/nativeaot/native_aot.h"
+
 #define PUT_TEXT(fixture, at, text) memcpy((fixture)->bytes + (at), text, sizeof(text) - 1)
 #define CONTROL_BLOCK_BYTES 0x200
 #define DTV_IN_BLOCK 0x40
@@ -33,7 +36,9 @@ void runtime_fixture_describe(struct runtime_fixture *fixture, const char *json)
 	runtime_fixture_put(fixture, AT_DESCRIPTOR + 12, strlen(json));
 	link_to(fixture, AT_DESCRIPTOR + 16, AT_DESCRIPTOR_TEXT);
 	memcpy(fixture->bytes + AT_DESCRIPTOR_TEXT, json, strlen(json) + 1);
-	fixture->module.addresses[EXPORT_CONTRACT_DESCRIPTOR] = ARENA + AT_DESCRIPTOR;
+	fixture->module.addresses[fixture->kind == &coreclr_kind ? CORECLR_DESCRIPTOR
+								 : NATIVE_AOT_DESCRIPTOR] =
+		ARENA + AT_DESCRIPTOR;
 }
 
 /* As glibc has them, with the runtime as TLS module 1. */
@@ -191,13 +196,14 @@ static void build_native_aot(struct runtime_fixture *fixture)
 			link_to(fixture, AT_STACK + 16, thread);
 		}
 	}
-	fixture->module.addresses[EXPORT_DEBUG_HEADER] = ARENA + AT_DEBUG_HEADER;
+	fixture->module.addresses[NATIVE_AOT_DEBUG_HEADER] = ARENA + AT_DEBUG_HEADER;
 }
 
 void runtime_fixture_init(struct runtime_fixture *fixture, enum fixture_kind kind)
 {
 	memset(fixture, 0, sizeof(*fixture));
 	fixture->memory = (struct target_memory){ read_arena, fixture };
+	fixture->kind = kind == FIXTURE_CORECLR ? &coreclr_kind : &native_aot_kind;
 	fixture->module.base = ARENA;
 	fixture->module.end = ARENA + AT_MODULE_END;
 	fixture->module.tls_size = CONTROL_BLOCK_BYTES - TLS_IN_BLOCK;
@@ -207,7 +213,7 @@ void runtime_fixture_init(struct runtime_fixture *fixture, enum fixture_kind kin
 		return;
 	}
 	PUT_TEXT(fixture, AT_VERSION, "@(#)Version 8.0.3126.42015 @Commit");
-	fixture->module.addresses[EXPORT_DAC_TABLE] = ARENA + AT_DAC_TABLE;
+	fixture->module.addresses[CORECLR_DAC_TABLE] = ARENA + AT_DAC_TABLE;
 	build_threads(fixture);
 	build_code(fixture);
 }
@@ -239,14 +245,14 @@ int runtime_fixture_start(struct runtime_fixture *fixture)
 	fixture->runtimes.context = (struct runtime_context){
 		process, &fixture->memory, &fixture->pages.memory, view, &functions,
 	};
-	r = r ?: runtime_set_add(&fixture->runtimes, &fixture->module);
+	r = r ?: runtime_set_add(&fixture->runtimes, fixture->kind, &fixture->module);
 	runtime_set_describe(&fixture->runtimes, &fixture->info);
 	r = r ?: fixture->runtimes.count == 0 ? -EPROTONOSUPPORT : 0;
 	fixture->steps = (struct steps){ .runtimes = &fixture->runtimes,
 					 .natives = view,
 					 .process = process,
 					 .pages = &fixture->pages,
-					 .stub_regions.next_search_ns = UINT64_MAX };
+					 .generated_code.next_search_ns = UINT64_MAX };
 	return r ?: steps_init(&fixture->steps);
 }
 

@@ -45,6 +45,7 @@ struct runtime_fixture {
 	uint64_t n_reads;
 	struct target_memory memory;
 	struct thread_address threads[N_FIXTURE_THREADS];
+	const struct runtime_kind *kind;
 	struct native_exporter module;
 
 	struct page_cache pages;

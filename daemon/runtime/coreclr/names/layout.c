@@ -2,14 +2,13 @@
 
 #define OLDEST_MAJOR 8
 #define N_MAJORS 3
-#define TYPE_SYSTEM_CONTRACT 1 /* the meaning of flags and tokens */
 
 #define NONE LAYOUT_ABSENT
 #define FIELD(member) offsetof(struct names_layout, member)
 
 /*
- * The descriptor wins where it speaks. The rest were found in live processes, and the readers
- * check them at each use by the pointers that lead back and the signatures that they reach.
+ * An offset in the descriptor takes precedence. Those here were found in live processes, and the
+ * readers check them at each use, by pointers that must lead back and by magic numbers.
  */
 static const struct field {
 	size_t member;
@@ -41,6 +40,8 @@ static const struct field {
 	{ FIELD(module_file), "Module", "PEAssembly", { 272, 280, 216 } },
 	{ FIELD(module_ready_to_run), "Module", "ReadyToRunInfo", { 1152, 984, 704 } },
 	{ FIELD(module_dynamic_metadata), "Module", "DynamicMetadata", { 1688, 1120, 840 } },
+	{ FIELD(module_allocator), "Module", "LoaderAllocator", { 248, 248, 176 } },
+	{ FIELD(allocator_number), "LoaderAllocator", "CreationNumber", { 2136, 2456, 1856 } },
 	{ FIELD(assembly_module), "Assembly", "Module", { 24, 16, 16 } },
 	{ FIELD(assembly_is_collectible), "Assembly", "IsCollectible", { 52, 44, 48 } },
 	{ FIELD(file_image), "PEAssembly", "PEImage", { 8, 8, 8 } },
@@ -58,15 +59,16 @@ static const struct field {
 	{ FIELD(hash_map_buckets), "HashMap", "Buckets", { 16, 16, 16 } },
 };
 
-int names_layout_init(struct names_layout *layout, unsigned major,
-		      const struct clr_descriptor *descriptor)
+int names_layout_read(struct names_layout *layout, const struct descriptor *descriptor,
+		      struct runtime_info *info)
 {
+	unsigned major = info->major;
 	uint64_t token_bits = 12, alignment = 8;
-	clr_descriptor_global(descriptor, "MethodDescTokenRemainderBitCount", &token_bits);
-	clr_descriptor_global(descriptor, "MethodDescAlignment", &alignment);
-	if (major < OLDEST_MAJOR || token_bits < 8 || token_bits > 16 || alignment > 64 ||
-	    clr_descriptor_contract(descriptor, "RuntimeTypeSystem") > TYPE_SYSTEM_CONTRACT)
-		return -EPROTONOSUPPORT;
+	descriptor_global(descriptor, "MethodDescTokenRemainderBitCount", &token_bits);
+	descriptor_global(descriptor, "MethodDescAlignment", &alignment);
+	if (major < OLDEST_MAJOR || token_bits < 8 || token_bits > 16 || alignment > 64)
+		return runtime_explain(info, -EPROTONOSUPPORT,
+				       "its methods have an unknown layout" RUNTIME_TOO_NEW);
 	*layout = (struct names_layout){
 		.predates_descriptor = major == OLDEST_MAJOR,
 		.method_token_bits = token_bits,
@@ -75,10 +77,10 @@ int names_layout_init(struct names_layout *layout, unsigned major,
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
 		uint32_t *offset = (uint32_t *)((char *)layout + fields[i].member);
-		if (clr_descriptor_offset(descriptor, fields[i].type, fields[i].name, offset))
+		if (descriptor_offset(descriptor, fields[i].type, fields[i].name, offset))
 			continue;
 		if (major >= OLDEST_MAJOR + N_MAJORS)
-			return -EPROTONOSUPPORT;
+			return descriptor_lacks(descriptor, fields[i].type, fields[i].name, info);
 		*offset = fields[i].known[major - OLDEST_MAJOR];
 	}
 	return 0;

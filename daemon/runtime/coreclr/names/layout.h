@@ -18,7 +18,8 @@ struct names_layout {
 	uint32_t class_type;
 
 	uint32_t module_name, module_path, module_assembly, module_file;
-	uint32_t module_ready_to_run, module_dynamic_metadata;
+	uint32_t module_ready_to_run, module_dynamic_metadata, module_allocator;
+	uint32_t allocator_number;
 	uint32_t assembly_module, assembly_is_collectible;
 	uint32_t file_image, image_loaded;
 	uint32_t loaded_base, loaded_size, loaded_flags;
@@ -27,6 +28,7 @@ struct names_layout {
 	uint32_t hash_map_buckets;
 };
 
-/* -EPROTONOSUPPORT if neither the descriptor nor our table for the version has every field. */
-int names_layout_init(struct names_layout *layout, unsigned major,
-		      const struct clr_descriptor *descriptor);
+/* Fails as descriptor_lacks() if neither the descriptor nor a table has a field for this version.
+ */
+int names_layout_read(struct names_layout *layout, const struct descriptor *descriptor,
+		      struct runtime_info *info);

@@ -1,6 +1,8 @@
 #include "daemon/runtime/coreclr/names/modules.h"
 
+#include "base/hash.h"
 #include "base/text.h"
+#include "daemon/runtime/coreclr/names/assembly_file.h"
 
 #include <strings.h>
 
@@ -8,18 +10,54 @@
 #define NET8_IMAGE_PATH 16
 #define NET8_BUFFER_BYTES 16 /* the runtime's SBuffer, which starts with its size */
 #define EXTENSION_LENGTH 4
+#define FIRST_ALLOCATOR_NUMBER 2
+
+void modules_init(struct modules *modules, const struct process *process)
+{
+	*modules = (struct modules){ .process = process, .charge.resource = RESOURCE_MEMORY };
+	if (process)
+		modules->charge.payer = process_payer(process);
+}
+
+static void free_entries(struct map *map)
+{
+	MAP_FOREACH(entry, map)
+		free(entry->pointer);
+	map_deinit(map);
+}
 
 static void forget_all(struct modules *modules)
 {
-	MAP_FOREACH(entry, &modules->by_address)
-		free(entry->pointer);
-	map_deinit(&modules->by_address);
+	free_entries(&modules->by_address);
+	free_entries(&modules->files);
+	modules->n_bytes = 0;
+	charge_release(&modules->charge);
 }
 
 void modules_deinit(struct modules *modules)
 {
 	forget_all(modules);
 	block_cache_deinit(&modules->metadata_cache);
+}
+
+/* Makes room for one more module and its file. */
+static void make_room(struct modules *modules)
+{
+	if (modules->by_address.count >= MODULES_MAX_KEPT ||
+	    modules->files.count >= MODULES_MAX_KEPT ||
+	    charge_cover(&modules->charge, modules->n_bytes) < 0)
+		forget_all(modules);
+}
+
+/* Takes over `item`. */
+static bool keep(struct modules *modules, struct map *map, uint64_t key, void *item, size_t size)
+{
+	if (map_put_pointer(map, key, item) < 0) {
+		free(item);
+		return false;
+	}
+	modules->n_bytes += size;
+	return true;
 }
 
 /* The runtime writes out such a module's metadata for debuggers whenever it loads a type of it. */
@@ -44,69 +82,84 @@ static void open_emitted_metadata(struct reader *reader, const struct names_layo
 		metadata_open(reader, span, &module->metadata);
 }
 
-static struct memory_span find_image_metadata(struct reader *reader,
-					      const struct names_layout *layout, uint64_t image)
+static struct pe_image read_image(struct reader *reader, const struct names_layout *layout,
+				  uint64_t image)
 {
 	uint64_t loaded = reader_u64(reader, image + layout->image_loaded);
-	struct pe_image pe = {
+	return (struct pe_image){
 		.span.address = reader_u64(reader, loaded + layout->loaded_base),
 		.span.size = reader_u32(reader, loaded + layout->loaded_size),
 		.laid_out = reader_u32(reader, loaded + layout->loaded_flags) & LOADED_IS_LAID_OUT,
 	};
-	return pe_find_metadata(reader, &pe);
 }
 
-/* As in the runtime's module events: the file if there is one, else the assembly. */
-static void read_name(struct reader *reader, const struct names_layout *layout, uint64_t module,
-		      uint64_t image, char name[MODULE_NAME_MAX])
+static void check_file(struct modules *modules, struct reader *reader, const struct module *module)
 {
-	_cleanup_(buffer_deinit) struct buffer units = { 0 }, text = { 0 };
-	uint64_t path = 0;
-	if (image)
-		path = reader_u64(reader, layout->predates_descriptor
-						  ? image + NET8_IMAGE_PATH
-						  : module + layout->module_path);
-	if (path)
-		reader_string(reader, path, sizeof(uint16_t), MODULE_PATH_MAX_BYTES, &units);
-	text_from_utf16(&text, units.bytes, units.size / sizeof(uint16_t));
-	bool has_file = text.size > 0;
-	if (!has_file)
+	struct assembly_file *file = map_get_pointer(&modules->files, module->file_key);
+	if (file && assembly_file_is_overwritten(file, modules->process))
+		reader_fail(reader, -ESTALE);
+}
+
+/* Appends nothing for a module that has no file of its own. */
+static void read_path(struct reader *reader, const struct names_layout *layout, uint64_t module,
+		      uint64_t image, struct buffer *path)
+{
+	_cleanup_(buffer_deinit) struct buffer units = { 0 };
+	uint64_t address =
+		reader_u64(reader, layout->predates_descriptor ? image + NET8_IMAGE_PATH
+							       : module + layout->module_path);
+	if (address)
+		reader_string(reader, address, sizeof(uint16_t), MODULE_PATH_MAX_BYTES, &units);
+	text_from_utf16(path, units.bytes, units.size / sizeof(uint16_t));
+	if (units.failed || path->failed)
+		reader_fail(reader, -ENOMEM);
+}
+
+/* As in the runtime's module events, this is the file's name, or else the assembly's. */
+static void read_name(struct reader *reader, const struct names_layout *layout, uint64_t module,
+		      const char *path, char name[MODULE_NAME_MAX])
+{
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	if (!path[0])
 		reader_string(reader, reader_u64(reader, module + layout->module_name), 1,
 			      MODULE_NAME_MAX, &text);
 
-	const char *start = has_file ? basename(buffer_string(&text)) : buffer_string(&text);
+	const char *start = path[0] ? basename(path) : buffer_string(&text);
 	size_t length = strlen(start);
-	if (has_file && length > EXTENSION_LENGTH &&
+	if (path[0] && length > EXTENSION_LENGTH &&
 	    (!strcasecmp(start + length - EXTENSION_LENGTH, ".dll") ||
 	     !strcasecmp(start + length - EXTENSION_LENGTH, ".exe")))
 		length -= EXTENSION_LENGTH;
 	snprintf(name, MODULE_NAME_MAX, "%.*s", (int)length, start);
-	if (units.failed || text.failed)
+	if (text.failed)
 		reader_fail(reader, -ENOMEM);
 }
 
-static void keep(struct modules *modules, uint64_t address, const struct module *module)
+/* Names do not depend on the number, so an implausible one fails nothing and counts as unknown. */
+static uint64_t read_allocator_number(struct reader *reader, const struct names_layout *layout,
+				      uint64_t module)
 {
-	if (modules->by_address.count >= MODULES_MAX_KEPT)
-		forget_all(modules);
-	struct module *copy = malloc(sizeof(*copy));
-	if (copy && map_put_pointer(&modules->by_address, address, copy) == 0)
-		*copy = *module;
-	else
-		free(copy);
+	uint64_t allocator = reader_u64(reader, module + layout->module_allocator), number;
+	int r = memory_read_u64(reader->memory, allocator + layout->allocator_number, &number);
+	return r == 0 && number >= FIRST_ALLOCATOR_NUMBER && number <= UINT32_MAX ? number : 0;
 }
 
-void modules_read(struct modules *modules, struct reader *reader, const struct names_layout *layout,
-		  uint64_t address, struct module *out)
+/* Returns the key of the file. A collectible module that is loaded again gets a new key. */
+static uint64_t watch_file(struct modules *modules, const struct module *module, const char *path,
+			   uint64_t address)
 {
-	const struct module *known = map_get_pointer(&modules->by_address, address);
-	if (known) {
-		*out = *known;
-		if (out->emitted)
-			open_emitted_metadata(reader, layout, address, out);
-		return;
-	}
+	uint64_t key = hash_string(hash_mix(module->allocator_number, address), path) | 1;
+	if (map_get(&modules->files, key))
+		return key;
+	struct assembly_file *file = assembly_file_new(path, address);
+	return file && keep(modules, &modules->files, key, file, assembly_file_size(file)) ? key
+											   : 0;
+}
 
+static void read_afresh(struct modules *modules, struct reader *reader,
+			const struct names_layout *layout, uint64_t address, struct module *out)
+{
+	_cleanup_(buffer_deinit) struct buffer path = { 0 };
 	uint64_t assembly = reader_u64(reader, address + layout->module_assembly);
 	uint8_t collectible = reader_u8(reader, assembly + layout->assembly_is_collectible);
 	if (reader_u64(reader, assembly + layout->assembly_module) != address || collectible > 1)
@@ -115,14 +168,41 @@ void modules_read(struct modules *modules, struct reader *reader, const struct n
 	uint64_t image = reader_u64(reader, file + layout->file_image);
 
 	*out = (struct module){ .collectible = collectible, .emitted = !image };
-	read_name(reader, layout, address, image, out->name);
+	if (collectible)
+		out->allocator_number = read_allocator_number(reader, layout, address);
 	if (image)
-		metadata_open(reader, find_image_metadata(reader, layout, image), &out->metadata);
-	else
+		read_path(reader, layout, address, image, &path);
+	read_name(reader, layout, address, buffer_string(&path), out->name);
+	if (!image) {
 		open_emitted_metadata(reader, layout, address, out);
-
-	if (!reader->error && !out->collectible) {
-		out->metadata.cache = out->emitted ? NULL : &modules->metadata_cache;
-		keep(modules, address, out);
+		return;
 	}
+	struct pe_image pe = read_image(reader, layout, image);
+	if (path.size > 0 && modules->process && !reader->error)
+		out->file_key = watch_file(modules, out, buffer_string(&path), pe.span.address);
+	check_file(modules, reader, out);
+	metadata_open(reader, pe_find_metadata(reader, &pe), &out->metadata);
+}
+
+void modules_read(struct modules *modules, struct reader *reader, const struct names_layout *layout,
+		  uint64_t address, struct module *out)
+{
+	const struct module *known = map_get_pointer(&modules->by_address, address);
+	if (known) {
+		*out = *known;
+		check_file(modules, reader, out);
+		if (out->emitted)
+			open_emitted_metadata(reader, layout, address, out);
+		return;
+	}
+
+	make_room(modules);
+	read_afresh(modules, reader, layout, address, out);
+	if (reader->error || out->collectible)
+		return;
+	out->metadata.cache = out->emitted ? NULL : &modules->metadata_cache;
+	struct module *copy = malloc(sizeof(*copy));
+	if (copy)
+		keep(modules, &modules->by_address, address, memcpy(copy, out, sizeof(*copy)),
+		     sizeof(*copy));
 }

@@ -1,6 +1,9 @@
 /*
- * The runtime's Modules. One that can neither be unloaded nor grow is read once. Any other is read
- * afresh each time, as its address may be another module's by then.
+ * Reads the runtime's Modules: the name of each, and where its metadata is.
+ *
+ * A module that can neither be unloaded nor grow is read once. Any other is read afresh each time,
+ * because its address may be another module's by then. A module whose file has been overwritten
+ * cannot be read at all.
  */
 #pragma once
 
@@ -14,17 +17,24 @@
 
 struct module {
 	struct metadata metadata;
+	uint64_t file_key;	   /* in `files`, or 0 if it was not loaded from a file */
+	uint64_t allocator_number; /* of a collectible module, or 0 if it is not known */
 	bool collectible;
 	bool emitted; /* made by Reflection.Emit, so it has no image and may still grow */
 	char name[MODULE_NAME_MAX];
 };
 
-/* Empty when zeroed. */
 struct modules {
-	struct map by_address; /* of an emitted module, all but the metadata */
+	const struct process *process;
+	struct map by_address; /* for an emitted module, all but the metadata */
+	struct map files;      /* struct assembly_file */
+	size_t n_bytes;	       /* of what both maps point to */
+	struct charge charge;
 	struct block_cache metadata_cache;
 };
 
+/* Without a `process`, nothing is charged and no file is checked. */
+void modules_init(struct modules *modules, const struct process *process);
 void modules_deinit(struct modules *modules);
 /* Failures go to the reader. */
 void modules_read(struct modules *modules, struct reader *reader, const struct names_layout *layout,

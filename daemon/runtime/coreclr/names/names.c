@@ -22,18 +22,18 @@ struct clr_names {
 	struct buffer signature_bytes;
 };
 
-int clr_names_new(struct clr_names **out, const struct target_memory *memory, unsigned major,
-		  const struct clr_descriptor *descriptor, struct function_table *functions)
+int clr_names_new(struct clr_names **out, const struct target_memory *memory,
+		  const struct names_layout *layout, const struct process *process,
+		  struct function_table *functions)
 {
-	_cleanup_(clr_names_freep) struct clr_names *names = calloc(1, sizeof(*names));
+	struct clr_names *names = calloc(1, sizeof(*names));
 	if (!names)
 		return -ENOMEM;
 	names->memory = memory;
 	names->functions = functions;
-	int r = names_layout_init(&names->layout, major, descriptor);
-	if (r < 0)
-		return r;
-	*out = TAKE_PTR(names);
+	names->layout = *layout;
+	modules_init(&names->modules, process);
+	*out = names;
 	return 0;
 }
 
@@ -61,7 +61,7 @@ static void read_dynamic_method(struct lookup *lookup, uint64_t method, struct m
 {
 	const struct names_layout *layout = lookup->layout;
 	struct reader *reader = &lookup->reader;
-	lookup->freeable = lookup->unsteady = true;
+	lookup->dynamic = lookup->may_change = true;
 	buffer_puts(&text->scope, DYNAMIC_SCOPE);
 	reader_string(reader, reader_u64(reader, method + layout->dynamic_method_name), 1,
 		      FUNCTION_TEXT_MAX, &text->name);
@@ -155,8 +155,9 @@ int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_m
 	if (r < 0)
 		return r;
 
-	/* Memory that was freed or reused halfway gives parts of two names, but not twice alike. */
-	if (lookup.unsteady) {
+	/* Memory that is reused during a reading mixes two names, so a second reading must agree.
+	 */
+	if (lookup.may_change) {
 		lookup.reader = (struct reader){ .memory = names->memory };
 		r = read_method(names, &lookup, method_desc, &names->second_text, &again);
 		if (r < 0)
@@ -164,7 +165,12 @@ int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_m
 		if (!same_text(&found, &again))
 			return -ESTALE;
 	}
-	*out = (struct clr_method){ function_intern(names->functions, &found), lookup.freeable };
+	*out = (struct clr_method){
+		.function = function_intern(names->functions, &found),
+		.dynamic = lookup.dynamic,
+		.collectible = lookup.collectible,
+		.allocator_number = lookup.allocator_number,
+	};
 	return 0;
 }
 

@@ -7,21 +7,23 @@
 
 #include "daemon/model/function.h"
 #include "daemon/runtime/coreclr/names/ready_to_run.h"
-#include "daemon/runtime/descriptor.h"
 
 struct clr_names;
 
 struct clr_method {
 	const struct function *function;
-	bool freeable; /* a dynamic method, or one of a collectible assembly */
+	bool dynamic;		   /* a DynamicMethod or an IL stub */
+	bool collectible;	   /* its type comes from a collectible assembly */
+	uint64_t allocator_number; /* of the newest such assembly, or 0 if that is not known */
 };
 
 /*
- * Reads nothing yet. `memory` and `functions` must outlive the result; `descriptor` (NULL on
- * .NET 8) need not. -EPROTONOSUPPORT: the runtime's layout is not known.
+ * Reads nothing yet. All but `layout` must outlive the result. Without a `process`, nothing is
+ * charged and no file is checked.
  */
-int clr_names_new(struct clr_names **out, const struct target_memory *memory, unsigned major,
-		  const struct clr_descriptor *descriptor, struct function_table *functions);
+int clr_names_new(struct clr_names **out, const struct target_memory *memory,
+		  const struct names_layout *layout, const struct process *process,
+		  struct function_table *functions);
 void clr_names_free(struct clr_names *names);
 DEFINE_CLEANUP(struct clr_names *, clr_names_free)
 

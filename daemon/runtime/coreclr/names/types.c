@@ -78,8 +78,9 @@ void type_read(struct lookup *lookup, uint64_t method_table, struct type *out)
 			reader_fail(reader, -E2BIG);
 	}
 	modules_read(lookup->modules, reader, layout, reader_u64(reader, module), &out->module);
-	lookup->freeable |= out->module.collectible;
-	lookup->unsteady |= out->module.collectible || out->module.emitted;
+	lookup->collectible |= out->module.collectible;
+	lookup->allocator_number = MAX(lookup->allocator_number, out->module.allocator_number);
+	lookup->may_change |= out->module.collectible || out->module.emitted;
 }
 
 static bool may_go_on(struct lookup *lookup, unsigned depth, const struct buffer *out)

@@ -10,8 +10,9 @@ struct lookup {
 	struct reader reader;
 	const struct names_layout *layout;
 	struct modules *modules;
-	bool freeable; /* it met something that can be freed */
-	bool unsteady; /* ... or that can change while it is read */
+	bool may_change;	   /* it met something that can change while it is read */
+	bool dynamic, collectible; /* these three are as in struct clr_method */
+	uint64_t allocator_number;
 };
 
 struct type {

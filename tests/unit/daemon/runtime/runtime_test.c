@@ -8,6 +8,7 @@ static int probe_read(const void *source, uint64_t address, void *out, uint32_t 
 
 #include "base/clock.h"
 #include "daemon/runtime/coreclr/code_map.h"
+#include "daemon/runtime/nativeaot/native_aot.h"
 #include "daemon/runtime/sampling_rate.h"
 #include "tests/unit/support/runtime_fixture.h"
 #include "tests/unit/support/unit.h"
@@ -202,9 +203,9 @@ START_TEST(native_aot_is_cooperative_without_a_frame)
 {
 	runtime_fixture_init(&fixture, FIXTURE_NATIVE_AOT);
 	if (_i) { /* built without debugger support */
-		fixture.module.addresses[EXPORT_DEBUG_HEADER] = 0;
-		fixture.module.addresses[SECTION_MANAGED_CODE] = ARENA;
-		fixture.module.addresses[SECTION_MODULES] = ARENA + AT_MODULE_END;
+		fixture.module.addresses[NATIVE_AOT_DEBUG_HEADER] = 0;
+		fixture.module.addresses[NATIVE_AOT_MANAGED_CODE] = ARENA;
+		fixture.module.addresses[NATIVE_AOT_MODULES] = ARENA + AT_MODULE_END;
 	}
 	ck_assert_int_eq(attach(), 0);
 	ck_assert_str_eq(fixture.info.version, "10.0.12");
@@ -282,9 +283,9 @@ static const struct {
 
 START_TEST(each_runtime_reads_the_rate_its_own_way)
 {
-	ck_assert_uint_eq(sampling_rate_parse(rates[_i].text, RATE_SYNTAX_CORECLR),
+	ck_assert_uint_eq(sampling_rate_parse(rates[_i].text, RATE_SYNTAX_HEXADECIMAL),
 			  rates[_i].coreclr_ms * NS_PER_MS);
-	ck_assert_uint_eq(sampling_rate_parse(rates[_i].text, RATE_SYNTAX_NATIVE_AOT),
+	ck_assert_uint_eq(sampling_rate_parse(rates[_i].text, RATE_SYNTAX_DECIMAL),
 			  rates[_i].native_aot_ms * NS_PER_MS);
 }
 END_TEST

@@ -20,7 +20,8 @@ static void start(unsigned major)
 {
 	stop();
 	fixture_init(&fixture, major);
-	ck_assert_int_eq(clr_names_new(&names, &fixture.memory, major, NULL, &functions), 0);
+	ck_assert_int_eq(clr_names_new(&names, &fixture.memory, &fixture.layout, NULL, &functions),
+			 0);
 }
 
 static const char *describe(int result)
@@ -54,11 +55,11 @@ START_TEST(names_each_kind_of_method)
 {
 	start(_i);
 	ck_assert_str_eq(name_of(FIXTURE_TOTAL), TOTAL);
-	ck_assert(!method.freeable);
+	ck_assert(!method.dynamic && !method.collectible);
 	ck_assert_str_eq(name_of(FIXTURE_ADD),
 			 "Shop.Core!Shop.Cart+Line`1[Shop.Cart].Add instance void  (!0)");
 	ck_assert_str_eq(name_of(FIXTURE_DYNAMIC), "Shop.Core!dynamicClass.Made void  ()");
-	ck_assert(method.freeable);
+	ck_assert(method.dynamic);
 
 	fixture_put(&fixture, FIXTURE_LINE_ARGUMENTS, FIXTURE_ARRAY_TYPE, 8);
 	ck_assert_str_eq(name_of(FIXTURE_ADD),
@@ -67,8 +68,11 @@ START_TEST(names_each_kind_of_method)
 
 START_TEST(refuses_a_runtime_whose_layout_is_unknown)
 {
-	ck_assert_int_eq(clr_names_new(&names, NULL, 7, NULL, NULL), -EPROTONOSUPPORT);
-	ck_assert_int_eq(clr_names_new(&names, NULL, 11, NULL, NULL), -EPROTONOSUPPORT);
+	struct names_layout layout;
+	struct runtime_info old = { .major = 7 }, undescribed = { .major = 11 };
+	ck_assert_int_eq(names_layout_read(&layout, NULL, &old), -EPROTONOSUPPORT);
+	ck_assert_int_eq(names_layout_read(&layout, NULL, &undescribed), -EPROTONOSUPPORT);
+	ck_assert_ptr_nonnull(strstr(undescribed.reason, "lacks MethodDesc."));
 }
 
 START_TEST(a_module_without_a_file_goes_by_its_assembly)
@@ -102,7 +106,7 @@ START_TEST(a_collectible_module_is_never_remembered)
 	start(_i);
 	make_collectible();
 	ck_assert_str_eq(name_of(FIXTURE_TOTAL), TOTAL);
-	ck_assert(method.freeable);
+	ck_assert(method.collectible);
 	fixture_rename(&fixture, "Total", "Other");
 	name_of(FIXTURE_TOTAL);
 	ck_assert_str_eq(method.function->name, "Other");

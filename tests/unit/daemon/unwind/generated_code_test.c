@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "daemon/runtime/stub_regions.h"
+#include "daemon/unwind/generated_code.h"
 #include "tests/unit/support/unit.h"
 
 #include <string.h>
@@ -9,7 +9,7 @@
 #define PAGE_BYTES 4096
 
 static struct process *process;
-static struct stub_regions regions;
+static struct generated_code regions;
 
 static void set_up(void)
 {
@@ -18,13 +18,13 @@ static void set_up(void)
 
 static void tear_down(void)
 {
-	stub_regions_deinit(&regions);
+	generated_code_deinit(&regions);
 	process_free(process);
 }
 
 static bool holds(uint64_t address, uint64_t now_ns)
 {
-	return stub_regions_hold(&regions, process, process_memory(process), address, now_ns);
+	return generated_code_find(&regions, process, process_memory(process), address, now_ns);
 }
 
 /* Pages of code with a page of data after each, so that they stay mappings of their own. */
@@ -71,10 +71,10 @@ START_TEST(code_that_was_freed_is_no_stub)
 
 START_TEST(past_the_limit_only_the_wanted_region_is_added)
 {
-	const size_t count = STUB_REGIONS_MAX + 100;
+	const size_t count = GENERATED_CODE_MAX_REGIONS + 100;
 	uint64_t last = map_code(count) + 2 * (count - 1) * PAGE_BYTES;
 	ck_assert(holds(last, 0));
-	ck_assert_uint_eq(regions.count, STUB_REGIONS_MAX + 1);
+	ck_assert_uint_eq(regions.count, GENERATED_CODE_MAX_REGIONS + 1);
 }
 
 void unit_add_tests(TCase *tests)

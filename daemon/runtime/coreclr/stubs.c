@@ -1,0 +1,87 @@
+#include "daemon/runtime/coreclr/stubs.h"
+
+#include <string.h>
+
+#define PAGE_BYTES 4096
+#define DATA_SEARCH_BYTES (512 << 10) /* more than the runtime's variables take */
+/* With W^X, which is the default, all of the runtime's code is in this file, and no other code. */
+#define CODE_FILE "/memfd:doublemapper"
+#define N_STUB_KINDS 16
+
+/* By the runtime's StubCodeBlockKind. */
+static const char *const old_stub_kinds[N_STUB_KINDS] = {
+	[1] = "JumpStub",
+	[2] = "MethodEntryStub",
+	[3] = "ReadyToRunHelperStub",
+	[4] = "MethodEntryStub",
+	[5] = "MethodEntryStub",
+	[6] = "InterfaceDispatchStub",
+	[7] = "InterfaceResolveStub",
+	[8] = "InterfaceLookupStub",
+	[9] = "VirtualCallStub",
+};
+
+static const char *const new_stub_kinds[N_STUB_KINDS] = {
+	[1] = "JumpStub",
+	[2] = "ReadyToRunHelperStub",
+	[3] = "MethodEntryStub",
+	[4] = "MethodEntryStub",
+	[5] = "InterfaceDispatchStub",
+	[6] = "InterfaceResolveStub",
+	[7] = "InterfaceLookupStub",
+	[8] = "VirtualCallStub",
+	[9] = "MethodEntryStub",
+};
+
+const struct function *stub_function(struct function_table *functions, const char *name)
+{
+	return function_intern(
+		functions,
+		&(struct function){ .kind = FRAME_NATIVE, .module = "stubs", .name = name });
+}
+
+const char *stub_name_in_map(const struct clr_layout *layout, const struct code_location *location)
+{
+	if (location->kind == CODE_PRECODE)
+		return "MethodEntryStub";
+	if (location->kind == CODE_IMPORT_THUNK)
+		return "ReadyToRunImportThunk";
+	const char *const *names = layout->has_new_stub_kinds ? new_stub_kinds : old_stub_kinds;
+	return names[location->stub_kind % N_STUB_KINDS] ?: "RuntimeStub";
+}
+
+/* Variables lie at the end of the runtime's module. */
+static bool has_variable_with_value(const struct target_memory *memory,
+				    const struct runtime *runtime, uint64_t value)
+{
+	uint64_t words[PAGE_BYTES / sizeof(uint64_t)],
+		end = roundup(runtime->module_end, PAGE_BYTES);
+	uint64_t size = MIN(end - runtime->module_start, DATA_SEARCH_BYTES);
+
+	for (uint64_t below = PAGE_BYTES; below <= size; below += PAGE_BYTES) {
+		if (memory_read(memory, end - below, words, sizeof(words)) < 0)
+			continue;
+		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+			if (words[i] == value)
+				return true;
+	}
+	return false;
+}
+
+const char *stub_name_outside_map(struct write_barrier_search *barriers,
+				  const struct target_memory *memory, const struct runtime *runtime,
+				  uint64_t pc, const char *mapping_name)
+{
+	uint64_t page = pc - pc % PAGE_BYTES;
+
+	if (strcmp(mapping_name, CODE_FILE) == 0)
+		return is_in_write_barrier_page(memory, pc) ? "WriteBarrier" : "RuntimeStub";
+
+	/* Without W^X the barriers are in anonymous memory, and the runtime keeps its address. */
+	if (!barriers->page && !barriers->searched && is_in_write_barrier_page(memory, pc)) {
+		barriers->searched = true;
+		if (has_variable_with_value(memory, runtime, page))
+			barriers->page = page;
+	}
+	return page == barriers->page ? "WriteBarrier" : NULL;
+}
