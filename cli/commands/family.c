@@ -5,7 +5,7 @@
 
 #include <poll.h>
 #include <string.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
 
 #define ANCESTORS_MAX 64
 
@@ -51,7 +51,7 @@ static int add(struct family *family, pid_t pid, int *pidfd)
 
 int family_add_child(struct family *family, pid_t pid)
 {
-	_cleanup_close_ int pidfd = pidfd_open(pid, 0);
+	_cleanup_close_ int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	return pidfd < 0 ? -errno : add(family, pid, &pidfd);
 }
 
@@ -71,7 +71,7 @@ void family_gather(struct family *family)
 		if (pid <= 0 || is_alive(pidfd_of(family, pid)))
 			continue;
 		/* Opened first, so that it cannot be of a later process than the one checked. */
-		_cleanup_close_ int pidfd = pidfd_open(pid, 0);
+		_cleanup_close_ int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 		int r = pidfd < 0		       ? -errno
 			: family_includes(family, pid) ? add(family, pid, &pidfd)
 						       : 0;
@@ -87,7 +87,8 @@ void family_gather(struct family *family)
 void family_signal(const struct family *family, int signal_number)
 {
 	MAP_FOREACH(entry, &family->members)
-		pidfd_send_signal(pidfd_of(family, entry->key), signal_number, NULL, 0);
+		syscall(SYS_pidfd_send_signal, pidfd_of(family, entry->key), signal_number, NULL,
+			0);
 }
 
 bool family_is_alive(const struct family *family)

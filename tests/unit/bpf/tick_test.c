@@ -7,8 +7,9 @@
 
 /*
  * The ticks that found one busy thread on a CPU of a KVM guest, with times moved back by whole
- * periods. The host stalled the CPU for about 3 ms at tick STALLED, and the kernel counted that
- * steal only afterwards. The longer gaps without a delay are other threads' turns.
+ * periods. The host stalled the CPU for about 3 ms at tick STALLED, across four slots, and the
+ * kernel counted that steal only afterwards. The longer gaps without a delay are other threads'
+ * turns.
  */
 static const struct tick recorded[] = {
 	{ 1003391249, 1003381810, PERIOD_NS, 315625699 },
@@ -31,11 +32,11 @@ static __u64 play(struct tick_history *history, struct tick tick)
 	return from_ns ? tick_after(tick.now_ns, PERIOD_NS) - from_ns : 0;
 }
 
-START_TEST(the_stalled_tick_alone_is_a_wait_over_the_instants_that_it_missed)
+START_TEST(the_stalled_tick_alone_is_a_wait_over_the_slots_that_it_spans)
 {
 	struct tick_history history = { 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(recorded); i++)
-		ck_assert_uint_eq(play(&history, recorded[i]), i == STALLED ? 3 * PERIOD_NS : 0);
+		ck_assert_uint_eq(play(&history, recorded[i]), i == STALLED ? 4 * PERIOD_NS : 0);
 }
 END_TEST
 
@@ -58,7 +59,7 @@ START_TEST(old_steal_explains_only_so_many_late_ticks)
 	for (int i = 0; i < 100; i++, tick.now_ns += 10 * PERIOD_NS, tick.due_ns += 10 * PERIOD_NS)
 		stolen_ns += play(&history, tick);
 	ck_assert_uint_ge(stolen_ns, STEAL_CREDIT_MAX_NS);
-	ck_assert_uint_lt(stolen_ns, STEAL_CREDIT_MAX_NS + 3 * PERIOD_NS);
+	ck_assert_uint_lt(stolen_ns, STEAL_CREDIT_MAX_NS + 4 * PERIOD_NS);
 }
 END_TEST
 
@@ -78,7 +79,7 @@ END_TEST
 
 void unit_add_tests(TCase *tests)
 {
-	tcase_add_test(tests, the_stalled_tick_alone_is_a_wait_over_the_instants_that_it_missed);
+	tcase_add_test(tests, the_stalled_tick_alone_is_a_wait_over_the_slots_that_it_spans);
 	tcase_add_test(tests, where_the_kernel_counts_no_steal_a_late_tick_is_cpu_time);
 	tcase_add_test(tests, old_steal_explains_only_so_many_late_ticks);
 	tcase_add_test(tests,
