@@ -1,6 +1,6 @@
 /*
- * How to find a thread's runtime objects through TLS and read its mode. A process can hold several
- * runtimes, and a thread is Managed while it runs the managed code of any one of them.
+ * How to find a thread's runtime objects through TLS and tell its sample type. A process can hold
+ * several runtimes, and a thread is Managed while it runs the managed code of any one of them.
  *
  * The same code runs in BPF for the current thread and in the daemon for a parked one. To get
  * thread_probe_read(), the includer first defines PROBE_READER and
@@ -61,7 +61,7 @@ struct thread_reading {
 	/* To stop a thread, the runtime swaps one of its return addresses: where, and which. */
 	__u64 hijacked_location;
 	__u64 hijacked_return;
-	__u32 mode; /* enum sample_type */
+	__u32 type; /* enum sample_type */
 	__u32 padding;
 };
 
@@ -210,7 +210,7 @@ PROBE_FUNCTION __u32 runtime_probe_read_transition_frame(const struct runtime_pr
 	return frame ? SAMPLE_TYPE_EXTERNAL : SAMPLE_TYPE_MANAGED;
 }
 
-/* Returns the thread's mode in one runtime. `memo` may be NULL. */
+/* Returns the thread's sample type in one runtime. `memo` may be NULL. */
 PROBE_FUNCTION __u32 runtime_probe_read(const struct runtime_probe *probe, const void *source,
 					__u64 thread_pointer, __u32 tid, struct thread_memo *memo,
 					struct thread_reading *reading)
@@ -232,16 +232,16 @@ PROBE_FUNCTION void thread_probe_read(const struct thread_probe *probe, const vo
 				      __u64 thread_pointer, __u32 tid, struct thread_memo *memo,
 				      struct thread_reading *reading)
 {
-	*reading = (struct thread_reading){ .mode = SAMPLE_TYPE_EXTERNAL };
+	*reading = (struct thread_reading){ .type = SAMPLE_TYPE_EXTERNAL };
 #ifdef __bpf__
 #pragma nounroll
 #endif
 	for (__u64 i = 0; i < PROBE_MAX_RUNTIMES && i < probe->n_runtimes; i++) {
-		__u32 mode = runtime_probe_read(
+		__u32 type = runtime_probe_read(
 			&probe->runtimes[PROBE_MASK(i, PROBE_MAX_RUNTIMES - 1)], source,
 			thread_pointer, tid, i == 0 ? memo : (struct thread_memo *)0, reading);
-		if (mode != SAMPLE_TYPE_EXTERNAL && reading->mode != SAMPLE_TYPE_MANAGED)
-			reading->mode = mode;
+		if (type != SAMPLE_TYPE_EXTERNAL && reading->type != SAMPLE_TYPE_MANAGED)
+			reading->type = type;
 	}
 }
 
@@ -269,7 +269,7 @@ PROBE_FUNCTION int thread_probe_reread(const struct thread_probe *probe, const v
 	    head->cooperative > 1)
 		return 0;
 	*reading = (struct thread_reading){ 0 };
-	reading->mode = runtime_probe_interpret_head(only, source, memo->thread, head, reading);
+	reading->type = runtime_probe_interpret_head(only, source, memo->thread, head, reading);
 	return 1;
 }
 #endif

@@ -36,6 +36,15 @@ uint64_t jump_destination(const struct target_memory *memory, uint64_t pc);
 
 /* JIT and ReadyToRun code, whose unwind info has the format that Windows uses on the same CPU. */
 
+/* A method's main body, or a funclet. Addresses are relative to the base of an image or a heap. */
+struct runtime_function {
+	uint32_t begin, end, unwind_data;
+};
+
+/* Reads an entry of a table of functions. Each has RUNTIME_FUNCTION_BYTES, and starts with `begin`.
+ */
+int runtime_function_read(const struct target_memory *memory, uint64_t base, uint64_t address,
+			  struct runtime_function *function);
 /* The rule for an address in `function`. -EBADMSG for unwind info that cannot be used. */
 int unwind_info_rule(const struct target_memory *memory, uint64_t base,
 		     const struct runtime_function *function, struct code_address address,

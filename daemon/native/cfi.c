@@ -59,12 +59,13 @@ int cfi_step(const struct cfi_rule *rule, const struct target_memory *stack,
 		if (r == 0) {
 			caller.values[i] = value;
 			restored |= REGISTER_BIT(i);
-		} else if (i == REGISTER_PC) {
+		} else if (i == REGISTER_RETURN_ADDRESS) {
 			return r;
 		}
 	}
+	caller.values[REGISTER_PC] = caller.values[REGISTER_RETURN_ADDRESS];
 	*registers = caller;
-	*known = restored;
+	*known = restored | REGISTER_BIT(REGISTER_PC);
 	return 0;
 }
 

@@ -1,4 +1,8 @@
-/* One row of a call-frame table, and how to apply it. */
+/*
+ * One row of a DWARF call-frame table, and how to apply it. A row says how to compute the canonical
+ * frame address (CFA) and where each of the caller's registers is saved. Only the few forms of
+ * DWARF expression that occur in practice are kept, so a row is a plain value of fixed size.
+ */
 #pragma once
 
 #include "bpf/arch/arch.h"

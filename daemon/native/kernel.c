@@ -5,11 +5,11 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "daemon/arch/arch.h"
 
 #include <pthread.h>
 
-/* On x86-64 all of the kernel's code, modules included, lies in the top 2 GB. */
-#define TEXT_BASE UINT64_C(0xffffffff80000000)
+#define TEXT_BASE ARCH_KERNEL_TEXT_BASE
 /* Symbols have no sizes, so the last of a module would claim whatever code came after it. */
 #define MAX_MODULE_FUNCTION_BYTES (16 << 10)
 #define MODULES_CHECK_NS (10 * NS_PER_SECOND)

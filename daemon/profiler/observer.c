@@ -70,7 +70,7 @@ void observer_add(struct observer *observer, struct observation observation,
 	if (observation.stack) {
 		if (observation.activity == ACTIVITY_BLOCKED)
 			drop_scheduler_frames(&observation.stack);
-		observation.type = input->reading.mode;
+		observation.type = input->reading.type;
 		counters->n_samples++;
 		counters->n_stops[stop]++;
 		counters->n_unreadable_modes += observation.type == SAMPLE_TYPE_ERROR;

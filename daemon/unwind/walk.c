@@ -143,8 +143,8 @@ static enum unwind_stop step_by_cfi(struct walk *walk)
 	walk->registers = registers;
 	walk->known = known;
 	/* To handle a fault, the runtime fakes a call from the faulting instruction. */
-	walk->is_return =
-		!code.rule->signal_frame && code.rule->saved[REGISTER_PC].offset >= -RED_ZONE_BYTES;
+	walk->is_return = !code.rule->signal_frame &&
+			  code.rule->saved[REGISTER_RETURN_ADDRESS].offset >= -RED_ZONE_BYTES;
 	return UNWIND_COMPLETE;
 }
 
@@ -300,7 +300,7 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 		return true;
 	/* A thread in managed mode is most likely in a stub, which has its caller at the top. */
 	bool may_be_stub = !walk->is_return && (step->flags & STEP_MANAGED_HEAP ||
-						walk->input->reading.mode == SAMPLE_TYPE_MANAGED);
+						walk->input->reading.type == SAMPLE_TYPE_MANAGED);
 	bool passed = (may_be_stub && step_by_search(walk, sp, 1)) || skip_frames(walk);
 	if (passed || is_code)
 		append_unknown(result);

@@ -3,10 +3,16 @@
 
 #include "daemon/arch/frame_rule.h"
 
+#include <elf.h>
 #include <stddef.h>
 #include <ucontext.h>
 
 #define ARCH_DOTNET_NAME "x64" /* as in "linux-x64" */
+#define ARCH_ELF_MACHINE EM_X86_64
+/* The relocation that receives a module's index in the dynamic thread vector. */
+#define ARCH_TLS_MODULE_RELOCATION R_X86_64_DTPMOD64
+/* All of the kernel's code, modules included, lies in the 4 GB from here. */
+#define ARCH_KERNEL_TEXT_BASE UINT64_C(0xffffffff80000000)
 
 /* A call pushes its return address, which thus lies just under the CFA. */
 #define PUSHED_RETURN_PLACE (-8)
@@ -20,13 +26,9 @@
 			      .fp_place = -16,                                                     \
 			      .second_base_place = PLACE_LOST })
 
-/* Where the interrupted registers are, from the stack pointer that a signal handler returns with.
- */
+/* Where the interrupted registers are when a signal handler returns, from the stack pointer. */
 #define SIGNAL_CONTEXT_PC offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP])
 #define SIGNAL_CONTEXT_SP offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP])
 #define SIGNAL_CONTEXT_FP offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP])
 
-/* A RUNTIME_FUNCTION: a method's main body, or a funclet. Addresses are relative to some base. */
-struct runtime_function {
-	uint32_t begin, end, unwind_data;
-};
+#define RUNTIME_FUNCTION_BYTES 12

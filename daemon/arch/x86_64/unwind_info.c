@@ -36,6 +36,13 @@ struct undoing {
 	int64_t bp_at;
 };
 
+int runtime_function_read(const struct target_memory *memory, uint64_t base, uint64_t address,
+			  struct runtime_function *function)
+{
+	_Static_assert(sizeof(*function) == RUNTIME_FUNCTION_BYTES, "the entry has the same form");
+	return memory_read(memory, address, function, sizeof(*function));
+}
+
 static void find_bp(struct undoing *state, unsigned reg, int64_t offset)
 {
 	if (reg != X86_BP)

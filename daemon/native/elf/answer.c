@@ -1,5 +1,6 @@
 #include "daemon/native/elf/answer.h"
 
+#include "daemon/arch/arch.h"
 #include "daemon/native/elf/frames.h"
 #include "daemon/native/elf/symbols.h"
 
@@ -67,7 +68,7 @@ static uint64_t find_tls_module_address(const struct elf_file *file,
 	const char *name;
 	uint64_t of_exported = 0;
 	for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
-		if (GELF_R_TYPE(relocation.r_info) != R_X86_64_DTPMOD64)
+		if (GELF_R_TYPE(relocation.r_info) != ARCH_TLS_MODULE_RELOCATION)
 			continue;
 		int index = (int)GELF_R_SYM(relocation.r_info);
 		if (index == STN_UNDEF)

@@ -1,6 +1,7 @@
 #include "daemon/native/elf/file.h"
 
 #include "base/cursor.h"
+#include "daemon/arch/arch.h"
 
 int elf_file_init(struct elf_file *file, void *bytes, size_t size)
 {
@@ -10,8 +11,8 @@ int elf_file_init(struct elf_file *file, void *bytes, size_t size)
 	if (!file->elf && errno == ENOMEM)
 		return -ENOMEM;
 	const Elf64_Ehdr *header = elf64_getehdr(file->elf);
-	if (!header || header->e_machine != EM_X86_64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
-	    header->e_phoff % _Alignof(Elf64_Phdr) != 0)
+	if (!header || header->e_machine != ARCH_ELF_MACHINE ||
+	    header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_phoff % _Alignof(Elf64_Phdr) != 0)
 		return -ENOEXEC;
 	file->segments = elf64_getphdr(file->elf);
 	if (!file->segments || elf_getphdrnum(file->elf, &file->n_segments) < 0)

@@ -125,18 +125,18 @@ static bool reduce_frame(Dwarf_Frame *frame, struct cfi_rule *rule)
 	for (int i = 0; i < N_REGISTERS; i++) {
 		if (dwarf_frame_register(frame, i, scratch, &ops, &count) < 0)
 			continue;
-		/* libdw's own defaults leave out a callee-saved register, so the ABI's are applied
-		 * here. */
+		/* libdw's defaults leave out a callee-saved register, so the ABI's rule is used. */
 		if (count > 0)
 			rule->saved[i] = reduce_saved((struct expression){ ops, count });
-		else if (CALLEE_SAVED_REGISTERS & REGISTER_BIT(i))
-			rule->saved[i].kind = SAVED_UNCHANGED;
-		else if (i == REGISTER_PC && ops)
+		else if (i == REGISTER_RETURN_ADDRESS && ops)
 			rule->kind = CFA_OUTERMOST;
+		else if (CALLEE_SAVED_REGISTERS & REGISTER_BIT(i) ||
+			 (HAS_LINK_REGISTER && i == REGISTER_RETURN_ADDRESS))
+			rule->saved[i].kind = SAVED_UNCHANGED;
 	}
 	if (rule->kind == CFA_OUTERMOST)
 		return true;
-	return rule->saved[REGISTER_PC].kind != SAVED_NOWHERE &&
+	return rule->saved[REGISTER_RETURN_ADDRESS].kind != SAVED_NOWHERE &&
 	       dwarf_frame_cfa(frame, &ops, &count) == 0 &&
 	       reduce_cfa((struct expression){ ops, count }, rule);
 }

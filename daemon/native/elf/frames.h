@@ -1,4 +1,4 @@
-/* Reduces .eh_frame to rows and rules. */
+/* Turns a file's .eh_frame into the flat arrays of tables.h. This runs in the reader process. */
 #pragma once
 
 #include "daemon/native/elf/file.h"

@@ -90,7 +90,7 @@ static int read_image(const struct target_memory *memory, struct code_section *s
 	if (r < 0)
 		return r;
 	section->functions = section->begin + directory[0];
-	section->n_functions = directory[1] / sizeof(struct runtime_function);
+	section->n_functions = directory[1] / RUNTIME_FUNCTION_BYTES;
 	if (signature != PE_SIGNATURE || section->n_functions > MAX_IMAGE_FUNCTIONS ||
 	    (uint64_t)directory[0] + directory[1] > section->end - section->begin)
 		return -EBADMSG;
@@ -201,14 +201,14 @@ static int find_method_start(const struct target_memory *memory, const struct co
 }
 
 /* Searches the sorted functions from `low` to `high` of a table; -ESTALE if none holds `offset`. */
-static int find_function(const struct target_memory *memory, uint64_t table, uint32_t low,
-			 uint32_t high, uint64_t offset, struct runtime_function *function,
-			 uint32_t *index)
+static int find_function(const struct target_memory *memory, uint64_t base, uint64_t table,
+			 uint32_t low, uint32_t high, uint64_t offset,
+			 struct runtime_function *function, uint32_t *index)
 {
 	while (low < high) {
 		*index = low + (high - low) / 2;
-		int r = memory_read(memory, table + *index * sizeof(*function), function,
-				    sizeof(*function));
+		int r = runtime_function_read(
+			memory, base, table + (uint64_t)*index * RUNTIME_FUNCTION_BYTES, function);
 		if (r < 0)
 			return r;
 		if (offset < function->begin)
@@ -242,7 +242,7 @@ static int locate_in_heap(const struct code_map *map, const struct code_section 
 			    &location->jit.method_desc);
 	r = r ?: memory_read_u32(map->memory, header + layout->header_n_functions, &n_functions);
 	r = r
-		    ?: find_function(map->memory, header + layout->header_functions, 0,
+		    ?: find_function(map->memory, heap->begin, header + layout->header_functions, 0,
 				     MIN(n_functions, MAX_METHOD_FUNCTIONS), address - heap->begin,
 				     &location->function, &index);
 	location->kind = CODE_JIT;
@@ -258,8 +258,7 @@ static int find_run(const struct target_memory *memory, const struct code_sectio
 	uint32_t low = 0, high = howmany(image->n_functions, FUNCTIONS_PER_RUN);
 	while (high - low > 1) {
 		uint32_t middle = (low + high) / 2, begin = image->run_begins[middle];
-		uint64_t at =
-			(uint64_t)middle * FUNCTIONS_PER_RUN * sizeof(struct runtime_function);
+		uint64_t at = (uint64_t)middle * FUNCTIONS_PER_RUN * RUNTIME_FUNCTION_BYTES;
 		int r = begin ? 0 : memory_read_u32(memory, image->functions + at, &begin);
 		if (r < 0)
 			return r;
@@ -282,8 +281,8 @@ static int locate_in_image(const struct code_map *map, const struct code_section
 
 	int r = image->run_begins ? find_run(map->memory, image, offset, &first, &end) : 0;
 	r = r
-		    ?: find_function(map->memory, image->functions, first, end, offset,
-				     &location->function, &index);
+		    ?: find_function(map->memory, image->begin, image->functions, first, end,
+				     offset, &location->function, &index);
 	if (r == -ESTALE) {
 		location->kind = CODE_IMPORT_THUNK;
 		return 0;

@@ -79,7 +79,7 @@ static class NameZoo
 
 /// <summary>
 /// Makes a method of the kind args[0], runs it for args[1] microseconds, lets it be freed, and so on.
-/// The method's number ends its name, and its remainder by 5 is the count of Witness frames above it.
+/// The method's number ends its name, and its remainder by 5 is the count of Descend frames above it.
 /// </summary>
 static class NameChurn
 {
@@ -95,7 +95,7 @@ static class NameChurn
         };
         for (int number = 0; ; number++)
         {
-            Witness(number % 5, () => make(number % 10_000)(() => Spin(nanoseconds)));
+            Descend(number % 5, () => make(number % 10_000)(() => Spin(nanoseconds)));
             for (int i = 0; i < 3; i++)
             {
                 GC.Collect();
@@ -107,7 +107,7 @@ static class NameChurn
     }
 
     [MethodImpl(NoInlining)]
-    static int Witness(int more, Func<int> inner) => (more > 0 ? Witness(more - 1, inner) : inner()) ^ more;
+    static int Descend(int more, Func<int> inner) => (more > 0 ? Descend(more - 1, inner) : inner()) ^ more;
 
     [MethodImpl(NoInlining)]
     static int Spin(long nanoseconds)

@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from harness import deployments, ipc, testbed, workloads
+from harness.chains import UNGOVERNED, run_chains
 from harness.processes import wait_until
 
 RUNTIMES = ["8", "9", "10", "11"]
 OTHER_FORMS = [
     ("shared", "8.0.0"), ("shared", "9.0.4"), ("shared", "10.0.0"), ("musl", "8.0.34"), ("musl", "10"),
     ("single-file", "8"), ("single-file", "10"), ("single-file-compressed", "10"), ("ready-to-run", "9"),
-    ("composite", "8"), ("composite", "10"),
+    ("composite", "8"), ("composite", "10"), ("single-file", "11"), ("composite", "11"), ("musl", "11"),
 ]
 JIT_EVENTS = ipc.Provider(ipc.RUNTIME, keywords=0x10, level=5)
 NO_EVENTS = ipc.Provider("Nothing")
@@ -134,9 +135,36 @@ def test_names_need_neither_diagnostics_nor_the_file(lab):
     assert_parked_in(snapshot(lab, target), threads, COMPILED | MADE_AT_RUN_TIME)
 
 
+@pytest.mark.parametrize("daemon_comes", ["before", "after"])
+def test_an_assembly_overwritten_in_place_gives_no_wrong_names(lab, daemon_comes):
+    program = shutil.copytree(testbed.scenarios().parent, lab.path()) / "Scenarios.dll"
+    target = lab.spawn([testbed.runtime(), program, "Chains"], env={"DOTNET_TieredCompilation": "0"})
+    target.expect("ready")
+    target.ask("stackalloc 50")
+    if daemon_comes == "before":
+        daemon = lab.daemon(target, flags=UNGOVERNED)
+        assert run_chains(daemon, target, ["small"])["small"].under("Chains.Third")
+    # The new file differs only in its names, so the program runs on.
+    with program.open("r+b") as file:
+        image = file.read()
+        file.seek(0)
+        file.write(image.replace(b"LargeFrame\0", b"WrongFrame\0").replace(b"Third\0", b"Wrong\0"))
+    if daemon_comes == "after":
+        daemon = lab.daemon(target, flags=UNGOVERNED)
+
+    traced = run_chains(daemon, target, ["stackalloc", "small"])
+    for samples in traced.values():
+        assert samples and not samples.under("Wrong"), samples.describe()
+    assert traced["stackalloc"].share("[unknown]") > 90, traced["stackalloc"].describe()
+    assert traced["stackalloc"].share("System.Private.CoreLib!") > 90, "other assemblies keep their names"
+    assert bool(traced["small"].under("Chains.Third")) == (daemon_comes == "before")
+    daemon.wait_for_log(f"{program} was overwritten")
+
+
 @pytest.mark.full
-def test_native_aot_names_read_like_those_of_coreclr(lab):
-    target, threads = start_zoo(lab, deployment="native-aot")
+@pytest.mark.parametrize("runtime", ["10", "11"])
+def test_native_aot_names_read_like_those_of_coreclr(lab, runtime):
+    target, threads = start_zoo(lab, deployment="native-aot", runtime=runtime)
     assert_parked_in(snapshot(lab, target), threads, NATIVE_AOT)
 
 
@@ -167,16 +195,10 @@ def test_asp_net_has_the_runtimes_names(lab):
     assert_names_agree(lab, service, least=200)
 
 
-@pytest.mark.parametrize("runtime", [pytest.param("9", marks=pytest.mark.full), "10"])
-@pytest.mark.parametrize("kind", ["dynamic", "collectible", "emitted"])
-def test_a_method_never_takes_the_name_of_one_freed_before_it(lab, kind, runtime):
-    target = lab.start("NameChurn", kind, 150_000, runtime=runtime, **PROMPT_REUSE)
-    daemon = lab.daemon(target)
-    # Nothing tells code from its predecessor until the daemon has once seen this process reuse an address.
-    first = daemon.session(target, "mode=cpu")
-    let_run(target, cpu_seconds=0.5)
-    oracle, session = lab.direct_session(target, [JIT_EVENTS]), daemon.session(target, "mode=cpu")
-    first.stop()
+def trace_churn(lab, kind, microseconds, runtime):
+    """Returns the samples inside the freed methods, and how many have the right and a wrong name."""
+    target = lab.start("NameChurn", kind, microseconds, runtime=runtime, **PROMPT_REUSE)
+    oracle, session = lab.direct_session(target, [JIT_EVENTS]), lab.daemon(target).session(target, "mode=cpu")
     let_run(target, cpu_seconds=1)
     samples = session.finish().samples.under("NameChurn.Spin")
 
@@ -188,9 +210,26 @@ def test_a_method_never_takes_the_name_of_one_freed_before_it(lab, kind, runtime
     outcomes = collections.Counter()
     for sample in samples:
         numbers = [int(number) for frame in sample.frames for number in re.findall(r"\.Call(\d{4})\(", frame)]
-        witnesses = sum("NameChurn.Witness" in frame for frame in sample.frames)
+        depth = sum("NameChurn.Descend" in frame for frame in sample.frames)
         if numbers and sample.has("NameChurn.Run("):
-            outcomes["right" if numbers[0] % 5 == witnesses - 1 else "wrong"] += 1
+            outcomes["right" if numbers[0] % 5 == depth - 1 else "wrong"] += 1
     print(f"{len(samples)} samples: {dict(outcomes)}")
+    return samples, outcomes
+
+
+CHURN_RUNTIMES = [pytest.param("9", marks=pytest.mark.full), "10", pytest.param("11", marks=pytest.mark.full)]
+
+
+@pytest.mark.parametrize("runtime", CHURN_RUNTIMES)
+@pytest.mark.parametrize("kind", ["dynamic", "collectible", "emitted"])
+def test_a_method_never_takes_the_name_of_one_freed_before_it(lab, kind, runtime):
+    samples, outcomes = trace_churn(lab, kind, 150_000, runtime)
     assert outcomes["wrong"] == 0
     assert outcomes["right"] > len(samples) / 2, samples.describe()
+
+
+@pytest.mark.parametrize("runtime", CHURN_RUNTIMES)
+@pytest.mark.parametrize("kind", ["dynamic", "collectible"])
+def test_a_method_freed_before_it_is_read_never_takes_its_successors_name(lab, kind, runtime):
+    samples, outcomes = trace_churn(lab, kind, 4000, runtime)
+    assert len(samples) >= 100 and outcomes["wrong"] == 0

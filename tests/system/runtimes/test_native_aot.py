@@ -59,9 +59,10 @@ def assert_names_the_busy_method(lab, target) -> None:
     assert_whole(read_trace(path).samples.where(has_stack))
 
 
+@pytest.mark.parametrize("runtime", ["10", "11"])
 @pytest.mark.parametrize("deployment", ["native-aot-stripped", "native-aot-no-debugger"])
-def test_stock_dotnet_trace_names_the_hot_method(lab, deployment):
-    assert_names_the_busy_method(lab, lab.start("Busy", deployment=deployment))
+def test_stock_dotnet_trace_names_the_hot_method(lab, deployment, runtime):
+    assert_names_the_busy_method(lab, lab.start("Busy", deployment=deployment, runtime=runtime))
 
 
 def test_without_symbols_it_has_offsets_and_names_the_missing_file(lab):
@@ -86,17 +87,19 @@ def test_the_recorder_has_its_history(lab):
     assert samples.weight >= 1000
 
 
-def test_its_own_events_are_merged(lab):
-    target = lab.start("Chains", deployment="native-aot-events")
+@pytest.mark.parametrize("runtime", ["10", "11"])
+def test_its_own_events_are_merged(lab, runtime):
+    target = lab.start("Chains", deployment="native-aot-events", runtime=runtime)
     session = lab.daemon(target).session(target, providers=[ipc.Provider(ipc.RUNTIME, 1)])
     target.ask("hijack 100")
     trace = session.finish()
     assert trace.samples.under("Chains.Small") and any("GC" in event.name for event in trace.events)
 
 
+@pytest.mark.parametrize("runtime", ["10", "11"])
 @pytest.mark.parametrize("value, milliseconds", [("20", 20), ("0x20", 1), ("20ms", 1)])
-def test_the_variable_is_read_as_the_runtime_reads_it(lab, value, milliseconds):
-    target = lab.start("Busy", deployment="native-aot-events", env={VARIABLE: value})
+def test_the_variable_is_read_as_the_runtime_reads_it(lab, value, milliseconds, runtime):
+    target = lab.start("Busy", deployment="native-aot-events", runtime=runtime, env={VARIABLE: value})
     assert lab.daemon(target).trace(target, 0.1).sampling_rate == milliseconds * 1_000_000
 
     session = lab.direct_session(target, [ipc.sampler()])

@@ -1,11 +1,12 @@
 """Stacks are whole and exact: on known call chains, on real programs, and however CoreCLR is shipped."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, workloads
+from harness import NOBODY, testbed, wait_until, workloads
 from harness.chains import CHAINS, UNGOVERNED, assert_exact, assert_whole, has_stack, run_chains
 from harness.replay import replay
 
@@ -65,6 +66,11 @@ def test_stack_past_the_limit_keeps_its_leaves(traced):
         ("ready-to-run", "10", {}),
         ("composite", "10", {}),
         ("musl", "10", {}),
+        ("shared", "11", {"DOTNET_gcServer": "1", "DOTNET_EnableDiagnostics": "0"}),
+        ("shared", "11", {"DOTNET_ReadyToRun": "0", "DOTNET_GCName": "libclrgc.so"}),
+        *((deployment, "11", {}) for deployment in [
+            "framework-dependent", "self-contained", "single-file", "single-file-compressed", "ready-to-run",
+            "composite", "musl"]),
     ])], ids=lambda value: "+".join(value) if isinstance(value, dict) else value)
 def test_every_way_of_shipping(lab, deployment, runtime, env):
     target = lab.start("Chains", deployment=deployment, runtime=runtime, env=env)
@@ -109,6 +115,25 @@ def test_recorded_memory_gives_the_same_stacks_without_root(lab):
     target.tell("throw 60000")
     result = replay(lab, target, 1000, user=user)
     assert result["same_from_recording"] == 1000 and result["complete"] >= 995 and result["frames"] > 10_000
+
+
+@pytest.mark.parametrize("old, new, reason", [
+    (b'"Loader":"c1"', b'"Loader":"c7"', "version c7 of the Loader contract"),
+    # The descriptor is in order, but a check against the live threads fails.
+    (b'"OSId":224', b'"OSId":600', "the listed threads are not the process's"),
+], ids=["contract", "layout"])
+def test_a_runtime_that_fails_a_check_is_unsupported_with_the_reason(lab, old, new, reason):
+    root = shutil.copytree(testbed.runtime("11").parent, lab.path())
+    library, = root.rglob("libcoreclr.so")
+    assert library.read_bytes().count(old) == 1
+    library.write_bytes(library.read_bytes().replace(old, new))
+    target = lab.spawn([root / "dotnet", testbed.scenarios(), "Idle"])
+    target.expect("ready")
+    daemon = lab.daemon(target)
+
+    listed, = wait_until(lambda: [entry for entry in daemon.ctl_json("ps")["targets"]
+                                  if entry["state"] == "unsupported"], "the runtime to be unsupported")
+    assert reason in listed["reason"] and listed["runtime"]["version"] == "11.0.0"
 
 
 @full

@@ -1,10 +1,11 @@
 #include "daemon/runtime/coreclr/names/ready_to_run.h"
 
+#include "daemon/arch/arch.h"
+
 #define HEADER_MAGIC 0x525452 /* "RTR" */
 #define SECTION_RUNTIME_FUNCTIONS 102
 #define SECTION_EXCEPTIONS 104
 #define SECTION_HOT_COLD_MAP 120
-#define RUNTIME_FUNCTION_SIZE 12
 #define BUCKET_SLOTS 4
 #define BUCKET_OVERFLOWED (UINT64_C(1) << 63) /* in its first value */
 #define CLAUSE_IS_FILTER 1
@@ -112,7 +113,8 @@ static bool find_hot_part(struct reader *reader, const struct image *image, uint
 	if (!pair)
 		return false;
 	uint64_t hot = reader_u32(reader, pair + offsetof(struct pair, value));
-	*rva = reader_u32(reader, image->base + image->functions.rva + hot * RUNTIME_FUNCTION_SIZE);
+	*rva = reader_u32(reader,
+			  image->base + image->functions.rva + hot * RUNTIME_FUNCTION_BYTES);
 	return true;
 }
 

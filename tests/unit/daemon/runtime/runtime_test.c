@@ -58,8 +58,8 @@ START_TEST(the_probe_reads_each_threads_mode)
 	ck_assert_uint_eq(probe.runtimes[0].tls_offset, FIXTURE_TLS_OFFSET);
 
 	put(AT_THREADS + 12, 1);
-	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_MANAGED);
-	ck_assert_uint_eq(read_thread(1).mode, SAMPLE_TYPE_EXTERNAL);
+	ck_assert_uint_eq(read_thread(0).type, SAMPLE_TYPE_MANAGED);
+	ck_assert_uint_eq(read_thread(1).type, SAMPLE_TYPE_EXTERNAL);
 
 	put(AT_THREADS + 400, 0x1234);
 	put(AT_THREADS + 408, 0x5678);
@@ -69,11 +69,11 @@ START_TEST(the_probe_reads_each_threads_mode)
 	ck_assert_uint_eq(read_thread(0).hijacked_return, 0x1234);
 
 	put(AT_THREADS + 424, THREAD_DETACHED_OS_ID);
-	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_EXTERNAL);
+	ck_assert_uint_eq(read_thread(0).type, SAMPLE_TYPE_EXTERNAL);
 	put(AT_THREADS + 424, FIXTURE_FIRST_TID + 1);
-	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_ERROR);
+	ck_assert_uint_eq(read_thread(0).type, SAMPLE_TYPE_ERROR);
 	probe.runtimes[0].tls_module = 2; /* loaded after the thread's vector was made */
-	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_EXTERNAL);
+	ck_assert_uint_eq(read_thread(0).type, SAMPLE_TYPE_EXTERNAL);
 }
 END_TEST
 
@@ -88,11 +88,11 @@ START_TEST(a_remembered_thread_is_believed_only_while_it_is_the_same)
 	ck_assert(!REREAD());
 	thread_probe_read(&probe, &fixture.memory, thread->thread_pointer, thread->tid, &memo,
 			  &reading);
-	ck_assert_uint_eq(reading.mode, SAMPLE_TYPE_EXTERNAL);
+	ck_assert_uint_eq(reading.type, SAMPLE_TYPE_EXTERNAL);
 
 	put(AT_THREADS + 12, 1);
 	ck_assert(REREAD());
-	ck_assert_uint_eq(reading.mode, SAMPLE_TYPE_MANAGED);
+	ck_assert_uint_eq(reading.type, SAMPLE_TYPE_MANAGED);
 	put(AT_THREADS + 12, 0x7f00); /* as the allocator leaves freed memory */
 	ck_assert(!REREAD());
 	put(AT_THREADS + 12, 1);
@@ -210,8 +210,8 @@ START_TEST(native_aot_is_cooperative_without_a_frame)
 	ck_assert_int_eq(attach(), 0);
 	ck_assert_str_eq(fixture.info.version, "10.0.12");
 	ck_assert_ptr_nonnull(strstr(fixture.info.reason, ".dbg is missing"));
-	ck_assert_uint_eq(read_thread(0).mode, SAMPLE_TYPE_MANAGED);
-	ck_assert_uint_eq(read_thread(1).mode, SAMPLE_TYPE_EXTERNAL);
+	ck_assert_uint_eq(read_thread(0).type, SAMPLE_TYPE_MANAGED);
+	ck_assert_uint_eq(read_thread(1).type, SAMPLE_TYPE_EXTERNAL);
 }
 END_TEST
 

@@ -1,0 +1,42 @@
+// Programs that end soon after they first run a method.
+
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+using static System.Runtime.CompilerServices.MethodImplOptions;
+
+/// <summary>Waits for a line, then spends 50 ms of CPU time in LastWords.Farewell, and is killed.</summary>
+static class LastWords
+{
+    const int KillSignal = 9;
+    static long sink;
+
+    [DllImport("libc")]
+    static extern int raise(int signal);
+
+    static void Run(string[] args)
+    {
+        Stage.Ready();
+        Stage.Listen();
+        Farewell(50);
+        raise(KillSignal);
+    }
+
+    [MethodImpl(NoInlining)]
+    internal static void Farewell(long milliseconds)
+    {
+        long end = Helper.ThreadCpuNanoseconds() + milliseconds * 1_000_000;
+        while (Helper.ThreadCpuNanoseconds() < end)
+            for (int i = 0; i < 50_000; i++)
+                sink = sink * 31 + i;
+    }
+}
+
+/// <summary>Spends the rest of its first 300 ms of CPU time in LastWords.Farewell, and exits.</summary>
+static class ShortLife
+{
+    static void Run(string[] args)
+    {
+        Stage.Ready();
+        LastWords.Farewell(300 - Helper.ThreadCpuNanoseconds() / 1_000_000);
+    }
+}
