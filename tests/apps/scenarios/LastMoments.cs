@@ -31,12 +31,12 @@ static class LastWords
     }
 }
 
-/// <summary>Spends the rest of its first 300 ms of CPU time in LastWords.Farewell, and exits.</summary>
+/// <summary>Starts in about 50 ms, spends 250 ms of CPU time in LastWords.Farewell, and exits.</summary>
 static class ShortLife
 {
     static void Run(string[] args)
     {
         Stage.Ready();
-        LastWords.Farewell(300 - Helper.ThreadCpuNanoseconds() / 1_000_000);
+        LastWords.Farewell(250);
     }
 }

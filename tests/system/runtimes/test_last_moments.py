@@ -1,7 +1,7 @@
 """What a program ran just before its end has names, though its memory is gone by the next regular batch.
 
-The daemon has only milliseconds to read new code, and a stall of the whole machine can take them from it. So each
-test makes a fixed number of runs, and most of them must be named.
+The daemon has only milliseconds to read new code, and a stall of the whole machine can take them from it.
+So each test makes a fixed number of runs, and most of them must be named.
 """
 
 import signal
@@ -29,8 +29,9 @@ def test_a_method_first_run_50_ms_before_sigkill(lab):
     for _ in range(RUNS):
         target = lab.start("LastWords", cgroup=cgroup)
         session = daemon.session(target)
-        # The code that the daemon will not have seen is the method alone, not the program around it.
-        wait_until(lambda: "LastWords\0Run\0".encode("utf-16-le") in session.output.read_bytes(), "a first stack")
+        # The daemon has seen the program around the method, but not the method itself.
+        name = "LastWords\0Run\0".encode("utf-16-le")
+        wait_until(lambda: name in session.output.read_bytes(), "a first stack")
         target.tell("go")
         assert target.wait() == -signal.SIGKILL
         named += is_named(read_trace(session.wait()).samples.on_thread(target.pid), 40, "LastWords.Run")
