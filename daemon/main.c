@@ -150,15 +150,15 @@ static int open_event_loop(struct daemon *daemon)
 
 static void tune_process(void)
 {
-	/* A target takes a few descriptors, and a CPU one. */
+	/* Each target needs a few descriptors, and each CPU needs one. */
 	struct rlimit files;
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	/* Jobs go to any worker; with an arena each, what one frees would not serve the next. */
+	/* With an arena for each worker, memory that one frees could not be reused by another. */
 	mallopt(M_ARENA_MAX, 1);
-	/* Left to adapt, this rises until large freed blocks stay in the heap for good. */
+	/* glibc would otherwise raise this threshold, and large freed blocks would stay. */
 	mallopt(M_MMAP_THRESHOLD, 128 << 10);
 }
 

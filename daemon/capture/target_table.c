@@ -166,7 +166,8 @@ void captured_target_ignore_waits(struct captured_target *target)
 		return;
 	/* The end of a wait that is not followed any more will not release its buffer. */
 	for (uint32_t i = 0; i < table->n_wait_buffers; i++) {
-		__u64 *owner_word = &table->shared->wait_buffer_owners[i], owner = *owner_word;
+		__u64 *owner_word = &table->shared->wait_buffer_owners[i];
+		__u64 owner = __atomic_load_n(owner_word, __ATOMIC_RELAXED);
 		if (owner != WAIT_BUFFER_FREE && owner <= MAX_THREADS &&
 		    !target_of_thread(table, &table->shared->threads[owner - 1]))
 			__sync_bool_compare_and_swap(owner_word, owner, WAIT_BUFFER_FREE);
@@ -195,7 +196,7 @@ void target_table_scan_threads(struct target_table *table, thread_visitor *visit
 		struct open_wait wait = { i, thread->tid, thread->daemon_tid, thread->preempted,
 					  since_ns };
 		visit(target->owner,
-		      since_ns && since_ns != thread->reported_since_ns ? &wait : NULL);
+		      since_ns && !open_wait_is_reported(table, &wait) ? &wait : NULL);
 	}
 }
 
@@ -208,13 +209,14 @@ bool open_wait_goes_on(const struct target_table *table, const struct open_wait 
 
 bool open_wait_is_reported(const struct target_table *table, const struct open_wait *wait)
 {
-	return table->shared->threads[wait->thread_index].reported_since_ns == wait->since_ns;
+	const struct thread_entry *thread = &table->shared->threads[wait->thread_index];
+	return __atomic_load_n(&thread->reported_since_ns, __ATOMIC_RELAXED) == wait->since_ns;
 }
 
 void open_wait_mark_reported(struct target_table *table, const struct open_wait *wait)
 {
 	struct thread_entry *thread = &table->shared->threads[wait->thread_index];
-	thread->reported_since_ns = wait->since_ns;
+	__atomic_store_n(&thread->reported_since_ns, wait->since_ns, __ATOMIC_RELAXED);
 	__sync_bool_compare_and_swap(
 		&table->shared->wait_buffer_owners[thread->wait_buffer % MAX_WAIT_BUFFERS],
 		wait->thread_index + 1, WAIT_BUFFER_FREE);
@@ -222,5 +224,6 @@ void open_wait_mark_reported(struct target_table *table, const struct open_wait 
 
 void open_wait_want_snapshot(struct target_table *table, const struct open_wait *wait, bool wanted)
 {
-	table->shared->threads[wait->thread_index].snapshot_wanted = wanted;
+	__atomic_store_n(&table->shared->threads[wait->thread_index].snapshot_wanted, wanted,
+			 __ATOMIC_RELAXED);
 }

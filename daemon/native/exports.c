@@ -25,7 +25,7 @@ struct search {
 	int visitor_result;
 };
 
-/* Says that a file has none of the names. Inodes are reused, so it also describes the file. */
+/* The note for a file without the names. Inodes are reused, so the note includes the path. */
 static uint64_t absence_note(const struct search *search, const struct mapping *mapping)
 {
 	uint64_t hash = hash_string(search->names_hash, mapping->path);
@@ -87,7 +87,7 @@ static int ask(struct search *search, const struct mapping *mapping, int fd)
 	return consider(search, mapping, (const struct elf_exports *)answer.bytes);
 }
 
-/* What was read from memory could be forged, so it holds only at this very address. */
+/* A copy from memory could be forged, so its note applies only to this very address. */
 static uint64_t local_key(const struct mapped_code *code)
 {
 	return hash_mix(code->mapping.inode, code->header);

@@ -7,7 +7,7 @@
 #include <limits.h>
 
 #define NATIVE_MAX_EXPORTS 8
-/* Each may have taken all of its time, so a search ends when this many readers have failed. */
+/* A reader process that fails may have taken 30 s, so a search ends after this many failures. */
 #define NATIVE_MAX_FAILED_READERS 4
 
 /* Addresses are the process's own. */
@@ -15,7 +15,7 @@ struct native_exporter {
 	uint64_t addresses[NATIVE_MAX_EXPORTS]; /* of each name asked for, or 0 */
 	uint64_t base, end;			/* from its ELF header to the end of its data */
 	uint64_t tls_size;			/* of its PT_TLS block */
-	/* Holds its index in the dynamic thread vector. 0 with static TLS: the index is 1. */
+	/* Where the loader wrote its TLS module index. 0 for the program, whose index is 1. */
 	uint64_t tls_module_address;
 	char path[PATH_MAX];
 };

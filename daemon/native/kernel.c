@@ -52,7 +52,7 @@ void kernel_symbols_free(struct kernel_symbols *kernel)
 	free(kernel);
 }
 
-/* BPF programs come and go unannounced, and the others only pad the function after them. */
+/* BPF programs come and go unannounced, and the other symbols here are only padding. */
 static bool is_worth_naming(const char *name)
 {
 	return !strstr(name, "\t[bpf]") && strncmp(name, "__pfx_", 6) != 0 &&
@@ -115,7 +115,7 @@ static void load(struct kernel_symbols *kernel)
 			 kernel->symbols_path);
 }
 
-/* Of each module's name and address: the use counts between them change all the time. */
+/* Hashes only each module's name and address, as the use counts change all the time. */
 static uint64_t hash_modules(const char *path)
 {
 	_cleanup_(fclosep) FILE *file = fopen(path, "re");

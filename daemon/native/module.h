@@ -32,7 +32,7 @@ struct module {
 
 int module_new(struct module **out, struct module_context *context, const struct mapped_code *code);
 void module_free(struct module_context *context, struct module *module);
-/* Whether its place in memory still holds it. True, too, once the process has gone. */
+/* Whether the module is still mapped at its address. Also true once the process has gone. */
 bool module_is_present(const struct module_context *context, const struct module *module);
 /* Gets the tables that it lacks, or tries again every few seconds. Returns whether it got any. */
 bool module_load(struct module_context *context, struct module *module);

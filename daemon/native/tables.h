@@ -11,7 +11,7 @@
 #define TABLES_MAX_SEGMENTS 8
 #define TABLES_MAX_BUILD_ID 64
 
-/* A row is one more than the index of its rule, or 0 where there is none, and this flag. */
+/* A row holds the index of its rule plus one, or 0 for no rule. This flag may be added to it. */
 #define ROW_STARTS_FUNCTION 0x8000
 #define TABLES_MAX_RULES (ROW_STARTS_FUNCTION - 1)
 

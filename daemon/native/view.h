@@ -13,13 +13,13 @@
 
 struct native_view;
 
-/* Reads nothing yet. All three must outlive the view. */
+/* Reads nothing yet. The cache, the process and the function table must outlive the view. */
 int native_view_new(struct native_view **out, struct native_cache *cache,
 		    const struct process *process, struct function_table *functions);
 void native_view_free(struct native_view *view);
 DEFINE_CLEANUP(struct native_view *, native_view_free)
 
-/* Starts a batch of samples. It is free: modules are checked again as they are used. */
+/* Starts a batch of samples. It reads nothing: each module is checked when it is next used. */
 void native_view_refresh(struct native_view *view);
 /*
  * What was at `address` at `time_ns`; for a return address, pass one less. False if it is in no
@@ -28,8 +28,8 @@ void native_view_refresh(struct native_view *view);
 bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_ns,
 		      struct native_code *code);
 /*
- * For an address that nobody knows: looks for newly loaded modules, as often as is cheap. True if
- * there are some, so that native_view_find() is worth another try.
+ * Scans for newly loaded modules, unless the last scan was too recent. Call it for an address in no
+ * known code. True if it found some, so that native_view_find() is worth another try.
  */
 bool native_view_rescan(struct native_view *view);
 /* Whether the process has lately unloaded code that was sampled. */

@@ -1,4 +1,4 @@
-/* Who a process is and who owns it. */
+/* Fills in a process_info: the identity, the owner and the labels of a process. */
 #include "base/clock.h"
 #include "base/folders.h"
 #include "daemon/process/labels.h"
@@ -86,7 +86,7 @@ int process_read_cgroup(const struct process *process, char *path, size_t size)
 	return r < 0 ? r : parse_unified_cgroup(buffer_string(&text), path, size);
 }
 
-/* The last of the pids that it has, one in each namespace from ours inwards. */
+/* A process has a pid in each namespace from ours inwards. This returns the innermost. */
 static pid_t parse_inner_pid(const char *pids, pid_t pid)
 {
 	for (char *end; *pids == '\t'; pids = end)

@@ -130,7 +130,7 @@ int process_open_mapping(const struct process *process, const struct mapping *ma
 		return open_if_mapped(procfs_open(process, "exe", O_PATH), mapping);
 	if (mapping->deleted)
 		return -ESTALE;
-	/* Another file with the same inode number can be put there, so this is a chosen path. */
+	/* The process can put another file with this inode number there, so use its rights. */
 	_cleanup_(credentials_return) struct borrowed_credentials borrowed = { 0 };
 	const char *path = process_inner_path(process, mapping->path);
 	return open_if_mapped(root_resolve(process, path, &borrowed), mapping);

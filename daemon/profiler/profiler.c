@@ -25,8 +25,10 @@ static void load_kernel_symbols(struct job *job)
 static void on_target_added(struct target_set *targets)
 {
 	struct job *job = &owner_of(targets)->kernel_symbols_job;
-	if (!TAKE(job->run, load_kernel_symbols))
-		workers_submit(targets->workers, job);
+	if (job->run)
+		return;
+	job->run = load_kernel_symbols;
+	workers_submit(targets->workers, job);
 }
 
 static void on_target_ready(struct target_set *targets, struct target *target)

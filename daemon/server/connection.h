@@ -16,7 +16,7 @@ struct connection;
 
 /* Any of the callbacks may be NULL. */
 struct connection_handler {
-	/* connection->request is whole. */
+	/* The whole request has arrived, in connection->request. */
 	void (*request)(void *userdata, struct connection *connection);
 	/* Answers connection_want_more(), once all that was queued has been sent. */
 	void (*more)(void *userdata);

@@ -1,11 +1,11 @@
-/* Values as docs/protocol.md has them. Like Jansson's own, each is NULL when memory is short. */
+/* Makes the JSON values of docs/protocol.md. Each function returns NULL when memory is short. */
 #pragma once
 
 #include "daemon/profiler/target.h"
 
 #include <jansson.h>
 
-/* These three are null for "" and 0. */
+/* These three give JSON null for "" and 0. */
 json_t *json_text(const char *untrusted);
 json_t *json_time(uint64_t unix_ns);
 json_t *json_nonzero(uint64_t value);
@@ -14,7 +14,7 @@ const char *target_state_name(enum target_state state);
 
 struct json_member {
 	const char *key;
-	json_t *value; /* is taken */
+	json_t *value; /* the object takes over this reference */
 };
 
 json_t *json_from_members(const struct json_member *members);

@@ -5,5 +5,5 @@
 
 /* Takes a newly accepted socket, and serves the request that comes on it. */
 void request_await(struct server *server, int fd, struct endpoint *endpoint);
-/* Serves a request that has come on a connection of the daemon's own making. */
+/* Serves a request that a collector sent on a connection which the daemon opened. */
 void request_adopt(struct connection *connection);

@@ -8,7 +8,7 @@
 #include <sys/un.h>
 
 #define RETRY_NS (250 * NS_PER_MS)
-/* A listener that may see no more targets is asked again who it is, but seldom. */
+/* Another user may take over a collector's path, so its credentials are read again this often. */
 #define RECHECK_NS (10 * NS_PER_SECOND)
 
 struct collector {
@@ -17,7 +17,7 @@ struct collector {
 	struct map spares; /* by target id */
 	sd_event_source *timer;
 	struct peer peer;
-	uint64_t peer_until_ns; /* for so long, `peer` is taken to be the listener */
+	uint64_t peer_until_ns; /* until then, `peer` is assumed to be the listener */
 	int last_error;
 
 	/* Resolving a path can block, so a worker connects. */

@@ -6,7 +6,7 @@
 
 #include "daemon/server/endpoint.h"
 
-/* Makes the collectors those of the settings; none, once the server is shutting down. */
+/* Adds and removes collectors to match the settings. During shutdown it removes them all. */
 void reverse_configure(struct server *server);
 void reverse_target_ready(struct server *server);
 void reverse_target_gone(struct endpoint *endpoint);

@@ -16,7 +16,7 @@
 struct runtime_dir {
 	char *path;
 	int public_fd;
-	int private_fd; /* holds the lock, where no other user can take it */
+	int private_fd; /* holds the lock; no other user can open this folder */
 };
 
 DEFINE_CLEANUP(struct runtime_dir *, runtime_dir_free)

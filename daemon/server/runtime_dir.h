@@ -11,7 +11,8 @@
 
 struct runtime_dir;
 
-/* Makes it, locks it and clears what an earlier daemon left. Logs the cause of a failure. */
+/* Makes and locks the folder, and clears what an earlier daemon left. Logs the cause of a failure.
+ */
 int runtime_dir_open(struct runtime_dir **out, const char *path);
 void runtime_dir_free(struct runtime_dir *folder);
 /* Empties the folder and takes whatever its path leads to now, making it if it has been deleted. */

@@ -9,7 +9,7 @@ bool notify_stderr_is_journal(void);
 /* The loop answers the watchdog itself, so a loop that hangs gets the daemon restarted. */
 int notify_start_watchdog(sd_event *event);
 
-/* After start-up, and after each reload, whether or not that worked. */
+/* Call it after start-up, and after each reload even if that failed. */
 void notify_ready(void);
 void notify_reloading(void);
 void notify_stopping(void);

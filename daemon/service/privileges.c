@@ -6,10 +6,10 @@
 #include <sys/capability.h>
 #include <sys/prctl.h>
 
-/* Debian's and Ubuntu's kernels then keep perf events from all but CAP_SYS_ADMIN. */
+/* From this level on, Debian's and Ubuntu's kernels demand CAP_SYS_ADMIN for perf events. */
 #define PERF_PARANOID_ADMIN_ONLY 3
 
-/* All that is kept after start-up. docs/installing.md and the unit list the same. */
+/* Only these are kept after start-up. docs/installing.md and the unit list the same. */
 static const struct capability {
 	cap_value_t value;
 	const char *name;

@@ -1,4 +1,4 @@
-/* The capabilities that the daemon needs, and shedding all others. */
+/* Checks that the daemon has the capabilities that it needs, and drops all others. */
 #pragma once
 
 /* Call before anything is opened. Logs each missing capability with its cure: -EPERM. */

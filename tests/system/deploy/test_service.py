@@ -134,6 +134,13 @@ def test_the_socket_starts_a_stopped_daemon(machine):
     assert machine.property("nettraced", "ActiveState") == "active"
 
 
+def test_it_is_reachable_again_after_its_runtime_folder_is_deleted(machine):
+    machine.run("rm -r /run/nettraced")
+    machine.wait_for("nettracectl status >/dev/null 2>&1")
+    assert "so that systemd starts the daemon afresh" in machine.journal()
+    machine.run("systemctl stop nettraced; systemctl restart nettraced.socket; nettracectl status")
+
+
 def test_an_upgrade_restarts_the_daemon_and_keeps_its_settings(machine):
     before = machine.property("nettraced", "MainPID")
     machine.install_package()

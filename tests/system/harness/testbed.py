@@ -31,6 +31,8 @@ TOOLS = {
     "dotnet-trace-9": ("dotnet-trace", "9.0.661903"),
     "dotnet-stack": ("dotnet-stack", "10.0.750501"),
     "dotnet-counters": ("dotnet-counters", "10.0.750501"),
+    "dotnet-gcdump": ("dotnet-gcdump", "10.0.750501"),
+    "dotnet-dump": ("dotnet-dump", "10.0.750501"),
     "pwsh": ("PowerShell", "7.6.10"),
 }
 TRACE_EVENT = "4.0.0"

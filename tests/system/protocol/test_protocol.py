@@ -1,13 +1,16 @@
 """Every command, and requests that are malformed, slow or too many."""
 
+import re
+import shutil
 import socket
 import struct
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import ipc, requests
+from harness import deployments, ipc, requests, testbed
 from harness.processes import wait_until
 from harness.traces import read_trace
 
@@ -63,6 +66,26 @@ def test_process_info_agrees_with_the_runtimes_own(module_lab, path, target, com
     our_texts, their_texts = strings(ours[skipped + 24:]), strings(theirs[skipped + 24:])
     assert our_texts[0].endswith("Scenarios.dll Idle")
     assert our_texts[1:] == [text.partition("+")[0] for text in their_texts[1:]]
+
+
+@pytest.mark.parametrize("diagnostics, expected", [("1", "Scenarios"), ("0", "Renamed")])
+def test_the_entry_assembly_is_the_runtimes_whenever_that_can_be_asked(lab, diagnostics, expected):
+    for suffix in ".dll", ".runtimeconfig.json":
+        shutil.copy(testbed.scenarios().with_suffix(suffix), lab.directory / f"Renamed{suffix}")
+    target = lab.spawn([testbed.runtime(), lab.directory / "Renamed.dll", "Idle"],
+                       env={"DOTNET_EnableDiagnostics": diagnostics})
+    target.expect("ready")
+    path, request = lab.daemon(target).socket(target), ipc.message(ipc.PROCESS, 4)
+    assert strings(ipc.request(path, request)[24:])[3] == expected
+
+
+def test_a_program_that_is_started_through_the_dynamic_loader_has_its_own_name(lab):
+    loader = re.search(r"/\S*/ld-[^/\s]*", Path("/proc/self/maps").read_text())[0]
+    target = lab.spawn([loader, sys.executable, "-c", deployments.LATE_HOST, *deployments.command(), "Idle"])
+    target.tell("load")
+    daemon = lab.daemon(target)
+    daemon.socket(target)
+    assert daemon.ctl_json("ps")["targets"][0]["name"] == Path(sys.executable).name
 
 
 def test_other_commands_are_relayed_with_all_that_follows_their_reply(path):

@@ -1,6 +1,8 @@
 """The runtime folder: its names, its lock, and sockets that are not the daemon's."""
 
 import os
+import shutil
+import signal
 import socket
 import stat
 from pathlib import Path
@@ -88,3 +90,51 @@ def test_a_socket_from_the_service_manager_is_served_and_stays(lab, target):
     assert requests.report(control, requests.STATUS)["pid"] == daemon.pid
     daemon.popen.terminate()
     assert daemon.wait() == 0 and os.listdir(lab.tmpdir) == ["control.sock"]
+
+
+DAMAGE = {
+    "deleted": shutil.rmtree,
+    "renamed": lambda folder: folder.rename(folder.with_name("elsewhere")),
+    "one socket deleted": lambda folder: next(folder.glob("dotnet-diagnostic-*")).unlink(),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_the_sockets_come_back_after_the_folder_is_damaged(lab, target, damage):
+    daemon = lab.daemon(target)
+    session = daemon.session(target)
+    before = names(daemon.runtime_dir)
+    for repairs in 1, 2:
+        shutil.rmtree(daemon.runtime_dir.with_name("elsewhere"), ignore_errors=True)
+        # The daemon must not refill the folder while it is being deleted.
+        daemon.process.send_signal(signal.SIGSTOP)
+        DAMAGE[damage](daemon.runtime_dir)
+        daemon.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: daemon.log.count("have been made again") == repairs, "a repair")
+        assert names(daemon.runtime_dir) == before
+        assert requests.outcome(daemon.socket(target), requests.PROCESS_INFO) == 0
+        assert daemon.status()["sessions"]
+    assert session.finish().samples.under("Idle.Wait")
+    assert "already running" in lab.run(command(lab, target, daemon.runtime_dir), check=False).stderr
+
+
+def test_a_folder_that_cannot_be_made_again_is_reported_and_tried_until_it_can(lab, target):
+    daemon = lab.daemon(target)
+    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.runtime_dir.rename(lab.path())
+    daemon.runtime_dir.write_text("in the way")
+    daemon.process.send_signal(signal.SIGCONT)
+    assert "Not a directory" in daemon.wait_for_log("no client can reach the daemon")
+    daemon.runtime_dir.unlink()
+    daemon.wait_for_log("have been made again")
+    assert requests.outcome(daemon.socket(target), requests.PROCESS_INFO) == 0
+
+
+def test_a_deleted_socket_from_the_service_manager_is_replaced_by_the_daemons_own(lab, target):
+    control = lab.tmpdir / "control.sock"
+    daemon = lab.spawn(["systemd-socket-activate", "--listen", control, *command(lab, target, lab.tmpdir)])
+    wait_until(lambda: "Listening" in daemon.log, "the socket")
+    assert requests.outcome(control, requests.STATUS) == 0
+    control.unlink()
+    wait_until(lambda: "have been made again" in daemon.log, "a repair")
+    assert requests.report(control, requests.STATUS)["pid"] == daemon.pid
