@@ -28,7 +28,7 @@ struct daemon {
 	struct server *server;
 	struct recorder *recorder;
 	struct profiler *profiler;
-	bool stopping, server_finished;
+	bool stopping;
 };
 
 static void daemon_deinit(struct daemon *daemon)
@@ -204,20 +204,15 @@ static int start(struct daemon *daemon)
 	return 0;
 }
 
-static void on_server_finished(void *userdata)
-{
-	((struct daemon *)userdata)->server_finished = true;
-}
-
 static void shut_down(struct daemon *daemon)
 {
 	notify_stopping();
-	server_shut_down(daemon->server, on_server_finished, daemon);
+	server_shut_down(daemon->server);
 	recorder_shut_down(daemon->recorder);
 	profiler_shut_down(daemon->profiler);
 	uint64_t deadline = clock_now() + SHUTDOWN_DEADLINE_NS;
 	while (clock_now() < deadline &&
-	       !(daemon->server_finished && recorder_finished(daemon->recorder) &&
+	       !(server_finished(daemon->server) && recorder_finished(daemon->recorder) &&
 		 workers_idle(daemon->workers)))
 		sd_event_run(daemon->event, 100 * NS_PER_MS / NS_PER_US);
 }

@@ -96,7 +96,10 @@ static bool waits_for_history(struct connection *connection)
 
 static void serve_history(struct connection *connection)
 {
-	if (!recorder_loaded(connection->server->recorder))
+	/* The request may have waited its turn while the shutdown began. */
+	if (connection->server->shutting_down)
+		connection_refuse(connection, IPC_E_FAIL, "the daemon is shutting down");
+	else if (!recorder_loaded(connection->server->recorder))
 		connection_refuse(connection, IPC_E_TIMEOUT,
 				  "the daemon is still reading its state folder, so a dump would "
 				  "have parts missing; ask again in a moment");

@@ -10,7 +10,6 @@
 #include "daemon/server/sockets.h"
 #include "daemon/server/throttle.h"
 
-#define SHUTDOWN_POLL_NS (10 * NS_PER_MS)
 /* Streams that are still open after this long are cut, which leaves time to send their ends. */
 #define SHUTDOWN_CUT_NS (SERVER_SHUTDOWN_NS - NS_PER_SECOND)
 
@@ -98,40 +97,30 @@ void server_target_gone(struct server *server, struct target *target)
 	endpoint_close(endpoint);
 }
 
-static bool all_replies_are_sent(const struct server *server)
+static int cut_streams(sd_event_source *source, uint64_t now_us, void *userdata)
 {
+	session_cut_all(userdata);
+	dump_cut_all(userdata);
+	return 0;
+}
+
+void server_shut_down(struct server *server)
+{
+	stop_listening(server);
+	session_stop_all(server);
+	if (timer_start(server->event, &server->shutdown_timer, SHUTDOWN_CUT_NS, cut_streams,
+			server) < 0)
+		cut_streams(NULL, 0, server);
+	server->shutdown_end_ns = clock_now() + SERVER_SHUTDOWN_NS;
+}
+
+bool server_finished(const struct server *server)
+{
+	if (clock_now() > server->shutdown_end_ns)
+		return true;
 	const struct connection *connection;
 	TAILQ_FOREACH(connection, &server->connections, link)
 		if (!connection->receiving)
 			return false;
 	return LIST_EMPTY(&server->eventpipe.forwards);
-}
-
-static int poll_shutdown(sd_event_source *source, uint64_t now_us, void *userdata)
-{
-	struct server *server = userdata;
-	uint64_t elapsed_ns = clock_now() - server->shutdown_start_ns;
-	if (elapsed_ns > SHUTDOWN_CUT_NS) {
-		session_cut_all(server);
-		dump_cut_all(server);
-	}
-	if (all_replies_are_sent(server) || elapsed_ns > SERVER_SHUTDOWN_NS)
-		server->shutdown_done(server->shutdown_userdata);
-	else
-		timer_start(server->event, &server->shutdown_timer, SHUTDOWN_POLL_NS, poll_shutdown,
-			    server);
-	return 0;
-}
-
-void server_shut_down(struct server *server, void (*done)(void *userdata), void *userdata)
-{
-	if (server->shutting_down)
-		return;
-	server->shutdown_start_ns = clock_now();
-	server->shutdown_done = done;
-	server->shutdown_userdata = userdata;
-	stop_listening(server);
-	session_stop_all(server);
-	if (timer_start(server->event, &server->shutdown_timer, 0, poll_shutdown, server) < 0)
-		done(userdata);
 }

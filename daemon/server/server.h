@@ -40,9 +40,8 @@ void server_configure(struct server *server, const struct server_settings *setti
 void server_target_ready(struct server *server, struct target *target);
 void server_target_gone(struct server *server, struct target *target);
 
-/*
- * Removes the sockets and stops every session. Calls `done` from the event loop when each stream
- * has been ended and sent, or after SERVER_SHUTDOWN_NS. Keep the profiler running until then.
- */
+/* Removes the sockets and stops every session. Run the event loop until server_finished(). */
+void server_shut_down(struct server *server);
+/* True once every stream has been ended and sent, or after SERVER_SHUTDOWN_NS. */
 #define SERVER_SHUTDOWN_NS (4 * NS_PER_SECOND)
-void server_shut_down(struct server *server, void (*done)(void *userdata), void *userdata);
+bool server_finished(const struct server *server);

@@ -51,8 +51,6 @@ struct server {
 	uint64_t n_events_lost; /* to slow clients */
 
 	bool shutting_down;
-	uint64_t shutdown_start_ns;
+	uint64_t shutdown_end_ns;
 	sd_event_source *shutdown_timer;
-	void (*shutdown_done)(void *userdata);
-	void *shutdown_userdata;
 };

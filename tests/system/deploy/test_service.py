@@ -137,7 +137,6 @@ def test_the_socket_starts_a_stopped_daemon(machine):
 def test_it_is_reachable_again_after_its_runtime_folder_is_deleted(machine):
     machine.run("rm -r /run/nettraced")
     machine.wait_for("nettracectl status >/dev/null 2>&1")
-    assert "so that systemd starts the daemon afresh" in machine.journal()
     machine.run("systemctl stop nettraced; systemctl restart nettraced.socket; nettracectl status")
 
 

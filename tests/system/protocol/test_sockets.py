@@ -138,3 +138,20 @@ def test_a_deleted_socket_from_the_service_manager_is_replaced_by_the_daemons_ow
     control.unlink()
     wait_until(lambda: "have been made again" in daemon.log, "a repair")
     assert requests.report(control, requests.STATUS)["pid"] == daemon.pid
+
+
+def test_under_the_service_manager_it_stops_if_it_may_not_make_the_folder_again(lab, target):
+    """As with ProtectSystem=strict, only the folder itself is writable."""
+    folder = lab.path() / "run"
+    folder.mkdir(parents=True)
+    confine = 'mount --bind -o ro "$0" "$0" && mount --bind "$0/run" "$0/run" && ' \
+              'mount -o remount,bind,rw "$0/run" && exec "$@"'
+    daemon = lab.spawn(["systemd-socket-activate", "--listen", folder / "control.sock", "unshare", "--mount",
+                        "sh", "-c", confine, folder.parent, *command(lab, target, folder)])
+    wait_until(lambda: "Listening" in daemon.log, "the socket")
+    assert requests.outcome(folder / "control.sock", requests.STATUS) == 0
+    wait_until((folder / f"{target.pid}.sock").exists, "the target's socket")
+    daemon.send_signal(signal.SIGSTOP)
+    shutil.rmtree(folder)
+    daemon.send_signal(signal.SIGCONT)
+    assert daemon.wait() == 0 and "so that systemd starts the daemon afresh" in daemon.log
