@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "daemon/arch/arch.h"
 
 #include <inttypes.h>
 
@@ -41,7 +42,7 @@ int stream_new(struct stream **out, struct buffer *output, const struct stream_o
 	const struct trace_process process = {
 		.command_line = options->command_line,
 		.os = STREAM_OS,
-		.architecture = STREAM_ARCHITECTURE,
+		.architecture = ARCH_DOTNET_NAME,
 	};
 	int r = trace_writer_new(&stream->trace, output, &options->header, &process);
 	if (r < 0)

@@ -14,11 +14,6 @@
 #include "proto/trace_writer.h"
 
 #define STREAM_OS "Linux"
-#if defined(__x86_64__)
-#define STREAM_ARCHITECTURE "x64"
-#elif defined(__aarch64__)
-#define STREAM_ARCHITECTURE "arm64"
-#endif
 
 #define STREAM_MAX_THREADS (1 << 17) /* followed at once; samples of more are counted as lost */
 

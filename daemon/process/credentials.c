@@ -25,20 +25,30 @@ static int parse_groups(struct credentials *credentials, const char *text)
 	return 0;
 }
 
+/* Reads the effective id. A process may switch it to its real or saved one at any time. */
+static bool parse_id(const char *line, unsigned *effective, bool *can_change)
+{
+	unsigned real, saved;
+	if (!line || sscanf(line, "%*s %u %u %u", &real, effective, &saved) != 3)
+		return false;
+	*can_change |= real != *effective || saved != *effective;
+	return true;
+}
+
 int credentials_parse(struct credentials *credentials, const char *status,
 		      bool in_our_user_namespace)
 {
 	const char *groups = strstr(status, "\nGroups:");
 	uint64_t permitted, effective;
 	if (!groups ||
-	    sscanf(strstr(status, "\nUid:") ?: "", " Uid: %*u %u", &credentials->uid) != 1 ||
-	    sscanf(strstr(status, "\nGid:") ?: "", " Gid: %*u %u", &credentials->gid) != 1 ||
+	    !parse_id(strstr(status, "\nUid:"), &credentials->uid, &credentials->can_change) ||
+	    !parse_id(strstr(status, "\nGid:"), &credentials->gid, &credentials->can_change) ||
 	    sscanf(strstr(status, "\nCapPrm:") ?: "", " CapPrm: %" SCNx64 " CapEff: %" SCNx64,
 		   &permitted, &effective) != 2)
 		return -EBADMSG;
 	credentials->overrides_permissions =
 		in_our_user_namespace && (effective & CAP_TO_MASK(CAP_DAC_OVERRIDE));
-	credentials->can_change = permitted & (CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID));
+	credentials->can_change |= permitted != 0;
 	return parse_groups(credentials, groups + strlen("\nGroups:"));
 }
 

@@ -20,7 +20,7 @@ struct credentials {
 	gid_t *groups;
 	size_t n_groups;
 	bool overrides_permissions; /* it has CAP_DAC_OVERRIDE, in the daemon's user namespace */
-	bool can_change;	    /* it has the capability to take other ids */
+	bool can_change;	    /* it has capabilities or other ids, so all this may change */
 };
 
 void credentials_deinit(struct credentials *credentials);

@@ -154,7 +154,7 @@ int procfs_read_credentials(const struct process *process, struct credentials *c
 
 int procfs_borrow_credentials(const struct process *process, struct borrowed_credentials *borrowed)
 {
-	/* Its ids can then change only by exec, and the old program's paths get no new rights. */
+	/* Only an exec could change its rights, and the old program's paths get no new ones. */
 	if (!process->credentials.can_change)
 		return credentials_borrow(borrowed, &process->credentials);
 	_cleanup_(credentials_deinit) struct credentials current = { 0 };

@@ -1,5 +1,6 @@
 #include "daemon/server/process_info.h"
 
+#include "daemon/arch/arch.h"
 #include "daemon/eventpipe/runtime_call.h"
 #include "daemon/export/stream.h"
 
@@ -19,7 +20,7 @@ static void answer(struct connection *connection, const char *entry_assembly)
 		.cookie = connection->endpoint->cookie,
 		.command_line = status->process.command_line,
 		.os = STREAM_OS,
-		.architecture = STREAM_ARCHITECTURE,
+		.architecture = ARCH_DOTNET_NAME,
 		.entry_assembly = entry_assembly ?: status->process.name,
 		.runtime_version = status->runtime.version,
 		.runtime_identifier = status->runtime.identifier,

@@ -9,6 +9,7 @@
 
 #define ARCH_DOTNET_NAME "x64" /* as in "linux-x64" */
 #define ARCH_ELF_MACHINE EM_X86_64
+#define ARCH_SECCOMP_ID AUDIT_ARCH_X86_64 /* of <linux/audit.h> */
 /* The relocation that receives a module's index in the dynamic thread vector. */
 #define ARCH_TLS_MODULE_RELOCATION R_X86_64_DTPMOD64
 /* All of the kernel's code, modules included, lies in the 4 GB from here. */

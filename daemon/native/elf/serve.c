@@ -1,5 +1,6 @@
 #include "daemon/native/elf/serve.h"
 
+#include "daemon/arch/arch.h"
 #include "daemon/native/elf/answer.h"
 
 #include <grp.h>
@@ -34,7 +35,7 @@ static int filter_system_calls(void)
 {
 	struct sock_filter filter[] = {
 		LOAD(arch),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCH_SECCOMP_ID, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		LOAD(nr),
 		ALLOW(recvmsg),

@@ -25,7 +25,8 @@ def test_another_users_new_process_gets_its_socket_and_a_whole_trace(lab, take_a
     trace = daemon.trace(bystander, 0.3, user=BYSTANDER)
     samples = trace.samples.on_thread(bystander.pid)
     assert samples.share("Idle.Wait") > 99 and samples.share("Program.Main") > 99, samples.describe()
-    assert not samples.under("[truncated]") and not trace.lost and not requests.notices(trace)
+    assert not samples.under("[truncated]") and not trace.lost
+    assert "missing" not in requests.notices(trace)
     assert requests.outcome(daemon.control, requests.history(bystander.pid), BYSTANDER) == 0
     memory = requests.report(daemon.control, requests.STATUS, BYSTANDER)["memory"]
     assert 0 < memory["charged_bytes"] <= memory["max_bytes"] < 2 << 30

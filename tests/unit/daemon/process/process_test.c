@@ -1,6 +1,7 @@
 /* Real child processes, as other users and in namespaces of their own. Needs root. */
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/process/credentials.h"
 #include "daemon/process/labels.h"
 #include "daemon/process/mappings.h"
 #include "tests/unit/support/fixture.h"
@@ -262,6 +263,17 @@ START_TEST(a_file_opens_only_if_the_process_could_open_it)
 	ck_assert_int_eq(access(fixture_scratch("users").text, R_OK), 0);
 }
 
+START_TEST(rights_that_a_process_can_give_up_are_not_remembered)
+{
+	static const char *const ids[] = { "7 7 7", "8 7 7", "7 7 8", "7 7 7" };
+	char status[128];
+	snprintf(status, sizeof(status), "\nUid: %s\nGid: 7 7 7\nGroups:\nCapPrm: %d\nCapEff: 0\n",
+		 ids[_i], _i == 3 ? 1 << CAP_DAC_OVERRIDE : 0);
+	_cleanup_(credentials_deinit) struct credentials credentials = { 0 };
+	ck_assert_int_eq(credentials_parse(&credentials, status, true), 0);
+	ck_assert_int_eq(credentials.can_change, _i > 0);
+}
+
 START_TEST(without_the_right_to_take_another_users_ids_nothing_is_opened_for_them)
 {
 	start_child(as_user);
@@ -293,7 +305,7 @@ static void *wait_for_ever(void *unused)
 
 static void exit_thread(int signal)
 {
-	syscall(SYS_exit, 0);
+	syscall(SYS_exit, 0); /* NOLINT(bugprone-signal-handler) */
 }
 
 static int with_a_second_thread(void)
@@ -518,6 +530,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests,
 		       without_the_right_to_take_another_users_ids_nothing_is_opened_for_them);
 	tcase_add_loop_test(tests, the_real_user_pays_unless_another_made_the_user_namespace, 0, 2);
+	tcase_add_loop_test(tests, rights_that_a_process_can_give_up_are_not_remembered, 0, 4);
 	tcase_add_test(tests, a_process_outlives_its_main_thread);
 	tcase_add_test(tests, only_regular_files_open);
 	tcase_add_test(
