@@ -10,6 +10,15 @@
 #define ELF_READER_MAX_CPU_SECONDS 10
 #define ELF_READER_MAX_SECONDS 30
 
+/* A sanitizer's shadow memory is far beyond any limit, so such builds set none. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HAS_SHADOW_MEMORY 1
+#elif defined(__has_feature)
+#define HAS_SHADOW_MEMORY (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define HAS_SHADOW_MEMORY 0
+#endif
+
 /* A request is a struct elf_request with a descriptor; this is the reply, before the answer. */
 struct elf_reader_reply {
 	uint32_t error; /* an errno, or 0 */

@@ -50,7 +50,7 @@ START_TEST(the_reader_has_no_rights_and_none_of_our_descriptors)
 	assert_proc_file_has(reader.pid, "status", "Seccomp:\t2");
 	assert_proc_file_has(reader.pid, "limits", "Max cpu time              10 ");
 	assert_proc_file_has(reader.pid, "limits", "Max file size             0 ");
-#ifndef __SANITIZE_ADDRESS__
+#if !HAS_SHADOW_MEMORY
 	assert_proc_file_has(reader.pid, "limits", "Max data size             8388608 ");
 #endif
 	if (geteuid() == 0)

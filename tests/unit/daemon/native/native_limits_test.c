@@ -56,7 +56,7 @@ START_TEST(a_reader_that_never_answers_is_ended)
 	ck_assert_int_lt(kill(hanging, 0), 0);
 }
 
-#ifndef __SANITIZE_ADDRESS__ /* under which the reader has no limit on memory */
+#if !HAS_SHADOW_MEMORY /* under which the reader has no limit on memory */
 START_TEST(a_file_whose_sections_take_too_much_memory_ends_its_reader)
 {
 	ck_assert_int_eq(ask(elf_fixture_sections("many.so", 100000)), 0);
@@ -165,7 +165,7 @@ START_TEST(a_reader_is_charged_for_its_limit_while_it_runs)
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, NULL, finish);
-#ifndef __SANITIZE_ADDRESS__
+#if !HAS_SHADOW_MEMORY
 	tcase_add_test(tests, a_file_whose_sections_take_too_much_memory_ends_its_reader);
 	tcase_add_test(tests, a_function_whose_rules_take_too_much_memory_has_none);
 #endif
@@ -178,7 +178,7 @@ void unit_add_full_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, NULL, finish);
 	tcase_add_test(tests, a_file_that_takes_too_much_cpu_time_ends_its_reader);
 	tcase_add_test(tests, a_reader_that_never_answers_is_ended);
-#ifndef __SANITIZE_ADDRESS__
+#if !HAS_SHADOW_MEMORY
 	tcase_add_test(tests, a_file_whose_symbols_take_too_much_memory_ends_its_reader);
 #endif
 	tcase_add_test(tests, code_past_the_most_rows_has_no_rules);
