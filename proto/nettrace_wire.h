@@ -1,4 +1,4 @@
-/* The bytes of nettrace 4, for the codec's own files. */
+/* Constants of the nettrace format, for the reader's and the writer's own files. */
 #pragma once
 
 #include "base/cursor.h"
@@ -10,6 +10,7 @@
 #define WIRE_BLOCK_VERSION 2
 #define WIRE_BLOCK_HEADER_SIZE 20
 #define WIRE_BLOCK_COMPRESSED 1
+#define WIRE_UNSORTED_BIT UINT32_C(0x80000000) /* in the metadata id of a plain record */
 #define WIRE_ALIGNMENT 4
 #define WIRE_TYPE_STRING 18
 
@@ -25,7 +26,7 @@ enum wire_field {
 	WIRE_SEQUENCE = 0x02,
 	WIRE_THREAD = 0x04,
 	WIRE_STACK_ID = 0x08,
-	WIRE_ACTIVITY_ID = 0x10,
+	WIRE_ACTIVITY_ID = 0x10, /* in version 6, the id of a list of labels */
 	WIRE_RELATED_ACTIVITY_ID = 0x20,
 	WIRE_SORTED = 0x40,
 	WIRE_PAYLOAD_SIZE = 0x80,

@@ -8,7 +8,7 @@
 #define CAPTURE_THREAD 1
 /* Readers take a larger step in the sequence for a step backwards. */
 #define LARGEST_GAP (UINT32_C(1) << 30)
-/* What a stack costs either side beyond its addresses. */
+/* The memory that a stack takes in the writer and in a reader, beyond its addresses. */
 #define STACK_OVERHEAD_BYTES 32
 
 /* Records are compressed against the one before, from zero at the start of a block. */
@@ -314,7 +314,7 @@ int nettrace_writer_add_event(struct nettrace_writer *writer, const struct nettr
 		nettrace_writer_add_loss(writer, 1);
 		return -EMSGSIZE;
 	}
-	/* Readers do not count a gap ahead of the first event, so that one waits for the second. */
+	/* Readers ignore a gap before the first event, so such a gap is put before the second. */
 	if (writer->sequence > 0)
 		writer->sequence += TAKE(writer->n_pending_lost, 0);
 	writer->time = MAX(writer->time, event->time);

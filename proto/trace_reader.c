@@ -8,7 +8,7 @@
 /* How many earlier owners of an address are weighed against each other. */
 #define OVERLAPS_MAX 256
 
-/* One event's word on a range of code. */
+/* What one event says about a range of code. */
 struct method {
 	uint64_t start, end;
 	uint64_t furthest_end; /* of this one and all that sort before it */
@@ -186,7 +186,7 @@ static void sort_ranges(struct trace_reader *reader)
 	reader->ranges_sorted = true;
 }
 
-/* Addresses are reused: best is the next method to end, then the last to start, then any. */
+/* An address may be reused. The best fit is the next method to end, and else the last to start. */
 static bool fits_better(const struct method *a, const struct method *b, uint64_t time)
 {
 	bool a_holds = a->holds_until_time ? a->time >= time : a->time <= time;

@@ -125,7 +125,7 @@ static void announce_module(struct trace_writer *writer, const char *name, uint6
 	buffer_u64(payload, module_id);
 	buffer_u64(payload, 0); /* assembly */
 	buffer_u64(payload, 0); /* flags */
-	/* Old readers drop any extension and new ones only this one: both leave libc.so.6 whole. */
+	/* Old readers drop any last extension, so without this one libc.so.6 would lose its 6. */
 	text_to_utf16(payload, name, MIN(strlen(name), TRACE_TEXT_MAX));
 	put_text(writer, ".dll");
 	put_text(writer, ""); /* native image */
@@ -150,7 +150,7 @@ static uint64_t announce(struct trace_writer *writer, const struct trace_functio
 	    map_put(&writer->module_ids, module_hash, module_id) < 0)
 		writer->output->failed = true;
 
-	/* In the other order, TraceEvent turns the module's name to lower case. */
+	/* If the module came first, TraceEvent would turn its name to lower case. */
 	announce_method(writer, function, address, module_id);
 	if (!known_id)
 		announce_module(writer, module, module_id);

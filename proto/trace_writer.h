@@ -26,7 +26,7 @@ int trace_writer_new(struct trace_writer **out, struct buffer *output,
 void trace_writer_free(struct trace_writer *writer);
 DEFINE_CLEANUP(struct trace_writer *, trace_writer_free)
 
-/* The stream beneath: for stacks, forwarded events, loss, flushing and finishing. */
+/* The underlying writer, for stacks, forwarded events, loss, flushing and finishing. */
 struct nettrace_writer *trace_writer_nettrace(const struct trace_writer *writer);
 
 /* The memory that it and the stream beneath take. */

@@ -1,10 +1,21 @@
 #include "cli/client/client.h"
 
+#include "cli/io/terminal.h"
+
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #define SAMPLER_BUFFER_MB 64
+
+/* Ctrl+Z and fg also make a call fail with EINTR, and are no reason to give up. */
+#define UNLESS_INTERRUPTED(call)                                                                   \
+	({                                                                                         \
+		ssize_t result_;                                                                   \
+		while ((result_ = (call)) < 0 && errno == EINTR && !terminal_n_interrupts())       \
+			;                                                                          \
+		result_;                                                                           \
+	})
 
 static void limit_waits(int fd, int seconds)
 {
@@ -28,13 +39,15 @@ static int connect_to(const char *path)
 	if (fd < 0)
 		return -errno;
 	limit_waits(fd, CLIENT_REPLY_SECONDS);
-	if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
+	if (UNLESS_INTERRUPTED(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
 		return -errno;
 	return TAKE_FD(fd);
 }
 
 static int explain_silence(const char *path, int r, struct problem *problem)
 {
+	if (r == -EINTR)
+		return problem_fail(problem, r, "interrupted while waiting for nettraced");
 	if (r == -EAGAIN)
 		return problem_fail(
 			problem, -ETIMEDOUT,
@@ -51,7 +64,7 @@ static int explain_silence(const char *path, int r, struct problem *problem)
 static int receive_all(int fd, void *bytes, size_t size)
 {
 	for (size_t done = 0; done < size;) {
-		ssize_t n = TEMP_FAILURE_RETRY(read(fd, (char *)bytes + done, size - done));
+		ssize_t n = UNLESS_INTERRUPTED(read(fd, (char *)bytes + done, size - done));
 		if (n <= 0)
 			return n < 0 ? -errno : -ECONNRESET;
 		done += n;
@@ -79,7 +92,7 @@ static int request(const char *path, const struct buffer *message, void *answer,
 		return problem_fail(problem, -EINVAL,
 				    "the request is over the protocol's 64 KB; shorten it");
 	_cleanup_close_ int fd = connect_to(path);
-	if (fd == -EAGAIN)
+	if (fd == -EAGAIN || fd == -EINTR)
 		return explain_silence(path, fd, problem);
 	if (fd < 0)
 		return problem_fail(
@@ -88,7 +101,7 @@ static int request(const char *path, const struct buffer *message, void *answer,
 			"nettraced), or name its folder with --runtime-dir",
 			path, strerror(-fd));
 	/* A daemon that refuses the connection closes it early, but has sent its reason. */
-	(void)TEMP_FAILURE_RETRY(send(fd, message->bytes, message->size, MSG_NOSIGNAL));
+	(void)UNLESS_INTERRUPTED(send(fd, message->bytes, message->size, MSG_NOSIGNAL));
 
 	uint8_t bytes[IPC_MESSAGE_MAX];
 	struct ipc_header header;
@@ -194,19 +207,19 @@ int client_history(struct client_stream *stream, const char *runtime_dir,
 	return open_stream(stream, &message, problem);
 }
 
-/* A socket that has gone belongs to a target that has gone, whose stream ends by itself. */
+/* If the socket has gone, so has the target, and then the stream ends by itself. */
 void client_stop(struct client_stream *stream)
 {
 	if (stream->stop_fd >= 0 || (stream->stop_fd = connect_to(stream->path)) < 0)
 		return;
 	_cleanup_(buffer_deinit) struct buffer message = { 0 };
 	ipc_write_u64(&message, IPC_STOP_TRACING, stream->id);
-	(void)TEMP_FAILURE_RETRY(send(stream->stop_fd, message.bytes, message.size, MSG_NOSIGNAL));
+	(void)UNLESS_INTERRUPTED(send(stream->stop_fd, message.bytes, message.size, MSG_NOSIGNAL));
 }
 
 ssize_t client_read(struct client_stream *stream, void *bytes, size_t size, struct problem *problem)
 {
-	ssize_t n = TEMP_FAILURE_RETRY(read(stream->fd, bytes, size));
+	ssize_t n = UNLESS_INTERRUPTED(read(stream->fd, bytes, size));
 	if (n < 0 && errno != ECONNRESET)
 		return explain_silence(stream->path, -errno, problem);
 	return MAX(n, 0);

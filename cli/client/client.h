@@ -19,7 +19,7 @@
 int client_query(const char *runtime_dir, enum control_command command, json_t **out,
 		 struct problem *problem);
 
-/* nettrace, on its way from the daemon. */
+/* A nettrace stream that the daemon is sending. */
 struct client_stream {
 	int fd;
 	int stop_fd; /* open once the daemon has been asked to stop */

@@ -1,5 +1,7 @@
 #include "cli/client/targets.h"
 
+#include "base/log.h"
+
 #include <signal.h>
 
 #define LISTED_MAX 12
@@ -48,6 +50,68 @@ static bool is_in_state(const json_t *target, const char *state)
 bool targets_is_traceable(const json_t *target)
 {
 	return is_in_state(target, "ready") || is_in_state(target, "stalled");
+}
+
+/* `ps` calls both /srv/Shop and `dotnet /srv/Shop.dll` Shop. */
+static void strip_folder_and_extension(const char *typed, char bare[NAME_MAX + 1])
+{
+	snprintf(bare, NAME_MAX + 1, "%s", basename(typed));
+	char *extension = strrchr(bare, '.');
+	if (extension && extension > bare &&
+	    (!strcasecmp(extension, ".dll") || !strcasecmp(extension, ".exe")))
+		*extension = 0;
+}
+
+int targets_resolve_name(const json_t *targets, const char *typed, const char **name,
+			 struct problem *problem)
+{
+	char bare[NAME_MAX + 1];
+	strip_folder_and_extension(typed, bare);
+	const char *same_case = NULL, *any_case = NULL, *rival = NULL;
+	size_t i;
+	json_t *target;
+	*name = typed;
+	json_array_foreach(targets, i, target) {
+		const char *candidate = field_text(target, "name");
+		if (!strcmp(candidate, typed))
+			return 0;
+		if (strcasecmp(candidate, bare) != 0)
+			continue;
+		if (!strcmp(candidate, bare))
+			same_case = candidate;
+		if (any_case && strcmp(any_case, candidate) != 0)
+			rival = any_case;
+		any_case = candidate;
+	}
+	if (!same_case && rival)
+		return problem_fail(
+			problem, -EINVAL,
+			"'%s' could mean %s or %s; write the name as 'nettracectl ps' does", typed,
+			rival, any_case);
+	if (any_case) {
+		*name = same_case ?: any_case;
+		log_info("taking '%s' to mean %s", typed, *name);
+	}
+	return 0;
+}
+
+void targets_suggest_name(const json_t *targets, const char *typed, struct buffer *out)
+{
+	char bare[NAME_MAX + 1];
+	strip_folder_and_extension(typed, bare);
+	size_t i;
+	json_t *target;
+	const char *nearest = NULL;
+	json_array_foreach(targets, i, target) {
+		const char *name = field_text(target, "name");
+		if (!strcmp(name, typed))
+			return;
+		if (!nearest && *name && *bare &&
+		    (strcasestr(name, bare) || strcasestr(bare, name)))
+			nearest = name;
+	}
+	if (nearest)
+		buffer_printf(out, "; did you mean %.64s?", nearest);
 }
 
 static bool is_chosen(const json_t *target, const struct target_choice *choice)
@@ -106,11 +170,14 @@ static int explain_state(const json_t *target, struct problem *problem)
 			    field_text(target, "reason"));
 }
 
-int targets_find_live(const char *runtime_dir, const struct target_choice *choice, json_t **out,
+int targets_find_live(const char *runtime_dir, const struct target_choice *typed, json_t **out,
 		      struct problem *problem)
 {
 	json_auto_t *targets = NULL;
+	struct target_choice choice = *typed;
 	int r = targets_list(runtime_dir, &targets, problem);
+	if (r == 0 && typed->name)
+		r = targets_resolve_name(targets, typed->name, &choice.name, problem);
 	if (r < 0)
 		return r;
 
@@ -118,7 +185,7 @@ int targets_find_live(const char *runtime_dir, const struct target_choice *choic
 	json_t *target, *live = NULL, *first = NULL;
 	size_t i, n_live = 0;
 	json_array_foreach(targets, i, target) {
-		if (!is_chosen(target, choice))
+		if (!is_chosen(target, &choice))
 			continue;
 		first = first ?: target;
 		if (targets_is_traceable(target))
@@ -130,7 +197,7 @@ int targets_find_live(const char *runtime_dir, const struct target_choice *choic
 				    buffer_string(&matches));
 	if (!live)
 		return first ? explain_state(first, problem)
-			     : explain_absence(targets, choice, problem);
+			     : explain_absence(targets, &choice, problem);
 	*out = json_incref(live);
 	return 0;
 }

@@ -18,6 +18,15 @@ double field_number(const json_t *object, const char *path);
 /* The array of targets. */
 int targets_list(const char *runtime_dir, json_t **out, struct problem *problem);
 bool targets_is_traceable(const json_t *target);
+/*
+ * The name of the target that `typed` stands for: the same name, or else the one that differs only
+ * by a folder, ".dll", ".exe" or letter case. The result points into `targets`, or is `typed` if no
+ * target fits. -EINVAL if several different names do.
+ */
+int targets_resolve_name(const json_t *targets, const char *typed, const char **name,
+			 struct problem *problem);
+/* Appends "; did you mean ...?" if some target's name contains what was typed, or the reverse. */
+void targets_suggest_name(const json_t *targets, const char *typed, struct buffer *out);
 /* The one chosen process, if it can be traced now; else -ESRCH, or -EINVAL if there are several. */
-int targets_find_live(const char *runtime_dir, const struct target_choice *choice, json_t **out,
+int targets_find_live(const char *runtime_dir, const struct target_choice *typed, json_t **out,
 		      struct problem *problem);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/format/formats.h"
 #include "proto/provider_sampler.h"
 
 #include <getopt.h>
@@ -23,9 +24,8 @@ static const struct {
 	[ARGUMENT_DURATION] = { 'd', "duration", "TIME",
 				"stop after this long: 30s, 5m, 00:01:30" },
 	[ARGUMENT_OUTPUT] = { 'o', "output", "FILE",
-			      ".nettrace, .html, .pb.gz or .folded; may be repeated" },
-	[ARGUMENT_FORMAT] = { 0, "format", "FORMAT",
-			      "nettrace, html, pprof or folded, for '-o -' and such" },
+			      "its extension picks the format; may be repeated" },
+	[ARGUMENT_FORMAT] = { 0, "format", "FORMAT", "the format by name, for '-o -' and such" },
 	[ARGUMENT_INTERVAL] = { 0, "interval", "MS",
 				"between samples, 0.1 to 2000 (default: the daemon's)" },
 	[ARGUMENT_MODE] = { 0, "mode", "cpu|wall", "running threads only, or waiting ones too" },
@@ -129,7 +129,7 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 		return arguments->managed_only || !strcasecmp(value, "all") ? NULL
 									    : "all or managed";
 	case ARGUMENT_PROFILE:
-		return add_repeated(&arguments->profiles, value);
+		return add_repeated(&arguments->presets, value);
 	case ARGUMENT_PROVIDERS:
 		return add_repeated(&arguments->providers, value);
 	case ARGUMENT_BUFFERSIZE:
@@ -199,7 +199,7 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 {
 	struct option options[N_ARGUMENTS + 1] = { 0 }, *option = options;
 	char letters[2 * N_ARGUMENTS + 3] = { 0 };
-	/* A command's own options are not ours, so the first operand ends ours. */
+	/* What follows the first operand belongs to the program that is to be started. */
 	char *letter = stpcpy(letters, command->operands == OPERANDS_COMMAND ? "+:" : ":");
 	for (int i = 0; i < N_ARGUMENTS; i++) {
 		if (!((command->takes | ALWAYS_TAKEN) & (1u << i)))
@@ -245,4 +245,9 @@ void arguments_print_help(const struct command *command)
 	}
 	if (command->details)
 		printf("\n%s", command->details);
+	if (!(command->takes & TAKES(OUTPUT)))
+		return;
+	puts("\nOutput formats:");
+	for (const struct format *format = formats; format->name; format++)
+		printf("  %-9s %-10s %s\n", format->name, format->extension, format->description);
 }

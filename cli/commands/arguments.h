@@ -47,9 +47,9 @@ struct arguments {
 	struct target_choice target;
 	const char *since, *until;
 	uint64_t duration_ns, interval_ns, delay_ns, buffer_bytes;
-	struct repeated_argument outputs, profiles, providers;
+	struct repeated_argument outputs, presets, providers;
 	const char *format;
-	enum mode mode;
+	enum mode mode; /* MODE_CPU unless given */
 	bool managed_only;
 	size_t max_rows;
 	const char *listen, *token_file;

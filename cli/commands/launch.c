@@ -80,7 +80,8 @@ int launch_await_target(struct launch *launch, const char *runtime_dir, json_t *
 			return problem_fail(problem, -ESRCH, "the command cannot be traced: %s",
 					    field_text(target, "reason"));
 		if (target) {
-			/* Now, as Ctrl+C may end a wrapper and leave what it started. */
+			/* Ctrl+C may end a wrapper script, and its children could not be found
+			 * later. */
 			family_gather(&launch->family);
 			*out = json_incref(target);
 			return 0;

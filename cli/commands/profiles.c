@@ -13,16 +13,16 @@ static int run(const struct arguments *arguments, struct problem *problem)
 
 	_cleanup_(table_deinit) struct table table = { .n_columns = 2 };
 	size_t i;
-	json_t *profile;
-	json_array_foreach(field(reply, "profiles"), i, profile) {
-		const char *name = field_text(profile, "name");
+	json_t *preset;
+	json_array_foreach(field(reply, "profiles"), i, preset) {
+		const char *name = field_text(preset, "name");
 		table_add(&table, "%s", name);
-		table_add(&table, "%s%s", field_text(profile, "description"),
+		table_add(&table, "%s%s", field_text(preset, "description"),
 			  strcasecmp(name, provider_builtin_presets[0].name) ? ""
 									     : " (the default)");
-		if (*field_text(profile, "providers")) {
+		if (*field_text(preset, "providers")) {
 			table_add(&table, " ");
-			table_add(&table, "  %s", field_text(profile, "providers"));
+			table_add(&table, "  %s", field_text(preset, "providers"));
 		}
 	}
 	return table_print(&table, problem);

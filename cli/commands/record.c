@@ -34,7 +34,7 @@ static bool has_command(const struct recording *recording)
 	return recording->arguments->operands[0];
 }
 
-/* A script's standard input is left alone when --duration says how the recording ends. */
+/* With --duration, a script's standard input is not ours to read. */
 static bool enter_stops(const struct recording *recording)
 {
 	struct stat input;
@@ -97,7 +97,7 @@ static int open_session(struct recording *recording, struct ipc_collect *collect
 	const struct arguments *arguments = recording->arguments;
 	uint32_t pid = field_count(recording->target, "pid");
 	int r = client_collect(&recording->stream, arguments->runtime_dir, pid, collect, problem);
-	bool is_default = arguments->profiles.count == 0 && arguments->providers.count == 0;
+	bool is_default = arguments->presets.count == 0 && arguments->providers.count == 0;
 	if ((r != -EACCES && r != -EREMOTEIO) || !is_default || collect->providers.count == 1)
 		return r;
 
@@ -129,8 +129,7 @@ static int start(struct recording *recording, struct problem *problem)
 						: basename(arguments->operands[0]),
 			      problem);
 	if (r == 0)
-		r = record_request_make(&collect, arguments,
-					sink_has_format(&recording->sink, OUTPUT_NETTRACE),
+		r = record_request_make(&collect, arguments, sink_keeps_stream(&recording->sink),
 					problem);
 	if (r == 0 && has_command(recording))
 		r = launch_start(&recording->launch, arguments->operands,
@@ -159,8 +158,10 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	_cleanup_(recording_deinit) struct recording recording = {
 		.arguments = arguments,
 		.stream = CLIENT_STREAM_INIT,
+		.sink.loss_advice =
+			"a longer --interval, a larger --buffersize or fewer providers would help",
 	};
-	terminal_catch_interrupts();
+	terminal_catch_interrupts(INTERRUPT_ENDS_TRACE);
 	int r = start(&recording, problem);
 	if (r < 0)
 		return r;
@@ -198,7 +199,7 @@ const struct command command_record = {
 		   "  nettracectl record -n Shop --duration 30s -o shop.nettrace -o shop.html\n"
 		   "  nettracectl record -n Shop --profile none \\\n"
 		   "      --providers "
-		   "Microsoft-Windows-DotNETRuntime:GC+Exception:Verbose\n\n" HELP_OUTPUTS,
+		   "Microsoft-Windows-DotNETRuntime:GC+Exception:Verbose\n",
 	.takes = TAKES(PID) | TAKES(NAME) | TAKES(DURATION) | TAKES(OUTPUT) | TAKES(FORMAT) |
 		 TAKES(INTERVAL) | TAKES(MODE) | TAKES(FRAMES) | TAKES(PROFILE) | TAKES(PROVIDERS) |
 		 TAKES(BUFFERSIZE),

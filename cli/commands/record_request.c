@@ -15,42 +15,42 @@ static int add_providers(struct provider_list *list, const char *text, struct pr
 	return r < 0 ? problem_fail(problem, -EINVAL, "--providers: %s", buffer_string(&cause)) : 0;
 }
 
-static int add_profile(struct provider_list *list, const json_t *profiles, const char *name,
-		       struct problem *problem)
+static int add_preset(struct provider_list *list, const json_t *presets, const char *name,
+		      struct problem *problem)
 {
 	_cleanup_(buffer_deinit) struct buffer known = { 0 };
 	size_t i;
-	json_t *profile;
-	json_array_foreach(profiles, i, profile) {
-		if (!strcasecmp(field_text(profile, "name"), name))
-			return add_providers(list, field_text(profile, "providers"), problem);
-		buffer_printf(&known, "%s%s", i ? ", " : "", field_text(profile, "name"));
+	json_t *preset;
+	json_array_foreach(presets, i, preset) {
+		if (!strcasecmp(field_text(preset, "name"), name))
+			return add_providers(list, field_text(preset, "providers"), problem);
+		buffer_printf(&known, "%s%s", i ? ", " : "", field_text(preset, "name"));
 	}
 	return problem_fail(problem, -EINVAL, "there is no profile '%s'; the known ones are %s",
 			    name, buffer_string(&known));
 }
 
-static int add_profiles(struct provider_list *list, const struct arguments *arguments,
-			bool runtime_events, struct problem *problem)
+static int add_presets(struct provider_list *list, const struct arguments *arguments,
+		       bool runtime_events, struct problem *problem)
 {
-	if (arguments->profiles.count == 0 && !runtime_events)
+	if (arguments->presets.count == 0 && !runtime_events)
 		return add_providers(list, PROVIDER_SAMPLER, problem);
 	json_auto_t *reply = NULL;
 	int r = client_query(arguments->runtime_dir, CONTROL_PROFILES, &reply, problem);
-	const json_t *profiles = field(reply, "profiles");
-	if (r == 0 && arguments->profiles.count == 0)
-		return add_profile(list, profiles, provider_builtin_presets[0].name, problem);
-	for (size_t i = 0; i < arguments->profiles.count && r == 0; i++) {
-		_cleanup_free_ char *names = strdup(arguments->profiles.values[i]);
+	const json_t *presets = field(reply, "profiles");
+	if (r == 0 && arguments->presets.count == 0)
+		return add_preset(list, presets, provider_builtin_presets[0].name, problem);
+	for (size_t i = 0; i < arguments->presets.count && r == 0; i++) {
+		_cleanup_free_ char *names = strdup(arguments->presets.values[i]);
 		if (!names)
 			return problem_no_memory(problem);
 		for (char *rest = names; rest && r == 0;)
-			r = add_profile(list, profiles, provider_next_field(&rest, ','), problem);
+			r = add_preset(list, presets, provider_next_field(&rest, ','), problem);
 	}
 	return r;
 }
 
-/* An option overrides the same argument in a profile or in --providers. */
+/* An option overrides the same argument in a preset or in --providers. */
 static int set_sampler(struct provider_list *list, const struct arguments *arguments,
 		       struct problem *problem)
 {
@@ -91,7 +91,7 @@ int record_request_make(struct ipc_collect *collect, const struct arguments *arg
 	for (size_t i = 0; i < arguments->providers.count && r == 0; i++)
 		r = add_providers(list, arguments->providers.values[i], problem);
 	if (r == 0)
-		r = add_profiles(list, arguments, runtime_events, problem);
+		r = add_presets(list, arguments, runtime_events, problem);
 	if (r == 0)
 		r = set_sampler(list, arguments, problem);
 	if (r < 0)

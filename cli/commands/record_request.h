@@ -1,8 +1,8 @@
-/* What `record` asks the daemon for: its profiles, providers and sampling options together. */
+/* What `record` asks the daemon for: its presets, providers and sampling options together. */
 #pragma once
 
 #include "cli/commands/arguments.h"
 
-/* Without `runtime_events`, the default profile gives way to the sampler alone. */
+/* Without `runtime_events`, the default preset gives way to the sampler alone. */
 int record_request_make(struct ipc_collect *collect, const struct arguments *arguments,
 			bool runtime_events, struct problem *problem);

@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sink.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "cli/io/terminal.h"
 
 #include <fcntl.h>
@@ -28,7 +28,7 @@ static int read_trace(struct sink *sink, int fd, const char *name, struct proble
 	if (r < 0 && r != -EBADMSG && r != -EPROTONOSUPPORT && r != -EFBIG)
 		return problem_fail(problem, r, "%s", cause.text);
 	if (summary->n_samples == 0 && summary->n_other_events == 0)
-		return problem_fail(problem, -EBADMSG, "cannot read %s as nettrace 4: %s", name,
+		return problem_fail(problem, -EBADMSG, "cannot read %s as nettrace: %s", name,
 				    sink->n_bytes ? cause.text : "it is empty");
 	log_warning("%s is incomplete (%s); using its first %ju bytes", name, cause.text,
 		    (uintmax_t)summary->whole_bytes);
@@ -65,19 +65,19 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	if (fd < 0)
 		return problem_fail(problem, -EIO, "cannot read %s: %m", name);
 	if (arguments->outputs.count > 0)
-		terminal_catch_interrupts();
+		terminal_catch_interrupts(INTERRUPT_ABORTS);
 	_cleanup_(sink_deinit) struct sink sink = { 0 };
 	int r = sink_init(&sink, arguments, NULL, problem);
 	if (r == 0)
 		r = read_trace(&sink, fd, name, problem);
 	if (r < 0)
 		return r;
-	if (loader_summary(sink.loader)->n_samples == 0 && !sink_has_format(&sink, OUTPUT_NETTRACE))
+	if (loader_summary(sink.loader)->n_samples == 0 && !sink_keeps_stream(&sink))
 		return problem_fail(problem, -ENODATA,
-				    "%s has no samples; record with the provider " PROVIDER_SAMPLER,
+				    "%s has no samples; record with the provider " PROVIDER_SAMPLER
+				    ", or with collect-linux's profile cpu-sampling",
 				    name);
-	if ((arguments->given & (TAKES(MODE) | TAKES(FRAMES))) &&
-	    sink_has_format(&sink, OUTPUT_NETTRACE))
+	if ((arguments->given & (TAKES(MODE) | TAKES(FRAMES))) && sink_keeps_stream(&sink))
 		log_warning(
 			"a .nettrace is copied as it is; --mode and --frames apply to the other "
 			"formats");
@@ -89,9 +89,9 @@ const struct command command_report = {
 	.name = "report",
 	.summary = "Print the hottest methods of a .nettrace file, or convert it",
 	.synopsis = "FILE [OPTION]...",
-	.details =
-		"It needs no daemon, and also reads the runtime's own traces. The table is of CPU\n"
-		"time unless --mode wall is given.\n\n" HELP_COLUMNS "\n" HELP_OUTPUTS,
+	.details = "It needs no daemon, and also reads the traces of 'dotnet-trace collect' and\n"
+		   "'collect-linux'. The table is of CPU time unless --mode wall is "
+		   "given.\n\n" HELP_COLUMNS,
 	.takes = TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(MODE) | TAKES(FRAMES) | TAKES(INCLUSIVE) |
 		 TAKES(ROWS),
 	.operands = OPERANDS_FILE,

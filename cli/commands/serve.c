@@ -34,6 +34,7 @@ const struct command command_serve = {
 		"  /metrics                             Prometheus metrics\n"
 		"  /healthz                             200 if the daemon answers; needs no "
 		"token\n\n"
+		"Add threads=false to leave pprof's thread label out, as a back end needs.\n\n"
 		"Any address but loopback needs a token. Without one, every local user can read\n"
 		"all that the user of this command can.\n",
 	.takes = TAKES(LISTEN) | TAKES(TOKEN_FILE),

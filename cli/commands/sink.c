@@ -3,18 +3,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "cli/io/terminal.h"
 
 #include <ctype.h>
 #include <time.h>
 
 #define STEM_MAX 64
-/* sudo and timeout deliver one Ctrl+C twice; that is no wish to give up. */
-#define REPEAT_GRACE_NS NS_PER_SECOND
-#define END_OF_STREAM "\x01"
 
-static void make_default_name(char name[NAME_MAX], const char *stem, const char *format)
+static void make_default_name(char name[NAME_MAX], const char *stem, const struct format *format)
 {
 	char *end = name;
 	for (; *stem && end < name + STEM_MAX; stem++, end++)
@@ -23,23 +20,40 @@ static void make_default_name(char name[NAME_MAX], const char *stem, const char 
 	struct tm now;
 	localtime_r(&(time_t){ time(NULL) }, &now);
 	end += strftime(end, STEM_MAX, "-%Y%m%d-%H%M%S", &now);
-	snprintf(end, STEM_MAX, ".%s", strcasecmp(format, "pprof") ? format : "pb.gz");
+	snprintf(end, STEM_MAX, "%s", format->extension);
+}
+
+/* The extension picks the format, or else `asked`, which may be NULL. */
+static int open_output(struct sink_output *output, const char *name, const struct format *asked,
+		       struct problem *problem)
+{
+	_cleanup_(buffer_deinit) struct buffer known = { 0 };
+	*output = (struct sink_output){ .format = format_of_file(name) ?: asked, .file.fd = -1 };
+	if (!output->format)
+		return problem_fail(problem, -EINVAL,
+				    "cannot tell the format of '%s': end it in %s, or add --format",
+				    name, format_list_extensions(&known));
+	int r = output_open(&output->file, name, output->format->extension, problem);
+	if (r == 0 && output->file.is_standard && isatty(STDOUT_FILENO) &&
+	    !output->format->suits_terminal)
+		return problem_fail(problem, -EINVAL, "that is not for a terminal; redirect it");
+	return r;
 }
 
 int sink_init(struct sink *sink, const struct arguments *arguments, const char *default_stem,
 	      struct problem *problem)
 {
-	int format = output_format_named(arguments->format ?: "");
-	if (arguments->format && format < 0)
-		return problem_fail(problem, -EINVAL,
-				    "--format wants nettrace, html, pprof or folded, not '%s'",
-				    arguments->format);
+	_cleanup_(buffer_deinit) struct buffer known = { 0 };
+	const struct format *asked = format_named(arguments->format ?: "");
+	if (arguments->format && !asked)
+		return problem_fail(problem, -EINVAL, "--format wants %s, not '%s'",
+				    format_list_names(&known), arguments->format);
 	struct repeated_argument names = arguments->outputs;
 	char default_name[NAME_MAX];
 	if (names.count == 0 && default_stem) {
-		make_default_name(default_name, default_stem, arguments->format ?: "nettrace");
+		make_default_name(default_name, default_stem, asked ?: &formats[0]);
 		names.values[names.count++] = default_name;
-	} else if (names.count == 0 && arguments->format) {
+	} else if (names.count == 0 && asked) {
 		names.values[names.count++] = "-";
 	}
 	sink->arguments = arguments;
@@ -48,18 +62,20 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 		return problem_no_memory(problem);
 
 	struct loader_options options = { .max_items = names.count ? 0 : PROFILE_MAX_ITEMS };
+	bool uses_asked = false;
 	for (size_t i = 0; i < names.count; i++) {
-		struct output *output = &sink->outputs[sink->n_outputs++];
-		int r = output_open(output, names.values[i], format, problem);
+		struct sink_output *output = &sink->outputs[sink->n_outputs++];
+		int r = open_output(output, names.values[i], asked, problem);
 		if (r < 0)
 			return r;
-		if (output->format != OUTPUT_NETTRACE)
+		if (output->format->render)
 			options.max_items = PROFILE_MAX_ITEMS;
-		output->spares_others = names.values[i] == default_name;
-		sink->takes_stdout |= output->is_standard;
-		options.with_timeline |= output->format == OUTPUT_FLAME;
+		output->file.spares_others = names.values[i] == default_name;
+		sink->takes_stdout |= output->file.is_standard;
+		options.with_timeline |= output->format->needs_timeline;
+		uses_asked |= output->format == asked;
 	}
-	if (format >= 0 && !sink_has_format(sink, format))
+	if (asked && !uses_asked)
 		return problem_fail(problem, -EINVAL,
 				    "--format %s contradicts the extension of '%s'; change either",
 				    arguments->format, names.values[0]);
@@ -69,15 +85,15 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 void sink_deinit(struct sink *sink)
 {
 	for (size_t i = 0; i < sink->n_outputs; i++)
-		output_deinit(&sink->outputs[i]);
+		output_deinit(&sink->outputs[i].file);
 	free(sink->outputs);
 	loader_freep(&sink->loader);
 }
 
-bool sink_has_format(const struct sink *sink, enum output_format format)
+bool sink_keeps_stream(const struct sink *sink)
 {
 	for (size_t i = 0; i < sink->n_outputs; i++)
-		if (sink->outputs[i].format == format)
+		if (!sink->outputs[i].format->render)
 			return true;
 	return false;
 }
@@ -86,9 +102,9 @@ int sink_feed(struct sink *sink, const void *bytes, size_t size, struct problem 
 {
 	sink->n_bytes += size;
 	for (size_t i = 0; i < sink->n_outputs; i++) {
-		if (sink->outputs[i].format != OUTPUT_NETTRACE)
+		if (sink->outputs[i].format->render)
 			continue;
-		int r = output_write(&sink->outputs[i], bytes, size, problem);
+		int r = output_write(&sink->outputs[i].file, bytes, size, problem);
 		if (r < 0)
 			return r;
 	}
@@ -118,7 +134,7 @@ int sink_drain(struct sink *sink, struct client_stream *stream, struct problem *
 		}
 		if (r <= 0)
 			return r;
-		if (n_interrupts > 0 && clock_now() < started_ns + REPEAT_GRACE_NS)
+		if (n_interrupts > 0 && clock_now() < started_ns + TERMINAL_REPEAT_GRACE_NS)
 			n_interrupts = terminal_n_interrupts();
 		if (terminal_n_interrupts() > n_interrupts)
 			return problem_fail(problem, -EINTR,
@@ -131,28 +147,35 @@ int sink_drain(struct sink *sink, struct client_stream *stream, struct problem *
 	}
 }
 
-void sink_warn_of_gaps(const struct loader *loader)
+void sink_warn_of_gaps(const struct sink *sink)
 {
-	const struct loader_summary *summary = loader_summary(loader);
+	const struct loader_summary *summary = loader_summary(sink->loader);
 	const char *notices = (const char *)summary->notices.bytes;
 	for (size_t at = 0; at < summary->notices.size; at += strlen(notices + at) + 1)
 		log_warning("%s", notices + at);
 	if (summary->n_notices > LOADER_MAX_NOTICES)
 		log_warning("the trace holds %u more such notices",
 			    summary->n_notices - LOADER_MAX_NOTICES);
+	const char *advice = sink->loss_advice ?: "", *separator = *advice ? "; " : "";
 	if (summary->n_lost_events)
-		log_warning("%ju events were lost while tracing; a larger --buffersize or fewer "
-			    "providers would help",
-			    (uintmax_t)summary->n_lost_events);
+		log_warning("%ju events were lost when the trace was taken%s%s",
+			    (uintmax_t)summary->n_lost_events, separator, advice);
+	else if (summary->has_lost_time && summary->n_notices == 0)
+		log_warning("some samples were lost, and their time shows as [lost]%s%s", separator,
+			    advice);
 }
 
 int sink_make_profile(struct sink *sink, struct profile **out, struct problem *problem)
 {
 	const struct arguments *arguments = sink->arguments;
 	int r = loader_make_profile(sink->loader, arguments->managed_only, out, problem);
-	if (r < 0 || (*out)->facts.knows_scheduler)
+	if (r < 0)
 		return r;
 	const struct profile *profile = *out;
+	if (profile->facts.is_system_trace && profile->notices)
+		log_warning("%s", profile->notices);
+	if (profile->facts.knows_scheduler)
+		return 0;
 	if (profile->n_frames == 1 && !strcmp(profile->frames[0].name, "[unknown]"))
 		log_warning("no frame has a name: the runtime writes names last, in its rundown, "
 			    "and this trace lacks it");
@@ -168,52 +191,56 @@ int sink_make_profile(struct sink *sink, struct profile **out, struct problem *p
 	return 0;
 }
 
-static int render(const struct sink *sink, enum output_format format, const struct profile *profile,
-		  struct buffer *out)
+static enum mode choose_mode(const struct arguments *arguments, const struct format *format,
+			     const struct profile *profile)
 {
-	bool is_chosen = sink->arguments->given & TAKES(MODE);
-	enum mode mode = is_chosen ? sink->arguments->mode : MODE_CPU;
-	if (format == OUTPUT_FLAME)
-		return format_flame(out, profile, mode);
-	if (format == OUTPUT_PPROF)
-		return format_pprof(out, profile, mode);
-	return format_folded(out, profile,
-			     !is_chosen && profile_has_waits(profile) ? MODE_WALL : mode);
+	if (arguments->given & TAKES(MODE))
+		return arguments->mode;
+	return format->shows_waits && profile_has_waits(profile) ? MODE_WALL : MODE_CPU;
 }
 
-static int complete(struct sink *sink, struct output *output, struct profile **profile,
+/* A copy that was cut off is taken back to its last whole block, and gets a proper end. */
+static int end_copy(const struct loader_summary *summary, struct output *file,
 		    struct problem *problem)
 {
-	const struct loader_summary *summary = loader_summary(sink->loader);
-	if (output->format == OUTPUT_NETTRACE) {
-		if (summary->ended || !output_truncate(output, summary->whole_bytes))
-			return 0;
-		return output_write(output, END_OF_STREAM, strlen(END_OF_STREAM), problem);
-	}
+	if (summary->ended || !output_truncate(file, summary->whole_bytes))
+		return 0;
+	struct cursor end = summary->end_marker;
+	return output_write(file, end.at, end.left, problem);
+}
+
+static int complete(struct sink *sink, struct sink_output *output, struct profile **profile,
+		    struct problem *problem)
+{
+	const struct format *format = output->format;
+	if (!format->render)
+		return end_copy(loader_summary(sink->loader), &output->file, problem);
 	int r = *profile ? 0 : sink_make_profile(sink, profile, problem);
 	if (r < 0)
 		return r;
 	_cleanup_(buffer_deinit) struct buffer bytes = { 0 };
-	r = render(sink, output->format, *profile, &bytes);
+	r = format->render(&bytes, *profile, choose_mode(sink->arguments, format, *profile));
 	if (r == -ENOMEM)
 		return problem_no_memory(problem);
 	if (r < 0)
 		return problem_fail(problem, r, "%s would be over %s; take a shorter range",
-				    output->name, units_size(FORMAT_MAX_BYTES).text);
-	return output_write(output, bytes.bytes, bytes.size, problem);
+				    output->file.name, units_size(FORMAT_MAX_BYTES).text);
+	return output_write(&output->file, bytes.bytes, bytes.size, problem);
 }
 
-/* One file's failure does not cost the others. */
 int sink_finish(struct sink *sink, struct problem *problem)
 {
 	const struct loader_summary *summary = loader_summary(sink->loader);
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	int result = 0;
-	sink_warn_of_gaps(sink->loader);
-	for (struct output *output = sink->outputs; output < sink->outputs + sink->n_outputs;
-	     output++) {
+	sink_warn_of_gaps(sink);
+	for (size_t i = 0; i < sink->n_outputs; i++) {
+		struct output *output = &sink->outputs[i].file;
 		struct problem cause;
-		int r = complete(sink, output, &profile, &cause);
+		/* A pipe that has failed once would only fail, or stall, again. */
+		if (output->error && !*output->temporary)
+			continue;
+		int r = complete(sink, &sink->outputs[i], &profile, &cause);
 		if (r == 0)
 			r = output_commit(output, &cause);
 		if (r < 0 && result < 0)
@@ -237,7 +264,7 @@ void sink_salvage(struct sink *sink)
 	if (summary->n_samples == 0 && summary->n_other_events == 0)
 		return;
 	for (size_t i = 0; i < sink->n_outputs; i++)
-		output_mark_partial(&sink->outputs[i]);
+		output_mark_partial(&sink->outputs[i].file);
 	struct problem problem;
 	if (sink_finish(sink, &problem) < 0)
 		log_warning("%s", problem.text);

@@ -1,15 +1,29 @@
-/* Takes one nettrace stream and delivers it to every -o of the command line. */
+/*
+ * Takes one nettrace stream and delivers it to every -o of the command line. A .nettrace gets the
+ * bytes as they come. For the other formats the sink builds a profile, and renders it at the end.
+ *
+ * Invariants:
+ * - An earlier file is replaced only by a whole result. Anything less gets a name of its own.
+ * - One output's failure does not cost the others.
+ */
 #pragma once
 
 #include "cli/commands/arguments.h"
+#include "cli/format/formats.h"
 #include "cli/io/output.h"
 #include "cli/profile/loader.h"
+
+struct sink_output {
+	const struct format *format;
+	struct output file;
+};
 
 /* Empty when zeroed. */
 struct sink {
 	const struct arguments *arguments;
 	struct loader *loader;
-	struct output *outputs;
+	const char *loss_advice; /* what this command's user can do about lost events; or NULL */
+	struct sink_output *outputs;
 	size_t n_outputs;
 	uint64_t n_bytes;
 	bool takes_stdout;
@@ -22,13 +36,14 @@ struct sink {
 int sink_init(struct sink *sink, const struct arguments *arguments, const char *default_stem,
 	      struct problem *problem);
 void sink_deinit(struct sink *sink);
-bool sink_has_format(const struct sink *sink, enum output_format format);
+/* Whether any output is a copy of the stream, and so can hold more than samples. */
+bool sink_keeps_stream(const struct sink *sink);
 int sink_feed(struct sink *sink, const void *bytes, size_t size, struct problem *problem);
 /* Reads what the stream has; 1 if there may be more, 0 after its proper end. */
 int sink_pull(struct sink *sink, struct client_stream *stream, struct problem *problem);
-/* Reads a stream that is on its way to its end. A further interrupt gives up on it. */
+/* Reads a stream that will end by itself, to that end. A further interrupt gives up on it. */
 int sink_drain(struct sink *sink, struct client_stream *stream, struct problem *problem);
-/* With a warning for each way in which the runtime's own traces mislead. */
+/* Makes the profile, and warns of each way in which another profiler's trace may mislead. */
 int sink_make_profile(struct sink *sink, struct profile **out, struct problem *problem);
 /* Completes the files and says where they are. A stream that was cut gets a proper end. */
 int sink_finish(struct sink *sink, struct problem *problem);
@@ -36,4 +51,4 @@ int sink_finish(struct sink *sink, struct problem *problem);
 void sink_salvage(struct sink *sink);
 
 /* Passes on what the daemon said is missing from a trace. */
-void sink_warn_of_gaps(const struct loader *loader);
+void sink_warn_of_gaps(const struct sink *sink);

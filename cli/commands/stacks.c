@@ -1,6 +1,6 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/sink.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "cli/io/terminal.h"
 
 /* Long enough for a tick to fall on each running thread. */
@@ -25,7 +25,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	r = sink_drain(&sink, &stream, problem);
 	if (r < 0)
 		return r;
-	sink_warn_of_gaps(sink.loader);
+	sink_warn_of_gaps(&sink);
 
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	r = loader_make_profile(sink.loader, arguments->managed_only, &profile, problem);

@@ -44,9 +44,13 @@ static void add_capture(struct table *table, const json_t *status)
 	if (COUNT("capture.cpus_unsampled"))
 		ROW(" ", "%ju CPUs are not sampled; restart the daemon",
 		    COUNT("capture.cpus_unsampled"));
-	ROW("Cost", "%.2f%% of the machine, of a budget of %.3g%%; %s of CPU time so far",
+	ROW("Cost",
+	    "the daemon takes %.2f%% of the machine, dumps and clients included; %s of CPU time so "
+	    "far",
+	    100 * field_number(status, "cpu_share"), DURATION("cpu_ns"));
+	ROW(" ", "sampling takes %.2f%%, the kernel's part included, of a budget of %.3g%%",
 	    100 * field_number(status, "capture.cost_share"),
-	    100 * field_number(status, "capture.budget_share"), DURATION("cpu_ns"));
+	    100 * field_number(status, "capture.budget_share"));
 	if (COUNT("capture.skip") > 1)
 		ROW(" ", "keeping 1 tick in %ju to stay in budget", COUNT("capture.skip"));
 	ROW("Samples", "%ju; %ju with unknown frames, %ju neither Managed nor External",
@@ -60,7 +64,7 @@ static void add_recorder(struct table *table, const json_t *status)
 {
 	const char *state = field_text(status, "recorder.state");
 	if (!strcmp(state, "recording"))
-		ROW("Recorder", "recording every %s; %ju samples lost, %ju damaged pieces",
+		ROW("Recorder", "recording every %s; %ju samples lost, %ju damaged chunks",
 		    DURATION("recorder.interval_ns"), COUNT("recorder.samples_lost"),
 		    COUNT("recorder.damaged_pieces"));
 	else
@@ -117,6 +121,9 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	add_capture(table, status);
 	ROW("Memory", "%s resident (peak %s), and %s in BPF maps", SIZE("memory.resident_bytes"),
 	    SIZE("memory.peak_resident_bytes"), SIZE("memory.bpf_bytes"));
+	if (field(status, "memory.max_bytes"))
+		ROW(" ", "%s charged to users, of the %s that they may share",
+		    SIZE("memory.charged_bytes"), SIZE("memory.max_bytes"));
 	add_recorder(table, status);
 	add_clients(table, status);
 	return table_print(table, problem);

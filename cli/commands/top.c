@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sink.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "cli/io/terminal.h"
 #include "proto/provider_sampler.h"
 
@@ -174,6 +174,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	_cleanup_(top_deinit) struct top top = {
 		.arguments = arguments,
 		.stream = CLIENT_STREAM_INIT,
+		.sink.loss_advice = "a longer --interval would help",
 		.by_total = arguments->given & TAKES(INCLUSIVE),
 		.managed_only = arguments->managed_only,
 	};
@@ -188,7 +189,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 				  field_count(top.target, "pid"), sampler, problem);
 	if (r < 0)
 		return r;
-	terminal_catch_interrupts();
+	terminal_catch_interrupts(INTERRUPT_ENDS_TRACE);
 	take_terminal(&top);
 	r = watch(&top, problem);
 	bool had_screen = top.owns_screen;
@@ -207,7 +208,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		r = turn_period(&top, 0, problem);
 	if (r < 0)
 		return r;
-	sink_warn_of_gaps(top.sink.loader);
+	sink_warn_of_gaps(&top.sink);
 	return has_news || had_screen ? draw(&top, problem) : 0;
 }
 

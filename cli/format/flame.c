@@ -1,6 +1,6 @@
 /* Fills the page in cli/page/ with a profile, as JSON that cli/page/model.js reads. */
 #include "base/clock.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "proto/provider_sampler.h"
 
 #include <jansson.h>
@@ -40,7 +40,7 @@ static void append_data(struct buffer *out, const struct profile *profile, enum 
 	buffer_puts(out, ",\"notices\":");
 	append_string(out, profile->notices ?: "");
 	buffer_printf(out,
-		      ",\"view\":\"%s\",\"knowsScheduler\":%d,\"startMs\":%ju,\"durationUs\":%ju,"
+		      ",\"mode\":\"%s\",\"knowsScheduler\":%d,\"startMs\":%ju,\"durationUs\":%ju,"
 		      "\"intervalUs\":%ju,\"bucketUs\":%ju,\"lostEvents\":%ju,\n\"frames\":[",
 		      mode_name(mode), facts->knows_scheduler,
 		      (uintmax_t)(facts->start_unix_ns / NS_PER_MS),
@@ -105,7 +105,7 @@ static int keep_heaviest(struct profile **out, const struct profile *full)
 		return -ENOMEM;
 	weigh_nodes(full, shares);
 
-	/* Each node that stays may gain one child for those that go. */
+	/* Half of the limit is left free, as each kept node may gain a [small calls] child. */
 	double threshold = 1e-9;
 	for (size_t n_heavy = SIZE_MAX; n_heavy > FLAME_MAX_NODES / 2;) {
 		threshold *= 1.5;
@@ -131,16 +131,26 @@ static int keep_heaviest(struct profile **out, const struct profile *full)
 	int r = profile_take_times(kept, full, node_map);
 	if (r < 0)
 		return r;
+	/* A method's time within the merged calls is missing from its row, so the page must say so.
+	 */
+	char *notices;
+	if (asprintf(&notices,
+		     "%s%scalls that take under %.2g%% of the time are merged into [small calls], "
+		     "so a "
+		     "method's figures may be too low; 'nettracectl report' has the exact ones",
+		     kept->notices ?: "", kept->notices ? "\n" : "", 100 * threshold) < 0)
+		return -ENOMEM;
+	free(TAKE(kept->notices, notices));
 	*out = TAKE_PTR(kept);
 	return 0;
 }
 
 /* Appends the template up to its next "{{...}}", and returns what follows that. */
-static const char *append_until_slot(struct buffer *out, const char *template)
+static const char *append_until_placeholder(struct buffer *out, const char *template)
 {
-	const char *slot = strstr(template, "{{");
-	buffer_append(out, template, slot - template);
-	return strstr(slot, "}}") + 2;
+	const char *placeholder = strstr(template, "{{");
+	buffer_append(out, template, placeholder - template);
+	return strstr(placeholder, "}}") + 2;
 }
 
 int format_flame(struct buffer *out, const struct profile *profile, enum mode mode)
@@ -151,11 +161,11 @@ int format_flame(struct buffer *out, const struct profile *profile, enum mode mo
 		if (r < 0)
 			return r;
 	}
-	const char *rest = append_until_slot(out, flame_html);
+	const char *rest = append_until_placeholder(out, flame_html);
 	buffer_puts(out, flame_css);
-	rest = append_until_slot(out, rest);
+	rest = append_until_placeholder(out, rest);
 	append_data(out, heaviest ?: profile, mode);
-	rest = append_until_slot(out, rest);
+	rest = append_until_placeholder(out, rest);
 	buffer_puts(out, flame_model_js);
 	buffer_puts(out, flame_view_js);
 	buffer_puts(out, rest);

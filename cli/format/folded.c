@@ -1,9 +1,9 @@
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "proto/trace.h"
 
-/* The format has no escapes, so the separator gives way to its full-width twin. */
+/* The format has no escapes, so a semicolon in a name becomes the full-width semicolon. */
 static void append_frame(struct buffer *out, const char *name)
 {
 	_cleanup_(buffer_deinit) struct buffer printable = { 0 };

@@ -1,9 +1,11 @@
 /*
- * profile.proto, of which a writer needs only varints and nested messages. A function and its
- * location share one id. CPU and wall time never share a file: Pyroscope files a profile that has
- * any wall column as wall time.
+ * profile.proto, of which a writer needs only varints and nested messages.
+ *
+ * A function and its location share one id. Ids count up from 1 in the order in which they are
+ * written, because Parca refuses any other numbering. CPU and wall time never share a file, because
+ * Pyroscope takes a profile that has any wall column for wall time.
  */
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "proto/trace.h"
 
 #define ZLIB_CONST
@@ -65,7 +67,9 @@ struct encoder {
 	struct buffer out, message, part;
 	uint64_t n_strings;
 	struct map string_by_constant, string_by_tid;
-	bool *is_written; /* by function id */
+	uint32_t n_functions;
+	uint32_t
+		*ids; /* of each frame's function and then each activity's; 0 until it is written */
 };
 
 static void encoder_deinit(struct encoder *encoder)
@@ -75,7 +79,7 @@ static void encoder_deinit(struct encoder *encoder)
 	buffer_deinit(&encoder->part);
 	map_deinit(&encoder->string_by_constant);
 	map_deinit(&encoder->string_by_tid);
-	free(encoder->is_written);
+	free(encoder->ids);
 }
 
 static void put_number(struct buffer *out, unsigned field, uint64_t value)
@@ -130,11 +134,11 @@ static void put_value_type(struct encoder *encoder, unsigned field, const char *
 }
 
 /* A function has no system name, or pprof would strip from it all that looks like C++ syntax. */
-static uint64_t add_function(struct encoder *encoder, uint64_t id, const char *name)
+static uint64_t add_function(struct encoder *encoder, size_t index, const char *name)
 {
-	if (encoder->is_written[id])
-		return id;
-	encoder->is_written[id] = true;
+	if (encoder->ids[index])
+		return encoder->ids[index];
+	uint64_t id = encoder->ids[index] = ++encoder->n_functions;
 	_cleanup_(buffer_deinit) struct buffer message = { 0 }, line = { 0 };
 	put_number(&message, FUNCTION_ID, id);
 	put_number(&message, FUNCTION_NAME, add_string(encoder, name));
@@ -161,12 +165,13 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 	const char *leaf = trace_activity_frame(state->activity);
 	if (leaf || state->node == PROFILE_ROOT)
 		buffer_varint(&encoder->part,
-			      add_function(encoder, 1 + state->activity, leaf ?: "[unknown]"));
+			      add_function(encoder, profile->n_frames + state->activity,
+					   leaf ?: "[unknown]"));
 	for (uint32_t node = state->node; node != PROFILE_ROOT;
 	     node = profile->nodes[node].parent) {
 		uint32_t frame = profile->nodes[node].frame;
-		buffer_varint(&encoder->part, add_function(encoder, 1 + N_ACTIVITIES + frame,
-							   profile->frames[frame].name));
+		buffer_varint(&encoder->part,
+			      add_function(encoder, frame, profile->frames[frame].name));
 	}
 	put_message(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
 
@@ -177,8 +182,9 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 
 	char tid[16];
 	snprintf(tid, sizeof(tid), "%u", tally->tid);
-	put_label(encoder, "thread",
-		  add_string_once(encoder, &encoder->string_by_tid, tally->tid, tid));
+	if (tally->tid)
+		put_label(encoder, "thread",
+			  add_string_once(encoder, &encoder->string_by_tid, tally->tid, tid));
 	put_label(encoder, "mode", add_constant(encoder, profile_type_name(state->type)));
 	put_message(&encoder->out, FIELD_SAMPLE, &encoder->message);
 }
@@ -197,7 +203,7 @@ static void put_header(struct encoder *encoder, enum mode mode)
 	if (profile->notices)
 		put_number(&encoder->out, FIELD_COMMENT, add_string(encoder, profile->notices));
 
-	/* It tells readers that there is nothing left to symbolize. */
+	/* This mapping tells readers that there is nothing left to symbolize. */
 	put_number(&encoder->message, MAPPING_ID, ONLY_MAPPING);
 	put_number(&encoder->message, MAPPING_HAS_FUNCTIONS, true);
 	put_message(&encoder->out, FIELD_MAPPING, &encoder->message);
@@ -224,9 +230,9 @@ int format_pprof(struct buffer *out, const struct profile *profile, enum mode mo
 {
 	_cleanup_(encoder_deinit) struct encoder encoder = {
 		.profile = profile,
-		.is_written = calloc(1 + N_ACTIVITIES + profile->n_frames, sizeof(bool)),
+		.ids = calloc(profile->n_frames + N_ACTIVITIES, sizeof(*encoder.ids)),
 	};
-	if (!encoder.is_written)
+	if (!encoder.ids)
 		return -ENOMEM;
 	put_header(&encoder, mode);
 	for (size_t i = 0; i < profile->tallies.count; i++) {

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "proto/trace.h"
 
 #define HEADING "   SELF    TOTAL  MANAGED  EXTERNAL  METHOD\n"
@@ -10,7 +10,7 @@ struct row {
 	const char *name;
 	uint64_t self_ns, total_ns;
 	uint64_t type_ns[N_SAMPLE_TYPES]; /* they add up to total_ns */
-	size_t last_state;		  /* plus one: recursion counts once in a stack */
+	size_t last_state;		  /* plus one; it keeps recursion from counting twice */
 };
 
 static void charge(struct row *row, size_t state, enum sample_type type, uint64_t ns)
@@ -22,7 +22,7 @@ static void charge(struct row *row, size_t state, enum sample_type type, uint64_
 	row->type_ns[type] += ns;
 }
 
-/* Rows are the frames, and then the activities. */
+/* There is a row for each frame, and after those a row for each activity. */
 static void charge_state(struct row *rows, const struct profile *profile, size_t index, uint64_t ns)
 {
 	const struct profile_state *state = &profile->states[index];

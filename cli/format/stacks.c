@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 
 struct thread_stack {
 	uint32_t tid, state;

@@ -3,146 +3,172 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/io/calendar.h"
 
 #include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
 
 #define EXAMPLES "10m (ago), 03:15, '2026-03-14 03:15:20', 2026-03-14T03:15:20Z or @1773458120"
-#define TEXT_MAX 64
-#define UNIX_TIME_DIGITS 10
+#define TEXT_MAX 128
+#define WRAPPING " \t\r\n\"'" /* what comes along when a time is copied */
+#define SECONDS_DIGITS 10     /* of a Unix time in our era */
 #define LAST_SECOND ((time_t)(INT64_MAX / NS_PER_SECOND) - 1)
+/* How many days or years either way hold every candidate: a week and a zone, or a leap cycle. */
+#define SEARCH_RADIUS 8
 
-struct calendar_time {
-	struct tm tm;
-	uint64_t fraction_ns;
-	bool has_date, has_zone;
+struct context {
+	uint64_t now, after;
+	const char **ambiguity;
 };
 
-static const char *skip_blanks(const char *text)
-{
-	return text + strspn(text, " \t");
-}
-
-static const char *parse_fraction(const char *text, uint64_t *ns)
-{
-	if ((*text != '.' && *text != ',') || !isdigit((unsigned char)text[1]))
-		return text;
-	uint64_t scale = NS_PER_SECOND;
-	for (text++; isdigit((unsigned char)*text); text++)
-		*ns += (*text - '0') * (scale /= 10);
-	return text;
-}
-
-/* A failed strptime() may have changed some fields. */
-static const char *try_format(const char *text, const char *format, struct tm *tm)
-{
-	struct tm parsed = *tm;
-	const char *rest = strptime(text, format, &parsed);
-	if (rest)
-		*tm = parsed;
-	return rest;
-}
-
-static const char *parse_date(const char *text, struct calendar_time *time)
-{
-	const char *rest =
-		try_format(text, "%Y-%m-%d", &time->tm) ?: try_format(text, "today", &time->tm);
-	if (!rest && (rest = try_format(text, "yesterday", &time->tm))) {
-		time->tm.tm_mday--;
-		timegm(&time->tm);
-	}
-	time->has_date = rest;
-	return rest ? rest + (*rest == 't') : text;
-}
-
-static int parse_calendar(const char *text, struct calendar_time *time)
-{
-	static const char *const clocks[] = { "%I:%M:%S %p", "%I:%M %p", "%I %p", "%H:%M:%S",
-					      "%H:%M" };
-	time->tm.tm_hour = time->tm.tm_min = time->tm.tm_sec = 0;
-	text = skip_blanks(parse_date(text, time));
-	if (time->has_date && !*text)
-		return 0;
-	const char *rest = NULL;
-	for (size_t i = 0; i < ARRAY_SIZE(clocks) && !rest; i++)
-		rest = try_format(text, clocks[i], &time->tm);
-	if (!rest)
-		return -EINVAL;
-	rest = skip_blanks(parse_fraction(rest, &time->fraction_ns));
-	time->has_zone = *rest;
-	if (!strcmp(rest, "z") || !strcmp(rest, "utc"))
-		rest = "+00";
-	if (time->has_zone)
-		rest = try_format(rest, "%z", &time->tm);
-	return rest && !*rest ? 0 : -EINVAL;
-}
-
-static int to_moment(const struct calendar_time *time, int days_later, uint64_t *out)
+/* Fails for a date that does not exist, or whose weekday is another than the one typed. */
+static bool to_moment(const struct calendar_time *time, int is_dst, uint64_t *out)
 {
 	struct tm tm = time->tm;
-	tm.tm_mday += days_later;
-	tm.tm_isdst = -1;
-	time_t seconds = time->has_zone ? timegm(&tm) - time->tm.tm_gmtoff : mktime(&tm);
-	bool is_real_day = days_later != 0 || tm.tm_mday == time->tm.tm_mday;
-	if (seconds < 0 || seconds > LAST_SECOND || !is_real_day)
-		return -EINVAL;
+	bool is_local = !time->has_zone || time->names_local_zone;
+	tm.tm_isdst = is_dst;
+	time_t seconds = is_local ? mktime(&tm) : timegm(&tm) - time->tm.tm_gmtoff;
+	if (seconds < 0 || seconds > LAST_SECOND || tm.tm_mday != time->tm.tm_mday ||
+	    (time->has_weekday && tm.tm_wday != time->tm.tm_wday) ||
+	    (!time->has_zone && is_dst >= 0 && tm.tm_isdst != is_dst))
+		return false;
 	*out = (uint64_t)seconds * NS_PER_SECOND + time->fraction_ns;
-	return 0;
+	return true;
 }
 
-static int parse_clock_time(const char *text, uint64_t now, uint64_t after, uint64_t *out)
+/* When summer time ends, an hour of local time comes twice. */
+static int resolve_zone(const struct calendar_time *time, const struct context *context,
+			uint64_t *out)
 {
-	struct calendar_time time = { 0 };
-	time_t today = (time_t)(now / NS_PER_SECOND);
-	localtime_r(&today, &time.tm);
-	if (parse_calendar(text, &time) < 0)
-		return -EINVAL;
-	if (time.has_date)
-		return to_moment(&time, 0, out);
+	if (time->has_zone)
+		return to_moment(time, time->tm.tm_isdst, out) ? 0 : -EINVAL;
+	uint64_t summer, winter;
+	if (!to_moment(time, 1, &summer) || !to_moment(time, 0, &winter) || summer == winter)
+		return to_moment(time, -1, out) ? 0 : -EINVAL;
+	uint64_t first = MIN(summer, winter), second = MAX(summer, winter);
+	*out = first > context->after ? first : second;
+	if (*out == second || second > context->now)
+		return 0;
+	*context->ambiguity = "that time came twice, as the clocks went back; add the offset, such "
+			      "as +01:00";
+	return -ENOTUNIQ;
+}
 
-	/* Zones differ by up to a day, so two days either way cover every case. */
-	time_t day = (time_t)((after ?: now) / NS_PER_SECOND);
+/* Supplies the year, or the whole date, where the text has none. */
+static int resolve_date(struct calendar_time time, const struct context *context, uint64_t *out)
+{
+	if (time.has_year)
+		return resolve_zone(&time, context, out);
 	struct tm near;
-	localtime_r(&day, &near);
-	time.tm.tm_year = near.tm_year;
-	time.tm.tm_mon = near.tm_mon;
-	time.tm.tm_mday = near.tm_mday;
-	for (int i = -2; i <= 2; i++)
-		if (to_moment(&time, after ? i : -i, out) == 0 &&
-		    (after ? *out > after : *out <= now))
-			return 0;
+	localtime_r(&(time_t){ (time_t)((context->after ?: context->now) / NS_PER_SECOND) }, &near);
+	for (int i = -SEARCH_RADIUS; i <= SEARCH_RADIUS; i++) {
+		int distance = context->after ? i : -i;
+		if (time.has_date) {
+			time.tm.tm_year = near.tm_year + distance;
+		} else {
+			struct tm day = near;
+			day.tm_mday += distance;
+			timegm(&day); /* carries the day into other months */
+			time.tm.tm_year = day.tm_year;
+			time.tm.tm_mon = day.tm_mon;
+			time.tm.tm_mday = day.tm_mday;
+		}
+		int r = resolve_zone(&time, context, out);
+		if (r != -EINVAL && (context->after ? *out > context->after : *out <= context->now))
+			return r;
+	}
 	return -EINVAL;
 }
 
-int moment_parse(const char *typed, uint64_t now, uint64_t after, uint64_t *out)
+/* Seconds, milliseconds, microseconds and nanoseconds are told apart by their number of digits. */
+static int parse_unix_time(const char *text, uint64_t *out)
 {
-	char text[TEXT_MAX];
-	size_t length = strlen(typed = skip_blanks(typed));
-	while (length > 0 && isspace((unsigned char)typed[length - 1]))
-		length--;
-	if (length >= sizeof(text))
+	bool is_marked = *text == '@';
+	text += is_marked;
+	size_t n_digits = strspn(text, "0123456789");
+	uint64_t unit_ns = NS_PER_SECOND;
+	for (; n_digits >= SECONDS_DIGITS + 3 && unit_ns > 1; n_digits -= 3)
+		unit_ns /= 1000;
+	if (n_digits != SECONDS_DIGITS && !(is_marked && unit_ns == NS_PER_SECOND))
 		return -EINVAL;
-	for (size_t i = 0; i < length; i++)
-		text[i] = (char)tolower((unsigned char)typed[i]);
-	text[length] = 0;
+	return units_parse_duration(text, unit_ns, out) < 0 ? -EINVAL : 0;
+}
 
-	if (!strcmp(text, "now")) {
-		*out = now;
-		return 0;
-	}
-	if (*text == '@' || strspn(text, "0123456789") == UNIX_TIME_DIGITS)
-		return units_parse_duration(text + (*text == '@'), NS_PER_SECOND, out) ? -EINVAL
-										       : 0;
-	if (parse_clock_time(text, now, after, out) == 0)
-		return 0;
-
-	if (length > strlen("ago") && !strcmp(text + length - strlen("ago"), "ago"))
+/* "now", "10m", "-10m", "10m ago" or "now-10m". Letter case matters, as M may mean months. */
+static int parse_age(char *text, const struct context *context, uint64_t *out)
+{
+	size_t length = strlen(text);
+	uint64_t age_ns = 0;
+	if (length > strlen("ago") && !strcasecmp(text + length - strlen("ago"), "ago"))
 		text[length - strlen("ago")] = 0;
-	uint64_t ago_ns;
-	if (units_parse_duration(text + (*text == '-'), 0, &ago_ns) < 0)
+	bool from_now = !strncasecmp(text, "now", strlen("now"));
+	if (from_now)
+		text += strlen("now") + strspn(text + strlen("now"), " ");
+	if (from_now && *text && *text != '-')
 		return -EINVAL;
-	*out = now - MIN(ago_ns, now - 1);
+	int r = from_now && !*text ? 0 : units_parse_age(text + (*text == '-'), &age_ns);
+	if (r == -ENOTUNIQ)
+		*context->ambiguity = UNITS_MONTHS_ADVICE;
+	if (r < 0)
+		return r == -ENOTUNIQ ? r : -EINVAL;
+	*out = context->now - MIN(age_ns, context->now - 1);
+	return 0;
+}
+
+/* Browsers and word processors put no-break spaces of two widths between the parts of a time. */
+static bool copy_plainly(const char *typed, char text[TEXT_MAX])
+{
+	static const char *const spaces[] = { "\u00a0", "\u202f" };
+	size_t length = 0;
+	for (typed += strspn(typed, WRAPPING); *typed; length++) {
+		if (length == TEXT_MAX - 1)
+			return false;
+		size_t n_bytes = 1;
+		for (size_t i = 0; i < ARRAY_SIZE(spaces); i++)
+			if (!strncmp(typed, spaces[i], strlen(spaces[i])))
+				n_bytes = strlen(spaces[i]);
+		text[length] = (char)(n_bytes > 1 ? ' ' : *typed);
+		typed += n_bytes;
+	}
+	while (length > 0 && strchr(WRAPPING, text[length - 1]))
+		length--;
+	text[length] = 0;
+	return true;
+}
+
+int moment_parse(const char *typed, uint64_t now, uint64_t after, uint64_t *out,
+		 const char **ambiguity)
+{
+	const struct context context = { now, after, ambiguity };
+	char text[TEXT_MAX], lower[TEXT_MAX];
+	if (!copy_plainly(typed, text))
+		return -EINVAL;
+	if (parse_unix_time(text, out) == 0)
+		return 0;
+	for (size_t i = 0; (lower[i] = (char)tolower((unsigned char)text[i])); i++)
+		;
+	struct tm today;
+	struct calendar_time time;
+	localtime_r(&(time_t){ (time_t)(now / NS_PER_SECOND) }, &today);
+	int r = calendar_parse(lower, &today, &time, ambiguity);
+	if (r == -EINVAL)
+		return parse_age(text, &context, out);
+	return r < 0 ? r : resolve_date(time, &context, out);
+}
+
+static int parse_option(const char *prefix, const char *name, const char *text, uint64_t now,
+			uint64_t after, uint64_t *out, struct problem *problem)
+{
+	const char *ambiguity = NULL;
+	int r = moment_parse(text, now, after, out, &ambiguity);
+	if (r == -ENOTUNIQ)
+		return problem_fail(problem, -EINVAL, "%s%s '%.64s' is ambiguous: %s", prefix, name,
+				    text, ambiguity);
+	if (r < 0)
+		return problem_fail(problem, -EINVAL,
+				    "%s%s wants a time such as " EXAMPLES ", not '%.64s'", prefix,
+				    name, text);
 	return 0;
 }
 
@@ -151,22 +177,19 @@ int moment_parse_range(const char *since_text, const char *until_text, const cha
 {
 	uint64_t now = clock_read(CLOCK_REALTIME);
 	until_text = until_text ?: "now";
-	if (moment_parse(since_text, now, 0, since) < 0)
-		return problem_fail(problem, -EINVAL,
-				    "%ssince wants a time such as " EXAMPLES ", not '%.64s'",
-				    prefix, since_text);
+	if (parse_option(prefix, "since", since_text, now, 0, since, problem) < 0)
+		return -EINVAL;
 	if (*since >= now)
 		return problem_fail(problem, -EINVAL,
 				    "%ssince (%s) is not in the past; it is now %s", prefix,
 				    moment_format(*since).text, moment_format(now).text);
-	if (moment_parse(until_text, now, *since, until) < 0)
-		return problem_fail(problem, -EINVAL,
-				    "%suntil wants a time such as " EXAMPLES ", not '%.64s'",
-				    prefix, until_text);
-	/* A time of day just before `since` is a slip, and does not mean the same time tomorrow. */
+	if (parse_option(prefix, "until", until_text, now, *since, until, problem) < 0)
+		return -EINVAL;
+	/* An end just before `since` is a slip. It does not mean tomorrow, or next year. */
 	uint64_t earlier;
-	if (*until > now && moment_parse(until_text, now, 0, &earlier) == 0 && earlier <= *since &&
-	    *since - earlier < *until - now)
+	if (*until > now &&
+	    moment_parse(until_text, now, 0, &earlier, &(const char *){ NULL }) == 0 &&
+	    earlier <= *since && *since - earlier < *until - now)
 		*until = earlier;
 	if (*until <= *since)
 		return problem_fail(problem, -EINVAL, "%suntil (%s) must come after %ssince (%s)",

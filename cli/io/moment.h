@@ -6,10 +6,15 @@
 #include <stdint.h>
 
 /*
- * Local time unless a zone is given. A time of day alone means its latest occurrence up to `now`;
- * or, if `after` is not 0, its first one after that. Returns -EINVAL for anything else.
+ * Reads an age ("10m", "now-1h"), a Unix time, or a date and time as logs and dashboards print
+ * them. The time is local unless it names a zone. Where the year or the whole date is left out, it
+ * means the latest such time up to `now`; or, if `after` is not 0, the first one after that.
+ *
+ * -ENOTUNIQ if the text could mean two different times, with `*ambiguity` saying why and what to
+ * write instead. -EINVAL if it is no time.
  */
-int moment_parse(const char *typed, uint64_t now, uint64_t after, uint64_t *out);
+int moment_parse(const char *typed, uint64_t now, uint64_t after, uint64_t *out,
+		 const char **ambiguity);
 /*
  * `until` may be NULL, and becomes 0 for now. In messages, `prefix` goes before the words "since"
  * and "until".

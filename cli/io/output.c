@@ -1,5 +1,7 @@
 #include "cli/io/output.h"
 
+#include "cli/io/terminal.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -7,52 +9,18 @@
 #define PARTIAL ".partial"
 #define NEW_FILE_MODE 0666
 
-static const struct {
-	const char *name, *extension;
-} formats[] = {
-	[OUTPUT_NETTRACE] = { "nettrace", ".nettrace" },
-	[OUTPUT_FLAME] = { "html", ".html" },
-	[OUTPUT_PPROF] = { "pprof", ".pb.gz" },
-	[OUTPUT_FOLDED] = { "folded", ".folded" },
-};
-
-/* Where the format's extension starts in `name`; its end if it has none. */
-static size_t stem_length(const char *name, enum output_format format)
+/* Where the extension starts in `name`, or the name's end if it has another. */
+static size_t stem_length(const char *name, const char *extension)
 {
-	size_t length = strlen(name), extension = strlen(formats[format].extension);
-	bool matches = length >= extension &&
-		       !strcasecmp(name + length - extension, formats[format].extension);
-	return matches ? length - extension : length;
-}
-
-int output_format_named(const char *name)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-		if (!strcasecmp(name, formats[i].name))
-			return (int)i;
-	return -EINVAL;
-}
-
-static int choose_format(struct output *output, const char *name, int fallback,
-			 struct problem *problem)
-{
-	int format = fallback;
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-		if (name[stem_length(name, i)] != 0)
-			format = (int)i;
-	if (format >= 0) {
-		output->format = format;
-		return 0;
-	}
-	return problem_fail(
-		problem, -EINVAL,
-		"cannot tell the format of '%s': end it in .nettrace, .html, .pb.gz or .folded, "
-		"or add --format",
-		name);
+	size_t length = strlen(name), stem = length - MIN(strlen(extension), length);
+	return strcasecmp(name + stem, extension) ? length : stem;
 }
 
 static int explain(const struct output *output, struct problem *problem)
 {
+	if (errno == EINTR)
+		return problem_fail(problem, -EINTR, "interrupted while %s was not being read",
+				    output->name);
 	return problem_fail(problem, -EIO, "cannot write %s: %m%s", output->name,
 			    errno == ENOENT ? "; make its folder first" : "");
 }
@@ -81,20 +49,15 @@ static bool is_standard_output(const char *name)
 		named.st_ino == standard.st_ino);
 }
 
-int output_open(struct output *output, const char *name, int fallback, struct problem *problem)
+int output_open(struct output *output, const char *name, const char *extension,
+		struct problem *problem)
 {
-	*output = (struct output){ .fd = -1 };
-	int r = choose_format(output, name, fallback, problem);
-	if (r < 0)
-		return r;
+	*output = (struct output){ .extension = extension, .fd = -1 };
 	snprintf(output->name, sizeof(output->name), "%s", name);
 
 	struct stat old;
 	output->is_standard = is_standard_output(name);
 	if (output->is_standard) {
-		if (isatty(STDOUT_FILENO) && output->format != OUTPUT_FOLDED)
-			return problem_fail(problem, -EINVAL,
-					    "that is not for a terminal; redirect it");
 		snprintf(output->name, sizeof(output->name), "standard output");
 		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
 	} else if (stat(name, &old) < 0) {
@@ -122,14 +85,12 @@ void output_deinit(struct output *output)
 
 int output_write(struct output *output, const void *bytes, size_t size, struct problem *problem)
 {
-	for (size_t done = 0; done < size;) {
-		ssize_t n =
-			TEMP_FAILURE_RETRY(write(output->fd, (char *)bytes + done, size - done));
-		if (n < 0)
-			return explain(output, problem);
-		done += n;
-		output->size += n;
+	int r = terminal_write(output->fd, bytes, size);
+	if (r < 0) {
+		errno = -r;
+		return output->error = explain(output, problem);
 	}
+	output->size += size;
 	return 0;
 }
 
@@ -144,9 +105,9 @@ bool output_truncate(struct output *output, uint64_t size)
 	return true;
 }
 
-static void extend_stem(char name[PATH_MAX], enum output_format format, const char *suffix)
+static void extend_stem(char name[PATH_MAX], const char *expected, const char *suffix)
 {
-	char *extension = name + stem_length(name, format);
+	char *extension = name + stem_length(name, expected);
 	if (strlen(name) + strlen(suffix) >= PATH_MAX)
 		return;
 	memmove(extension + strlen(suffix), extension, strlen(extension) + 1);
@@ -156,8 +117,8 @@ static void extend_stem(char name[PATH_MAX], enum output_format format, const ch
 void output_mark_partial(struct output *output)
 {
 	if (*output->temporary) {
-		extend_stem(output->name, output->format, PARTIAL);
-		extend_stem(output->path, output->format, PARTIAL);
+		extend_stem(output->name, output->extension, PARTIAL);
+		extend_stem(output->path, output->extension, PARTIAL);
 		output->spares_others = true;
 	}
 }
@@ -169,7 +130,7 @@ static int claim_free_name(struct output *output)
 	for (unsigned number = 2;; number++) {
 		char path[PATH_MAX];
 		memcpy(path, output->path, sizeof(path));
-		extend_stem(path, output->format, suffix);
+		extend_stem(path, output->extension, suffix);
 		_cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
 		if (fd >= 0)
 			break;
@@ -177,8 +138,8 @@ static int claim_free_name(struct output *output)
 			return -1;
 		snprintf(suffix, sizeof(suffix), "-%u", number);
 	}
-	extend_stem(output->name, output->format, suffix);
-	extend_stem(output->path, output->format, suffix);
+	extend_stem(output->name, output->extension, suffix);
+	extend_stem(output->path, output->extension, suffix);
 	return 0;
 }
 

@@ -10,33 +10,27 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum output_format {
-	OUTPUT_NETTRACE,
-	OUTPUT_FLAME,
-	OUTPUT_PPROF,
-	OUTPUT_FOLDED,
-};
-
 struct output {
-	enum output_format format;
+	const char *extension; /* a suffix such as ".partial" goes before it */
 	int fd;
 	bool is_standard;
 	bool spares_others; /* if its name is taken by the end, it gets a number */
+	int error;	    /* of a write that failed; nothing more is written after it */
 	uint64_t size;
 	char name[PATH_MAX];	  /* as the user knows it */
 	char path[PATH_MAX];	  /* with links followed */
 	char temporary[PATH_MAX]; /* empty when writing directly */
 };
 
-/* The format that --format calls so, or -EINVAL. */
-int output_format_named(const char *name);
-/* The extension picks the format, or else `fallback` unless negative. "-" is standard output. */
-int output_open(struct output *output, const char *name, int fallback, struct problem *problem);
+/* "-" is standard output. `extension` is borrowed. */
+int output_open(struct output *output, const char *name, const char *extension,
+		struct problem *problem);
 /* Removes what was not committed. */
 void output_deinit(struct output *output);
+/* -EINTR if the user interrupts a write that its reader is not taking. */
 int output_write(struct output *output, const void *bytes, size_t size, struct problem *problem);
 /* Takes back all past `size`; false where that cannot be done. */
 bool output_truncate(struct output *output, uint64_t size);
-/* Aims at NAME.partial.EXTENSION, numbered if need be: the remains of a run replace nothing. */
+/* Changes the name to NAME.partial.EXTENSION, numbered if taken, so that it replaces no file. */
 void output_mark_partial(struct output *output);
 int output_commit(struct output *output, struct problem *problem);

@@ -1,29 +1,45 @@
 #include "cli/io/terminal.h"
 
-#include "base/clock.h"
-
 #include <signal.h>
+#include <stdatomic.h>
 
 /* A signal that comes just before the wait starts is noticed this much later. */
 #define WAIT_MAX_MS 250
 
-static volatile sig_atomic_t n_interrupts;
+/* After an interrupt, a reader that takes nothing for this long is given up on. */
+#define STALLED_READER_NS (2 * NS_PER_SECOND)
+
+static enum interrupt_meaning interrupt_meaning;
+static atomic_uint n_interrupts;
+static _Atomic uint64_t first_interrupt_ns, last_interrupt_ns;
+
+/* Each SIGALRM makes the system call that is blocking fail with EINTR. */
+static void keep_waking(int signal_number)
+{
+	alarm(1);
+}
 
 static void count_interrupt(int signal_number)
 {
-	n_interrupts++;
+	last_interrupt_ns = clock_now();
+	if (n_interrupts++ == 0) {
+		first_interrupt_ns = last_interrupt_ns;
+		keep_waking(signal_number);
+	}
 }
 
 static void do_nothing(int signal_number)
 {
 }
 
-/* SIGPIPE and SIGXFSZ are caught and not ignored, which a launched command would inherit. */
-void terminal_catch_interrupts(void)
+/* SIGPIPE and SIGXFSZ get a handler, because a launched command would inherit SIG_IGN. */
+void terminal_catch_interrupts(enum interrupt_meaning meaning)
 {
 	const struct sigaction counting = { .sa_handler = count_interrupt };
 	const struct sigaction passing = { .sa_handler = do_nothing };
 	struct sigaction hangup;
+	interrupt_meaning = meaning;
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = keep_waking }, NULL);
 	sigaction(SIGINT, &counting, NULL);
 	sigaction(SIGTERM, &counting, NULL);
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup */
@@ -51,15 +67,44 @@ bool terminal_is_ours(int fd)
 	return isatty(fd) && (foreground < 0 || foreground == getpgrp());
 }
 
+static bool gives_up(uint64_t progress_ns)
+{
+	if (n_interrupts == 0)
+		return false;
+	return interrupt_meaning == INTERRUPT_ABORTS ||
+	       last_interrupt_ns > first_interrupt_ns + TERMINAL_REPEAT_GRACE_NS ||
+	       clock_now() > MAX(progress_ns, first_interrupt_ns) + STALLED_READER_NS;
+}
+
+int terminal_write(int fd, const void *bytes, size_t size)
+{
+	uint64_t progress_ns = clock_now();
+	for (size_t done = 0; done < size;) {
+		ssize_t n = write(fd, (const char *)bytes + done, size - done);
+		if (n < 0 && errno != EINTR)
+			return -errno;
+		if (n > 0) {
+			done += n;
+			progress_ns = clock_now();
+		}
+		if (done < size && gives_up(progress_ns))
+			return -EINTR;
+	}
+	return 0;
+}
+
 int terminal_print(const struct buffer *text, struct problem *problem)
 {
 	if (text->failed)
 		return problem_no_memory(problem);
-	if (text->size > 0 && (fwrite(text->bytes, text->size, 1, stdout) != 1 || fflush(stdout))) {
-		clearerr(stdout);
-		return problem_fail(problem, -EIO, "cannot write to standard output: %m");
-	}
-	return 0;
+	int r = fflush(stdout) ? -errno : terminal_write(STDOUT_FILENO, text->bytes, text->size);
+	clearerr(stdout);
+	if (r == -EINTR)
+		return problem_fail(problem, r,
+				    "interrupted while standard output was not being read");
+	return r < 0 ? problem_fail(problem, -EIO, "cannot write to standard output: %s",
+				    strerror(-r))
+		     : 0;
 }
 
 /* Escaping all but ASCII keeps C1 and direction controls away from the terminal. */

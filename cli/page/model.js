@@ -3,7 +3,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const KINDS = ["managed", "native", "kernel", "other"];
-const MODES = ["unreadable", "External", "Managed"];
+const SAMPLE_TYPES = ["unreadable", "External", "Managed"];
 const ACTIVITIES = ["running", "blocked", "runnable", "not running", "lost"];
 const RUNNING = 0;
 const bucketCount = Math.max(1, Math.ceil(data.durationUs / data.bucketUs));
@@ -29,7 +29,8 @@ function makeFrame(name, kind) {
   return { name, kind, module, label: shortName(name, kind), tint: (hash % 7) * 0.05, matches: false };
 }
 
-// A chain of callers that have only an offset for a name says no more than their module's name.
+// Callers that have only an offset for a name say no more than their module does, so the graph
+// draws a chain of them as one frame.
 const chains = new Map();
 function chainOf(frame) {
   if (frame.kind !== "native" || !frame.label.startsWith(`${frame.module}+0x`)) return null;
@@ -44,36 +45,50 @@ for (let i = 0; i < data.frames.length; i += 2)
 for (const frame of frames) frame.chain = chainOf(frame);
 const leaves = [null, makeFrame("[blocked]", "waiting"), makeFrame("[runnable]", "waiting"),
   makeFrame("[off-cpu]", "waiting"), makeFrame("[lost]", "other")];
+// Managed only leaves some stacks empty, such as those of the JIT compiler's thread.
+const noStackFrame = makeFrame("[no stack]", "other");
 const rootFrame = makeFrame("all", "other");
 
 const states = [];
 for (let i = 0; i < data.states.length; i += 3)
-  states.push({ node: data.states[i], mode: data.states[i + 1], activity: data.states[i + 2] });
+  states.push({ node: data.states[i], type: data.states[i + 1], activity: data.states[i + 2] });
 // One word for what the thread was doing.
 for (const state of states)
-  state.doing = state.activity === RUNNING ? MODES[state.mode] : ACTIVITIES[state.activity];
+  state.doing = state.activity === RUNNING ? SAMPLE_TYPES[state.type] : ACTIVITIES[state.activity];
 
 const parentOf = node => node - data.nodes[2 * node];
 const frameOf = node => frames[data.nodes[2 * node + 1]];
-const inView = (state, view) => view === "wall" || state.activity === RUNNING;
+const inMode = (state, mode) => mode === "wall" || state.activity === RUNNING;
 
-function forEachCell(view, visit) {
+function forEachCell(mode, visit) {
   for (let i = 0; i < data.cells.length; i += 3)
-    if (inView(states[data.cells[i]], view)) visit(data.cells[i], data.cells[i + 1], data.cells[i + 2]);
+    if (inMode(states[data.cells[i]], mode)) visit(data.cells[i], data.cells[i + 1], data.cells[i + 2]);
 }
 
-// Innermost first.
+// The frames that `nettracectl report` counts for a state, innermost first.
 function stackOf(state, managedOnly) {
   const stack = leaves[state.activity] ? [leaves[state.activity]] : [];
   for (let node = state.node; node !== 0; node = parentOf(node)) {
     const frame = frameOf(node);
-    if (managedOnly && (frame.kind === "native" || frame.kind === "kernel")) continue;
-    const standsAlone = !frame.chain || node === state.node || (frame.matches && !frame.chain.matches);
-    if (standsAlone) stack.push(frame);
-    else if (stack.at(-1) !== frame.chain) stack.push(frame.chain);
+    if (!managedOnly || (frame.kind !== "native" && frame.kind !== "kernel")) stack.push(frame);
   }
-  return stack;
+  return stack.length ? stack : [noStackFrame];
 }
+
+// For the graph only. The innermost frame, and one that the search picks out, stay as they are.
+function foldChains(stack, innermost) {
+  const folded = [];
+  stack.forEach((frame, depth) => {
+    const standsAlone = !frame.chain || depth === innermost || (frame.matches && !frame.chain.matches);
+    if (standsAlone) folded.push(frame);
+    else if (folded.at(-1) !== frame.chain) folded.push(frame.chain);
+  });
+  return folded;
+}
+
+// A wait's self time belongs to the frame that waits, and not to the [blocked] under it.
+const innermostOf = (state, stack) => state.activity !== RUNNING && stack.length > 1 ? 1 : 0;
+const isMatched = (state, stack) => foldChains(stack, innermostOf(state, stack)).some(frame => frame.matches);
 
 function makeCall(frame, parent) {
   return { frame, parent, children: new Map(), total: 0, self: 0, matched: 0, doing: {} };
@@ -86,9 +101,10 @@ function charge(call, state, us, matches) {
 }
 
 // The tree of calls in the chosen range, and each method's sums, in which recursion counts once.
-function summarize({ view, managedOnly, inverted, range }) {
+// The sums must equal those of cli/format/ranking.c, so they are taken before any folding.
+function summarize({ mode, managedOnly, inverted, range }) {
   const times = new Float64Array(states.length);
-  forEachCell(view, (state, bucket, us) => {
+  forEachCell(mode, (state, bucket, us) => {
     if (!range || (bucket >= range[0] && bucket < range[1])) times[state] += us;
   });
   const root = makeCall(rootFrame, null), methods = new Map();
@@ -96,16 +112,16 @@ function summarize({ view, managedOnly, inverted, range }) {
     const us = times[index];
     if (!us) return;
     const stack = stackOf(state, managedOnly);
-    const innermost = stack[state.activity !== RUNNING && stack.length > 1 ? 1 : 0];
-    const matches = stack.some(frame => frame.matches);
+    const innermost = innermostOf(state, stack), drawn = foldChains(stack, innermost);
+    const matches = drawn.some(frame => frame.matches);
     for (const frame of new Set(stack)) {
       if (!methods.has(frame)) methods.set(frame, makeCall(frame, null));
       charge(methods.get(frame), state, us, matches);
-      if (frame === innermost) methods.get(frame).self += us;
     }
+    methods.get(stack[innermost]).self += us;
     let call = root;
     charge(call, state, us, matches);
-    for (const frame of inverted ? stack : stack.reverse()) {
+    for (const frame of inverted ? drawn : drawn.reverse()) {
       if (!call.children.has(frame)) call.children.set(frame, makeCall(frame, call));
       call = call.children.get(frame);
       charge(call, state, us, matches);
@@ -116,13 +132,13 @@ function summarize({ view, managedOnly, inverted, range }) {
 }
 
 // For each bucket: Managed, External and waiting time, and the part that the search matches.
-function activityOverTime({ view, managedOnly, query }) {
+function activityOverTime({ mode, managedOnly, query }) {
   const buckets = Array.from({ length: bucketCount }, () => ({ managed: 0, native: 0, waiting: 0, match: 0 }));
   const layers = states.map(state => {
-    if (query && stackOf(state, managedOnly).some(frame => frame.matches)) return "match";
+    if (query && isMatched(state, stackOf(state, managedOnly))) return "match";
     return state.activity !== RUNNING ? "waiting" : state.doing === "Managed" ? "managed" : "native";
   });
-  forEachCell(view, (state, bucket, us) => {
+  forEachCell(mode, (state, bucket, us) => {
     buckets[Math.min(bucket, bucketCount - 1)][layers[state]] += us;
   });
   return buckets;
@@ -141,7 +157,7 @@ function markMatches(query) {
       isValid = false;
     }
   }
-  for (const frame of [...frames, ...leaves.slice(1)])
+  for (const frame of [...frames, ...leaves.slice(1), noStackFrame])
     frame.matches = test(frame.name) || test(frame.label);
   // A search that fits a whole chain need not take it apart.
   for (const chain of chains.values()) chain.matches = test(chain.name);

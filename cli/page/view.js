@@ -7,7 +7,7 @@ const hasCpu = data.knowsScheduler && states.some(state => state.activity === RU
 const hasWall = !hasCpu || states.some(state => leaves[state.activity]?.kind === "waiting" && state.node);
 
 const choice = {
-  view: !hasCpu || (hasWall && data.view === "wall") ? "wall" : "cpu",
+  mode: !hasCpu || (hasWall && data.mode === "wall") ? "wall" : "cpu",
   managedOnly: false, inverted: false, byTotal: false, query: "",
   range: null, // [first bucket, bucket past the last]
   zoom: [],    // frames, from the root down
@@ -121,13 +121,13 @@ function update(changes = {}) {
   sums = summarize(choice);
   buckets = activityOverTime(choice);
   const pressed = {
-    cpu: choice.view === "cpu", wall: choice.view === "wall", managed: choice.managedOnly,
+    cpu: choice.mode === "cpu", wall: choice.mode === "wall", managed: choice.managedOnly,
     inverted: choice.inverted, "by-self": !choice.byTotal, "by-total": choice.byTotal,
   };
   for (const [id, isOn] of Object.entries(pressed)) $(id).setAttribute("aria-pressed", isOn);
   $("search").value = choice.query;
   const { root } = sums;
-  $("summary").textContent = `${formatTime(root.total)} of ${choice.view === "cpu" ? "CPU" : "thread"} time` +
+  $("summary").textContent = `${formatTime(root.total)} of ${choice.mode === "cpu" ? "CPU" : "thread"} time` +
     (root.total ? `: ${describe(root)}` : "");
   $("matches").textContent = !choice.query ? "" : !isValid ? "That is not a valid pattern"
     : root.matched ? `Matched ${percent(root.matched)} (${formatTime(root.matched)})` : "No match";
@@ -186,7 +186,7 @@ function listenToStrip() {
   strip.onpointermove = event => {
     const index = bucketAt(event), us = Object.values(buckets[index]).reduce((a, b) => a + b);
     const threads = (us / (bucketStart(index + 1) - bucketStart(index) || 1)).toFixed(2);
-    showTip(event, [clockTime(bucketStart(index)), `${threads} ${choice.view === "cpu" ? "cores busy" : "threads"}`]);
+    showTip(event, [clockTime(bucketStart(index)), `${threads} ${choice.mode === "cpu" ? "cores busy" : "threads"}`]);
     if (anchor) drawStrip(rangeTo(event));
   };
   strip.onpointerleave = event => showTip(event, null);
@@ -197,8 +197,8 @@ function listenToStrip() {
 }
 
 function listenToControls() {
-  $("cpu").onclick = () => update({ view: "cpu" });
-  $("wall").onclick = () => update({ view: "wall" });
+  $("cpu").onclick = () => update({ mode: "cpu" });
+  $("wall").onclick = () => update({ mode: "wall" });
   $("managed").onclick = () => update({ managedOnly: !choice.managedOnly, zoom: [] });
   $("inverted").onclick = () => update({ inverted: !choice.inverted, zoom: [] });
   $("by-self").onclick = () => update({ byTotal: false });

@@ -137,8 +137,7 @@ int draft_name(struct draft *draft, bool managed_only, struct profile *profile)
 {
 	const struct profile *rough = draft->profile;
 	_cleanup_free_ uint32_t *frame_map = calloc(rough->n_frames + 1, sizeof(*frame_map));
-	_cleanup_free_ uint32_t *node_map = calloc(rough->n_nodes, sizeof(*node_map));
-	if (!frame_map || !node_map)
+	if (!frame_map)
 		return -ENOMEM;
 	for (size_t i = 0; i < rough->n_frames; i++) {
 		const struct unnamed_frame *unnamed = &draft->unnamed[i];
@@ -150,15 +149,5 @@ int draft_name(struct draft *draft, bool managed_only, struct profile *profile)
 			return r;
 		frame_map[i] = r;
 	}
-	for (size_t node = 1; node < rough->n_nodes; node++) {
-		uint32_t parent = node_map[rough->nodes[node].parent];
-		uint32_t frame = frame_map[rough->nodes[node].frame];
-		enum frame_kind kind = profile->frames[frame].kind;
-		bool is_hidden = managed_only && (kind == FRAME_NATIVE || kind == FRAME_KERNEL);
-		int r = is_hidden ? (int)parent : profile_add_node(profile, parent, frame);
-		if (r < 0)
-			return r;
-		node_map[node] = r;
-	}
-	return profile_take_times(profile, rough, node_map);
+	return profile_take_calls(profile, rough, frame_map, managed_only);
 }

@@ -32,7 +32,7 @@ int draft_add_stack(struct draft *draft, const struct nettrace_item *item, enum 
 		    enum activity activity);
 /* The same state as one in another draft, whose frames all have names. */
 int draft_copy_state(struct draft *draft, const struct draft *source, uint32_t index);
-/* At a sequence point. */
+/* Call it at a sequence point, after which stack ids are used again. */
 void draft_forget_stack_ids(struct draft *draft);
 int draft_note_unload(struct draft *draft, const struct nettrace_event *unload);
 

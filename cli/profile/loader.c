@@ -4,10 +4,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/profile/draft.h"
+#include "cli/profile/system_trace.h"
+#include "proto/universal.h"
 
 #define NO_STATE (-1)
 #define UNSORTED_MAX (1 << 20)
 
+/* TraceEvent does not take the events of these providers for samples. */
 static const char *const unweighed_providers[] = {
 	PROVIDER_RUNDOWN,
 	"Microsoft-Windows-DotNETRuntimePrivate",
@@ -25,7 +28,7 @@ struct thread {
 };
 
 /* What a thread does from this time on. */
-struct move {
+struct state_change {
 	uint64_t time_ns, tid;
 	uint32_t order;
 	int state;
@@ -39,6 +42,7 @@ struct loader {
 	struct trace_reader *trace;
 	char *title;
 	bool from_daemon;
+	struct system_trace *system; /* takes the place of the draft, in such a trace */
 
 	struct draft draft;
 	uint64_t draft_start_ns; /* since the start of the trace, as all times here */
@@ -46,8 +50,8 @@ struct loader {
 	size_t n_threads, threads_capacity;
 	struct map thread_by_tid; /* the index plus one */
 	/* The runtime writes one thread's events after another's; they are sorted here. */
-	struct move *moves;
-	size_t n_moves, moves_capacity;
+	struct state_change *changes;
+	size_t n_changes, changes_capacity;
 };
 
 int loader_new(struct loader **out, const struct loader_options *options)
@@ -58,6 +62,7 @@ int loader_new(struct loader **out, const struct loader_options *options)
 	    draft_init(&loader->draft, loader->trace, options->max_items, options->with_timeline) <
 		    0)
 		return -ENOMEM;
+	nettrace_reader_accept_version_6(loader->nettrace);
 	loader->options = *options;
 	*out = TAKE_PTR(loader);
 	return 0;
@@ -67,12 +72,13 @@ void loader_free(struct loader *loader)
 {
 	nettrace_reader_freep(&loader->nettrace);
 	trace_reader_freep(&loader->trace);
+	system_trace_freep(&loader->system);
 	draft_deinit(&loader->draft);
 	buffer_deinit(&loader->summary.notices);
 	map_deinit(&loader->thread_by_tid);
 	free(loader->title);
 	free(loader->threads);
-	free(loader->moves);
+	free(loader->changes);
 	free(loader);
 }
 
@@ -135,65 +141,66 @@ static uint64_t time_of(const struct loader *loader, const struct nettrace_event
 	return MIN(ticks * NS_PER_SECOND / MAX(header->ticks_per_second, 1), INT64_MAX);
 }
 
-static int compare_moves(const void *left, const void *right)
+static int compare_changes(const void *left, const void *right)
 {
-	const struct move *a = left, *b = right;
+	const struct state_change *a = left, *b = right;
 	if (a->time_ns != b->time_ns)
 		return a->time_ns < b->time_ns ? -1 : 1;
 	return a->order < b->order ? -1 : 1;
 }
 
-static int make_move(struct loader *loader, const struct move *move)
+static int apply_change(struct loader *loader, const struct state_change *change)
 {
 	struct thread *thread;
-	int r = find_thread(loader, move->tid, &thread);
+	int r = find_thread(loader, change->tid, &thread);
 	if (r < 0)
 		return r;
-	if (thread->state != NO_STATE && (thread->since_event || !move->is_sample))
-		loader->summary.event_ns += move->time_ns - MIN(thread->since_ns, move->time_ns);
-	r = advance_thread(loader, thread, move->time_ns);
-	thread->since_event = !move->is_sample;
-	thread->state = move->state;
+	if (thread->state != NO_STATE && (thread->since_event || !change->is_sample))
+		loader->summary.event_ns +=
+			change->time_ns - MIN(thread->since_ns, change->time_ns);
+	r = advance_thread(loader, thread, change->time_ns);
+	thread->since_event = !change->is_sample;
+	thread->state = change->state;
 	return r;
 }
 
-static int make_moves(struct loader *loader)
+static int apply_changes(struct loader *loader)
 {
-	size_t n_moves = TAKE(loader->n_moves, 0);
-	if (n_moves > 1)
-		qsort(loader->moves, n_moves, sizeof(*loader->moves), compare_moves);
+	size_t n_changes = TAKE(loader->n_changes, 0);
+	if (n_changes > 1)
+		qsort(loader->changes, n_changes, sizeof(*loader->changes), compare_changes);
 	int r = 0;
-	for (size_t i = 0; i < n_moves && r == 0; i++)
-		r = make_move(loader, &loader->moves[i]);
+	for (size_t i = 0; i < n_changes && r == 0; i++)
+		r = apply_change(loader, &loader->changes[i]);
 	return r;
 }
 
-static int add_move(struct loader *loader, const struct nettrace_item *item, enum sample_type type,
-		    enum activity activity, bool is_sample)
+static int add_change(struct loader *loader, const struct nettrace_item *item,
+		      enum sample_type type, enum activity activity, bool is_sample)
 {
-	struct move move = { time_of(loader, &item->event), item->event.tid, loader->n_moves,
-			     NO_STATE, is_sample };
-	if (move.time_ns == 0 || loader->options.max_items == 0)
+	struct state_change change = { time_of(loader, &item->event), item->event.tid,
+				       loader->n_changes, NO_STATE, is_sample };
+	if (change.time_ns == 0 || loader->options.max_items == 0)
 		return 0;
 	/* The daemon closes a thread with a stackless sample; its id may be used again later. */
 	if (item->n_frames > 0 || !loader->from_daemon) {
-		move.state = draft_add_stack(&loader->draft, item, type, activity);
-		if (move.state < 0)
-			return move.state;
+		change.state = draft_add_stack(&loader->draft, item, type, activity);
+		if (change.state < 0)
+			return change.state;
 	}
-	if (ARRAY_RESERVE(loader->moves, loader->moves_capacity, loader->n_moves + 1) < 0)
+	if (ARRAY_RESERVE(loader->changes, loader->changes_capacity, loader->n_changes + 1) < 0)
 		return -ENOMEM;
-	loader->moves[loader->n_moves++] = move;
-	return loader->from_daemon || loader->n_moves == UNSORTED_MAX ? make_moves(loader) : 0;
+	loader->changes[loader->n_changes++] = change;
+	return loader->from_daemon || loader->n_changes == UNSORTED_MAX ? apply_changes(loader) : 0;
 }
 
-/* The first of the daemon's addresses tells its traces from the runtime's. */
-static void notice_daemon(struct loader *loader, const struct nettrace_item *item)
+/* Only the daemon's traces have its made-up addresses, so the first of them gives it away. */
+static void detect_daemon(struct loader *loader, const struct nettrace_item *item)
 {
 	if (loader->from_daemon || item->n_frames == 0 || item->stack[0] < TRACE_ADDRESS_BASE)
 		return;
 	loader->from_daemon = true;
-	loader->summary.event_ns = loader->n_moves = 0;
+	loader->summary.event_ns = loader->n_changes = 0;
 	profile_forget_times(loader->draft.profile);
 	for (size_t i = 0; i < loader->n_threads; i++)
 		loader->threads[i].state = NO_STATE;
@@ -233,28 +240,49 @@ static int add_event(struct loader *loader, const struct nettrace_item *item)
 		return draft_note_unload(&loader->draft, &item->event);
 	enum sample_type type = sample_type_of_event(metadata);
 	return type == SAMPLE_TYPE_ERROR ? 0
-					 : add_move(loader, item, type, ACTIVITY_RUNNING, false);
+					 : add_change(loader, item, type, ACTIVITY_RUNNING, false);
+}
+
+static int add_system_item(struct loader *loader, const struct nettrace_item *item)
+{
+	struct loader_summary *summary = &loader->summary;
+	uint64_t time_ns = time_of(loader, &item->event);
+	int r = system_trace_add(loader->system, nettrace_reader_header(loader->nettrace), item,
+				 time_ns);
+	summary->n_samples += r > 0;
+	summary->n_other_events += r == 0 && item->kind == NETTRACE_EVENT;
+	if (r > 0)
+		summary->duration_ns = MAX(summary->duration_ns, time_ns);
+	return MIN(r, 0);
 }
 
 static int add_item(struct loader *loader, const struct nettrace_item *item)
 {
 	struct loader_summary *summary = &loader->summary;
 	summary->n_lost_events += item->n_lost;
+	if (!loader->system && item->kind == NETTRACE_METADATA && summary->n_samples == 0 &&
+	    !strncmp(item->metadata->provider, UNIVERSAL_PREFIX, strlen(UNIVERSAL_PREFIX)) &&
+	    system_trace_new(&loader->system, loader->options.max_items,
+			     loader->options.with_timeline) < 0)
+		return -ENOMEM;
+	if (loader->system)
+		return add_system_item(loader, item);
 	if (item->kind == NETTRACE_SEQUENCE_POINT)
 		draft_forget_stack_ids(&loader->draft);
 	struct trace_item meaning;
 	int r = trace_reader_add(loader->trace, item, &meaning);
 	if (r == 0 && item->kind == NETTRACE_SEQUENCE_POINT)
-		r = make_moves(loader);
+		r = apply_changes(loader);
 	if (r < 0 || item->kind != NETTRACE_EVENT)
 		return r;
 
-	notice_daemon(loader, item);
+	detect_daemon(loader, item);
 	switch (meaning.kind) {
 	case TRACE_SAMPLE:
 		summary->n_samples++;
+		summary->has_lost_time |= meaning.activity == ACTIVITY_LOST;
 		summary->duration_ns = MAX(summary->duration_ns, time_of(loader, &item->event));
-		return add_move(loader, item, meaning.sample_type, meaning.activity, true);
+		return add_change(loader, item, meaning.sample_type, meaning.activity, true);
 	case TRACE_NOTICE:
 		if (summary->n_notices++ < LOADER_MAX_NOTICES)
 			buffer_append(&summary->notices, meaning.text, strlen(meaning.text) + 1);
@@ -280,8 +308,9 @@ static int explain(const struct loader *loader, int r, struct problem *problem)
 		return problem_no_memory(problem);
 	if (r == -EFBIG)
 		return problem_fail(problem, -E2BIG,
-				    "the trace has over %d MB of names; take a shorter range",
-				    TRACE_READER_NAME_BYTES >> 20);
+				    "the trace has over %d MB of names, or a process with over %d "
+				    "mappings; take a shorter range",
+				    TRACE_READER_NAME_BYTES >> 20, UNIVERSAL_MAX_MAPPINGS);
 	return problem_fail(
 		problem, -E2BIG,
 		"the trace is too varied to add up (the limits are %zu distinct calls, %d frames a "
@@ -299,6 +328,7 @@ int loader_feed(struct loader *loader, const void *bytes, size_t size, struct pr
 			return explain(loader, r, problem);
 	}
 	loader->summary.whole_bytes = nettrace_reader_whole_bytes(loader->nettrace);
+	loader->summary.end_marker = nettrace_reader_end_marker(loader->nettrace);
 	loader->summary.ended = nettrace_reader_ended(loader->nettrace);
 	if (r == -ENOMEM)
 		return problem_no_memory(problem);
@@ -323,7 +353,7 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 	const struct nettrace_header *header = nettrace_reader_header(loader->nettrace);
 	if (!header)
 		return problem_fail(problem, -EBADMSG, "the trace ends before its header does");
-	int r = make_moves(loader);
+	int r = apply_changes(loader);
 	/* Where a stream of the daemon's stops short, each thread is still where it last was. */
 	for (size_t i = 0; i < loader->n_threads && loader->from_daemon && r == 0; i++)
 		r = advance_thread(loader, &loader->threads[i], loader->summary.duration_ns);
@@ -332,19 +362,22 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 	if (r == 0)
 		r = profile_new(&profile, loader->options.max_items, false);
 	if (r == 0)
-		r = draft_name(&loader->draft, managed_only, profile);
-	if (r == 0 && loader->title && !(profile->title = strdup(loader->title)))
+		r = loader->system ? system_trace_name(loader->system, managed_only, profile)
+				   : draft_name(&loader->draft, managed_only, profile);
+	if (r == 0 && loader->title && !profile->title && !(profile->title = strdup(loader->title)))
 		r = -ENOMEM;
-	if (r == 0 && loader->summary.notices.size > 0)
+	if (r == 0 && loader->summary.notices.size > 0 && !profile->notices)
 		r = copy_notices(&loader->summary.notices, profile);
 	if (r < 0)
 		return explain(loader, r, problem);
 	profile->facts = (struct profile_facts){
 		.start_unix_ns = header->sync_unix_ns + loader->draft_start_ns,
 		.duration_ns = MAX(loader_span_ns(loader), profile->facts.duration_ns),
-		.interval_ns = header->sampling_rate_ns,
+		.interval_ns = header->sampling_rate_ns
+				       ?: (loader->system ? SYSTEM_TRACE_DEFAULT_INTERVAL_NS : 0),
 		.n_lost_events = loader->summary.n_lost_events,
-		.knows_scheduler = loader->from_daemon || profile->n_nodes == 1,
+		.is_system_trace = loader->system,
+		.knows_scheduler = loader->from_daemon || loader->system || profile->n_nodes == 1,
 	};
 	*out = TAKE_PTR(profile);
 	return 0;

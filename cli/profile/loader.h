@@ -1,11 +1,16 @@
 /*
- * Builds a profile from nettrace bytes, fed as they come. A sample lasts until its thread's next
- * one, as in TraceEvent; samples are never counted, because the daemon repeats some and leaves out
- * those that would say nothing new.
+ * Builds a profile from nettrace bytes, fed as they come. It knows three kinds of trace:
+ *
+ * - In the daemon's, a sample lasts until its thread's next one. Samples are never counted, because
+ *   the daemon repeats some and leaves out those that would say nothing new.
+ * - The runtime's are weighed in the same way, but as in TraceEvent some other events count as
+ *   samples too, and names come only at the end. See draft.h.
+ * - In those of `dotnet-trace collect-linux`, each sample has a weight. See system_trace.h.
  */
 #pragma once
 
 #include "base/buffer.h"
+#include "base/cursor.h"
 #include "cli/io/problem.h"
 #include "cli/profile/profile.h"
 
@@ -19,10 +24,12 @@ struct loader_options {
 struct loader_summary {
 	uint64_t n_samples, n_other_events, n_lost_events;
 	uint64_t duration_ns;
-	uint64_t event_ns;    /* thread time that an event other than a sample began or ended */
-	uint64_t whole_bytes; /* the stream may be cut here */
-	bool ended;	      /* the stream's last byte was read */
-	char cut_short[256];  /* why the daemon ended the stream early; empty if it did not */
+	uint64_t event_ns;	  /* thread time that an event other than a sample began or ended */
+	uint64_t whole_bytes;	  /* the stream may be cut here */
+	struct cursor end_marker; /* what a stream that is cut there lacks */
+	bool has_lost_time;	  /* some sample is ACTIVITY_LOST */
+	bool ended;		  /* the stream's last byte was read */
+	char cut_short[256];	  /* why the daemon ended the stream early; empty if it did not */
 	unsigned n_notices;
 	struct buffer notices; /* the daemon's first LOADER_MAX_NOTICES, as C strings in a row */
 };
@@ -33,7 +40,7 @@ int loader_new(struct loader **out, const struct loader_options *options);
 void loader_free(struct loader *loader);
 DEFINE_CLEANUP(struct loader *, loader_free)
 
-/* -EBADMSG: damaged from here on, but what came before it is still there. */
+/* -EBADMSG if the stream is damaged from here on. What came before stays in the loader. */
 int loader_feed(struct loader *loader, const void *bytes, size_t size, struct problem *problem);
 const struct loader_summary *loader_summary(const struct loader *loader);
 /* For a stream of the daemon's that has closed. -ECONNRESET if it holds less than was asked for. */

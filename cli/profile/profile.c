@@ -206,6 +206,45 @@ int profile_take_times(struct profile *profile, const struct profile *source,
 	return take_weights(profile, &profile->cells, source, &source->cells, node_map);
 }
 
+static bool is_left_out(const struct profile *profile, uint32_t frame, bool managed_only)
+{
+	if (frame == PROFILE_NO_FRAME)
+		return true;
+	enum frame_kind kind = profile->frames[frame].kind;
+	return managed_only && (kind == FRAME_NATIVE || kind == FRAME_KERNEL);
+}
+
+int profile_take_calls(struct profile *profile, const struct profile *source,
+		       const uint32_t *frame_map, bool managed_only)
+{
+	_cleanup_free_ uint32_t *node_map = calloc(source->n_nodes, sizeof(*node_map));
+	if (!node_map)
+		return -ENOMEM;
+	for (size_t node = 1; node < source->n_nodes; node++) {
+		uint32_t parent = node_map[source->nodes[node].parent];
+		uint32_t frame = frame_map[source->nodes[node].frame];
+		int r = is_left_out(profile, frame, managed_only)
+				? (int)parent
+				: profile_add_node(profile, parent, frame);
+		if (r < 0)
+			return r;
+		node_map[node] = r;
+	}
+	return profile_take_times(profile, source, node_map);
+}
+
+int profile_merge_threads(struct profile *profile)
+{
+	_cleanup_(weights_deinit) struct profile_weights apart = profile->tallies;
+	profile->tallies = (struct profile_weights){ 0 };
+	int r = 0;
+	for (size_t i = 0; i < apart.count && r == 0; i++) {
+		apart.items[i].tid = 0;
+		r = weights_add(&profile->tallies, apart.items[i], SIZE_MAX);
+	}
+	return r;
+}
+
 uint64_t profile_activity_ns(const struct profile *profile, enum activity activity)
 {
 	uint64_t ns = 0;
@@ -227,7 +266,9 @@ uint64_t profile_mode_ns(const struct profile *profile, enum mode mode)
 bool profile_has_waits(const struct profile *profile)
 {
 	return profile_activity_ns(profile, ACTIVITY_BLOCKED) > 0 ||
-	       profile_activity_ns(profile, ACTIVITY_RUNNABLE) > 0;
+	       profile_activity_ns(profile, ACTIVITY_RUNNABLE) > 0 ||
+	       (profile->facts.is_system_trace &&
+		profile_activity_ns(profile, ACTIVITY_OFF_CPU) > 0);
 }
 
 const char *profile_type_name(enum sample_type type)

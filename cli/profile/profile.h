@@ -1,7 +1,14 @@
 /*
- * Where threads spent their time: a tree of calls, and the time spent at its nodes. Every output
- * but nettrace itself is made from this. Its size follows the variety of stacks, not the length
- * of the trace.
+ * Where threads spent their time. Every output but nettrace itself is made from a profile.
+ *
+ * Frames are names, and nodes form a tree of calls over them. A state is a node together with the
+ * sample's type and activity. Time is added up for each state twice: by thread, in tallies, and by
+ * stretch of the timeline, in cells.
+ *
+ * Invariants:
+ * - A frame, a node or a state exists once, and is known by its index.
+ * - With a timeline, the cells add up to the same time as the tallies.
+ * - The size follows the variety of stacks, and not the length of the trace.
  */
 #pragma once
 
@@ -15,6 +22,7 @@
 #define PROFILE_MAX_NAME_BYTES (256 << 20) /* of all frames together */
 #define PROFILE_MAX_DEPTH 8200		   /* more than nettrace can carry */
 #define PROFILE_MAX_BUCKETS 600
+#define PROFILE_NO_FRAME UINT32_MAX
 #define PROFILE_ROOT 0 /* the node of the empty stack */
 
 struct profile_frame {
@@ -53,13 +61,14 @@ struct profile_weights {
 struct profile_facts {
 	uint64_t start_unix_ns, duration_ns, interval_ns;
 	uint64_t n_lost_events;
+	bool is_system_trace; /* its waits have stacks, though they are all ACTIVITY_OFF_CPU */
 	bool knows_scheduler; /* if not, CPU time cannot be told from waiting */
 };
 
 struct profile {
 	struct profile_facts facts;
 	char *title;
-	char *notices; /* what the daemon said is missing, in printable lines; or NULL */
+	char *notices; /* what is missing from the trace, in printable lines; or NULL */
 	size_t max_items;
 
 	struct profile_frame *frames;
@@ -89,6 +98,14 @@ int profile_add_time(struct profile *profile, uint32_t state, uint32_t tid, uint
 /* Gives an empty profile the facts and times of `source`, whose node N becomes node_map[N]. */
 int profile_take_times(struct profile *profile, const struct profile *source,
 		       const uint32_t *node_map);
+/*
+ * The same, and copies the tree too: frame N of `source` becomes frame_map[N]. PROFILE_NO_FRAME
+ * leaves a frame out, as `managed_only` does native and kernel ones.
+ */
+int profile_take_calls(struct profile *profile, const struct profile *source,
+		       const uint32_t *frame_map, bool managed_only);
+/* Adds up the tallies of all threads under thread id 0. */
+int profile_merge_threads(struct profile *profile);
 void profile_forget_times(struct profile *profile);
 
 uint64_t profile_activity_ns(const struct profile *profile, enum activity activity);

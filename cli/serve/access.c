@@ -10,14 +10,17 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BEARER "Bearer "
 
-/* Copies the host out of "host:port" or "[host]:port", and returns what follows it. */
+/*
+ * Copies the host out of "host:port" or "[host]:port", and returns what follows it. The last colon
+ * divides, because "$(POD_IP):9780" gives an IPv6 address without brackets.
+ */
 static const char *split_host(const char *text, char host[NI_MAXHOST])
 {
 	bool bracketed = *text == '[';
 	text += bracketed;
-	size_t length = strcspn(text, bracketed ? "]" : ":");
-	snprintf(host, NI_MAXHOST, "%.*s", (int)length, text);
-	return text + length + (bracketed && text[length]);
+	const char *end = (bracketed ? strchr(text, ']') : strrchr(text, ':')) ?: strchr(text, 0);
+	snprintf(host, NI_MAXHOST, "%.*s", (int)(end - text), text);
+	return end + (bracketed && *end);
 }
 
 static int parse_address(struct http_access *access, struct problem *problem)
@@ -97,7 +100,7 @@ int http_access_init(struct http_access *access, const char *listen, const char 
 	return 0;
 }
 
-/* The time taken depends only on what the client sent. */
+/* The comparison takes the same time whatever the token is, so timing tells a client nothing. */
 bool http_access_has_token(const struct http_access *access, const char *authorization)
 {
 	if (!*access->token)

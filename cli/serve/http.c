@@ -20,7 +20,7 @@
 
 struct deadline {
 	int fd;
-	uint64_t ns; /* 0 in a free place */
+	uint64_t ns; /* 0 in a free entry */
 };
 
 struct http_server {
@@ -64,7 +64,7 @@ static void enforce_deadlines(struct http_server *server, uint64_t now_ns)
 	pthread_mutex_unlock(&server->lock);
 }
 
-/* The library closes the descriptor only after it has told us. */
+/* The library closes a descriptor only after this call, so no deadline holds a stale one. */
 static void on_connection(void *server, struct MHD_Connection *connection, void **deadline,
 			  enum MHD_ConnectionNotificationCode code)
 {

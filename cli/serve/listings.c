@@ -44,7 +44,7 @@ static const struct metric {
 	{ "history_samples_lost_total", "recorder.samples_lost", NULL, 1,
 	  "Samples that the recorder could not keep." },
 	{ "history_damaged_pieces_total", "recorder.damaged_pieces", NULL, 1,
-	  "Pieces of history that could not be read." },
+	  "Chunks of history that could not be read." },
 };
 
 static const struct {
@@ -83,7 +83,7 @@ static void append_metric(struct buffer *out, const struct metric *metric, json_
 	const char *key;
 	json_t *part;
 	json_object_foreach(value, key, part) {
-		if (!strcmp(key, "complete")) /* the one end of a stack that is no failure */
+		if (!strcmp(key, "complete")) /* a whole stack is no failure */
 			continue;
 		buffer_printf(out, "nettraced_%s{", metric->name);
 		append_label(out, metric->label, key);

@@ -1,4 +1,4 @@
-/* The daemon's JSON, retold for Prometheus and for people. */
+/* The daemon's JSON, rewritten for Prometheus and for people. */
 #pragma once
 
 #include "base/buffer.h"

@@ -2,13 +2,12 @@
 
 #include "base/text.h"
 #include "cli/client/targets.h"
-#include "cli/format/format.h"
+#include "cli/format/formats.h"
 #include "cli/serve/listings.h"
 #include "cli/serve/source.h"
 
 #define TEXT "text/plain; charset=utf-8"
 #define HTML "text/html; charset=utf-8"
-#define BINARY "application/octet-stream"
 #define METRICS "text/plain; version=0.0.4; charset=utf-8"
 #define CONTENT_POLICY                                                                             \
 	"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
@@ -16,27 +15,22 @@
 #define PID_MAX_DIGITS 9
 
 static const struct trace_route {
-	const char *path, *type, *extension;
-	struct source_range default_range;
-	/* NULL passes the stream on as it is. */
-	int (*format)(struct buffer *out, const struct profile *profile, enum mode mode);
+	const char *path, *format;
 	enum mode mode;
+	const char *file_suffix; /* of a download: what comes between the pid and the extension */
+	struct source_range default_range;
 } trace_routes[] = {
-	{ "/debug/pprof/profile",
-	  BINARY,
-	  "cpu.pb.gz",
-	  { .seconds = "30" },
-	  format_pprof,
-	  MODE_CPU },
-	{ "/debug/fgprof", BINARY, "wall.pb.gz", { .seconds = "30" }, format_pprof, MODE_WALL },
-	{ "/flame", HTML, NULL, { .since = "5m" }, format_flame, MODE_CPU },
-	{ "/trace", BINARY, "nettrace", { .seconds = "30" }, NULL, MODE_WALL },
+	{ "/debug/pprof/profile", "pprof", MODE_CPU, ".cpu", { .seconds = "30" } },
+	{ "/debug/fgprof", "pprof", MODE_WALL, ".wall", { .seconds = "30" } },
+	{ "/flame", "html", MODE_CPU, NULL, { .since = "5m" } },
+	{ "/trace", "nettrace", MODE_WALL, "", { .seconds = "30" } },
 };
 
 struct request {
 	struct MHD_Connection *connection;
 	const char *runtime_dir;
 	struct source_range range;
+	const char *threads;
 	struct problem problem;
 	char disposition[64];
 };
@@ -102,21 +96,23 @@ static enum MHD_Result take_parameter(void *userdata, enum MHD_ValueKind kind, c
 				      size_t key_size, const char *value, size_t value_size)
 {
 	struct request *request = userdata;
-	const char **slot = !strcmp(key, "seconds") ? &request->range.seconds
-			    : !strcmp(key, "since") ? &request->range.since
-			    : !strcmp(key, "until") ? &request->range.until
-						    : NULL;
+	const char **parameter = !strcmp(key, "seconds")   ? &request->range.seconds
+				 : !strcmp(key, "since")   ? &request->range.since
+				 : !strcmp(key, "until")   ? &request->range.until
+				 : !strcmp(key, "threads") ? &request->threads
+							   : NULL;
 	value = value ?: "";
 	if (!*key || (!strcmp(key, "format") && !strcmp(value, "pprof"))) /* as fgprof takes it */
 		return MHD_YES;
-	if (!slot)
-		return problem_fail(
-			&request->problem, MHD_NO,
-			"there is no parameter '%.64s'; use seconds, or since and until", key);
+	if (!parameter)
+		return problem_fail(&request->problem, MHD_NO,
+				    "there is no parameter '%.64s'; use seconds, or since and "
+				    "until, and threads",
+				    key);
 	/* Parca repeats a parameter once for each of its targets. */
-	if ((*slot && strcmp(*slot, value) != 0) || strlen(value) != value_size)
+	if ((*parameter && strcmp(*parameter, value) != 0) || strlen(value) != value_size)
 		return problem_fail(&request->problem, MHD_NO, "%s wants one value", key);
-	*slot = value;
+	*parameter = value;
 	return MHD_YES;
 }
 
@@ -140,14 +136,19 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 				    request);
 	if (*request->problem.text)
 		return send_failure(request, -EINVAL);
+	bool merges_threads = request->threads && !strcmp(request->threads, "false");
+	if (request->threads && !merges_threads && strcmp(request->threads, "true") != 0)
+		return send_line(request, MHD_HTTP_BAD_REQUEST, "threads wants true or false");
+	const struct format *format = format_named(route->format);
 	if (!request->range.seconds && !request->range.since && !request->range.until)
 		request->range = route->default_range;
-	if (route->extension)
+	if (route->file_suffix)
 		snprintf(request->disposition, sizeof(request->disposition),
-			 "attachment; filename=\"%u.%s\"", pid, route->extension);
+			 "attachment; filename=\"%u%s%s\"", pid, route->file_suffix,
+			 format->extension);
 
-	struct loader_options options = { .max_items = route->format ? SOURCE_MAX_ITEMS : 0,
-					  .with_timeline = route->format == format_flame };
+	struct loader_options options = { .max_items = format->render ? SOURCE_MAX_ITEMS : 0,
+					  .with_timeline = format->needs_timeline };
 	int client_fd =
 		MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 			->connect_fd;
@@ -156,22 +157,24 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 			    client_fd, &request->problem);
 	if (r < 0)
 		return send_failure(request, r);
-	if (!route->format) {
+	if (!format->render) {
 		struct MHD_Response *response = MHD_create_response_from_callback(
 			MHD_SIZE_UNKNOWN, CLIENT_READ_BYTES, pass_stream, source, end_stream);
 		if (response)
 			source = NULL;
-		return send_response(request, MHD_HTTP_OK, route->type, response);
+		return send_response(request, MHD_HTTP_OK, format->media_type, response);
 	}
 
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	_cleanup_(buffer_deinit) struct buffer body = { 0 };
 	r = source_make_profile(source, &profile, &request->problem);
-	if (r == 0 && route->format(&body, profile, route->mode) < 0)
+	if (r == 0 && merges_threads && profile_merge_threads(profile) < 0)
+		r = problem_no_memory(&request->problem);
+	if (r == 0 && format->render(&body, profile, route->mode) < 0)
 		r = problem_fail(&request->problem, -E2BIG,
 				 "the result is too large; take a shorter range");
 	return r < 0 ? send_failure(request, r)
-		     : send_body(request, MHD_HTTP_OK, route->type, &body);
+		     : send_body(request, MHD_HTTP_OK, format->media_type, &body);
 }
 
 static enum MHD_Result answer_listing(struct request *request, const char *path,
@@ -200,11 +203,11 @@ static enum MHD_Result answer_listing(struct request *request, const char *path,
 	return send_body(request, MHD_HTTP_OK, "application/json", &body);
 }
 
-/* It needs no token, so it tells nothing but yes or no. */
+/* The health check needs no token, so it tells nothing but yes or no. */
 static enum MHD_Result answer_health(struct request *request)
 {
-	json_auto_t *profiles = NULL;
-	if (client_query(request->runtime_dir, CONTROL_PROFILES, &profiles, &request->problem) < 0)
+	json_auto_t *presets = NULL;
+	if (client_query(request->runtime_dir, CONTROL_PROFILES, &presets, &request->problem) < 0)
 		return send_line(request, MHD_HTTP_SERVICE_UNAVAILABLE,
 				 "nettraced does not answer");
 	return send_line(request, MHD_HTTP_OK, "ok");

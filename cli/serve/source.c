@@ -52,7 +52,8 @@ static int open_live(struct source *source, const char *runtime_dir, uint32_t pi
 	source->stop_ns = clock_now() + ns;
 	if (r != -ESRCH && r != -EACCES)
 		return r;
-	/* The list knows why, and does not show what we may not see. */
+	/* The list of targets gives a better reason, and hides the processes that we may not see.
+	 */
 	json_auto_t *target = NULL;
 	return targets_find_live(runtime_dir, &(struct target_choice){ pid, NULL }, &target,
 				 problem)

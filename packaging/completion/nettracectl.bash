@@ -32,7 +32,7 @@ _nettracectl() {
 	--profile) _nettracectl_offer < <("${program[@]}" profiles 2>/dev/null | awk '/^[^ ]/ { print $1 }') ;;
 	--mode) _nettracectl_offer < <(printf '%s\n' cpu wall) ;;
 	--frames) _nettracectl_offer < <(printf '%s\n' all managed) ;;
-	--format) _nettracectl_offer < <(printf '%s\n' nettrace html pprof folded) ;;
+	--format) _nettracectl_offer < <("$1" report --help | sed -n '/^Output formats:/,$s/^  \([a-z]*\) .*/\1/p') ;;
 	-o | --output | --token-file) _filedir ;;
 	--runtime-dir) _filedir -d ;;
 	-d | --duration | --since | --until | --interval | --providers | --buffersize | --rows | --delay | --listen) ;;

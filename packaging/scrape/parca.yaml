@@ -2,6 +2,9 @@
 scrape_configs:
   - job_name: nettraced
     scrape_interval: 10s
+    # Thread ids keep changing, and each would become a label value of its own.
+    params:
+      threads: ["false"]
     # Leave both `authorization` blocks out where `nettracectl serve` has no token.
     authorization:
       type: Bearer

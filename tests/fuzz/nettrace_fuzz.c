@@ -3,6 +3,7 @@
 #include "proto/trace_reader.h"
 #include "proto/trace_writer.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/support/system_trace_fixture.h"
 
 static uint64_t read_all(const uint8_t *data, size_t size, size_t step)
 {
@@ -11,6 +12,7 @@ static uint64_t read_all(const uint8_t *data, size_t size, size_t step)
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	if (nettrace_reader_new(&nettrace) < 0 || trace_reader_new(&trace) < 0)
 		abort();
+	nettrace_reader_accept_version_6(nettrace);
 	uint64_t hash = 0;
 	struct nettrace_item item;
 	for (size_t at = 0; at < size; at += step) {
@@ -45,6 +47,11 @@ void fuzz_add_seeds(void)
 		{ 1, FRAME_NATIVE, "libc.so.6", "", "read", "" },
 		{ 2, FRAME_MANAGED, "Shop", "Cart", "Total", "int64  (int32)" },
 	};
+	for (int compressed = 0; compressed <= 1; compressed++) {
+		_cleanup_(buffer_deinit) struct buffer version_6 = { 0 };
+		system_trace_fixture(&version_6, compressed, compressed);
+		fuzz_seed(version_6.bytes, version_6.size);
+	}
 	_cleanup_(buffer_deinit) struct buffer stream = { 0 };
 	_cleanup_(trace_writer_freep) struct trace_writer *writer = NULL;
 	if (trace_writer_new(&writer, &stream, &(struct nettrace_header){ 0 },

@@ -1,9 +1,10 @@
 /* A file, as `nettracectl report` takes it: through the loader and into every format. */
 #include "base/clock.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "cli/profile/loader.h"
 #include "proto/trace_writer.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/support/system_trace_fixture.h"
 
 #define MAX_ITEMS 1000
 
@@ -14,6 +15,11 @@ void fuzz_add_seeds(void)
 		{ 2, FRAME_NATIVE, "libc.so.6", "", "read", "" },
 		{ 3, FRAME_MANAGED, "App", "Shop", "<Main>", "void  (int32)" },
 	};
+	for (int compressed = 0; compressed <= 1; compressed++) {
+		_cleanup_(buffer_deinit) struct buffer version_6 = { 0 };
+		system_trace_fixture(&version_6, compressed, compressed);
+		fuzz_seed(version_6.bytes, version_6.size);
+	}
 	for (int from_daemon = 0; from_daemon <= 1; from_daemon++) {
 		_cleanup_(buffer_deinit) struct buffer bytes = { 0 };
 		_cleanup_(trace_writer_freep) struct trace_writer *writer = NULL;
@@ -52,6 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    format_flame(&out, profile, MODE_WALL) < 0 || format_stacks(&out, profile) < 0 ||
 	    format_ranking(&out, profile, &(struct ranking_options){ MODE_WALL, true, 10, 50 }) < 0)
 		abort();
+	profile_merge_threads(profile);
 	loader_restart(loader, &problem);
 	return 0;
 }

@@ -90,6 +90,7 @@ def test_commands_flags_and_targets_complete(lab):
     assert complete(lab, "nettracectl", "re") == {"record", "report"}
     assert complete(lab, "nettracectl", "--runtime-dir", "top", "dump", "--si") == {"--since"}
     assert complete(lab, "nettracectl", "record", "--mode", "") == {"cpu", "wall"}
+    assert complete(lab, "nettracectl", "dump", "--format", "") == {"nettrace", "html", "pprof", "folded"}
     program = lab.directory / "a $(echo b).dll"
     for suffix in [".dll", ".runtimeconfig.json"]:
         program.with_suffix(suffix).write_bytes(testbed.scenarios().with_suffix(suffix).read_bytes())

@@ -1,5 +1,6 @@
 /* What people type at nettracectl, and the files that they point it to. */
 #include "base/clock.h"
+#include "base/log.h"
 #include "cli/commands/commands.h"
 #include "cli/io/moment.h"
 #include "cli/io/output.h"
@@ -16,13 +17,17 @@
 #define HOUR 3600
 
 static struct problem problem;
+static const char *ambiguity;
 
 static uint64_t moment(const char *text, uint64_t after)
 {
 	setenv("TZ", BERLIN, true);
 	tzset();
 	uint64_t ns;
-	return moment_parse(text, NOON * NS_PER_SECOND, after * NS_PER_SECOND, &ns) < 0 ? 0 : ns;
+	ambiguity = NULL;
+	return moment_parse(text, NOON * NS_PER_SECOND, after * NS_PER_SECOND, &ns, &ambiguity) < 0
+		       ? 0
+		       : ns;
 }
 
 START_TEST(times_are_read_as_people_write_them)
@@ -52,6 +57,41 @@ START_TEST(times_are_read_as_people_write_them)
 		{ "2026-03-29 14:30 +0530", HOUR },
 		{ "@1774778399", 1 },
 		{ "1774778399", 1 },
+		{ "1774778399000", 1 },
+		{ "@1774778399000", 1 },
+		{ "1774778399000000", 1 },
+		{ "1774778399000000000", 1 },
+		{ "now-1h", HOUR },
+		{ "now - 90 minutes", 5400 },
+		{ "1 week ago", 168 * HOUR },
+		{ "Mar 29 11:00:00", HOUR },
+		{ "Mar  9 12:00:00", (20 * 24 - 1) * HOUR },
+		{ "Dec 29 12:00:00", (90 * 24 - 1) * HOUR },
+		{ "Sun 2026-03-29 09:00:00 UTC", HOUR },
+		{ "Sun 2026-03-29 11:00:00 CEST", HOUR },
+		{ "Sun 2026-03-29 10:00:00 CET", HOUR },
+		{ "Sun Mar 29 09:00:00 UTC 2026", HOUR },
+		{ "Sun Mar 29 02:00:00 AM PDT 2026", HOUR },
+		{ "Sun 29 Mar 2026 11:00:00 AM CEST", HOUR },
+		{ "Sun Mar 29 11:00:00 2026 +0200", HOUR },
+		{ "Sun, 29 Mar 2026 09:00:00 GMT", HOUR },
+		{ "[Sun Mar 29 11:00:00 2026]", HOUR },
+		{ "[29/Mar/2026:09:00:00 +0000]", HOUR },
+		{ "2026/03/29 11:00:00", HOUR },
+		{ "2026-03-29 11:00:00,000", HOUR },
+		{ "2026-03-29 14:30:00.000000000 +0530 IST", HOUR },
+		{ "\"2026-03-29T09:00:00.0000000Z\"", HOUR },
+		{ "Mar 29, 2026 @ 11:00:00.000", HOUR },
+		{ "Sun Mar 29 2026 11:00:00 GMT+0200 (Central European Summer Time)", HOUR },
+		{ "Sunday, March 29, 2026 at 11:00\u202fAM", HOUR },
+		{ "3/29/2026 11:00:00.000 AM", HOUR },
+		{ "3/29/2026 12:00:00 AM", 11 * HOUR },
+		{ "29/03/2026 11:00", HOUR },
+		{ "29.03.2026 11:00:00", HOUR },
+		{ "20260329T090000Z", HOUR },
+		{ "20260329-110000", HOUR },
+		{ "10:00 UTC+1", HOUR },
+		{ "Fri 12:00", 47 * HOUR },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		ck_assert_msg(moment(cases[i].text, 0) ==
@@ -73,7 +113,14 @@ START_TEST(what_is_no_time_is_refused)
 		"25:00",
 		"11:30 tomorrow",
 		"2026-02-30",
-		"03/14/2026",
+		"13/14/2026",
+		"Mon 2026-03-29 11:00",
+		"Mar 2026",
+		"03/14/26",
+		"now+1h",
+		"now 1h",
+		"177477839900",
+		"11:00 12:00",
 		"9999-01-01",
 		"1969-01-01",
 		"@",
@@ -81,7 +128,43 @@ START_TEST(what_is_no_time_is_refused)
 		"00000000000000000000000000000000000000000000000000000000000000000001m"
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		ck_assert_msg(moment(cases[i], 0) == 0, "%s", cases[i]);
+		ck_assert_msg(moment(cases[i], 0) == 0 && !ambiguity, "%s", cases[i]);
+}
+
+START_TEST(what_could_be_two_times_is_refused_with_the_reason)
+{
+	static const char *const cases[][2] = {
+		{ "01/02/2026 11:00", "the day or the month" },
+		{ "now-1M", "months" },
+		{ "1M", "months" },
+		{ "2026-03-29 11:00 IST", "write the offset" },
+		{ "2025-10-26 02:30", "came twice" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		ck_assert_msg(moment(cases[i][0], 0) == 0 && strstr(ambiguity ?: "", cases[i][1]),
+			      "%s", cases[i][0]);
+	ck_assert_uint_eq(moment("2025-10-26 02:30 CET", 0) - moment("2025-10-26 02:30 CEST", 0),
+			  HOUR * NS_PER_SECOND);
+}
+
+START_TEST(a_name_is_found_however_its_program_is_spelt)
+{
+	static const char *const cases[][2] = {
+		{ "Shop", "Shop" },	{ "shop", "Shop" },
+		{ "Shop.dll", "Shop" }, { "./bin/SHOP.EXE", "Shop" },
+		{ "api", "api" },	{ "Api.dll", "Api" },
+		{ "Sho", "Sho" },
+	};
+	json_auto_t *targets = json_pack("[{ss}{ss}{ss}{ss}]", "name", "Shop", "name", "Api",
+					 "name", "api", "name", "Shop");
+	const char *name;
+	log_set_level(LOG_ERR);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		ck_assert_int_eq(targets_resolve_name(targets, cases[i][0], &name, &problem), 0);
+		ck_assert_str_eq(name, cases[i][1]);
+	}
+	ck_assert_int_eq(targets_resolve_name(targets, "API", &name, &problem), -EINVAL);
+	ck_assert_ptr_nonnull(strstr(problem.text, "could mean Api or api"));
 }
 
 static int parse_range(int since_minutes, int until_minutes)
@@ -163,7 +246,7 @@ START_TEST(an_output_follows_a_link_and_keeps_the_files_mode)
 	ck_assert_int_eq(symlink("real", "link.folded"), 0);
 	struct output output;
 	struct stat file;
-	ck_assert_int_eq(output_open(&output, "link.folded", -1, &problem), 0);
+	ck_assert_int_eq(output_open(&output, "link.folded", ".folded", &problem), 0);
 	ck_assert_int_eq(output_write(&output, "a 1\n", 4, &problem), 0);
 	ck_assert(stat("real", &file) == 0 && file.st_size == 0);
 	ck_assert_int_eq(output_commit(&output, &problem), 0);
@@ -179,7 +262,7 @@ START_TEST(runs_that_chose_the_same_name_both_keep_their_file)
 	ck_assert_int_eq(chdir(mkdtemp(folder)), 0);
 	struct output outputs[2];
 	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++) {
-		ck_assert_int_eq(output_open(&outputs[i], "a.pb.gz", -1, &problem), 0);
+		ck_assert_int_eq(output_open(&outputs[i], "a.pb.gz", ".pb.gz", &problem), 0);
 		outputs[i].spares_others = true;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++)
@@ -192,11 +275,12 @@ START_TEST(runs_that_chose_the_same_name_both_keep_their_file)
 START_TEST(only_loopback_goes_without_a_token)
 {
 	static const char *const local[] = { "127.0.0.1:1", "127.9.9.9:1", "localhost:0",
-					     "[::1]:65535" };
-	static const char *const wide[] = { "0.0.0.0:1", ":1", "[::]:1", "192.0.2.1:1", "0:1" };
+					     "[::1]:65535", "::1:9780",	   "[127.0.0.1]:1" };
+	static const char *const wide[] = { "0.0.0.0:1",   ":1",  "[::]:1",
+					    "192.0.2.1:1", "0:1", "fd00::5:9780" };
 	static const char *const wrong[] = { "9780",	      "127.0.0.1",
 					     "127.0.0.1:",    "127.0.0.1:65536",
-					     "[::1",	      "::1:1",
+					     "[::1",	      "::1",
 					     "host.example:1" };
 	struct http_access access;
 	for (size_t i = 0; i < ARRAY_SIZE(local); i++)
@@ -236,6 +320,8 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, times_are_read_as_people_write_them);
 	tcase_add_test(tests, what_is_no_time_is_refused);
+	tcase_add_test(tests, what_could_be_two_times_is_refused_with_the_reason);
+	tcase_add_test(tests, a_name_is_found_however_its_program_is_spelt);
 	tcase_add_test(tests, swapped_times_of_day_are_refused);
 	tcase_add_test(tests, options_take_their_usual_spellings);
 	tcase_add_test(tests, wrong_options_are_refused);

@@ -1,7 +1,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "cli/format/format.h"
+#include "cli/format/render.h"
 #include "cli/profile/loader.h"
 #include "proto/trace_reader.h"
 #include "proto/trace_writer.h"
@@ -279,6 +279,7 @@ START_TEST(a_huge_flame_graph_gathers_its_lightest_calls)
 	ck_assert_ptr_nonnull(
 		strstr(page, "\"frames\":[0,\"Caller0\",0,\"Heavy\",3,\"[small calls]\"]"));
 	ck_assert_ptr_nonnull(strstr(page, "\"cells\":[0,0,1000,1,0,499]"));
+	ck_assert_ptr_nonnull(strstr(page, "figures may be too low"));
 }
 
 START_TEST(a_flame_graph_says_what_is_missing_from_it)

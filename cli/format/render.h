@@ -1,4 +1,4 @@
-/* Each of these appends a whole rendering of a profile, and returns 0 or a negative errno. */
+/* The renderers. Each appends a whole rendering of a profile, and returns 0 or a negative errno. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,7 +9,7 @@
 
 /* One line for each stack, root first, with its microseconds. */
 int format_folded(struct buffer *out, const struct profile *profile, enum mode mode);
-/* Gzipped profile.proto. */
+/* Gzipped profile.proto. Samples have a `thread` label unless the threads have been merged. */
 int format_pprof(struct buffer *out, const struct profile *profile, enum mode mode);
 /* A page that holds both modes and opens with `mode`. The profile needs a timeline. */
 int format_flame(struct buffer *out, const struct profile *profile, enum mode mode);
