@@ -73,12 +73,14 @@ newest process that had the pid, and *-n* every process of that name.
 
 *--since* _TIME_, *--until* _TIME_
 	The range; by default, the last 10 minutes. A time is local unless it names a
-	zone: _10m_ (ago), _03:15_, _yesterday 23:50_, _2026-03-14T03:15:20Z_.
+	zone: _10m_ (ago), _03:15_, _yesterday 23:50_, _2026-03-14T03:15:20Z_. What
+	logs and dashboards print works too: _Mar 14 03:15:20_, _now-1h_.
 
 ## report
 
 Print the hottest methods of the .nettrace file that follows, or convert it with
-*-o*. This needs no daemon, and also reads the runtime's own traces.
+*-o*. This needs no daemon, and also reads the traces of *dotnet-trace collect*
+and *dotnet-trace collect-linux*.
 
 ## serve
 
@@ -97,7 +99,7 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 
 *-p*, *--pid* _PID_++
 *-n*, *--name* _NAME_
-	The process, as *ps* shows it.
+	The process, as *ps* shows it. _shop_ and _Shop.dll_ find _Shop_ too.
 
 *-d*, *--duration* _TIME_
 	Stop after this long: _30s_, _5m_ or _00:01:30_.

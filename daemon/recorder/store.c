@@ -282,7 +282,7 @@ static int on_folder_changed(sd_event_source *source, const struct inotify_event
 	if (change->len == 0 || !format_parse_segment_name(change->name, &key))
 		return 0;
 	const struct segment *segment = catalog_find(&store->catalog, key);
-	if (!segment || segment->saved_size == 0)
+	if (!segment || segment->size == 0)
 		return 0;
 	catalog_remove(&store->catalog, key);
 	if (!TAKE(store->warned_of_removal, true))

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness.browser import start_browser
-from harness.ctl import Server, report
+from harness.ctl import Server, ranking, report
 from harness.traces import read_trace
 
 pytestmark = pytest.mark.full
@@ -77,6 +77,47 @@ def test_widths_are_shares_of_cpu_or_of_wall_time(browser, spike):
     assert len(colours) == 4
     page["managed"].click()
     assert not page.boxes("", ".frame.native") and page.boxes("[blocked]")
+
+
+@pytest.fixture(scope="module")
+def mixed(module_lab):
+    """Has a running thread with no managed frame, and chains of native callers without symbols."""
+    target = module_lab.start("ForeignThread")
+    path, page = module_lab.daemon(target).trace(target, 2).path, module_lab.path(".html")
+    target.kill()
+    report(module_lab, path, "-o", page)
+    return page.as_uri(), path
+
+
+@pytest.mark.parametrize("frames", ["all", "managed"])
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_every_row_has_the_figures_of_report(lab, browser, mixed, mode, frames):
+    url, path = mixed
+    expected = ranking(report(lab, path, "--mode", mode, "--frames", frames, "--rows", 100000).stdout)
+    page = Page(browser, url)
+    page[mode].click()
+    if frames == "managed":
+        page["managed"].click()
+
+    def read_table(query: str) -> dict:
+        """The table is cut off at 200 rows, and a search brings up any other."""
+        rows = browser.execute_script(
+            "const search = document.getElementById('search');"
+            "search.value = arguments[0]; search.dispatchEvent(new Event('input'));"
+            "return [...document.querySelectorAll('#methods tr')].map(row =>"
+            "  [row.call.frame.name, ...[0, 1].map(cell => parseFloat(row.cells[cell].textContent))])", query)
+        return {name: shares for name, *shares in rows}
+
+    shown = read_table("")
+    assert shown.keys() <= expected.keys() and len(shown) == min(len(expected), 200)
+    for name, row in expected.items():
+        # The page rounds to one decimal, and the report to two.
+        assert (shown.get(name) or read_table(name)[name]) == pytest.approx(row[:2], abs=0.06), name
+    read_table("")
+    if (mode, frames) == ("cpu", "managed"):
+        assert page.width("[no stack]") == pytest.approx(expected["[no stack]"].total, abs=0.5)
+    if frames == "all":
+        assert page.boxes("libcoreclr.so (no symbols)")
 
 
 def test_a_click_zooms_and_escape_undoes_it(browser, spike):

@@ -59,6 +59,7 @@ def test_prometheus_scrapes_and_discovers_with_the_example_settings(lab, prometh
     del parca["profiling_config"]
     parca["relabel_configs"].insert(0, {"target_label": "__profile_path__", "replacement": "/debug/fgprof"})
     parca["relabel_configs"].append({"source_labels": ["__profile_path__"], "target_label": "path"})
+    parca["relabel_configs"].append({"source_labels": ["__param_threads"], "target_label": "threads"})
     settings = {"global": {"scrape_interval": "1s"}, "scrape_configs": [example("prometheus.yml"), parca]}
     (config := lab.path(".yml")).write_text(yaml.safe_dump(settings))
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
@@ -78,6 +79,7 @@ def test_prometheus_scrapes_and_discovers_with_the_example_settings(lab, prometh
     assert cpu["metric"].items() >= {"pid": str(target.pid), "service_name": "Scenarios"}.items()
     (found,) = wait_until(lambda: query('up{job="parca"} == 1'), "discovery")
     assert found["metric"]["path"] == f"/{target.pid}/debug/fgprof"
+    assert found["metric"]["threads"] == "false"
     assert found["metric"]["service_name"] == "Scenarios"
 
 
@@ -101,8 +103,7 @@ def test_gos_pprof_names_the_hot_method_and_its_total_matches_proc(lab):
     assert total == pytest.approx(spent, rel=0.05)
 
 
-@pytest.mark.alone
-def test_twenty_targets_scraped_together_stay_inside_the_recorders_budget(lab):
+def test_twenty_targets_scraped_together_add_no_sampling_to_the_recorders(lab):
     cgroup = lab.cgroup()
     targets = [lab.start("Busy" if number == 0 else "Idle", cgroup=cgroup) for number in range(20)]
     daemon = lab.daemon(cgroup, record=True)
@@ -114,18 +115,11 @@ def test_twenty_targets_scraped_together_stay_inside_the_recorders_budget(lab):
     assert len(paths) == 2 * len(targets)
 
     with concurrent.futures.ThreadPoolExecutor(len(paths)) as pool:
-        # The first round also pays for reading each target's libraries.
-        for counted in (False, True, True):
-            began, before = time.monotonic(), (daemon.status()["cpu_ns"], server.process.cpu_seconds())
-            replies = pool.map(server.get, paths)
-            time.sleep(8)
-            capture = daemon.status()["capture"]
-            profiles = [Pprof(reply.body) for reply in replies]
-            assert all(weight_under(wall.stacks, "Program.Main") > 0 for wall in profiles[1::2])
-            machine_seconds = (time.monotonic() - began) * capture["cpus_sampled"]
-            share = (daemon.status()["cpu_ns"] - before[0]) / 1e9 / machine_seconds
-            front = (server.process.cpu_seconds() - before[1]) / machine_seconds
-            print(f"daemon {share:.3%}, serve {front:.3%}, capture {capture['cost_share']:.3%}")
-            if counted:
-                assert (capture["interval_ns"], capture["skip"]) == (10_000_000, 1)
-                assert max(capture["cost_share"], share + front) <= capture["budget_share"] == 0.01
+        replies = pool.map(server.get, paths)
+        status = wait_until(lambda: len((status := daemon.status())["sessions"]) == len(paths) and status,
+                            "all sessions")
+        profiles = [Pprof(reply.body) for reply in replies]
+    capture = status["capture"]
+    # What the scrapes cost depends on the machine, and tests/bench/fleet.py measures it.
+    assert (capture["interval_ns"] / capture["skip"], capture["budget_share"]) == (10_000_000, 0.01)
+    assert all(weight_under(wall.stacks, "Program.Main") > 0 for wall in profiles[1::2])

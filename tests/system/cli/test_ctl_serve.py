@@ -3,18 +3,21 @@
 import concurrent.futures
 import contextlib
 import html
+import http.client
 import json
 import re
 import shutil
 import signal
 import socket
 import time
+import urllib.parse
 from pathlib import Path
 
 import pytest
+import yaml
 
-from harness import deployments
-from harness.ctl import Pprof, Server, flame_data, weight_under
+from harness import deployments, testbed
+from harness.ctl import Pprof, Server, flame_data, spawn_ctl, weight_under
 from harness.processes import NOBODY, PATIENCE, wait_until
 from harness.traces import read_trace
 
@@ -58,6 +61,39 @@ def test_profiles_come_at_the_recorders_rate_with_labels(server, daemon, target)
     assert weight_under(cpu.stacks, "Busy.Park") == 0
     assert weight_under(wall.stacks, "Busy.Park") == pytest.approx(wall.duration, rel=0.02)
     assert str(target.pid) in cpu.labels["thread"] and wall.labels["mode"] == {"Managed", "External"}
+
+
+def test_pprof_numbers_its_tables_as_parca_demands(server, target):
+    for route in ("pprof/profile", "fgprof"):
+        for table, ids in Pprof(server.get(f"/{target.pid}/debug/{route}?seconds=0.5").body).ids.items():
+            assert ids and ids == list(range(1, len(ids) + 1)), table
+
+
+def test_the_examples_scrape_without_a_label_for_each_thread(server, target):
+    examples = testbed.ROOT / "packaging/scrape"
+    parameters = yaml.safe_load((examples / "parca.yaml").read_text())["scrape_configs"][0]["params"]
+    alloy = re.search(r"params *= (.*)", (examples / "config.alloy").read_text())[1]
+    assert json.loads(alloy.replace("=", ":")) == parameters
+
+    until = time.time()
+    path = f"/{target.pid}/debug/fgprof?since=@{until - 600}&until=@{until}"
+    apart, merged = (Pprof(server.get(path + more).body)
+                     for more in ("", "&" + urllib.parse.urlencode(parameters, doseq=True)))
+    assert set(apart.labels) == {"thread", "mode"} and set(merged.labels) == {"mode"}
+    assert merged.stacks == apart.stacks and merged.n_samples <= apart.n_samples
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_the_daemonsets_listen_address_suits_both_kinds_of_pod(daemon, address):
+    manifest = (testbed.ROOT / "packaging/kubernetes/nettraced.yaml").read_text()
+    for form in (re.search(r'--listen, "(.*?):9780"', manifest)[1], "$(POD_IP)"):
+        process = spawn_ctl(daemon, "serve", "--listen", form.replace("$(POD_IP)", address) + ":0",
+                            awaiting="serving")
+        host = re.search(r"http://(\S+)/", process.log)[1]
+        connection = http.client.HTTPConnection(host, timeout=PATIENCE)
+        connection.request("GET", "/targets")
+        assert json.load(connection.getresponse())[0]["targets"] == [host]
 
 
 def test_back_to_back_scrapes_count_nothing_twice(server, target):
@@ -109,6 +145,7 @@ def test_metrics_follow_the_daemon(server, daemon, target):
     ("/PID/trace?seconds=1&seconds=2", 400, "one value"),
     ("/PID/trace?seconds=1%00junk", 400, "one value"),
     ("/PID/trace?seconds=1&since=5m", 400, "either"),
+    ("/PID/debug/fgprof?threads=maybe", 400, "true or false"),
     ("/PID/trace?second=1", 400, "no parameter 'second'"),
     ("/PID/flame?since=%1b%3Cb%3E", 400, r"not '\u001b<b>'"),
     ("/PID/flame?since=1m&until=2m", 400, "must come after"),

@@ -1,6 +1,7 @@
 """Settings as a running daemon takes them, and the pages that describe them."""
 
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from harness import NOBODY, testbed, wait_until
 from harness.daemon import NETTRACED
+from harness.hangs import opening_hangs
 from harness.processes import Cgroup
 
 OTHER_USER = 4000
@@ -98,6 +100,30 @@ def test_a_reload_outlives_the_cgroup_that_a_flag_named(lab):
     daemon = lab.daemon(target, flags=["--cgroup", folder])
     folder.rmdir()
     assert "interval = 2ms" in reload(daemon, "interval = 2")
+
+
+def test_a_user_database_that_hangs_stalls_only_the_reload(lab):
+    passwd = shutil.copy("/etc/passwd", lab.path())
+    target = lab.start("Idle")
+    daemon = lab.daemon(target, prefix=["unshare", "--mount", "sh", "-c",
+                                        'mount --bind "$0" /etc/passwd && exec "$@"', passwd])
+    assert daemon.trace(target, 0.1).samples
+    with opening_hangs(passwd) as count_hanging:
+        daemon.config_file.write_text("exclude-user = daemon\ninterval = 4\n")
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(count_hanging, "the look-up")
+        assert daemon.trace(target, 0.1).sampling_rate == 1_000_000
+        daemon.config_file.write_text("interval = 6\n")
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.wait_for_log("an earlier reload")
+    wait_until(lambda: daemon.status()["default_interval_ns"] == 6_000_000, "both reloads")
+
+
+@pytest.mark.parametrize("line, cause", [("history-age = 1M", "months"),
+                                         ('exclude-name = ["pwsh", "Foo"]', "brackets")])
+def test_an_ambiguous_setting_is_refused_with_the_cause(lab, line, cause):
+    result = check(lab, config=line, check=False)
+    assert result.returncode != 0 and ".conf:1: " in result.stderr and cause in result.stderr
 
 
 def test_a_cgroup_is_its_folder_or_its_path(lab):

@@ -83,6 +83,9 @@ class Pprof:
         self.start, self.duration, self.period = (fields[number][0] for number in (9, 10, 12))
         self.comments = [strings[index] for index in fields[13]]
         names = {function[1][0]: strings[function[2][0]] for function in map(protobuf_fields, fields[5])}
+        self.ids = {table: [protobuf_fields(entry)[1][0] for entry in fields[number]]
+                    for table, number in (("mapping", 3), ("location", 4), ("function", 5))}
+        self.n_samples = len(fields[2])
         self.stacks: collections.Counter = collections.Counter()
         self.labels = collections.defaultdict(set)
         for sample in map(protobuf_fields, fields[2]):

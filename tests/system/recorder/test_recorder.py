@@ -45,12 +45,7 @@ def wait_for_history(daemon, target):
 
 
 def time_in(samples, method):
-    """With the [off-cpu] that interrupts it: no tick fires while a hypervisor has taken the CPU away."""
-    total, inside = 0, {}
-    for sample in samples:
-        inside[sample.thread] = sample.has(method) or (inside.get(sample.thread) and sample.has("[off-cpu]"))
-        total += sample.weight if inside[sample.thread] else 0
-    return total
+    return samples.under(method).weight
 
 
 def notices(trace):
@@ -96,19 +91,20 @@ class TestAfterACrash:
         rows = [row for row in clients.top_n(class_lab, trace.path) if "[off-cpu]" not in row.name]
         assert "Spiky.Late" in rows[0].name, rows
 
-    def test_a_range_holds_its_own_time_and_no_other(self):
+    @pytest.mark.alone
+    def test_the_whole_spike_is_there_and_a_range_holds_its_own_time_and_no_other(self):
+        trace = dump(self.daemon, self.gone)
+        assert time_in(trace.samples, "Spiky.Late") == pytest.approx(self.spike_ms, abs=EDGES_MS)
+        assert (trace.sampling_rate, trace.disordered) == (INTERVAL_MS * 1_000_000, 0)
+        assert time_in(dump(self.daemon, self.living).samples, "Spiky.Late") == pytest.approx(200, abs=100)
+
         samples = dump(self.daemon, self.gone, "--since", f"@{self.since + 1}",
                        "--until", f"@{self.since + 2}").samples
         spike = samples.on_thread(self.gone.pid)
         assert spike.weight == pytest.approx(1000, abs=2)
-        assert spike.share("Spiky.Late") + spike.share("[off-cpu]") == pytest.approx(100), spike.describe()
+        assert spike.share("Spiky.Late") == pytest.approx(100), spike.describe()
         assert samples.under("Spiky.Park").weight == pytest.approx(1000, abs=2)
         assert not samples.under("Spiky.Early")
-
-    def test_the_whole_spike_is_there(self):
-        trace = dump(self.daemon, self.gone)
-        assert time_in(trace.samples, "Spiky.Late") == pytest.approx(self.spike_ms, abs=EDGES_MS)
-        assert (trace.sampling_rate, trace.disordered) == (INTERVAL_MS * 1_000_000, 0)
 
     def test_at_most_five_seconds_are_lost_and_they_are_marked(self):
         trace = dump(self.daemon, self.living)
@@ -116,7 +112,7 @@ class TestAfterACrash:
         downtime_ms = 1000 * (self.back - self.killed)
         assert 0 < parked.under("[lost]").weight <= 5000 + downtime_ms, parked.describe()
         assert parked.share("[lost]") + parked.share("Spiky.Park") > 99.5
-        assert time_in(trace.samples, "Spiky.Late") == pytest.approx(200, abs=100)
+        assert trace.samples.under("Spiky.Late")
         assert "was not recorded" in notices(trace)
 
     def test_a_second_daemon_is_refused_the_folder(self, class_lab):
@@ -132,7 +128,7 @@ class TestAfterACrash:
         wait_until(lambda: len(list(folder.iterdir())) >= 3, "the second daemon's first file")
         assert not any(path.stat().st_mode & 0o077 for path in [folder, *folder.iterdir()])
 
-    def test_a_corrupt_piece_is_skipped_with_a_warning(self):
+    def test_a_corrupt_chunk_is_skipped_with_a_warning(self):
         self.daemon.stop()
         for file in self.daemon.state_dir.glob("*.segment"):
             contents = bytearray(file.read_bytes())
@@ -161,14 +157,15 @@ def test_a_thread_that_blocked_before_the_oldest_history_fills_the_whole_range(l
 
 
 class TestSince:
-    @pytest.fixture(scope="class", autouse=True)
-    def story(self, class_lab, request):
-        story = request.cls
-        story.target = class_lab.start("Spiky", user=NOBODY)
-        story.daemon = class_lab.daemon(story.target, record=True, flags=UNGOVERNED)
+    @pytest.fixture(autouse=True)
+    def story(self, lab, request):
+        story = request.instance
+        story.target = lab.start("Spiky", user=NOBODY)
+        story.daemon = lab.daemon(story.target, record=True, flags=UNGOVERNED)
         story.daemon.socket(story.target)
         story.early_ms = int(story.target.ask("early 500"))
 
+    @pytest.mark.alone
     def test_history_joins_the_live_stream_with_no_gap_or_overlap(self):
         self.target.tell("late 2500")
         time.sleep(1.5)
@@ -186,14 +183,20 @@ class TestSince:
         assert cpu.samples.under("Spiky.Late").weight == pytest.approx(
             wall.samples.running().under("Spiky.Late").weight, abs=EDGES_MS)
 
-    def test_stock_dotnet_trace_fetches_history(self, class_lab):
-        path = clients.collect(class_lab, self.daemon.socket(self.target), 1,
+    @pytest.mark.alone
+    def test_stock_dotnet_trace_fetches_history(self, lab):
+        path = clients.collect(lab, self.daemon.socket(self.target), 1,
                                "--providers", "Microsoft-DotNETCore-SampleProfiler:::since=5m")
         samples = read_trace(path).samples
         assert time_in(samples, "Spiky.Early") == pytest.approx(self.early_ms, abs=EDGES_MS)
 
     def test_what_a_process_does_after_it_hides_is_kept_from_its_user(self):
         before = dump(self.daemon, self.target, user=NOBODY).samples.under("Spiky.Early").weight
+        # Hiding drops what is not yet saved. The first of these flushes may have begun too early.
+        for _ in range(2):
+            saved = recorder(self.daemon)["samples"]
+            self.target.ask("late 200")
+            wait_until(lambda: self.daemon.status()["recorder"]["samples"] > saved, "a flush")
         self.target.ask("hide")
         self.target.ask("early 1000")
         wait_for_history(self.daemon, self.target)
@@ -201,6 +204,7 @@ class TestSince:
         assert before > 0 and after == pytest.approx(before, abs=1)
 
 
+@pytest.mark.alone
 def test_a_dump_reaches_the_moment_of_its_request(lab):
     target = lab.start("Spiky")
     daemon = lab.daemon(target, record=True, flags=UNGOVERNED)
@@ -241,6 +245,7 @@ def test_answers_say_when_the_state_folder_is_still_being_read(lab):
     assert not daemon.ctl_json("ps")["history_loading"]
 
 
+@pytest.mark.alone
 def test_a_reload_changes_the_interval_and_keeps_the_history(lab):
     target = lab.start("Spiky")
     daemon = lab.daemon(target, record=True, flags=UNGOVERNED)
@@ -259,6 +264,7 @@ def test_a_reload_changes_the_interval_and_keeps_the_history(lab):
     assert time_in(trace.samples, "Spiky.Late") == pytest.approx(spike_ms, abs=EDGES_MS)
 
 
+@pytest.mark.alone
 def test_a_full_disk_pauses_recording_and_nothing_else(lab):
     target = lab.start("Spiky")
     disk = lab.path()

@@ -158,7 +158,9 @@ START_TEST(header_and_metadata_survive_forwarding)
 	ck_assert(nettrace_reader_new(&in) == 0 && nettrace_reader_new(&out) == 0);
 	nettrace_reader_feed(in, first.bytes, first.size);
 	ck_assert(nettrace_reader_next(in, &item) == 1 && item.kind == NETTRACE_HEADER);
-	ck_assert_mem_eq(nettrace_reader_header(in), &header, sizeof(header));
+	struct nettrace_header expected = header;
+	expected.version = 4;
+	ck_assert_mem_eq(nettrace_reader_header(in), &expected, sizeof(expected));
 	ck_assert(nettrace_reader_next(in, &item) == 1 && item.kind == NETTRACE_METADATA);
 	ck_assert_int_eq(nettrace_writer_add_metadata(relay, item.metadata, NULL), 2);
 	nettrace_writer_flush(relay);
@@ -321,7 +323,7 @@ static const struct {
 	int error;
 } flaws[] = {
 	{ 0, 'n', -EPROTONOSUPPORT },
-	{ 8, 0, -EPROTONOSUPPORT },  /* as in version 6 */
+	{ 8, 0, -EPROTONOSUPPORT },  /* as in later versions */
 	{ 39, 5, -EPROTONOSUPPORT }, /* it needs a later reader */
 	{ 85, 3, -EBADMSG },	     /* the pointer size */
 	{ FIRST_BLOCK_OFFSET, 9, -EBADMSG },
