@@ -55,7 +55,7 @@ struct nettrace_reader {
 	size_t metadata_bytes;
 	struct map threads;	  /* version 6, by index: see nettrace_v6.c */
 	struct map sequences;	  /* by capture thread */
-	bool forgot_sequences;	  /* a thread that looks new may not be */
+	bool forgot_sequences;	  /* a thread that is not in `sequences` may be an old one */
 	struct map stack_offsets; /* by id: where its frames start in `frames`, after their count */
 	uint64_t *frames;
 	size_t n_frames, frames_capacity;

@@ -82,7 +82,7 @@ class TestOurOwnTraces:
     def outputs(self, class_lab):
         target = class_lab.start("AwkwardName")
         daemon = class_lab.daemon(target)
-        # A first trace may arrive in one piece, of which a cut would leave nothing.
+        # A first trace may arrive in one block, of which a cut would leave nothing.
         daemon.trace(target, 0.2)
         path = daemon.trace(target, 1.5).path
         stacks = daemon.ctl("stacks", "-p", target.pid).stdout
