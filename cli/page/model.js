@@ -11,7 +11,7 @@ const bucketCount = Math.max(1, Math.ceil(data.durationUs / data.bucketUs));
 // "App!Shop.Cart.Total(int32)" reads "Cart.Total" where there is little room.
 function shortName(name, kind) {
   const method = name.slice(name.indexOf("!") + 1);
-  if (kind === "other") return name;
+  if (kind === "other" || method === "?") return name;
   if (kind !== "managed") return method.replace(/(?<=\w)\(.*$/s, "");
   const dots = [];
   let depth = 0, end = 0;
@@ -29,11 +29,12 @@ function makeFrame(name, kind) {
   return { name, kind, module, label: shortName(name, kind), tint: (hash % 7) * 0.05, matches: false };
 }
 
-// Callers that have only an offset for a name say no more than their module does, so the graph
-// draws a chain of them as one frame.
+// Callers that have only an offset or "?" for a name say no more than their module does, so the
+// graph draws a chain of them as one frame.
 const chains = new Map();
 function chainOf(frame) {
-  if (frame.kind !== "native" || !frame.label.startsWith(`${frame.module}+0x`)) return null;
+  const lacksSymbol = frame.label.startsWith(`${frame.module}+0x`) || frame.name.endsWith("!?");
+  if (frame.kind !== "native" || !lacksSymbol) return null;
   if (!chains.has(frame.module))
     chains.set(frame.module, makeFrame(`${frame.module} (no symbols)`, "native"));
   return chains.get(frame.module);

@@ -45,7 +45,8 @@ function drawGraph() {
   const addBox = (call, x, px, depth) => {
     const { module, label, kind, tint, matches } = call.frame;
     const box = element("div", `frame ${kind}${matches ? " match" : ""}`, px < MIN_LABEL_PX ? "" : label);
-    if (!label.startsWith(`${module}+`) && (label.length + module.length + 3) * CHARACTER_PX < px)
+    if (!label.startsWith(`${module}+`) && !label.endsWith("!?") &&
+        (label.length + module.length + 3) * CHARACTER_PX < px)
       box.dataset.module = module;
     box.style.cssText = `left:${x}px;top:${depth * ROW_PX}px;width:${Math.max(px - 1, 1)}px;--tint:${tint}`;
     box.call = call;

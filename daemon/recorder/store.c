@@ -7,6 +7,8 @@
 #include "daemon/recorder/eviction.h"
 #include "daemon/recorder/scan.h"
 
+#include <signal.h>
+
 /* Each choice walks over every history, on the event loop, so a flush makes only so many. */
 #define REMOVALS_PER_FLUSH 128
 /* Set aside for the folder itself, and for the progress files at their largest. */
@@ -184,21 +186,33 @@ static const char *cure_for(int error)
 	case EPERM:
 	case ENOENT:
 	case ENOTDIR:
-		/* The service's sandbox binds the folder that was there when it started. */
-		return "make it a folder that the daemon may write to; under systemd, restart the "
-		       "service";
+		return "make it a folder that the daemon may write to, and it resumes by itself";
 	default:
 		return "make room there or mend the disk, and it resumes by itself";
 	}
 }
 
+/* The unit may write only in the folder that systemd made and bound at the service's start. */
+static bool needs_restart(const struct store *store, int error)
+{
+	return error == EROFS && store->lost_folder &&
+	       !strcmp(getenv("STATE_DIRECTORY") ?: "", store->path);
+}
+
 static void note_outcome(struct store *store, int error)
 {
-	if (error && error != store->counters.error)
+	if (error != store->counters.error && needs_restart(store, error)) {
+		log_error(
+			"%s was deleted, and the service may not write to a new one; stopping, so "
+			"that systemd starts the daemon afresh",
+			store->path);
+		kill(getpid(), SIGTERM);
+	} else if (error && error != store->counters.error) {
 		log_warning("recording is paused: cannot write to %s: %s; %s", store->path,
 			    strerror(error), cure_for(error));
-	else if (!error && store->counters.error)
+	} else if (!error && store->counters.error) {
 		log_info("recording has resumed");
+	}
 	store->counters.error = error;
 }
 
@@ -326,6 +340,7 @@ static void plan_flush(struct job *job)
 {
 	struct flush *flush = CONTAINER_OF(job, struct flush, job);
 	struct store *store = flush->store;
+	store->lost_folder |= flush->reopened || flush->reopen_error < 0;
 	if (flush->scans)
 		adopt_scan(store, flush);
 	MAP_FOREACH(entry, &flush->appends) {

@@ -39,7 +39,8 @@ struct store {
 
 	struct catalog catalog;
 	struct store_counters counters;
-	bool loaded; /* the first scan has ended */
+	bool loaded;	  /* the first scan has ended */
+	bool lost_folder; /* the folder of the start has been deleted or replaced */
 	bool needs_scan, warned_of_removal;
 	uint64_t max_bytes, max_age_ns; /* 0: nothing is removed */
 

@@ -39,4 +39,5 @@ def fleet(options: Namespace) -> None:
                           capture["cost_share"], capture["budget_share"]]
                 rows.append([scrape, *(f"{share:.2%}" for share in shares), capture["skip"]])
     print_table(f"Share of the machine while {TARGETS} targets are scraped",
+                "The daemon and serve together should stay within the budget for sampling.",
                 ["Scrape", "Daemon", "serve", "Sampling", "Its budget", "One tick kept in"], rows)

@@ -140,6 +140,17 @@ def test_it_is_reachable_again_after_its_runtime_folder_is_deleted(machine):
     machine.run("systemctl stop nettraced; systemctl restart nettraced.socket; nettracectl status")
 
 
+def test_recording_resumes_after_its_state_folder_is_deleted_and_made_again(machine):
+    # The earlier tests have restarted the service about as often as systemd allows.
+    machine.run("systemctl reset-failed nettraced")
+    pid = machine.start_service("till", "Idle")
+    machine.wait_for(f"test -e /run/nettraced/{pid}.sock")
+    machine.run("mv /var/lib/nettraced /var/lib/gone; rm -rf /var/lib/gone; mkdir -p /var/lib/nettraced")
+    machine.wait_for("ls /var/lib/nettraced | grep -q segment")
+    assert "Idle.Wait" in machine.run(f"nettracectl dump -p {pid} -o - --format folded")
+    machine.run("systemctl stop till")
+
+
 def test_an_upgrade_restarts_the_daemon_and_keeps_its_settings(machine):
     before = machine.property("nettraced", "MainPID")
     machine.install_package()
