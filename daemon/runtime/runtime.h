@@ -85,17 +85,18 @@ struct runtime_kind {
 	void (*free)(struct runtime *runtime);
 
 	/*
-	 * Threads: checks the runtime's layout against them, and says in `probe` how to read the
-	 * state of one. -EAGAIN if a check fails, as it may while the runtime starts.
+	 * Checks the runtime's layout against the live threads, and says in `probe` how to read a
+	 * thread's state. -EAGAIN if a check fails, as it may while the runtime starts.
 	 */
 	int (*attach)(struct runtime *runtime, const struct thread_address *threads,
 		      size_t n_threads, struct runtime_probe *probe, struct runtime_info *info);
 
-	/* Code and names. Each is NULL where a runtime has nothing to add to its ELF module. */
+	/* The rest may be NULL. This one starts a batch of samples. */
 	void (*refresh)(struct runtime *runtime, uint64_t now_ns);
 	/*
-	 * Code that is in no ELF module. -ENOENT: it is not the runtime's. -ESTALE: it is where
-	 * the runtime keeps code, but has been freed. -EBUSY: other code may have been there then.
+	 * Finds code that is in no ELF module. -ENOENT: it is not the runtime's. -ESTALE: it is
+	 * where the runtime keeps code, but has been freed. -EBUSY: other code may have been there
+	 * then.
 	 */
 	int (*find_code)(struct runtime *runtime, struct code_address address, uint64_t time_ns,
 			 struct code *code);
@@ -108,6 +109,7 @@ struct runtime_kind {
 	 */
 	const struct function *(*name_stub)(struct runtime *runtime, uint64_t pc,
 					    const char *mapping_name);
+	/* Reads the record at `frame`, which comes from a thread_reading, from a copied stack. */
 	int (*read_transition)(const struct runtime *runtime, const struct target_memory *stack,
 			       uint64_t frame, struct transition *transition);
 };

@@ -3,7 +3,7 @@
  * number of NativeAOT libraries, in any order, and start each of them much later or never.
  *
  * A runtime is "attached" once its layout has been checked against the live threads. Its code is
- * named from the moment that it is found, but its threads' modes are read only once it is attached.
+ * named from the moment that it is found, but its threads are read only once it is attached.
  *
  * Invariants:
  * - An attached runtime stays in the set, and its part of the probe never changes.

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-/* A search reads all of /proc/PID/maps. After one that is fruitless or slow, the next waits. */
+/* A search reads all of /proc/PID/maps. A fruitless or slow one delays the next. */
 #define SEARCH_PAUSE_NS (100 * NS_PER_MS)
 #define SEARCH_PAUSE_FACTOR 20
 #define SEARCHES_WITHOUT_PAUSE 32

@@ -1,7 +1,10 @@
 /*
- * The root end of a thread's last stack, which its next one mostly shares. A walk that arrives at
- * one of its frames, and finds the same words wherever the last walk read one, would go the same
- * way. So it can copy the rest, and the result is exact.
+ * Remembers the root end of a thread's last stack, which its next stack mostly shares.
+ *
+ * A walk that reaches one of those frames with the same registers, and finds the same words
+ * wherever the last walk read one, would take the same steps. So it copies the remaining frames.
+ *
+ * Invariant: a walk gives the same result with any last stack as with none.
  */
 #pragma once
 
@@ -12,34 +15,35 @@
 
 #define LAST_STACK_MAX_FRAMES 256
 
-/* What a walk had on returning to a frame. It depends on no other register from there on. */
+/* The registers with which a walk reached a frame. The rest of the walk used no others. */
 struct frame_state {
 	uint64_t pc, sp, fp;
-	uint64_t fp_read_at;		 /* between this sp and its callee's, or 0 if it was kept */
+	uint64_t fp_read_at;		 /* where the callee had saved fp, or 0 if it had not */
 	const struct function *function; /* NULL if it added no frame */
 };
 
 struct last_stack {
-	uint32_t batch; /* outside which its code may have changed */
+	uint32_t batch; /* the stack holds only in this batch, since code may change afterwards */
 	size_t count;
 	struct frame_state states[LAST_STACK_MAX_FRAMES]; /* root first */
 };
 
-/* One walk along a last_stack. */
+/* Compares one walk with a last stack. */
 struct stack_matcher {
 	struct last_stack *last_stack;
-	size_t n_ahead; /* states that it may yet meet */
-	size_t n_fresh; /* its own since its last step that may not be repeated, leaf first */
+	size_t n_ahead; /* frames of the last stack that the walk has yet to pass */
+	size_t n_fresh; /* the walk's own frames, leaf first, since matcher_forget() */
 	struct frame_state fresh[LAST_STACK_MAX_FRAMES];
 };
 
 void matcher_start(struct stack_matcher *matcher, struct last_stack *last_stack, uint32_t batch);
 /* The walk has reached the root by itself, and its states become the last_stack. */
 void matcher_finish(struct stack_matcher *matcher);
-/* For matcher_add(). */
+/* Copies the remaining frames if the stack still holds them. Only matcher_add() calls it. */
 bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window *window,
 		       const struct function **frames, size_t *n_frames);
 
+/* Called after a step that depended on more than pc, sp, fp and the words of its own frame. */
 static inline void matcher_forget(struct stack_matcher *matcher)
 {
 	matcher->n_fresh = 0;

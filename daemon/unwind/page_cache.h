@@ -1,6 +1,7 @@
 /*
- * Saves system calls on a target's memory: what is read is kept until the next batch. Once the
- * target has gone, whatever is left goes on being served.
+ * A cache of the target's memory that saves system calls. What has been read is served until the
+ * next batch starts, so it is never older than the samples of the current batch. Once the target
+ * has gone, whatever is still in the cache is served however old it is.
  */
 #pragma once
 
@@ -8,12 +9,12 @@
 
 #include <stdbool.h>
 
-#define PAGE_CACHE_LINE_BYTES 1024
-#define PAGE_CACHE_SET_BITS 8
+#define PAGE_CACHE_LINE_BYTES 2048
+#define PAGE_CACHE_SET_BITS 7
 #define PAGE_CACHE_LINES (2 << PAGE_CACHE_SET_BITS)
 
 struct page_cache {
-	struct target_memory memory; /* for readers */
+	struct target_memory memory; /* reads through the cache */
 	const struct target_memory *source;
 	uint32_t batch;
 	bool source_gone;

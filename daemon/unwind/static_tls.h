@@ -1,6 +1,6 @@
 /*
  * A thread's stack is copied up to its thread pointer, but the last few KB of that are static TLS.
- * Whole stacks show how much, and the copy then leaves it out.
+ * A stack that was unwound to its root shows how large that part is, and later copies leave it out.
  */
 #pragma once
 
@@ -18,6 +18,6 @@ static inline uint64_t static_tls_measure(uint64_t size, const struct unwind_inp
 	uint64_t left_out = thread_pointer - input->windows[0].address - input->windows[0].size;
 	if (left_out == 0 && root_sp && root_sp <= thread_pointer)
 		return MIN(size, thread_pointer - root_sp);
-	/* Should a stack ever go on past such a cut, none is cut again. */
+	/* If a walk ever needs bytes that were left out, nothing is left out again. */
 	return left_out == size && stop == UNWIND_BEYOND_COPY ? 0 : size;
 }

@@ -171,7 +171,7 @@ static bool find_generated(struct steps *steps, struct code_address address, str
 	return true;
 }
 
-/* Returns what the runtime said of the address; `code` is filled in if anyone knew it. */
+/* Returns the result of the runtimes' find_code(). `code` is always filled in. */
 static int find_code(struct steps *steps, struct code_address address, uint64_t time_ns,
 		     struct code *code)
 {

@@ -29,8 +29,8 @@ enum step_flags {
 
 struct step {
 	uint64_t key;			 /* 0 in a free entry */
-	const struct function *function; /* NULL: no known code */
-	uint32_t last_batch;		 /* in which it holds, or STEPS_LASTING */
+	const struct function *function; /* NULL if the address is in no known code */
+	uint32_t last_batch;		 /* the last in which the step holds, or STEPS_LASTING */
 	struct frame_rule rule;
 	uint8_t flags;
 };
@@ -59,7 +59,7 @@ void steps_start_sample(struct steps *steps, uint64_t time_ns);
 /* Empties the table, for when what is known of the process has changed. */
 void steps_forget(struct steps *steps);
 
-/* A step is valid until the next lookup. */
+/* The slow path of steps_find(). A step is valid until the next lookup. */
 struct step *steps_resolve(struct steps *steps, struct code_address address, uint64_t time_ns);
 /* Whether a word found on a stack points just after a call in known code. */
 bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_ns);

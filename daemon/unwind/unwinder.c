@@ -16,7 +16,7 @@ struct unwinder {
 	struct runtime_set runtimes;
 	struct steps steps;
 	struct last_stack *last_stacks[N_LAST_STACKS]; /* by thread id, made when needed */
-	uint64_t saw_freeable_ns;		       /* the last batch that did, or 0 */
+	uint64_t saw_freeable_ns;		       /* the last batch with such code, or 0 */
 	uint64_t static_tls_bytes;		       /* STATIC_TLS_UNKNOWN at first */
 };
 

@@ -1,6 +1,6 @@
 /*
- * Everything that is known about one target's code: which runtimes it has, how to read a thread's
- * mode, and how to turn registers and stack bytes into named frames.
+ * Everything that is known about one target's code: which runtimes it has, how to tell a thread's
+ * sample type, and how to turn registers and stack bytes into named frames.
  *
  * Samples are unwound in batches, some time after they were taken. Code and names are read from the
  * target when an address is first met, and are cached for as long as they are sure to hold.
@@ -25,7 +25,7 @@ struct unwinder;
  */
 int unwinder_new(struct unwinder **out, const struct process *process, struct native_cache *natives,
 		 struct runtime_info *info);
-/* The same, with the runtime's structures read through `memory`: a recording, for one. */
+/* The same, but reads the runtime's structures through `memory`, which may be a saved copy. */
 int unwinder_new_with_memory(struct unwinder **out, const struct process *process,
 			     const struct target_memory *memory, struct native_cache *natives,
 			     struct runtime_info *info);
@@ -52,7 +52,7 @@ int unwinder_attach(struct unwinder *unwinder, const struct thread_address *thre
 void unwinder_refresh(struct unwinder *unwinder);
 /* Whether recent samples ran in code that can be freed, and so must be unwound promptly. */
 bool unwinder_saw_freeable_code(const struct unwinder *unwinder);
-/* How far under the thread pointer the stacks so far have begun, or 0. */
+/* How many bytes under a thread pointer need not be copied with its stack, or 0 if unknown. */
 uint64_t unwinder_static_tls_bytes(const struct unwinder *unwinder);
 
 /*

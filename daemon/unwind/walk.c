@@ -1,16 +1,10 @@
-/*
- * Unwind data is trusted as long as it leads to known code. Whatever else we go by (instructions,
- * a search of the stack, the frame pointer) must lead to just after a call. Where frames may have
- * been skipped, one [unknown] stands for them.
- */
 #include "daemon/unwind/walk.h"
 
-#define MAX_STEPS (2 * STACK_MAX_FRAMES) /* a n_steps may add no frame */
+#define MAX_STEPS (2 * STACK_MAX_FRAMES) /* a step may add no frame */
 #define STUB_SEARCH_WORDS 8		 /* a stub pushes a few registers at most */
 #define FUNCTION_SEARCH_WORDS 64	 /* for a function that never returns */
 
 #define PREFETCHED_PER_STEP 384 /* bytes: a little more than a usual frame */
-#define PREFETCHED_STEPS 16	/* after which a last_stack has mostly taken over */
 #define CACHE_LINE_BYTES 64
 
 #define FP_BIT REGISTER_BIT(REGISTER_FP)
@@ -22,12 +16,12 @@ struct walk {
 	const struct unwind_input *input;
 	struct registers registers;
 	register_set known;
-	bool is_return;	     /* of the pc */
-	uint64_t fp_read_at; /* by the last step, if that was repeatable */
+	bool is_return;	     /* whether the pc is a return address */
+	uint64_t fp_read_at; /* where the last step read fp from, or 0 if it kept the value */
 	struct stack_matcher *matcher;
 };
 
-/* The frame before the current one. */
+/* The frame that the walk has just left. */
 struct callee {
 	const struct function *function;
 	struct code_address address;
@@ -79,7 +73,9 @@ static inline void restore(struct walk *walk, enum register_number number, uint6
 	if (place != PLACE_LOST && read_stack(walk, address, &value)) {
 		walk->registers.values[number] = value;
 		walk->known |= REGISTER_BIT(number);
-	} else if (address >= walk->registers.values[REGISTER_SP]) { /* else it has been popped */
+	} else if (address >= walk->registers.values[REGISTER_SP]) {
+		/* A place below the stack pointer has been popped, so the register has the value.
+		 */
 		walk->known &= ~REGISTER_BIT(number);
 	}
 }
@@ -92,7 +88,7 @@ static inline void return_to(struct walk *walk, uint64_t pc, uint64_t sp)
 	walk->is_return = true;
 }
 
-/* Each way of stepping returns UNWIND_COMPLETE if it did, and otherwise changes nothing. */
+/* Each way of stepping returns UNWIND_COMPLETE if it succeeded, and otherwise changes nothing. */
 static inline __attribute__((always_inline)) enum unwind_stop
 step_by_rule(struct walk *walk, const struct frame_rule *rule)
 {
@@ -148,7 +144,7 @@ static enum unwind_stop step_by_cfi(struct walk *walk)
 	return UNWIND_COMPLETE;
 }
 
-/* To an instruction that was interrupted, whose registers are at these offsets from sp. */
+/* Steps to an instruction that was interrupted, whose registers are at these offsets from sp. */
 static enum unwind_stop step_to_context(struct walk *walk, size_t pc_at, size_t sp_at, size_t fp_at)
 {
 	__u64 *values = walk->registers.values;
@@ -197,13 +193,14 @@ static bool step_to_transition(struct walk *walk)
 	return true;
 }
 
+/* Resumes the walk at some ancestor, without knowing how many frames lie in between. */
 static bool skip_frames(struct walk *walk)
 {
 	return step_to_transition(walk) ||
 	       step_by_rule(walk, &FRAME_POINTER_RULE) == UNWIND_COMPLETE;
 }
 
-/* For when the rule is missing, or has failed. */
+/* Searches the stack for the caller of native code whose rule is missing or has failed. */
 static enum unwind_stop step_by_other_means(struct walk *walk, const struct step *step,
 					    enum unwind_stop stop)
 {
@@ -261,7 +258,7 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 }
 
 /* A new thread starts in the middle of clone(), where the unwind data is its parent's. */
-static bool is_newborn(const struct walk *walk, const struct step *step)
+static bool is_starting_thread(const struct walk *walk, const struct step *step)
 {
 	return !walk->is_return && walk->registers.values[REGISTER_RESULT] == 0 &&
 	       step->function->kind == FRAME_NATIVE && strstr(step->function->name, "clone");
@@ -294,11 +291,11 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	bool is_code = !walk->is_return || step->flags & STEP_MANAGED_HEAP;
 
 	matcher_forget(walk->matcher);
-	/* Stubs enter some of the runtime's assembly with words pushed that its tables omit. */
+	/* Stubs push extra words before they jump to some helpers, whose tables leave those out. */
 	if (!is_code && runtime_set_owner(walk->steps->runtimes, callee_pc) &&
 	    step_by_search(walk, sp, STUB_SEARCH_WORDS))
 		return true;
-	/* A thread in managed mode is most likely in a stub, which has its caller at the top. */
+	/* A thread that is Managed is most likely in a stub, which has its caller at the top. */
 	bool may_be_stub = !walk->is_return && (step->flags & STEP_MANAGED_HEAP ||
 						walk->input->reading.type == SAMPLE_TYPE_MANAGED);
 	bool passed = (may_be_stub && step_by_search(walk, sp, 1)) || skip_frames(walk);
@@ -307,7 +304,7 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	return passed;
 }
 
-/* Returns whether the walk is complete: because this is the root, or the last_stack led there. */
+/* Returns whether the walk is complete: this is the root, or the rest was as in the last stack. */
 static inline bool match_last_stack(struct walk *walk, const struct step *step,
 				    const struct function *added, struct walk_result *result)
 {
@@ -332,21 +329,9 @@ static inline bool match_last_stack(struct walk *walk, const struct step *step,
 }
 
 /*
- * Each step's reads depend on the last step, so cache misses would come one by one. The frame
- * pointers are no way to unwind, but they foretell most of the steps that will be wanted.
+ * Loads the next sample into the CPU's cache, a little at each step. Asking for all of it at once
+ * would stall until most of it had arrived.
  */
-static void prefetch_steps(const struct walk *walk, unsigned count)
-{
-	struct code_address address = { walk->registers.values[REGISTER_PC], false };
-	uint64_t fp = walk->registers.values[REGISTER_FP], callee_fp = 0;
-	do {
-		__builtin_prefetch(steps_set(walk->steps, steps_key(address)));
-		address.is_return = true;
-	} while (--count > 0 && fp > callee_fp && read_stack(walk, fp + sizeof(fp), &address.pc) &&
-		 read_stack(walk, callee_fp = fp, &fp));
-}
-
-/* A little at each n_steps: asking for all of it at once would wait for most of it. */
 static inline size_t prefetch_next(const struct unwind_input *input, size_t done)
 {
 	size_t end = MIN(done + PREFETCHED_PER_STEP, input->next_size);
@@ -369,14 +354,13 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 		return UNWIND_UNKNOWN_CODE;
 	steps_start_sample(steps, input->time_ns);
 	matcher_start(&matcher, last_stack, steps->batch);
-	prefetch_steps(&walk, last_stack->count > 0 ? PREFETCHED_STEPS : STACK_MAX_FRAMES);
 	for (unsigned n_steps = 0; n_steps < MAX_STEPS && result->n_frames < STACK_MAX_FRAMES;
 	     n_steps++) {
 		struct code_address address = { values[REGISTER_PC], walk.is_return };
 		struct step step = *steps_find(steps, address, input->time_ns);
 		prefetched = prefetch_next(input, prefetched);
 
-		/* A return address that follows no call was into code that has been replaced. */
+		/* If no call precedes a return address, the code there has been replaced. */
 		if (step.flags & STEP_FREEABLE) {
 			result->saw_freeable_code = true;
 			if (address.is_return && !is_return_address(&walk, address.pc))
@@ -400,7 +384,7 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 		enum unwind_stop stop = step_out(&walk, &step);
 		if (stop == UNWIND_COMPLETE)
 			continue;
-		if (is_newborn(&walk, &step))
+		if (is_starting_thread(&walk, &step))
 			return UNWIND_COMPLETE;
 		if (result->n_frames == STACK_MAX_FRAMES || !skip_frames(&walk))
 			return stop;

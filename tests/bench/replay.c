@@ -1,7 +1,7 @@
 /*
  * replay PID COUNT: samples a process, and then unwinds, names and encodes the samples three
  * times, each from empty caches but for the ELF tables that all targets share. The first pass
- * records the memory that it reads, the second has only that recording, and the third is timed
+ * saves the memory that it reads, the second has only that copy, and the third is timed
  * against the live process, system calls and all. It prints one line of JSON.
  */
 #include "base/clock.h"
@@ -16,7 +16,7 @@
 
 DEFINE_CLEANUP(struct process *, process_free)
 
-struct recording {
+struct saved_memory {
 	const struct target_memory *live; /* NULL while it is played back */
 	struct map pages;
 	uint64_t n_reads;
@@ -29,32 +29,32 @@ struct pass {
 	uint64_t cpu_ns;
 };
 
-static void recording_deinit(struct recording *recording)
+static void saved_memory_deinit(struct saved_memory *saved)
 {
-	MAP_FOREACH(entry, &recording->pages)
+	MAP_FOREACH(entry, &saved->pages)
 		free(entry->pointer);
-	map_deinit(&recording->pages);
+	map_deinit(&saved->pages);
 }
 
-static const uint8_t *find_page(struct recording *recording, uint64_t address)
+static const uint8_t *find_page(struct saved_memory *saved, uint64_t address)
 {
-	const uint8_t *known = map_get_pointer(&recording->pages, address);
-	if (known || !recording->live)
+	const uint8_t *known = map_get_pointer(&saved->pages, address);
+	if (known || !saved->live)
 		return known;
 	_cleanup_free_ uint8_t *page = malloc(PAGE_BYTES);
-	if (!page || memory_read(recording->live, address, page, PAGE_BYTES) < 0 ||
-	    map_put_pointer(&recording->pages, address, page) < 0)
+	if (!page || memory_read(saved->live, address, page, PAGE_BYTES) < 0 ||
+	    map_put_pointer(&saved->pages, address, page) < 0)
 		return NULL;
 	return TAKE_PTR(page);
 }
 
-static int read_recording(void *source, uint64_t address, void *out, size_t size)
+static int read_saved(void *source, uint64_t address, void *out, size_t size)
 {
-	struct recording *recording = source;
-	recording->n_reads++;
+	struct saved_memory *saved = source;
+	saved->n_reads++;
 	while (size > 0) {
 		size_t offset = address % PAGE_BYTES, part = MIN(size, PAGE_BYTES - offset);
-		const uint8_t *page = find_page(recording, address - offset);
+		const uint8_t *page = find_page(saved, address - offset);
 		if (!page)
 			return -EFAULT;
 		out = mempcpy(out, page + offset, part);
@@ -70,8 +70,8 @@ static void pass_deinit(struct pass *pass)
 	free(pass->hashes);
 }
 
-static int replay_sample(struct pass *pass, const struct recorded_sample *recorded,
-			 const uint8_t *end, uint64_t start_ns, struct stream *stream)
+static int replay_sample(struct pass *pass, const struct raw_sample *recorded, const uint8_t *end,
+			 uint64_t start_ns, struct stream *stream)
 {
 	const uint8_t *next = (const uint8_t *)recorded + recorded->size;
 	struct unwind_input input = {
@@ -115,7 +115,7 @@ static int run_pass(struct pass *pass, const struct process *process,
 
 	uint64_t start_ns = clock_now(), cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	for (const uint8_t *at = samples->bytes; r == 0 && pass->n_samples < count;) {
-		const struct recorded_sample *recorded = (const struct recorded_sample *)at;
+		const struct raw_sample *recorded = (const struct raw_sample *)at;
 		if (pass->n_samples % BATCH_SAMPLES == 0) {
 			unwinder_refresh(pass->unwinder);
 			buffer_clear(&output);
@@ -133,18 +133,18 @@ static int replay(pid_t pid, size_t count)
 	_cleanup_(process_freep) struct process *process = NULL;
 	_cleanup_(native_cache_freep) struct native_cache *natives = NULL;
 	_cleanup_(buffer_deinit) struct buffer samples = { 0 };
-	_cleanup_(recording_deinit) struct recording recording = { 0 };
+	_cleanup_(saved_memory_deinit) struct saved_memory saved = { 0 };
 	_cleanup_(pass_deinit) struct pass first = { 0 }, second = { 0 }, timed = { 0 };
-	const struct target_memory recorded = { read_recording, &recording };
+	const struct target_memory recorded = { read_saved, &saved };
 
 	int r = process_open(&process, pid, NULL) ?: native_cache_new(&natives);
 	if (r < 0)
 		return log_failure(r, "cannot open pid %d: %s", pid, strerror(-r));
-	recording.live = process_memory(process);
-	r = record_samples(pid, count, &samples);
+	saved.live = process_memory(process);
+	r = take_samples(pid, count, &samples);
 	r = r ?: run_pass(&first, process, &recorded, natives, &samples, count);
-	uint64_t n_reads = recording.n_reads;
-	recording.live = NULL;
+	uint64_t n_reads = saved.n_reads;
+	saved.live = NULL;
 	r = r ?: run_pass(&second, process, &recorded, natives, &samples, count);
 	r = r ?: run_pass(&timed, process, process_memory(process), natives, &samples, count);
 	if (r < 0)

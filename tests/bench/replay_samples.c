@@ -93,7 +93,7 @@ static int follow_process(struct sampler *sampler, pid_t pid)
 
 static bool keep_sample(struct cursor event, struct buffer *samples)
 {
-	struct recorded_sample sample = { .tid = (uint32_t)(cursor_u64(&event) >> 32) };
+	struct raw_sample sample = { .tid = (uint32_t)(cursor_u64(&event) >> 32) };
 	if (cursor_u64(&event) != PERF_SAMPLE_REGS_ABI_64)
 		return false;
 	for (size_t i = 0; i < N_REGISTERS; i++)
@@ -129,7 +129,7 @@ static size_t drain(struct perf_event_mmap_page *page, struct buffer *samples)
 	return count;
 }
 
-int record_samples(pid_t pid, size_t count, struct buffer *samples)
+int take_samples(pid_t pid, size_t count, struct buffer *samples)
 {
 	_cleanup_(sampler_deinit) struct sampler sampler = { 0 };
 	int r = follow_process(&sampler, pid);

@@ -4,11 +4,11 @@
 #include "base/buffer.h"
 #include "daemon/unwind/unwinder.h"
 
-struct recorded_sample {
+struct raw_sample {
 	uint64_t size; /* with the stack bytes that follow */
 	uint32_t tid;
 	struct registers registers;
 };
 
-/* Appends `count` recorded samples. Logs a failure. */
-int record_samples(pid_t pid, size_t count, struct buffer *samples);
+/* Appends `count` raw samples. Logs a failure. */
+int take_samples(pid_t pid, size_t count, struct buffer *samples);

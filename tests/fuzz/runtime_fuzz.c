@@ -3,6 +3,7 @@
  * byte picks the runtime; each patch after that is a kind, a place and a value.
  */
 #include "base/cursor.h"
+#include "daemon/runtime/nativeaot/native_aot.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/support/runtime_fixture.h"
 
@@ -45,10 +46,10 @@ static void walk_from(uint16_t pc)
 			       fixture.bytes + AT_STACK } },
 	};
 	struct last_stack last_stack = { 0 };
-	/* The fixture has no ELF module for a thread to start in. The second walk follows the
-	 * first. */
+	/* The fixture has no ELF module for a thread to start in, so one address is made a root. */
 	steps_find(&fixture.steps, (struct code_address){ ARENA + AT_THREAD_START, true }, 0)
 		->rule.kind = RULE_OUTERMOST;
+	/* The second walk is compared with the first. */
 	for (int i = 0; i < 2; i++)
 		walk_stack(&fixture.steps, &last_stack, &input,
 			   &(struct walk_result){ .frames = frames });
@@ -67,7 +68,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			&fixture,
 			"{\"version\":0,\"types\":{\"Thread\":{\"OSId\":[424,\"nuint\"]}},"
 			"\"globals\":{\"ThreadStore\":[[0],\"pointer\"]},"
-			"\"contracts\":{\"Thread\":\"c1\"}}");
+			"\"subDescriptors\":{\"GC\":[[0],\"pointer\"]},"
+			"\"contracts\":{\"Thread\":1}}");
+	if (choice & 1 && choice & 2)
+		fixture.module.addresses[NATIVE_AOT_DEBUG_HEADER] = 0;
 	apply_patches(&input);
 	if (runtime_fixture_start(&fixture) == 0) {
 		runtime_fixture_attach(&fixture, &probe);
@@ -94,5 +98,6 @@ void fuzz_add_seeds(void)
 	add_seed(0, AT_LONG_METHOD + 0x300, AT_HEAP_SECTION + 16, 3);
 	add_seed(0, AT_STACK, AT_FRAGMENTS + 32, AT_FRAGMENTS);
 	add_seed(0, AT_IMAGE_CODE, AT_THREADS + 232, AT_THREADS + THREAD_BYTES + 232);
+	add_seed(3, AT_VERSION, AT_DESCRIPTOR + 32, AT_THREAD_STORE);
 	add_seed(1, AT_VERSION, AT_DEBUG_HEADER + 16, AT_DEBUG_HEADER + 0x20);
 }

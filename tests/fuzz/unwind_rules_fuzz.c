@@ -1,4 +1,4 @@
-/* The input is all of memory, and is read as an unwind record and as code. */
+/* The input is all of memory, and is read as unwind info and as code. */
 #include "daemon/arch/arch.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,3 +1,7 @@
+/*
+ * Infers a frame rule by following the instructions from an address until they return, and adding
+ * up what they do to the stack pointer. Each branch adds a path, and the first that returns counts.
+ */
 #include "daemon/arch/arch.h"
 
 #include "daemon/arch/x86_64/instruction.h"
@@ -39,7 +43,7 @@ struct search {
 	unsigned budget;
 	size_t n_paths;
 	struct path paths[MAX_PATHS];
-	struct frame_rule by_jump; /* the first way out by a jump, for want of a return */
+	struct frame_rule by_jump; /* from the first tail call, used if no path returns */
 };
 
 static const struct value unknown = { NOWHERE, 0 };
@@ -71,7 +75,8 @@ static struct frame_rule rule_at_exit(const struct path *path)
 	struct value cfa = plus(path->sp, 8);
 	if (cfa.offset < 8 || cfa.offset > MAX_FRAME_BYTES)
 		return (struct frame_rule){ .kind = RULE_NONE };
-	/* Running on after a call that never returns leads into another function, and misaligns. */
+	/* After a call that never returns, a path runs into another function. The alignment shows
+	 * it. */
 	if (comparable(cfa, path->sp_at_call) &&
 	    (cfa.offset - path->sp_at_call.offset) % CALL_ALIGNMENT != 0)
 		return (struct frame_rule){ .kind = RULE_NONE };
@@ -126,7 +131,7 @@ static struct frame_rule leave_by_jump(struct search *search, const struct path 
 {
 	if (search->shape == SHAPE_STUB)
 		return rule_at_exit(path);
-	/* With a frame still up, a jump to a register is a switch. */
+	/* A jump to a register before anything has been popped is a switch, not a tail call. */
 	if (search->by_jump.kind == RULE_NONE && (through_memory || path->sp.offset > 0))
 		search->by_jump = rule_at_exit(path);
 	return (struct frame_rule){ .kind = RULE_NONE };
@@ -189,7 +194,8 @@ static struct frame_rule follow(struct search *search, struct path path)
 		case OPERATION_RETURN:
 			return rule_at_exit(&path);
 		case OPERATION_HALT:
-			/* Entry points end so, after the call that runs the whole thread. */
+			/* A thread's entry point halts after the call that runs the whole thread.
+			 */
 			return path.straight ? (struct frame_rule){ .kind = RULE_OUTERMOST } : none;
 		case OPERATION_TRAP:
 			return none;
@@ -221,7 +227,7 @@ uint64_t jump_destination(const struct target_memory *memory, uint64_t pc)
 	return pc + instruction.size + (uint64_t)(int64_t)instruction.value;
 }
 
-/* For a function that never returns, or does so only beyond a switch. */
+/* Searches backwards for the usual prolog, in a function where no path led to a return. */
 static struct frame_rule rule_from_prolog(const struct target_memory *memory, uint64_t pc)
 {
 	static const uint8_t prolog[] = { 0x55, 0x48, 0x89, 0xe5 }; /* push rbp; mov rbp, rsp */

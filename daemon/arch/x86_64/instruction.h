@@ -17,7 +17,7 @@ enum {
 enum operation {
 	OPERATION_OTHER,
 	OPERATION_PUSH,	      /* `reg`, or -1 for any other operand */
-	OPERATION_POP,	      /* likewise */
+	OPERATION_POP,	      /* the same */
 	OPERATION_ADD_SP,     /* sp += value */
 	OPERATION_SP_FROM_BP, /* sp = bp + value */
 	OPERATION_BP_FROM_SP, /* bp = sp + value */
@@ -25,8 +25,8 @@ enum operation {
 	OPERATION_LEAVE,
 	OPERATION_CALL,
 	OPERATION_RETURN,
-	OPERATION_BRANCH, /* perhaps to the next instruction + value */
-	OPERATION_JUMP,	  /* always */
+	OPERATION_BRANCH, /* a conditional jump to the next instruction + value */
+	OPERATION_JUMP,	  /* the same without a condition */
 	OPERATION_JUMP_TO_REGISTER,
 	OPERATION_JUMP_THROUGH_MEMORY,
 	OPERATION_HALT,

@@ -148,7 +148,7 @@ static int finish_rule(const struct undoing *state, struct frame_rule *rule)
 	return 0;
 }
 
-/* Until an epilog's first pop the body's rule holds; what follows is pops and a way out. */
+/* The body's rule holds until an epilog's first pop. Only pops and a return or jump follow that. */
 bool epilog_rule(const struct target_memory *memory, uint64_t pc, uint64_t begin, uint64_t end,
 		 struct frame_rule *rule)
 {

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/hash.h"
 
-#define SPAN_BYTES 2048 /* of code that shares a set */
+#define SPAN_BYTES 2048 /* this much code shares one set of the cache */
 #define SET_BITS 9
 #define BODIES_PER_SET 8
 

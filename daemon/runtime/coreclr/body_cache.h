@@ -1,6 +1,8 @@
 /*
- * Recently met functions of code that is never freed. Most new addresses lie in one of them, and
- * then take none of the four or five reads that lead through the code map to an unwind record.
+ * A cache of the methods that samples have lately been in, for code that is never freed. Most new
+ * addresses lie in one of them, and are then resolved without the four or five reads that lead
+ * through the code map to the unwind info. A "body" is a method's main part, or one of its
+ * funclets.
  */
 #pragma once
 
@@ -21,5 +23,5 @@ struct body_cache {
 
 void body_cache_deinit(struct body_cache *cache);
 const struct body *body_cache_find(const struct body_cache *cache, uint64_t address);
-/* The body will be found from the addresses around this one. */
+/* A large body is found only from addresses near this one, and is added again for others. */
 void body_cache_add(struct body_cache *cache, uint64_t address, const struct body *body);

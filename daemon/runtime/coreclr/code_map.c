@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-/* The range map is a tree with eight bits of the address at each level, over lists. */
+/* The range map is a tree that takes eight bits of the address at each level. Its leaves are lists.
+ */
 #define TREE_TOP_SHIFT 49
 #define TREE_LEAF_SHIFT 17
 #define TREE_LEVEL_BITS 8
@@ -20,7 +21,8 @@
 #define BUCKET_BYTES 32
 #define BUCKETS_PER_WORD 8
 #define CODE_ALIGNMENT 4
-#define LAST_POSITION_NIBBLE 8 /* a word that ends in more is the offset of the method itself */
+/* From .NET 10 on, a word whose lowest nibble is higher than this holds its method's offset. */
+#define LAST_POSITION_NIBBLE 8
 #define LAST_STUB_KIND 15
 
 #define PE_HEADER_POINTER 0x3c
@@ -28,8 +30,6 @@
 #define PE_EXCEPTION_DIRECTORY 160
 #define MAX_IMAGE_FUNCTIONS (1 << 24)
 #define MAX_METHOD_FUNCTIONS 65536
-#define FUNCTIONS_PER_RUN 64
-#define MAX_RUNS (1 << 18) /* indexed over all images */
 
 struct code_section {
 	uint64_t begin, end;
@@ -37,16 +37,12 @@ struct code_section {
 	uint32_t n_functions;
 	uint64_t map_base, nibble_map; /* of a JIT heap */
 	uint64_t module, functions;    /* of a ReadyToRun image */
-	uint32_t *run_begins;	       /* where each run of its functions begins; 0 until read */
 };
 
 void code_map_deinit(struct code_map *map)
 {
-	for (size_t i = 0; i < map->n_sections; i++)
-		free(map->sections[i].run_begins);
 	free(TAKE_PTR(map->sections));
 	map->n_sections = map->capacity = 0;
-	charge_release(&map->charge);
 }
 
 /* The map marks a pointer to freeable data in its lowest bit. */
@@ -128,7 +124,7 @@ static int read_section(const struct clr_layout *layout, const struct target_mem
 	}
 }
 
-/* `scratch` holds a section that is not remembered. */
+/* If the section is not one to be remembered, `*out` points at `scratch`. */
 static int find_section(struct code_map *map, uint64_t address, struct code_section *scratch,
 			struct code_section **out)
 {
@@ -146,23 +142,14 @@ static int find_section(struct code_map *map, uint64_t address, struct code_sect
 
 	int r = read_section(map->layout, map->memory, address, scratch);
 	*out = scratch;
-	size_t n_runs = howmany(scratch->n_functions, FUNCTIONS_PER_RUN);
-	if (map->n_runs + n_runs > MAX_RUNS)
-		n_runs = 0;
 	if (r < 0 || scratch->flags & SECTION_FREEABLE ||
 	    map->n_sections == CODE_MAP_MAX_SECTIONS ||
-	    charge_cover(&map->charge, map->capacity * sizeof(*scratch) +
-					       (map->n_runs + n_runs) * sizeof(uint32_t)) < 0 ||
 	    ARRAY_RESERVE(map->sections, map->capacity, map->n_sections + 1) < 0)
 		return r;
 
 	*out = &map->sections[low];
 	memmove(*out + 1, *out, (map->n_sections++ - low) * sizeof(**out));
 	**out = *scratch;
-	if (n_runs > 0) {
-		map->n_runs += n_runs;
-		(*out)->run_begins = calloc(n_runs, sizeof(uint32_t));
-	}
 	return 0;
 }
 
@@ -200,12 +187,12 @@ static int find_method_start(const struct target_memory *memory, const struct co
 	return -ESTALE;
 }
 
-/* Searches the sorted functions from `low` to `high` of a table; -ESTALE if none holds `offset`. */
+/* Searches a sorted table of functions. -ESTALE if none of them holds `offset`. */
 static int find_function(const struct target_memory *memory, uint64_t base, uint64_t table,
-			 uint32_t low, uint32_t high, uint64_t offset,
-			 struct runtime_function *function, uint32_t *index)
+			 uint32_t count, uint64_t offset, struct runtime_function *function,
+			 uint32_t *index)
 {
-	while (low < high) {
+	for (uint32_t low = 0, high = count; low < high;) {
 		*index = low + (high - low) / 2;
 		int r = runtime_function_read(
 			memory, base, table + (uint64_t)*index * RUNTIME_FUNCTION_BYTES, function);
@@ -242,7 +229,7 @@ static int locate_in_heap(const struct code_map *map, const struct code_section 
 			    &location->jit.method_desc);
 	r = r ?: memory_read_u32(map->memory, header + layout->header_n_functions, &n_functions);
 	r = r
-		    ?: find_function(map->memory, heap->begin, header + layout->header_functions, 0,
+		    ?: find_function(map->memory, heap->begin, header + layout->header_functions,
 				     MIN(n_functions, MAX_METHOD_FUNCTIONS), address - heap->begin,
 				     &location->function, &index);
 	location->kind = CODE_JIT;
@@ -251,38 +238,13 @@ static int locate_in_heap(const struct code_map *map, const struct code_section 
 	return r;
 }
 
-/* Narrows a search of an image's functions to one run, reading each run's beginning only once. */
-static int find_run(const struct target_memory *memory, const struct code_section *image,
-		    uint64_t offset, uint32_t *first, uint32_t *end)
-{
-	uint32_t low = 0, high = howmany(image->n_functions, FUNCTIONS_PER_RUN);
-	while (high - low > 1) {
-		uint32_t middle = (low + high) / 2, begin = image->run_begins[middle];
-		uint64_t at = (uint64_t)middle * FUNCTIONS_PER_RUN * RUNTIME_FUNCTION_BYTES;
-		int r = begin ? 0 : memory_read_u32(memory, image->functions + at, &begin);
-		if (r < 0)
-			return r;
-		image->run_begins[middle] = begin;
-		if (offset < begin)
-			high = middle;
-		else
-			low = middle;
-	}
-	*first = low * FUNCTIONS_PER_RUN;
-	*end = MIN(*first + FUNCTIONS_PER_RUN, image->n_functions);
-	return 0;
-}
-
 static int locate_in_image(const struct code_map *map, const struct code_section *image,
 			   uint64_t address, struct code_location *location)
 {
-	uint64_t offset = address - image->begin;
-	uint32_t first = 0, end = image->n_functions, index = 0;
+	uint32_t index = 0;
 
-	int r = image->run_begins ? find_run(map->memory, image, offset, &first, &end) : 0;
-	r = r
-		    ?: find_function(map->memory, image->begin, image->functions, first, end,
-				     offset, &location->function, &index);
+	int r = find_function(map->memory, image->begin, image->functions, image->n_functions,
+			      address - image->begin, &location->function, &index);
 	if (r == -ESTALE) {
 		location->kind = CODE_IMPORT_THUNK;
 		return 0;

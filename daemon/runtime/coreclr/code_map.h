@@ -11,7 +11,7 @@
 #include "daemon/runtime/coreclr/layout.h"
 #include "daemon/runtime/coreclr/names/ready_to_run.h"
 
-#define CODE_MAP_MAX_SECTIONS 4096 /* that are remembered; others are looked up each time */
+#define CODE_MAP_MAX_SECTIONS 4096 /* so many are remembered, and others are read each time */
 #define CODE_MAP_MAX_METHOD_BYTES (4 << 20)
 
 enum code_kind {
@@ -36,14 +36,12 @@ struct code_location {
 	};
 };
 
-/* Empty when only the first three members are set. */
+/* Empty when only the first two members are set. */
 struct code_map {
 	const struct clr_layout *layout;
 	const struct target_memory *memory;
-	struct charge charge;
 	struct code_section *sections; /* those that are never freed, by address */
 	size_t n_sections, capacity;
-	size_t n_runs;
 };
 
 void code_map_deinit(struct code_map *map);

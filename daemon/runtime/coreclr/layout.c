@@ -2,7 +2,7 @@
 
 #define N_TABLED_VERSIONS 2 /* .NET 8 and 9; from 10 on, the descriptor has it all */
 #define FIRST_MAJOR_WITH_TRAPPED_BIT 10
-#define STATE_SUSPENSION_TRAPPED 2 /* before that, the bit means other things or nothing */
+#define STATE_SUSPENSION_TRAPPED 2 /* earlier versions use this bit for other things */
 
 #define MEMBER(name) __builtin_offsetof(struct clr_layout, name)
 

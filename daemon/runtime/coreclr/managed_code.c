@@ -9,12 +9,11 @@
 void managed_code_init(struct managed_code *managed, const struct clr_layout *layout,
 		       const struct runtime_context *context)
 {
-	const struct charge nothing = { process_payer(context->process), RESOURCE_MEMORY, 0 };
 	*managed = (struct managed_code){
-		.map = { .layout = layout, .memory = context->cached_memory, .charge = nothing },
+		.map = { .layout = layout, .memory = context->cached_memory },
 		.live_memory = context->memory,
 		.functions = context->functions,
-		.by_start_memory = nothing,
+		.by_start_memory = { process_payer(context->process), RESOURCE_MEMORY, 0 },
 		.freeable = { .layout = layout, .memory = context->memory },
 	};
 }

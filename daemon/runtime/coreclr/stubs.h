@@ -1,5 +1,5 @@
 /*
- * Names for the small pieces of code that CoreCLR generates and that belong to no method.
+ * Names for the short routines that CoreCLR generates and that belong to no method.
  *
  * Most stubs are in the runtime's code map. The copy of the write barriers and the stubs that the
  * runtime assembles one by one are not, and other libraries generate code too. Such an address is

@@ -8,7 +8,7 @@
 #define THREAD_PREFIX_BYTES 640
 #define NEVER_HIJACKED UINT64_C(0xcccccccccccccccc)
 
-/* A Thread that is known to belong to a live task. */
+/* A Thread whose id is that of one of the process's live threads. */
 struct live_thread {
 	uint64_t thread, thread_pointer;
 };
@@ -113,8 +113,9 @@ static int find_tls_offset(const struct target_memory *memory, const struct thre
 }
 
 /*
- * No descriptor has the two fields that record a hijack, but they are the only neighbours that
- * start out with this filler. They are used only if they name the very word being read.
+ * No descriptor has the two fields that describe a hijack, but they are the only two neighbours
+ * that start out with this filler. A wrong guess is harmless: a walk uses them only if they name
+ * the very stack word that it is reading.
  */
 static void find_hijack_fields(const struct target_memory *memory, const struct thread_list *list,
 			       struct runtime_probe *probe)

@@ -1,6 +1,6 @@
 /*
- * Recently read blocks of memory that never changes. A name takes dozens of small reads from a few
- * tables; this spares most of their system calls without copying whole assemblies.
+ * A cache for memory that never changes. A name takes dozens of small reads from a few metadata
+ * tables, and the cache saves most of their system calls without copying whole assemblies.
  */
 #pragma once
 

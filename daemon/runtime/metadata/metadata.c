@@ -197,7 +197,7 @@ uint32_t metadata_enclosing_type(struct reader *reader, const struct metadata *m
 bool metadata_type_may_own(struct reader *reader, const struct metadata *metadata, uint32_t type,
 			   uint32_t method)
 {
-	/* With this table, a type's methods are no longer a run of rows. */
+	/* With this table, a type's methods are not consecutive rows. */
 	if (metadata->tables[METADATA_METHOD_POINTER].count > 0)
 		return true;
 	if (method <

@@ -3,28 +3,6 @@
 /* Aligned, so that a read never runs past the string into a page that is not mapped. */
 #define STRING_STEP 128
 
-static int read_through_window(struct reader *reader, uint64_t address, void *out, size_t size)
-{
-	size_t offset = address % READER_WINDOW_SIZE;
-	if (size > READER_WINDOW_SIZE - offset)
-		return memory_read(reader->memory, address, out, size);
-
-	struct reader_window *window = NULL;
-	for (unsigned i = 0; i < MIN(reader->n_windows_read, READER_WINDOWS); i++)
-		if (reader->windows[i].address == address - offset)
-			window = &reader->windows[i];
-	if (!window) {
-		window = &reader->windows[reader->n_windows_read++ % READER_WINDOWS];
-		window->address = address - offset;
-		int r = memory_read(reader->memory, window->address, window->bytes,
-				    sizeof(window->bytes));
-		if (r < 0)
-			return r;
-	}
-	memcpy(out, window->bytes + offset, size);
-	return 0;
-}
-
 void reader_bytes(struct reader *reader, uint64_t address, void *out, size_t size)
 {
 	if (++reader->n_reads > READER_MAX_READS)
@@ -32,7 +10,7 @@ void reader_bytes(struct reader *reader, uint64_t address, void *out, size_t siz
 	if (!reader->error && reader->cache)
 		reader->error = block_cache_read(reader->cache, reader->memory, address, out, size);
 	else if (!reader->error)
-		reader->error = read_through_window(reader, address, out, size);
+		reader->error = memory_read(reader->memory, address, out, size);
 	if (reader->error)
 		memset(out, 0, size);
 }

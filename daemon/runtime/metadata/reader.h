@@ -1,7 +1,7 @@
 /*
  * Reads fields of the target's structures. A failed read yields zero and keeps its error for good,
- * so a caller follows a whole chain of pointers and must then check `error` once. Every read is
- * charged to a budget, which ends any walk that garbage or a cycle would prolong.
+ * so a caller follows a whole chain of pointers and must then check `error` once. Reads are
+ * counted against a limit, which ends any search that garbage or a cycle would prolong.
  */
 #pragma once
 
@@ -9,22 +9,13 @@
 #include "daemon/runtime/metadata/block_cache.h"
 
 #define READER_MAX_READS 16384 /* for one name */
-#define READER_WINDOW_SIZE 256 /* divides a page */
-#define READER_WINDOWS 4
 
-/* It lasts for one attempt at one name, and may show memory as it was earlier in that attempt. */
+/* A reader lasts for one attempt at one name. */
 struct reader {
 	const struct target_memory *memory;
 	struct block_cache *cache; /* set while the bytes being read can never change */
 	unsigned n_reads;
 	int error;
-
-	/* The fields of a structure are read one by one, and should cost one system call. */
-	unsigned n_windows_read;
-	struct reader_window {
-		uint64_t address;
-		uint8_t bytes[READER_WINDOW_SIZE];
-	} windows[READER_WINDOWS];
 };
 
 /* Keeps the first error, and returns it. */

@@ -8,7 +8,7 @@
 #define WIDE_GUIDS 2
 #define WIDE_BLOBS 4
 
-/* What a column holds: a row of one table (by its number plus one), or one of the rest. */
+/* What a column holds. A reference to a row of one table is that table's number plus one. */
 enum column {
 	END,
 	MODULE,

@@ -20,7 +20,7 @@ enum metadata_table {
 	N_METADATA_TABLES,
 };
 
-/* The first two are also a TypeRef's. */
+/* A TypeRef has its name and namespace in the same columns as a TypeDef. */
 enum {
 	TYPE_COLUMN_NAME = 1,
 	TYPE_COLUMN_NAMESPACE = 2,

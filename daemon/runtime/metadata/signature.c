@@ -178,7 +178,7 @@ static void print_array_shape(struct printer *printer, struct cursor *cursor)
 	read_dimensions(cursor, rank, starts);
 	for (uint32_t i = 0; i < rank; i++) {
 		buffer_u8(printer->out, i == 0 ? '[' : ',');
-		/* The runtime neither decodes a bound's sign nor gets the end right. */
+		/* As in the runtime's own names, the sign is not decoded and the end is wrong. */
 		if (sizes[i] && starts[i])
 			buffer_printf(printer->out, "%u...%u", starts[i], starts[i] + sizes[i] + 1);
 	}

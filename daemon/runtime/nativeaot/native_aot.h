@@ -1,7 +1,7 @@
 /*
  * NativeAOT, as a program or as a library. The runtime and all managed code are in one ELF module,
  * with .eh_frame and ordinary symbols, so code is found as any native code is. This folder adds
- * how to read a thread's mode, turns symbols into managed names, and corrects a few frame rules.
+ * how to read a thread's state, turns symbols into managed names, and corrects a few frame rules.
  */
 #pragma once
 

@@ -17,26 +17,45 @@ static class LastWords
     {
         Stage.Ready();
         Stage.Listen();
-        Farewell(50);
+        Farewell();
         raise(KillSignal);
     }
 
     [MethodImpl(NoInlining)]
-    internal static void Farewell(long milliseconds)
+    static void Farewell()
     {
-        long end = Helper.ThreadCpuNanoseconds() + milliseconds * 1_000_000;
+        long end = Helper.ThreadCpuNanoseconds() + 50_000_000;
         while (Helper.ThreadCpuNanoseconds() < end)
             for (int i = 0; i < 50_000; i++)
                 sink = sink * 31 + i;
     }
 }
 
-/// <summary>Starts in about 50 ms, spends 250 ms of CPU time in LastWords.Farewell, and exits.</summary>
+/// <summary>Starts in about 50 ms, spends 50 ms of CPU time in each of five methods, and exits.</summary>
 static class ShortLife
 {
     static void Run(string[] args)
     {
         Stage.Ready();
-        LastWords.Farewell(250);
+        Phase<byte>.Work();
+        Phase<short>.Work();
+        Phase<int>.Work();
+        Phase<long>.Work();
+        Phase<double>.Work();
+    }
+
+    /// <summary>Each value type gets code of its own.</summary>
+    static class Phase<T>
+    {
+        static long sink;
+
+        [MethodImpl(NoInlining)]
+        public static void Work()
+        {
+            long end = Helper.ThreadCpuNanoseconds() + 50_000_000;
+            while (Helper.ThreadCpuNanoseconds() < end)
+                for (int i = 0; i < 50_000; i++)
+                    sink = sink * 31 + i;
+        }
     }
 }

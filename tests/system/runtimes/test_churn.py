@@ -1,6 +1,6 @@
 """Sessions, targets and the daemon itself come and go, and nothing builds up or is left behind.
 
-The everyday tests run a few rounds of each; the full ones run the real numbers.
+The everyday tests run a few of each; the full ones run the real numbers.
 """
 
 import json

@@ -9,17 +9,18 @@ import signal
 import pytest
 
 from harness import read_trace, wait_until
+from harness.chains import is_whole
 
 pytestmark = pytest.mark.alone
 RUNS = 10
 ENOUGH = 6
 
 
-def is_named(samples, least_ms, caller) -> bool:
-    named = samples.running().under("LastWords.Farewell").under(caller).under("Program.Main")
-    whole = named.where(lambda sample: not sample.has("[truncated]") and not sample.has("[unknown]"))
-    print(f"{whole.weight:.0f} ms named, {samples.running().under('[truncated]').weight:.0f} ms truncated")
-    return whole.weight >= least_ms
+def named_ms(samples, method) -> float:
+    """The time in whole stacks that lead from Main to the method."""
+    named = samples.running().under(method).under("Program.Main").where(is_whole).weight
+    print(f"{named:.0f} ms in {method}")
+    return named
 
 
 def test_a_method_first_run_50_ms_before_sigkill(lab):
@@ -34,7 +35,7 @@ def test_a_method_first_run_50_ms_before_sigkill(lab):
         wait_until(lambda: name in session.output.read_bytes(), "a first stack")
         target.tell("go")
         assert target.wait() == -signal.SIGKILL
-        named += is_named(read_trace(session.wait()).samples.on_thread(target.pid), 40, "LastWords.Run")
+        named += named_ms(read_trace(session.wait()).samples, "LastWords.Farewell") >= 40
     assert named >= ENOUGH
 
 
@@ -48,5 +49,8 @@ def test_a_program_that_lives_300_ms_is_in_the_history(lab):
         wait_until(lambda: not any(daemon.status()["targets"].values()), "the target to go")
         output = lab.path(".nettrace")
         if daemon.ctl("dump", "-p", target.pid, "-o", output, check=False).returncode == 0:
-            named += is_named(read_trace(output).samples.on_thread(target.pid), 100, "ShortLife.Run")
+            # The first method may be over before the process is a target.
+            samples = read_trace(output).samples
+            named += all(named_ms(samples, f"Phase`1[System.{kind}].Work") > 0
+                         for kind in ("Int32", "Int64", "Double"))
     assert named >= ENOUGH

@@ -4,6 +4,7 @@ import collections
 import os
 import re
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -149,6 +150,7 @@ def test_an_assembly_overwritten_in_place_gives_no_wrong_names(lab, daemon_comes
         image = file.read()
         file.seek(0)
         file.write(image.replace(b"LargeFrame\0", b"WrongFrame\0").replace(b"Third\0", b"Wrong\0"))
+    time.sleep(0.1)  # The daemon checks a file at most every 20 ms.
     if daemon_comes == "after":
         daemon = lab.daemon(target, flags=UNGOVERNED)
 

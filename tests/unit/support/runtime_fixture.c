@@ -191,7 +191,7 @@ static void build_native_aot(struct runtime_fixture *fixture)
 		link_to(fixture, link, thread);
 		link = thread + 96;
 		runtime_fixture_put(fixture, thread + 64, THREAD_STATE_ATTACHED);
-		if (i == 1) {
+		if (thread == AT_SECOND_AOT_THREAD) {
 			link_to(fixture, thread + 72, AT_STACK);
 			link_to(fixture, AT_STACK + 16, thread);
 		}

@@ -20,6 +20,7 @@ enum {
 	AT_THREAD_STORE = 0x1000,
 	AT_THREADS = 0x1100, /* THREAD_BYTES each */
 	AT_CONTROL_BLOCKS = 0x1800,
+	AT_SECOND_AOT_THREAD = 0x1b18, /* the only one with a transition frame */
 	AT_RANGE_MAP = 0x2000,
 	AT_FRAGMENTS = 0x4800, /* 32 bytes each: the heap's, then the image's */
 	AT_HEAP_SECTION = 0x4900,

@@ -12,7 +12,7 @@
 #include "daemon/process/process.h"
 
 /* For how long a check holds. Naming a large program takes thousands of readings in a row. */
-#define ASSEMBLY_FILE_RECHECK_NS (10 * NS_PER_MS)
+#define ASSEMBLY_FILE_RECHECK_NS (20 * NS_PER_MS)
 
 struct assembly_file;
 

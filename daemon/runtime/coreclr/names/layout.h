@@ -6,7 +6,7 @@
 #define LAYOUT_ABSENT UINT32_MAX
 
 struct names_layout {
-	bool predates_descriptor; /* .NET 8, where a few things also differ in kind */
+	bool predates_descriptor; /* .NET 8, where a few structures have other fields */
 
 	uint32_t method_token, method_chunk_index, method_flags;
 	uint32_t method_token_bits, method_alignment;

@@ -1,7 +1,11 @@
 /*
- * Names CoreCLR's methods from its memory alone, with the strings of its own method events.
- * Nothing is remembered about a method, or about a module that can be unloaded, so an answer is
- * always about what the address holds now. Callers cache by code address.
+ * Names CoreCLR's methods from its memory, spelled as in the runtime's own method events.
+ *
+ * A MethodDesc leads to a MethodTable (types.h), which leads to a Module (modules.h), whose
+ * metadata has the text. Precompiled code first needs its MethodDesc found (ready_to_run.h).
+ *
+ * Invariant: nothing is remembered about a method, or about a module that can be unloaded, so an
+ * answer is always about what the address holds at that moment. Callers cache by code address.
  */
 #pragma once
 
@@ -28,8 +32,8 @@ void clr_names_free(struct clr_names *names);
 DEFINE_CLEANUP(struct clr_names *, clr_names_free)
 
 /*
- * Both fail, rather than guess, when the runtime's structures do not agree with each other. That
- * can pass, as the target changes them while we read, so a failure should not be kept for ever.
+ * Both fail, rather than guess, when the runtime's structures do not agree with each other. The
+ * target may merely have been changing them, so a caller should not remember a failure for long.
  */
 int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_method *out);
 int clr_names_ready_to_run(struct clr_names *names, const struct ready_to_run_location *location,

@@ -6,7 +6,7 @@
 #define SECTION_RUNTIME_FUNCTIONS 102
 #define SECTION_EXCEPTIONS 104
 #define SECTION_HOT_COLD_MAP 120
-#define BUCKET_SLOTS 4
+#define BUCKET_ENTRIES 4
 #define BUCKET_OVERFLOWED (UINT64_C(1) << 63) /* in its first value */
 #define CLAUSE_IS_FILTER 1
 
@@ -24,8 +24,8 @@ struct section {
 };
 
 struct bucket {
-	uint64_t keys[BUCKET_SLOTS];
-	uint64_t values[BUCKET_SLOTS];
+	uint64_t keys[BUCKET_ENTRIES];
+	uint64_t values[BUCKET_ENTRIES];
 };
 
 /* A row of the tables that are sorted by their first column. */
@@ -47,7 +47,7 @@ struct image {
 	struct section functions, exceptions, hot_cold;
 };
 
-/* The runtime's HashMap: double hashing, with the number of buckets in the place of the first. */
+/* The runtime's HashMap uses double hashing. Its first bucket holds the number of buckets. */
 static uint64_t find_entry_point(struct reader *reader, const struct image *image, uint32_t rva)
 {
 	uint64_t key = image->base + rva;
@@ -60,9 +60,9 @@ static uint64_t find_entry_point(struct reader *reader, const struct image *imag
 		struct bucket bucket;
 		reader_bytes(reader, image->buckets + (1 + position % n_buckets) * sizeof(bucket),
 			     &bucket, sizeof(bucket));
-		for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++)
-			if (bucket.keys[slot] == key)
-				return bucket.values[slot] << 1;
+		for (unsigned entry = 0; entry < BUCKET_ENTRIES; entry++)
+			if (bucket.keys[entry] == key)
+				return bucket.values[entry] << 1;
 		if (!(bucket.values[0] & BUCKET_OVERFLOWED))
 			break;
 	}
@@ -105,7 +105,7 @@ static uint64_t search_pairs(struct reader *reader, const struct image *image,
 	return low > 0 ? pairs + (low - 1) * sizeof(struct pair) : 0;
 }
 
-/* Cold parts follow all other code. The map pairs the first of each method with its start. */
+/* Cold parts follow all other code. The map leads from a method's first one to its start. */
 static bool find_hot_part(struct reader *reader, const struct image *image, uint32_t index,
 			  uint32_t *rva)
 {

@@ -1,7 +1,7 @@
 /*
  * Finds the MethodDesc of precompiled code. Before a method of an image first runs, the runtime
  * enters it in a table that its own stack walks use, so generic instantiations and composite
- * images need no decoding of ours.
+ * images need not be decoded here.
  */
 #pragma once
 

@@ -2,7 +2,7 @@
 
 #include "daemon/model/function.h"
 
-#define FLAG_HAS_COMPONENT_SIZE 0x80000000 /* which then takes the place of the low flags */
+#define FLAG_HAS_COMPONENT_SIZE 0x80000000 /* the size then replaces the low flags */
 #define FLAG_GENERIC_MASK 0x30
 #define FLAG_CATEGORY_MASK 0xc0000
 #define FLAG_CATEGORY_ARRAY 0x80000
@@ -19,29 +19,30 @@
 #define NET8_POINTS_TO_CANONICAL 2
 #define NET8_ROW_IS_ELSEWHERE 0xffff
 #define NET8_HAS_INTERFACES 0x02
-#define NET8_EARLIER_SLOTS 0x0f
-#define NET8_HAS_MODULE_SLOT 0x10
-#define NET8_FIXED_SLOTS 2
+#define NET8_EARLIER_FIELDS 0x0f
+#define NET8_HAS_MODULE_FIELD 0x10
+#define NET8_FIXED_FIELDS 2
 #define NET8_VIRTUALS_PER_CHUNK 8
 
 /*
- * .NET 8 keeps the module whose heap holds the type. Where another one defines it, that takes the
- * next free optional slot: two are in the MethodTable, and the rest follow its vtable.
+ * On .NET 8 the Module field names the module whose heap holds the type. If another module defines
+ * the type, that is in the next free optional field: two are in the MethodTable, and the rest
+ * follow its vtable.
  */
 static uint64_t find_net8_module(struct lookup *lookup, uint64_t canonical)
 {
 	const struct names_layout *layout = lookup->layout;
 	uint16_t flags = reader_u16(&lookup->reader, canonical + layout->type_flags2);
-	if (!(flags & NET8_HAS_MODULE_SLOT))
+	if (!(flags & NET8_HAS_MODULE_FIELD))
 		return canonical + layout->type_module;
 
-	unsigned slot = __builtin_popcount(flags & NET8_EARLIER_SLOTS);
-	if ((flags & NET8_EARLIER_SLOTS) == NET8_HAS_INTERFACES)
-		slot = 0; /* interfaces always take the second */
-	if (slot >= NET8_FIXED_SLOTS)
-		slot += howmany(reader_u16(&lookup->reader, canonical + layout->type_n_virtuals),
-				NET8_VIRTUALS_PER_CHUNK);
-	return canonical + layout->type_dictionaries + slot * sizeof(uint64_t);
+	unsigned field = __builtin_popcount(flags & NET8_EARLIER_FIELDS);
+	if ((flags & NET8_EARLIER_FIELDS) == NET8_HAS_INTERFACES)
+		field = 0; /* interfaces always take the second */
+	if (field >= NET8_FIXED_FIELDS)
+		field += howmany(reader_u16(&lookup->reader, canonical + layout->type_n_virtuals),
+				 NET8_VIRTUALS_PER_CHUNK);
+	return canonical + layout->type_dictionaries + field * sizeof(uint64_t);
 }
 
 /* Instantiations that share code share a class, which points back at the canonical one. */

@@ -1,4 +1,4 @@
-/* The runtime's MethodTables, and their names as Type.ToString() gives them. */
+/* Reads the runtime's MethodTables, and spells their names as Type.ToString() does. */
 #pragma once
 
 #include "daemon/runtime/coreclr/names/modules.h"

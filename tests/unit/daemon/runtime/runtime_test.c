@@ -8,6 +8,7 @@ static int probe_read(const void *source, uint64_t address, void *out, uint32_t 
 
 #include "base/clock.h"
 #include "daemon/runtime/coreclr/code_map.h"
+#include "daemon/runtime/mono/mono.h"
 #include "daemon/runtime/nativeaot/native_aot.h"
 #include "daemon/runtime/sampling_rate.h"
 #include "tests/unit/support/runtime_fixture.h"
@@ -215,11 +216,56 @@ START_TEST(native_aot_is_cooperative_without_a_frame)
 }
 END_TEST
 
-START_TEST(native_aot_needs_a_frame_that_confirms_the_offset)
+START_TEST(native_aot_is_refused_if_a_frame_contradicts_the_offset)
 {
 	runtime_fixture_init(&fixture, FIXTURE_NATIVE_AOT);
 	put(AT_STACK + 16, 0);
 	assert_refused(-EAGAIN, "transition frame");
+}
+END_TEST
+
+START_TEST(native_aot_needs_no_frame)
+{
+	runtime_fixture_init(&fixture, FIXTURE_NATIVE_AOT);
+	put(AT_SECOND_AOT_THREAD + 72, _i ? UINT64_MAX : 0);
+	ck_assert_int_eq(attach(), 0);
+	ck_assert_uint_eq(read_thread(0).type, SAMPLE_TYPE_MANAGED);
+}
+END_TEST
+
+START_TEST(native_aot_with_an_unknown_contract_is_refused)
+{
+	runtime_fixture_init(&fixture, FIXTURE_NATIVE_AOT);
+	fixture.module.addresses[NATIVE_AOT_DEBUG_HEADER] = 0;
+	runtime_fixture_describe(&fixture,
+				 _i ? "{\"version\":2,\"contracts\":{\"Thread\":\"n1\"}}"
+				    : "{\"version\":2,\"contracts\":{\"Thread\":\"n2\"}}");
+	assert_refused(-EPROTONOSUPPORT, _i ? "lacks ThreadStore." : "n2 of the Thread contract");
+}
+END_TEST
+
+START_TEST(a_runtime_that_is_refused_leaves_the_others_traced)
+{
+	ck_assert_int_eq(runtime_fixture_start(&fixture), 0);
+	ck_assert_int_eq(runtime_set_add(&fixture.runtimes, &mono_kind, &fixture.module), 0);
+	ck_assert_int_eq(runtime_fixture_attach(&fixture, &probe), 0);
+	ck_assert_str_eq(fixture.info.name, "CoreCLR");
+	ck_assert_ptr_nonnull(strstr(fixture.info.reason, "(Mono) is not traced"));
+}
+END_TEST
+
+START_TEST(a_runtime_that_has_not_started_is_asked_again)
+{
+	const struct native_exporter late = { .addresses[NATIVE_AOT_DEBUG_HEADER] =
+						      ARENA + AT_DEBUG_HEADER };
+	memcpy(fixture.bytes + AT_DEBUG_HEADER, "DNDH\5", 6);
+	ck_assert_int_eq(runtime_fixture_start(&fixture), 0);
+	ck_assert_int_eq(runtime_set_add(&fixture.runtimes, &native_aot_kind, &late), 0);
+	for (int i = 0; i < 2; i++) {
+		ck_assert_int_eq(runtime_fixture_attach(&fixture, &probe), 1);
+		ck_assert_uint_eq(probe.n_runtimes, 1);
+		ck_assert_ptr_nonnull(strstr(fixture.info.reason, RUNTIME_NOT_STARTED));
+	}
 }
 END_TEST
 
@@ -303,7 +349,11 @@ void unit_add_tests(TCase *tests)
 			    ARRAY_SIZE(strangers));
 	tcase_add_test(tests, a_descriptor_past_its_limit_is_refused);
 	tcase_add_loop_test(tests, native_aot_is_cooperative_without_a_frame, 0, 2);
-	tcase_add_test(tests, native_aot_needs_a_frame_that_confirms_the_offset);
+	tcase_add_test(tests, native_aot_is_refused_if_a_frame_contradicts_the_offset);
+	tcase_add_loop_test(tests, native_aot_needs_no_frame, 0, 2);
+	tcase_add_loop_test(tests, native_aot_with_an_unknown_contract_is_refused, 0, 2);
+	tcase_add_test(tests, a_runtime_that_is_refused_leaves_the_others_traced);
+	tcase_add_test(tests, a_runtime_that_has_not_started_is_asked_again);
 	tcase_add_loop_test(tests, every_byte_of_a_method_leads_to_its_start, 0, 2);
 	tcase_add_test(tests, every_function_of_an_image_is_found);
 	tcase_add_test(tests, a_cycle_of_fragments_ends);

@@ -1,5 +1,4 @@
-/* Whatever a thread's last stack was, a walk gives what it would have given without a last_stack.
- */
+/* Whatever a thread's last stack was, a walk gives what it would have given without one. */
 #include "tests/unit/support/runtime_fixture.h"
 #include "tests/unit/support/unit.h"
 
@@ -95,7 +94,7 @@ static void walk(size_t depth, size_t n_words, struct last_stack *last, struct o
 	outcome->stop = walk_stack(&fixture.steps, last, &input, &outcome->result);
 }
 
-START_TEST(a_trail_never_changes_a_walk)
+START_TEST(a_last_stack_never_changes_a_walk)
 {
 	static struct outcome with, without;
 	uint64_t seed = _i;
@@ -133,7 +132,7 @@ START_TEST(a_trail_never_changes_a_walk)
 }
 END_TEST
 
-START_TEST(a_trail_is_followed_in_its_own_batch_alone)
+START_TEST(a_last_stack_is_followed_in_its_own_batch_alone)
 {
 	static struct outcome outcome;
 	const size_t depth = 5;
@@ -154,6 +153,6 @@ END_TEST
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, tear_down);
-	tcase_add_loop_test(tests, a_trail_never_changes_a_walk, 0, 8);
-	tcase_add_test(tests, a_trail_is_followed_in_its_own_batch_alone);
+	tcase_add_loop_test(tests, a_last_stack_never_changes_a_walk, 0, 8);
+	tcase_add_test(tests, a_last_stack_is_followed_in_its_own_batch_alone);
 }

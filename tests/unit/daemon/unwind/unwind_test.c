@@ -136,6 +136,24 @@ START_TEST(the_table_of_steps_stops_growing)
 }
 END_TEST
 
+START_TEST(the_table_of_steps_stays_within_its_users_share)
+{
+	struct ledger *ledger;
+	ck_assert_int_eq(ledger_new(&ledger), 0);
+	ledger_set_capacity(ledger, RESOURCE_MEMORY, 256 << 10);
+	fixture.steps.memory.payer = (struct payer){ ledger, 1000 };
+	for (uint64_t pc = 1; pc < STEPS_MAX / 4; pc++)
+		steps_find(&fixture.steps, (struct code_address){ pc, true }, 0);
+	ck_assert_uint_eq(fixture.steps.n_sets * STEPS_PER_SET * sizeof(struct step), 128 << 10);
+	ck_assert_uint_eq(ledger_total(ledger, RESOURCE_MEMORY), 128 << 10);
+	ck_assert_int_eq(walk(AT_SMALL_RETURN, 4), UNWIND_BEYOND_COPY);
+	steps_deinit(&fixture.steps);
+	ck_assert_uint_eq(ledger_total(ledger, RESOURCE_MEMORY), 0);
+	fixture.steps.memory.payer.ledger = NULL;
+	ledger_free(ledger);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -145,4 +163,5 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_hijacked_return_address_is_put_back);
 	tcase_add_test(tests, a_cached_stack_reads_nothing_and_outlives_its_process);
 	tcase_add_test(tests, the_table_of_steps_stops_growing);
+	tcase_add_test(tests, the_table_of_steps_stays_within_its_users_share);
 }

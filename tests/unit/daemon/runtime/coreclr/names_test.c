@@ -218,20 +218,20 @@ START_TEST(only_so_many_modules_are_kept)
 START_TEST(random_damage_ends_in_a_name_or_an_error)
 {
 	uint64_t seed = _i;
-	unsigned n_named = 0, n_rounds = 1000;
-	for (unsigned round = 0; round < n_rounds; round++) {
+	unsigned n_named = 0, n_attempts = 1000;
+	for (unsigned attempt = 0; attempt < n_attempts; attempt++) {
 		start(_i);
 		uint64_t damage[24];
 		for (size_t i = 0; i < ARRAY_SIZE(damage); i++)
 			damage[i] = unit_random(&seed);
 		fixture_damage(&fixture, FIXTURE_START, FIXTURE_SPARE, (uint8_t *)damage,
-			       round % sizeof(damage));
+			       attempt % sizeof(damage));
 		n_named += !!strchr(name_of(FIXTURE_ADD), '!');
 		name_of(FIXTURE_DYNAMIC);
 		name_of_code(CODE_TOTAL_HANDLER);
 		ck_assert_uint_lt(fixture.n_reads, READER_MAX_READS);
 	}
-	ck_assert(n_named > 0 && n_named < n_rounds);
+	ck_assert(n_named > 0 && n_named < n_attempts);
 }
 
 void unit_add_tests(TCase *tests)
