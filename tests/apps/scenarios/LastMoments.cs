@@ -31,7 +31,7 @@ static class LastWords
     }
 }
 
-/// <summary>Starts in about 50 ms, spends 50 ms of CPU time in each of five methods, and exits.</summary>
+/// <summary>Starts, spends 45 ms of CPU time in each of six methods, and exits.</summary>
 static class ShortLife
 {
     static void Run(string[] args)
@@ -41,6 +41,7 @@ static class ShortLife
         Phase<short>.Work();
         Phase<int>.Work();
         Phase<long>.Work();
+        Phase<float>.Work();
         Phase<double>.Work();
     }
 
@@ -52,7 +53,7 @@ static class ShortLife
         [MethodImpl(NoInlining)]
         public static void Work()
         {
-            long end = Helper.ThreadCpuNanoseconds() + 50_000_000;
+            long end = Helper.ThreadCpuNanoseconds() + 45_000_000;
             while (Helper.ThreadCpuNanoseconds() < end)
                 for (int i = 0; i < 50_000; i++)
                     sink = sink * 31 + i;

@@ -14,7 +14,7 @@ from harness.traces import NOT_RUNNING
 
 pytestmark = pytest.mark.alone
 
-RUNTIMES = ["9", "10"]
+RUNTIMES = ["9", "10", "11"]
 # 8,000 samples from 2 s, which puts 3 points at five standard deviations.
 FINE_CPU = "mode=cpu;interval=0.25"
 

@@ -114,6 +114,12 @@ def test_loop_parked_for_a_suspension_is_managed(daemon, target):
     assert samples.under("[blocked]").type_share("Managed") >= 90, samples.describe()
 
 
+def test_dotnet_11_shows_that_loop_as_managed(lab):
+    target = lab.start("SelfTimed", runtime="11")
+    samples = trapped_loop(lab.daemon(target), target)
+    assert samples.under("[blocked]").type_share("Managed") >= 90, samples.describe()
+
+
 @pytest.mark.parametrize("runtime", ["8", "9", "10.0.0"])
 def test_older_runtimes_show_that_loop_as_external(lab, runtime):
     target = lab.start("SelfTimed", runtime=runtime)

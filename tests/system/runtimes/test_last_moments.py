@@ -52,5 +52,5 @@ def test_a_program_that_lives_300_ms_is_in_the_history(lab):
             # The first method may be over before the process is a target.
             samples = read_trace(output).samples
             named += all(named_ms(samples, f"Phase`1[System.{kind}].Work") > 0
-                         for kind in ("Int32", "Int64", "Double"))
+                         for kind in ("Int64", "Single", "Double"))
     assert named >= ENOUGH
