@@ -35,8 +35,8 @@ struct code_section {
 	uint64_t begin, end;
 	uint32_t flags;
 	uint32_t n_functions;
-	uint64_t map_base, nibble_map; /* of a JIT heap */
-	uint64_t module, functions;    /* of a ReadyToRun image */
+	uint64_t heap, map_base, nibble_map; /* of a JIT heap */
+	uint64_t module, functions;	     /* of a ReadyToRun image */
 };
 
 void code_map_deinit(struct code_map *map)
@@ -96,7 +96,7 @@ static int read_image(const struct target_memory *memory, struct code_section *s
 static int read_section(const struct clr_layout *layout, const struct target_memory *memory,
 			uint64_t address, struct code_section *section)
 {
-	uint64_t at = 0, heap = 0;
+	uint64_t at = 0;
 
 	*section = (struct code_section){ 0 };
 	int r = find_fragment(layout, memory, address, &at);
@@ -111,10 +111,12 @@ static int read_section(const struct clr_layout *layout, const struct target_mem
 	case SECTION_RANGE_LIST:
 		return 0;
 	case SECTION_JIT_HEAP:
-		r = memory_read_u64(memory, at + layout->section_heap, &heap);
-		r = r ?: memory_read_u64(memory, heap + layout->heap_map_base, &section->map_base);
+		r = memory_read_u64(memory, at + layout->section_heap, &section->heap);
+		r = r
+			    ?: memory_read_u64(memory, section->heap + layout->heap_map_base,
+					       &section->map_base);
 		return r
-			       ?: memory_read_u64(memory, heap + layout->heap_nibble_map,
+			       ?: memory_read_u64(memory, section->heap + layout->heap_nibble_map,
 						  &section->nibble_map);
 	case 0:
 		r = memory_read_u64(memory, at + layout->section_module, &section->module);
@@ -234,7 +236,7 @@ static int locate_in_heap(const struct code_map *map, const struct code_section 
 				     &location->function, &index);
 	location->kind = CODE_JIT;
 	location->jit.start = start;
-
+	location->jit.heap = heap->heap;
 	return r;
 }
 

@@ -159,7 +159,7 @@ static int coreclr_new(struct runtime **out, const struct runtime_context *conte
 	clr->tls = (struct tls_module){ module->tls_module_address, module->tls_size };
 	clr->descriptor_address = module->addresses[CORECLR_DESCRIPTOR];
 	clr->dac_table = module->addresses[CORECLR_DAC_TABLE];
-	managed_code_init(&clr->managed, &clr->layout, context);
+	managed_code_init(&clr->managed, runtime, &clr->layout, context);
 
 	r = read_layout(clr, info);
 	if (r < 0 && r != -EAGAIN)

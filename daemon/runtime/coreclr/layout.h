@@ -19,7 +19,7 @@ struct clr_layout {
 	uint32_t call_frame_sp, call_frame_pc, call_frame_fp;
 	uint32_t fragment_next, fragment_begin, fragment_end, fragment_section;
 	uint32_t section_begin, section_end, section_flags, section_module, section_heap;
-	uint32_t heap_map_base, heap_nibble_map;
+	uint32_t heap_allocator, heap_map_base, heap_nibble_map;
 	uint32_t header_method, header_n_functions, header_functions;
 
 	/* What differs between versions of the contracts. */

@@ -6,15 +6,15 @@
 /* A map that has just grown is under half full. */
 #define BYTES_PER_NAME (3 * sizeof(struct map_entry))
 
-void managed_code_init(struct managed_code *managed, const struct clr_layout *layout,
-		       const struct runtime_context *context)
+void managed_code_init(struct managed_code *managed, const struct runtime *runtime,
+		       const struct clr_layout *layout, const struct runtime_context *context)
 {
 	*managed = (struct managed_code){
 		.map = { .layout = layout, .memory = context->cached_memory },
 		.live_memory = context->memory,
 		.functions = context->functions,
 		.by_start_memory = { process_payer(context->process), RESOURCE_MEMORY, 0 },
-		.freeable = { .layout = layout, .memory = context->memory },
+		.freeable = { .runtime = runtime, .layout = layout, .memory = context->memory },
 	};
 }
 
@@ -82,21 +82,22 @@ static const struct freeable_method *read_freeable_name(struct managed_code *man
 	    method.function != entry->function) {
 		if (read_name(managed, managed->live_memory, location, &method) < 0)
 			return NULL;
-		freeable_update(&managed->freeable, entry, start, &method);
+		freeable_update(&managed->freeable, entry, start, location, &method);
 	}
 	entry->batch_ns = batch_ns;
 	return entry;
 }
 
 static int name_freeable_code(struct managed_code *managed, const struct code_location *location,
-			      uint64_t time_ns, struct code *code)
+			      struct code_address address, uint64_t time_ns, struct code *code)
 {
 	const struct freeable_method *method = read_freeable_name(managed, location);
 	if (!method)
 		return -ESTALE;
 	code->function = method->function;
-	code->valid_from_ns = method->since_ns;
-	return time_ns < method->since_ns ? -EBUSY : 0;
+	code->valid_from_ns =
+		freeable_valid_from(method, address, location->base + location->function.end);
+	return time_ns < code->valid_from_ns ? -EBUSY : 0;
 }
 
 static void remember_body(struct managed_code *managed, const struct code_location *location,
@@ -146,7 +147,7 @@ static int describe(struct managed_code *managed, const struct code_location *lo
 	if (unwind_info_rule(memory, location->base, &location->function, address, &code->rule) < 0)
 		code->lifetime = CODE_FOR_BATCH;
 	if (location->freeable)
-		return name_freeable_code(managed, location, time_ns, code);
+		return name_freeable_code(managed, location, address, time_ns, code);
 	name_lasting_code(managed, location, code);
 	if (code->lifetime == CODE_LASTING)
 		remember_body(managed, location, address, code->function);

@@ -24,8 +24,8 @@ struct managed_code {
 };
 
 /* `layout` need not have been read yet. */
-void managed_code_init(struct managed_code *managed, const struct clr_layout *layout,
-		       const struct runtime_context *context);
+void managed_code_init(struct managed_code *managed, const struct runtime *runtime,
+		       const struct clr_layout *layout, const struct runtime_context *context);
 void managed_code_deinit(struct managed_code *managed);
 /* As runtime_kind.find_code. */
 int managed_code_find(struct managed_code *managed, struct code_address address, uint64_t time_ns,

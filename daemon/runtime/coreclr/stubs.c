@@ -1,9 +1,10 @@
 #include "daemon/runtime/coreclr/stubs.h"
 
+#include "daemon/runtime/coreclr/variables.h"
+
 #include <string.h>
 
 #define PAGE_BYTES 4096
-#define DATA_SEARCH_BYTES (512 << 10) /* more than the runtime's variables take */
 /* With W^X, which is the default, all of the runtime's code is in this file, and no other code. */
 #define CODE_FILE "/memfd:doublemapper"
 #define N_STUB_KINDS 16
@@ -50,22 +51,9 @@ const char *stub_name_in_map(const struct clr_layout *layout, const struct code_
 	return names[location->stub_kind % N_STUB_KINDS] ?: "RuntimeStub";
 }
 
-/* Variables lie at the end of the runtime's module. */
-static bool has_variable_with_value(const struct target_memory *memory,
-				    const struct runtime *runtime, uint64_t value)
+static bool equals(const uint64_t *words, uint64_t value)
 {
-	uint64_t words[PAGE_BYTES / sizeof(uint64_t)],
-		end = roundup(runtime->module_end, PAGE_BYTES);
-	uint64_t size = MIN(end - runtime->module_start, DATA_SEARCH_BYTES);
-
-	for (uint64_t below = PAGE_BYTES; below <= size; below += PAGE_BYTES) {
-		if (memory_read(memory, end - below, words, sizeof(words)) < 0)
-			continue;
-		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-			if (words[i] == value)
-				return true;
-	}
-	return false;
+	return words[0] == value;
 }
 
 const char *stub_name_outside_map(struct write_barrier_search *barriers,
@@ -80,7 +68,7 @@ const char *stub_name_outside_map(struct write_barrier_search *barriers,
 	/* Without W^X the barriers are in anonymous memory, and the runtime keeps its address. */
 	if (!barriers->page && !barriers->searched && is_in_write_barrier_page(memory, pc)) {
 		barriers->searched = true;
-		if (has_variable_with_value(memory, runtime, page))
+		if (variables_search(memory, runtime, equals, page))
 			barriers->page = page;
 	}
 	return page == barriers->page ? "WriteBarrier" : NULL;

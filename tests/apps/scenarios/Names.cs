@@ -83,16 +83,21 @@ static class NameZoo
 /// </summary>
 static class NameChurn
 {
+    static Caller kept;
+
     static void Run(string[] args)
     {
         long nanoseconds = long.Parse(args[1]) * 1000;
         byte[] image = File.ReadAllBytes(typeof(NameChurn).Assembly.Location);
         Func<int, Caller> make = args[0] switch
         {
-            "dynamic" => number => Make.Dynamic($"Call{number:D4}"),
+            "dynamic" or "dynamic-beside-one" => number => Make.Dynamic($"Call{number:D4}"),
             "emitted" => number => Make.Emitted($"Call{number:D4}", AssemblyBuilderAccess.RunAndCollect),
             _ => number => Make.Collectible(Make.Renumber(image, number)),
         };
+        // A method that stays keeps its code heap, so that the others take turns within it.
+        kept = args[0] == "dynamic-beside-one" ? Make.Dynamic("Kept") : null;
+        kept?.Invoke(() => 0);
         for (int number = 0; ; number++)
         {
             Descend(number % 5, () => make(number % 10_000)(() => Spin(nanoseconds)));

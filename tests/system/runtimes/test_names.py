@@ -197,10 +197,14 @@ def test_asp_net_has_the_runtimes_names(lab):
     assert_names_agree(lab, service, least=200)
 
 
-def trace_churn(lab, kind, microseconds, runtime):
+def trace_churn(lab, kind, microseconds, runtime, warm_up=False):
     """Returns the samples inside the freed methods, and how many have the right and a wrong name."""
-    target = lab.start("NameChurn", kind, microseconds, runtime=runtime, **PROMPT_REUSE)
-    oracle, session = lab.direct_session(target, [JIT_EVENTS]), lab.daemon(target).session(target, "mode=cpu")
+    options = {} if kind == "dynamic-beside-one" else PROMPT_REUSE
+    target = lab.start("NameChurn", kind, microseconds, runtime=runtime, **options)
+    daemon = lab.daemon(target)
+    if warm_up:  # A new daemon falls behind while it reads the runtime's ELF tables.
+        daemon.trace(target, 0.5, "mode=cpu")
+    oracle, session = lab.direct_session(target, [JIT_EVENTS]), daemon.session(target, "mode=cpu")
     let_run(target, cpu_seconds=1)
     samples = session.finish().samples.under("NameChurn.Spin")
 
@@ -225,7 +229,7 @@ CHURN_RUNTIMES = [pytest.param("9", marks=pytest.mark.full), "10", pytest.param(
 @pytest.mark.parametrize("runtime", CHURN_RUNTIMES)
 @pytest.mark.parametrize("kind", ["dynamic", "collectible", "emitted"])
 def test_a_method_never_takes_the_name_of_one_freed_before_it(lab, kind, runtime):
-    samples, outcomes = trace_churn(lab, kind, 150_000, runtime)
+    samples, outcomes = trace_churn(lab, kind, 150_000, runtime, warm_up=True)
     assert outcomes["wrong"] == 0
     assert outcomes["right"] > len(samples) / 2, samples.describe()
 
@@ -234,4 +238,10 @@ def test_a_method_never_takes_the_name_of_one_freed_before_it(lab, kind, runtime
 @pytest.mark.parametrize("kind", ["dynamic", "collectible"])
 def test_a_method_freed_before_it_is_read_never_takes_its_successors_name(lab, kind, runtime):
     samples, outcomes = trace_churn(lab, kind, 4000, runtime)
+    assert len(samples) >= 100 and outcomes["wrong"] == 0
+
+
+@pytest.mark.parametrize("runtime", [pytest.param("8", marks=pytest.mark.full), *CHURN_RUNTIMES])
+def test_dynamic_methods_that_take_turns_within_one_heap_are_not_confused(lab, runtime):
+    samples, outcomes = trace_churn(lab, "dynamic-beside-one", 4000, runtime)
     assert len(samples) >= 100 and outcomes["wrong"] == 0

@@ -40,8 +40,6 @@ static const struct field {
 	{ FIELD(module_file), "Module", "PEAssembly", { 272, 280, 216 } },
 	{ FIELD(module_ready_to_run), "Module", "ReadyToRunInfo", { 1152, 984, 704 } },
 	{ FIELD(module_dynamic_metadata), "Module", "DynamicMetadata", { 1688, 1120, 840 } },
-	{ FIELD(module_allocator), "Module", "LoaderAllocator", { 248, 248, 176 } },
-	{ FIELD(allocator_number), "LoaderAllocator", "CreationNumber", { 2136, 2456, 1856 } },
 	{ FIELD(assembly_module), "Assembly", "Module", { 24, 16, 16 } },
 	{ FIELD(assembly_is_collectible), "Assembly", "IsCollectible", { 52, 44, 48 } },
 	{ FIELD(file_image), "PEAssembly", "PEImage", { 8, 8, 8 } },

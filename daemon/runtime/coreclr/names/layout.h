@@ -18,8 +18,7 @@ struct names_layout {
 	uint32_t class_type;
 
 	uint32_t module_name, module_path, module_assembly, module_file;
-	uint32_t module_ready_to_run, module_dynamic_metadata, module_allocator;
-	uint32_t allocator_number;
+	uint32_t module_ready_to_run, module_dynamic_metadata;
 	uint32_t assembly_module, assembly_is_collectible;
 	uint32_t file_image, image_loaded;
 	uint32_t loaded_base, loaded_size, loaded_flags;

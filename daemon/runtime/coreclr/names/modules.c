@@ -10,7 +10,6 @@
 #define NET8_IMAGE_PATH 16
 #define NET8_BUFFER_BYTES 16 /* the runtime's SBuffer, which starts with its size */
 #define EXTENSION_LENGTH 4
-#define FIRST_ALLOCATOR_NUMBER 2
 
 void modules_init(struct modules *modules, const struct process *process)
 {
@@ -135,20 +134,10 @@ static void read_name(struct reader *reader, const struct names_layout *layout, 
 		reader_fail(reader, -ENOMEM);
 }
 
-/* Names do not depend on the number, so an implausible one fails nothing and counts as unknown. */
-static uint64_t read_allocator_number(struct reader *reader, const struct names_layout *layout,
-				      uint64_t module)
+/* Returns the key of the file, which is mapped at `address`. */
+static uint64_t watch_file(struct modules *modules, const char *path, uint64_t address)
 {
-	uint64_t allocator = reader_u64(reader, module + layout->module_allocator), number;
-	int r = memory_read_u64(reader->memory, allocator + layout->allocator_number, &number);
-	return r == 0 && number >= FIRST_ALLOCATOR_NUMBER && number <= UINT32_MAX ? number : 0;
-}
-
-/* Returns the key of the file. A collectible module that is loaded again gets a new key. */
-static uint64_t watch_file(struct modules *modules, const struct module *module, const char *path,
-			   uint64_t address)
-{
-	uint64_t key = hash_string(hash_mix(module->allocator_number, address), path) | 1;
+	uint64_t key = hash_string(address, path) | 1;
 	if (map_get(&modules->files, key))
 		return key;
 	struct assembly_file *file = assembly_file_new(path, address);
@@ -168,8 +157,6 @@ static void read_afresh(struct modules *modules, struct reader *reader,
 	uint64_t image = reader_u64(reader, file + layout->file_image);
 
 	*out = (struct module){ .collectible = collectible, .emitted = !image };
-	if (collectible)
-		out->allocator_number = read_allocator_number(reader, layout, address);
 	if (image)
 		read_path(reader, layout, address, image, &path);
 	read_name(reader, layout, address, buffer_string(&path), out->name);
@@ -179,7 +166,7 @@ static void read_afresh(struct modules *modules, struct reader *reader,
 	}
 	struct pe_image pe = read_image(reader, layout, image);
 	if (path.size > 0 && modules->process && !reader->error)
-		out->file_key = watch_file(modules, out, buffer_string(&path), pe.span.address);
+		out->file_key = watch_file(modules, buffer_string(&path), pe.span.address);
 	check_file(modules, reader, out);
 	metadata_open(reader, pe_find_metadata(reader, &pe), &out->metadata);
 }

@@ -17,8 +17,7 @@
 
 struct module {
 	struct metadata metadata;
-	uint64_t file_key;	   /* in `files`, or 0 if it was not loaded from a file */
-	uint64_t allocator_number; /* of a collectible module, or 0 if it is not known */
+	uint64_t file_key; /* in `files`, or 0 if it was not loaded from a file */
 	bool collectible;
 	bool emitted; /* made by Reflection.Emit, so it has no image and may still grow */
 	char name[MODULE_NAME_MAX];

@@ -169,7 +169,6 @@ int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_m
 		.function = function_intern(names->functions, &found),
 		.dynamic = lookup.dynamic,
 		.collectible = lookup.collectible,
-		.allocator_number = lookup.allocator_number,
 	};
 	return 0;
 }

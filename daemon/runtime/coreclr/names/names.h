@@ -16,9 +16,8 @@ struct clr_names;
 
 struct clr_method {
 	const struct function *function;
-	bool dynamic;		   /* a DynamicMethod or an IL stub */
-	bool collectible;	   /* its type comes from a collectible assembly */
-	uint64_t allocator_number; /* of the newest such assembly, or 0 if that is not known */
+	bool dynamic;	  /* a DynamicMethod or an IL stub */
+	bool collectible; /* its type comes from a collectible assembly */
 };
 
 /*

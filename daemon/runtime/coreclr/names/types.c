@@ -80,7 +80,6 @@ void type_read(struct lookup *lookup, uint64_t method_table, struct type *out)
 	}
 	modules_read(lookup->modules, reader, layout, reader_u64(reader, module), &out->module);
 	lookup->collectible |= out->module.collectible;
-	lookup->allocator_number = MAX(lookup->allocator_number, out->module.allocator_number);
 	lookup->may_change |= out->module.collectible || out->module.emitted;
 }
 

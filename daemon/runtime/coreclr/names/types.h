@@ -11,8 +11,7 @@ struct lookup {
 	const struct names_layout *layout;
 	struct modules *modules;
 	bool may_change;	   /* it met something that can change while it is read */
-	bool dynamic, collectible; /* these three are as in struct clr_method */
-	uint64_t allocator_number;
+	bool dynamic, collectible; /* these two are as in struct clr_method */
 };
 
 struct type {
