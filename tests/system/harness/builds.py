@@ -12,8 +12,8 @@ OLDEST_GLIBC = "2.34"
 def build(name: str, *variables: str) -> Path:
     """The folder with both programs."""
     folder = testbed.BUILD / name
-    testbed.run("make", "-s", f"-j{len(os.sched_getaffinity(0))}", "-C", testbed.ROOT, f"BUILD={folder}",
-                *variables, "all")
+    testbed.run("make", "-s", f"-j{len(os.sched_getaffinity(0))}", "-C", testbed.ROOT,
+                f"BUILD={os.path.relpath(folder, testbed.ROOT)}", *variables, "all")
     return folder
 
 
