@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "bpf/records.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -82,6 +83,24 @@ struct map_sizes programs_size_maps(unsigned n_online_cpus, unsigned n_possible_
 	};
 }
 
+/* Every supported kernel accepts this program, which reads no bytes, unless it is locked down. */
+static bool is_locked_down(void)
+{
+	const struct bpf_insn program[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_X,
+		  .dst_reg = BPF_REG_1,
+		  .src_reg = BPF_REG_10 },
+		{ .code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -8 },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2 },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3 },
+		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	_cleanup_close_ int fd = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", program,
+					       ARRAY_SIZE(program), NULL);
+	return fd == -EINVAL;
+}
+
 static int explain_refusal(int error)
 {
 	if (error == -EPERM)
@@ -89,9 +108,7 @@ static int explain_refusal(int error)
 				   "the kernel does not permit loading BPF programs; run with "
 				   "CAP_BPF and CAP_PERFMON, outside any user namespace, and "
 				   "allow the bpf system call");
-	/* Every supported kernel has this helper, and only lockdown withholds it. */
-	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_probe_read_kernel, NULL) ==
-	    0)
+	if (is_locked_down())
 		return log_failure(error,
 				   "kernel lockdown forbids BPF programs to read the kernel's "
 				   "memory; boot with lockdown=integrity instead of "

@@ -108,7 +108,7 @@ def test_bursts_after_idleness_get_all_their_samples(machine, self_timed):
     # QEMU runs its CPUs in turns of 100 ms, so only a lone CPU keeps time. The lower limit makes the
     # kernel throttle this slow timer on an idle CPU, as it does the default one on real hardware.
     machine.run("echo 0 >/sys/devices/system/cpu/cpu1/online; "
-                "echo 250 >/proc/sys/kernel/perf_event_max_sample_rate")
+                "echo 500 >/proc/sys/kernel/perf_event_max_sample_rate")
     run = trace_workload(machine, self_timed, "after-idling", 2, "cpu")
     assert_close(run.own(run.trace.samples).running().weight, sum(run.phases.values()), percent=15)
 
