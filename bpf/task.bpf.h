@@ -59,22 +59,25 @@ static __always_inline __u64 stack_top_of(struct task_struct *task, __u64 static
 				       : thread_stack_top(task, static_tls_bytes);
 }
 
-/* A page that was never written fails the whole read, so then the copy goes page by page. */
+/*
+ * A page that was never written fails the whole read, so then the copy goes page by page, and may
+ * run on to the end of the last one. The loop has no branch but its exit: with one more, the
+ * verifier of Linux 6.12 tries a million paths and gives up.
+ */
 static __always_inline void copy_pages(__u8 *out, __u64 address, __u64 size, const __u32 limit)
 {
-	__u64 done = 0, last_byte = (size - 1) & (limit - 1);
-	OPAQUE(last_byte);
-	if (!size || !bpf_probe_read_user(out, last_byte + 1, (const void *)address))
+	if (!size ||
+	    !bpf_probe_read_user(out, PROBE_MASK(size - 1, limit - 1) + 1, (const void *)address))
 		return;
+	__u64 first_size = PROBE_MASK(~address, STACK_PAGE_BYTES - 1) + 1;
+	bpf_probe_read_user(out, first_size, (const void *)address);
 #pragma nounroll
-	for (__u32 i = 0; i <= limit / STACK_PAGE_BYTES && done < size; i++) {
-		__u64 chunk = STACK_PAGE_BYTES - ((address + done) & (STACK_PAGE_BYTES - 1));
-		if (chunk > size - done)
-			chunk = size - done;
-		__u64 offset = done & (limit - 1), last = (chunk - 1) & (STACK_PAGE_BYTES - 1);
-		OPAQUE(last);
-		bpf_probe_read_user(out + offset, last + 1, (const void *)(address + done));
-		done += chunk;
+	for (__u64 page = 0; page < limit; page += STACK_PAGE_BYTES) {
+		__u64 offset = first_size + page;
+		if (offset >= size)
+			break;
+		bpf_probe_read_user(out + PROBE_MASK(offset, limit - 1), STACK_PAGE_BYTES,
+				    (const void *)(address + offset));
 	}
 }
 
