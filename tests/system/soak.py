@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import footprint, ipc, wait_until, workloads
+from harness import ipc, resources, wait_until, workloads
 
 SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 GC_EVENTS = [ipc.Provider(ipc.RUNTIME, keywords=1)]
@@ -61,9 +61,9 @@ def test_soak(lab):
     load = workloads.start_load(lab, url, SECONDS)
 
     keep_busy(daemon, service, cgroup, SECONDS / 3)
-    before = footprint.settled(daemon, targets=1)
+    before = resources.settled(daemon, targets=1)
     traces, targets, questions = keep_busy(daemon, service, cgroup, SECONDS * 2 / 3)
-    after = footprint.assert_level(daemon, 1, before, SLACK_KB)
+    after = resources.assert_level(daemon, 1, before, SLACK_KB)
 
     report = load.output()
     status = daemon.ctl_json("status")
@@ -71,4 +71,4 @@ def test_soak(lab):
           f"{before} became {after}\n{status['memory']}\n{status['counters']}")
     assert load.wait() == 0 and "Socket errors" not in report and "Non-2xx" not in report
     assert status["memory"]["peak_resident_bytes"] < MAX_RESIDENT_BYTES
-    wait_until(lambda: not footprint.runtime_sessions(service, lab.tmpdir), "no forwarded session")
+    wait_until(lambda: not resources.runtime_sessions(service, lab.tmpdir), "no forwarded session")

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import deployments, footprint, ipc, read_trace, wait_until, workloads
+from harness import deployments, ipc, read_trace, resources, wait_until, workloads
 
 GC_EVENTS = [ipc.Provider(ipc.RUNTIME, keywords=1)]
 # Allocators keep some freed memory: a leak of 4 KB a target or 400 bytes a request is past this.
@@ -42,19 +42,19 @@ def test_a_service_serves_on_while_sessions_and_daemons_come_and_go(lab, session
         if number % (sessions // kills):
             session.stop()
             continue
-        wait_until(lambda: footprint.runtime_sessions(service, lab.tmpdir), "a forwarded session")
-        loaded |= footprint.bpf_objects(daemon.pid)
+        wait_until(lambda: resources.runtime_sessions(service, lab.tmpdir), "a forwarded session")
+        loaded |= resources.bpf_objects(daemon.pid)
         daemon.kill()
         session.wait()
         daemon.start()
 
     wait_for_a_whole_stack(daemon)
     assert daemon.trace(service, 0.5, "mode=cpu").samples.running()
-    wait_until(lambda: not footprint.runtime_sessions(service, lab.tmpdir), "no forwarded session")
-    assert footprint.still_loaded(footprint.bpf_objects(daemon.pid))
-    loaded |= footprint.bpf_objects(daemon.pid)
+    wait_until(lambda: not resources.runtime_sessions(service, lab.tmpdir), "no forwarded session")
+    assert resources.still_loaded(resources.bpf_objects(daemon.pid))
+    loaded |= resources.bpf_objects(daemon.pid)
     daemon.stop()
-    wait_until(lambda: not footprint.still_loaded(loaded), "no BPF object")
+    wait_until(lambda: not resources.still_loaded(loaded), "no BPF object")
     assert not list(daemon.runtime_dir.glob("*sock*"))
 
     load.send_signal(signal.SIGINT)
@@ -77,7 +77,7 @@ def visit_a_short_lived_target(lab, daemon, cgroup, number):
 
 def send_requests(daemon, target, count):
     for number in range(count // 4):
-        json.loads(footprint.ask(daemon, [footprint.STATUS, footprint.TARGETS][number % 2]))
+        json.loads(resources.ask(daemon, [resources.STATUS, resources.TARGETS][number % 2]))
         ipc.request(daemon.socket(target), ipc.message(ipc.PROCESS, 0))
         with pytest.raises(ipc.IpcError):
             ipc.request(daemon.socket(target), ipc.message(0x7F, 0x7F))
@@ -99,9 +99,9 @@ def test_memory_and_descriptors_level_off(lab, targets, requests):
         send_requests(daemon, resident, n_requests)
 
     churn(max(targets // 5, 9), requests // 5)
-    before = footprint.settled(daemon, targets=1)
+    before = resources.settled(daemon, targets=1)
     churn(targets, requests)
-    print(before, footprint.assert_level(daemon, 1, before, SLACK_KB))
+    print(before, resources.assert_level(daemon, 1, before, SLACK_KB))
     assert len(list(daemon.runtime_dir.glob("*sock*"))) == 3
 
 
@@ -112,7 +112,7 @@ def test_exec_in_the_middle_of_a_session(lab):
     wait_for_a_whole_stack(daemon)
     target.tell("go")
     assert read_trace(session.wait()).samples.under("ReplaceImage.Run")
-    footprint.settled(daemon, targets=0)
+    resources.settled(daemon, targets=0)
     assert target.running
 
 

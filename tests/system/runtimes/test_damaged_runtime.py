@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import footprint, wait_until
+from harness import resources, wait_until
 
 # Each part of the runtime, and a frame that cannot be named without it.
 PARTS = {"threads": None, "code-map": "Bridge", "code-headers": "Victim", "methods": "Victim"}
@@ -28,7 +28,7 @@ def test_targets_that_overwrite_their_runtime(lab, damage):
     assert_traced(daemon, bystander)
     for vandal in vandals.values():
         daemon.socket(vandal)
-    before = footprint.settled(daemon, 1 + len(vandals))
+    before = resources.settled(daemon, 1 + len(vandals))
 
     cue.touch()
     for vandal in vandals.values():
@@ -42,7 +42,7 @@ def test_targets_that_overwrite_their_runtime(lab, damage):
             assert not spinning.under(PARTS[part]) and spinning.share("[unknown]") > 99, spinning.describe()
         else:
             assert spinning.under("Victim").share("Bridge") > 99, spinning.describe()
-    footprint.assert_level(daemon, 1 + len(vandals), before, SLACK_KB)
+    resources.assert_level(daemon, 1 + len(vandals), before, SLACK_KB)
 
     # The thread list is read only at attach.
     daemon.stop()

@@ -13,23 +13,23 @@ from harness.processes import Process, wait_until
 CONTROL, STATUS, TARGETS = 0x4E, 1, 2
 
 
-class Footprint(NamedTuple):
+class Usage(NamedTuple):
     private_kb: int
     descriptors: int
 
 
-def settled(daemon: Daemon, targets: int) -> Footprint:
-    """The daemon's footprint once it has just that many targets and no session."""
+def settled(daemon: Daemon, targets: int) -> Usage:
+    """The daemon's memory and descriptors once it has just that many targets and no session."""
     def is_quiet() -> bool:
         status = daemon.ctl_json("status")
         return sum(status["targets"].values()) == targets and not status["sessions"]
 
     wait_until(is_quiet, f"{targets} targets and no session")
     status = Path(f"/proc/{daemon.pid}/status").read_text()
-    return Footprint(int(re.search(r"RssAnon:\s+(\d+)", status)[1]), len(descriptors(daemon.pid)))
+    return Usage(int(re.search(r"RssAnon:\s+(\d+)", status)[1]), len(descriptors(daemon.pid)))
 
 
-def assert_level(daemon: Daemon, targets: int, before: Footprint, slack_kb: int) -> Footprint:
+def assert_level(daemon: Daemon, targets: int, before: Usage, slack_kb: int) -> Usage:
     wait_until(lambda: settled(daemon, targets).descriptors <= before.descriptors,
                f"at most {before.descriptors} descriptors")
     after = settled(daemon, targets)
