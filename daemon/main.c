@@ -182,8 +182,8 @@ static int start(struct daemon *daemon)
 
 	/* These log their own failures. No thread may start before the privileges are dropped. */
 	int r;
-	if ((r = privileges_check()) < 0 || (r = check_pids(&config->profiler.scope)) < 0 ||
-	    (r = open_event_loop(daemon)) < 0 ||
+	if ((r = privileges_check(kernel_symbols_are_on_stdin())) < 0 ||
+	    (r = check_pids(&config->profiler.scope)) < 0 || (r = open_event_loop(daemon)) < 0 ||
 	    (r = capture_new(&daemon->capture, config->wait_capture)) < 0 ||
 	    (r = privileges_drop()) < 0 ||
 	    (r = server_new(&daemon->server, daemon->event, daemon->workers, daemon->ledger,

@@ -59,7 +59,8 @@ int native_cache_new(struct native_cache **out)
 	TAILQ_INIT(&cache->files);
 	if (getrandom(&cache->seed, sizeof(cache->seed), 0) < 0)
 		return -errno;
-	int r = kernel_symbols_new(&cache->kernel, "/proc/kallsyms", "/proc/modules");
+	const char *symbols_path = kernel_symbols_are_on_stdin() ? NULL : KERNEL_SYMBOLS_PATH;
+	int r = kernel_symbols_new(&cache->kernel, symbols_path, "/proc/modules");
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(cache);

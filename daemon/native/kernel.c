@@ -7,7 +7,10 @@
 #include "base/log.h"
 #include "daemon/arch/arch.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 #define TEXT_BASE ARCH_KERNEL_TEXT_BASE
 /* Symbols have no sizes, so the last of a module would claim whatever code came after it. */
@@ -28,6 +31,13 @@ struct kernel_symbols {
 	bool loaded;
 	uint64_t modules_hash, checked_ns;
 };
+
+bool kernel_symbols_are_on_stdin(void)
+{
+	char path[sizeof(KERNEL_SYMBOLS_PATH) + 1] = "";
+	return readlink("/proc/self/fd/0", path, sizeof(path) - 1) > 0 &&
+	       !strcmp(path, KERNEL_SYMBOLS_PATH);
+}
 
 int kernel_symbols_new(struct kernel_symbols **out, const char *symbols_path,
 		       const char *modules_path)
@@ -91,13 +101,25 @@ static int compare_symbols(const void *left, const void *right)
 	return (a->name < b->name) - (a->name > b->name);
 }
 
+/* Whether the file shows addresses depends on who opened it, so standard input is not reopened. */
+static FILE *open_symbols(const char *path)
+{
+	if (path)
+		return fopen(path, "re");
+	_cleanup_close_ int fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+	FILE *file = fd < 0 || lseek(fd, 0, SEEK_SET) < 0 ? NULL : fdopen(fd, "r");
+	if (file)
+		TAKE_FD(fd);
+	return file;
+}
+
 static void load(struct kernel_symbols *kernel)
 {
 	buffer_clear(&kernel->symbols);
 	buffer_clear(&kernel->names);
 	buffer_u8(&kernel->names, 0);
 
-	_cleanup_(fclosep) FILE *file = fopen(kernel->symbols_path, "re");
+	_cleanup_(fclosep) FILE *file = open_symbols(kernel->symbols_path);
 	kernel->loaded = file || (errno != EMFILE && errno != ENFILE);
 	_cleanup_free_ char *line = NULL;
 	size_t capacity = 0;
@@ -112,10 +134,19 @@ static void load(struct kernel_symbols *kernel)
 	else if (kernel->loaded)
 		log_info("kernel frames will show as [kernel], because %s gives no addresses; "
 			 "naming them needs CAP_SYSLOG and kernel.kptr_restrict below 2",
-			 kernel->symbols_path);
+			 kernel->symbols_path ?: "standard input");
 }
 
-/* Hashes only each module's name and address, as the use counts change all the time. */
+/* A module gets a new folder each time it is loaded, which shows even if addresses are hidden. */
+static uint64_t module_folder_inode(const char *line)
+{
+	char path[PATH_MAX];
+	struct stat folder;
+	snprintf(path, sizeof(path), "/sys/module/%.*s", (int)strcspn(line, " "), line);
+	return stat(path, &folder) == 0 ? folder.st_ino : 0;
+}
+
+/* Hashes only what identifies each module, as the use counts change all the time. */
 static uint64_t hash_modules(const char *path)
 {
 	_cleanup_(fclosep) FILE *file = fopen(path, "re");
@@ -123,7 +154,8 @@ static uint64_t hash_modules(const char *path)
 	size_t capacity = 0;
 	uint64_t hash = 0;
 	while (file && getline(&line, &capacity, file) > 0)
-		hash = hash_string(hash_bytes(hash, line, strcspn(line, " ")),
+		hash = hash_string(hash_bytes(hash_mix(hash, module_folder_inode(line)), line,
+					      strcspn(line, " ")),
 				   strstr(line, " 0x") ?: "");
 	return hash;
 }

@@ -5,9 +5,16 @@
 
 #include <stdbool.h>
 
+#define KERNEL_SYMBOLS_PATH "/proc/kallsyms"
+
 struct kernel_symbols;
 
-/* The paths, in the forms of /proc/kallsyms and /proc/modules, must outlive it. */
+/* The unit has systemd open that file as standard input, which spares the daemon CAP_SYSLOG. */
+bool kernel_symbols_are_on_stdin(void);
+/*
+ * The paths, in the forms of /proc/kallsyms and /proc/modules, must outlive it. A `symbols_path` of
+ * NULL means standard input.
+ */
 int kernel_symbols_new(struct kernel_symbols **out, const char *symbols_path,
 		       const char *modules_path);
 void kernel_symbols_free(struct kernel_symbols *kernel);

@@ -9,7 +9,7 @@
 /* From this level on, Debian's and Ubuntu's kernels demand CAP_SYS_ADMIN for perf events. */
 #define PERF_PARANOID_ADMIN_ONLY 3
 
-/* Only these are kept after start-up. docs/installing.md and the unit list the same. */
+/* Only these are kept after start-up. docs/installing.md lists the same. */
 static const struct capability {
 	cap_value_t value;
 	const char *name;
@@ -21,7 +21,7 @@ static const struct capability {
 	{ CAP_SYS_PTRACE, "CAP_SYS_PTRACE", "to read other processes' memory", .optional = false },
 	{ CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE", "to open the files that processes have mapped",
 	  .optional = false },
-	{ CAP_SETUID, "CAP_SETUID", "to open debug files and sockets as a target's user",
+	{ CAP_SETUID, "CAP_SETUID", "to open private debug files as a target's user",
 	  .optional = true },
 	{ CAP_SETGID, "CAP_SETGID", "to open them with its groups", .optional = true },
 	{ CAP_SYSLOG, "CAP_SYSLOG", "to name kernel frames", .optional = true },
@@ -52,7 +52,7 @@ static void add_missing(struct buffer *list, const char *name, const char *purpo
 	buffer_printf(list, "%s%s (%s)", list->size ? ", " : "", name, purpose);
 }
 
-int privileges_check(void)
+int privileges_check(bool has_kernel_symbols)
 {
 	_cleanup_(cap_freep) cap_t set = cap_get_proc();
 	if (!set)
@@ -62,7 +62,8 @@ int privileges_check(void)
 	bool admin = holds(set, CAP_SYS_ADMIN);
 	for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++) {
 		const struct capability *capability = &capabilities[i];
-		if (!holds(set, capability->value))
+		bool is_spared = capability->value == CAP_SYSLOG && has_kernel_symbols;
+		if (!holds(set, capability->value) && !is_spared)
 			add_missing(capability->optional ? &wanted : &needed, capability->name,
 				    capability->purpose);
 	}

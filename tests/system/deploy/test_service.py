@@ -8,7 +8,7 @@ import pytest
 from harness import machines, testbed
 
 KEPT_CAPABILITIES = {"CAP_DAC_OVERRIDE": 1, "CAP_SETGID": 6, "CAP_SETUID": 7, "CAP_SYS_PTRACE": 19,
-                     "CAP_SYSLOG": 34, "CAP_PERFMON": 38, "CAP_BPF": 39, "CAP_CHECKPOINT_RESTORE": 40}
+                     "CAP_PERFMON": 38, "CAP_BPF": 39, "CAP_CHECKPOINT_RESTORE": 40}
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_installing_starts_the_daemon_but_not_its_http_front(machine):
 
 
 def test_the_units_are_hardened(machine):
-    assert exposure(machine, "nettraced.service") <= 2.6
+    assert exposure(machine, "nettraced.service") <= 2.3
     assert exposure(machine, "nettraced-serve.service") <= 1.5
 
 
@@ -56,11 +56,12 @@ def test_the_service_goes_on_when_the_kernel_ends_only_its_elf_reader(machine):
     assert machine.property("nettraced", "OOMPolicy") == "continue"
 
 
-def test_stock_dotnet_trace_gets_managed_and_kernel_frames(shop, trace):
+def test_stock_dotnet_trace_gets_managed_and_kernel_frames(machine, shop, trace):
     samples = trace.samples.on_thread(shop).running()
     assert samples.share("ReadZeros.Fill") > 90, samples.describe()
     assert samples.share("vfs_read") > 50, samples.describe()
     assert trace.methods
+    assert "running without" not in machine.journal()
 
 
 def test_the_runtimes_own_events_reach_through_the_sandbox(trace):
