@@ -85,10 +85,12 @@ serves anyone.
 
 *CAP_SETUID*, *CAP_SETGID*
 	Optional. Opens debug files and the runtime's socket with the target's own
-	rights. Without them, other users' targets get neither.
+	rights. Without them, other users' targets get only the debug files that
+	everyone can read.
 
 *CAP_SYSLOG*
-	Optional. Names kernel frames.
+	Optional. Names kernel frames. The unit does without it, by giving
+	_/proc/kallsyms_ as standard input.
 
 *CAP_CHECKPOINT_RESTORE*
 	Optional. Opens libraries that were deleted or replaced after loading.

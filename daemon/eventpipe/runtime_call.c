@@ -182,9 +182,9 @@ const char *runtime_call_failure(int error)
 	case EACCES:
 		return "the process's own user may not reach the socket in its TMPDIR; check the "
 		       "permissions";
-	case ENOKEY:
-		return "the daemon needs CAP_SETUID and CAP_SETGID to reach another user's socket; "
-		       "add them to its unit or container";
+	case ENOSYS:
+		return "the daemon may not call openat2; allow that call, and take "
+		       "RestrictSUIDSGID= out of its unit";
 	case EPIPE:
 	case ECONNRESET:
 	case ESRCH:

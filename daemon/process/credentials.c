@@ -105,11 +105,14 @@ int credentials_borrow(struct borrowed_credentials *borrowed, const struct crede
 		return r;
 	if (!access_capabilities(SYS_capget, borrowed->capabilities))
 		return -errno;
+	bool needs_ids = !same_ids(&borrowed->own, wanted);
+	bool can_take_ids = (borrowed->capabilities[0].effective & to_change_ids) == to_change_ids;
+	/* A process that overrides permissions can open whatever the daemon's own ids can. */
+	if (needs_ids && !can_take_ids && !wanted->overrides_permissions)
+		return -ENOKEY;
 	borrowed->active = true;
 
-	if (!same_ids(&borrowed->own, wanted)) {
-		if ((borrowed->capabilities[0].effective & to_change_ids) != to_change_ids)
-			return -ENOKEY;
+	if (needs_ids && can_take_ids) {
 		borrowed->changed_ids = true;
 		if (!set_thread_ids(wanted))
 			return -ENOMEM;

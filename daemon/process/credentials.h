@@ -37,7 +37,7 @@ struct borrowed_credentials {
 
 /*
  * Call credentials_return() after a failure too. -ENOKEY: the ids are not the daemon's own, and it
- * lacks CAP_SETUID or CAP_SETGID.
+ * lacks CAP_SETUID or CAP_SETGID; the thread then keeps its own credentials.
  */
 int credentials_borrow(struct borrowed_credentials *borrowed, const struct credentials *wanted);
 void credentials_return(struct borrowed_credentials *borrowed);

@@ -14,6 +14,25 @@
 
 #define MAX_FOLDER_ENTRIES 100000
 
+/*
+ * A daemon that cannot take the process's ids relies on the checks of the socket's owner and peer.
+ * Its errors must not tell the process's user what is in folders that are closed to them.
+ */
+static int resolve_folder(const struct process *process, const char *path,
+			  struct borrowed_credentials *borrowed)
+{
+	int r = procfs_borrow_credentials(process, borrowed);
+	credentials_return(borrowed);
+	if (r != -ENOKEY)
+		return root_resolve(process, path, borrowed);
+	_cleanup_close_ int fd = root_resolve_as_daemon(process, path);
+	struct stat folder;
+	if (fd == -ESRCH || fd == -EMFILE)
+		return fd;
+	return fd >= 0 && fstat(fd, &folder) == 0 && S_ISDIR(folder.st_mode) ? TAKE_FD(fd)
+									     : -ENOENT;
+}
+
 static int open_temporary_folder(const struct process *process,
 				 struct borrowed_credentials *borrowed)
 {
@@ -22,15 +41,15 @@ static int open_temporary_folder(const struct process *process,
 	if (r < 0 && r != -ENOENT)
 		return r;
 	if (!folder[0])
-		return root_resolve(process, "/tmp", borrowed);
+		return resolve_folder(process, "/tmp", borrowed);
 	if (folder[0] == '/')
-		return root_resolve(process, folder, borrowed);
+		return resolve_folder(process, folder, borrowed);
 
 	r = procfs_read_link(process, "cwd", current, sizeof(current));
 	if (r < 0)
 		return r;
 	snprintf(path, sizeof(path), "%s/%s", process_inner_path(process, current), folder);
-	return root_resolve(process, path, borrowed);
+	return resolve_folder(process, path, borrowed);
 }
 
 struct search {
@@ -80,9 +99,10 @@ static int connect_to(struct search *search, const char *name)
 	credentials_return(&search->borrowed);
 	_cleanup_close_ int fd = connect_and_verify(search, path_fd);
 	int r = procfs_borrow_credentials(search->process, &search->borrowed);
-	if (r < 0)
-		closep(&search->folder_fd);
-	return r < 0 ? r : TAKE_FD(fd);
+	if (r >= 0 || r == -ENOKEY)
+		return TAKE_FD(fd);
+	closep(&search->folder_fd);
+	return r;
 }
 
 /*

@@ -71,7 +71,6 @@ int process_open_host_file(const struct process *process, const char *path);
 const char *process_inner_path(const struct process *process, const char *path);
 /*
  * Returns a non-blocking connection to the runtime's own diagnostics socket, its peer verified.
- * -ENOKEY: the daemon lacks the capabilities to take the process's ids. -ENOENT: it has none.
- * -EPERM: something else has the name. -EAGAIN: its backlog is full.
+ * -ENOENT: it has none. -EPERM: something else has the name. -EAGAIN: its backlog is full.
  */
 int process_connect_diagnostics(const struct process *process, const struct process_info *info);

@@ -1,6 +1,7 @@
 #include "daemon/process/root.h"
 
 #include "daemon/process/procfs.h"
+#include "daemon/process/public_file.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -24,12 +25,27 @@ static int resolve_in(int root_fd, const char *path)
 	}
 }
 
+int root_resolve_as_daemon(const struct process *process, const char *path)
+{
+	_cleanup_close_ int root_fd = procfs_open(process, "root", O_PATH | O_DIRECTORY);
+	return root_fd < 0 ? root_fd : resolve_in(root_fd, path);
+}
+
+static int resolve_as_process(const struct process *process, int root_fd, const char *path,
+			      struct borrowed_credentials *borrowed)
+{
+	int r = procfs_borrow_credentials(process, borrowed);
+	if (r != -ENOKEY)
+		return r < 0 ? r : resolve_in(root_fd, path);
+	_cleanup_close_ int fd = resolve_in(root_fd, path);
+	return fd < 0 ? fd : public_file_reach(root_fd, fd);
+}
+
 int root_resolve(const struct process *process, const char *path,
 		 struct borrowed_credentials *borrowed)
 {
 	_cleanup_close_ int root_fd = procfs_open(process, "root", O_PATH | O_DIRECTORY);
-	int r = root_fd < 0 ? root_fd : procfs_borrow_credentials(process, borrowed);
-	return r < 0 ? r : resolve_in(root_fd, path);
+	return root_fd < 0 ? root_fd : resolve_as_process(process, root_fd, path, borrowed);
 }
 
 const char *process_inner_path(const struct process *process, const char *path)
@@ -80,9 +96,9 @@ int process_open_file(const struct process *process, const char *path)
 int process_open_host_file(const struct process *process, const char *path)
 {
 	_cleanup_(credentials_return) struct borrowed_credentials borrowed = { 0 };
-	int r = procfs_borrow_credentials(process, &borrowed);
-	if (r < 0)
-		return r;
-	_cleanup_close_ int fd = open(path, O_PATH | O_CLOEXEC);
-	return fd < 0 ? -errno : root_open_regular(fd);
+	_cleanup_close_ int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (root_fd < 0)
+		return -errno;
+	_cleanup_close_ int fd = resolve_as_process(process, root_fd, path, &borrowed);
+	return fd < 0 ? fd : root_open_regular(fd);
 }

@@ -3,6 +3,7 @@
 Each route is also tried with readable files, to show that it would carry the bytes.
 """
 
+import os
 import shutil
 import socket
 
@@ -10,7 +11,7 @@ import pytest
 
 from harness import containers, deployments, ipc, requests, wait_until
 
-OWNER = 61301
+OWNER, DAEMON = 61301, 61302
 POD = "kubepods-pod2c48913c_b29f_11e7_9350_020968147796.slice"
 SECRET_LABEL, SECRET_SYMBOL = "hunter2", "hidden_work"
 
@@ -57,10 +58,11 @@ def has(data, text):
     return text.encode() in data or text.encode("utf-16-le") in data
 
 
-def all_that_the_owner_gets(daemon, target):
+def all_that_the_owner_gets(daemon, target, access="readable"):
     """A trace, the history, the listing and the status, with their labels, names and notices."""
     session = daemon.session(target, "mode=cpu", user=OWNER)
-    wait_until(lambda: has(session.output.read_bytes(), "shop::Cart::total"), "samples in the library")
+    awaited = SECRET_SYMBOL if access == "readable" else "shop::Cart::total"
+    wait_until(lambda: has(session.output.read_bytes(), awaited), "samples in the library")
     wait_until(lambda: requests.outcome(daemon.control, requests.history(target.pid), OWNER) == 0, "history")
     answers = [requests.rest(requests.start(daemon.control, request, OWNER)[0])
                for request in (requests.history(target.pid), requests.TARGETS, requests.STATUS)]
@@ -78,8 +80,44 @@ def test_a_label_and_symbols_come_only_from_files_that_the_owner_can_read(lab, h
     cgroup = lab.cgroup()
     daemon = lab.daemon(cgroup, record=True)
     target = start_in_pod(lab, cgroup, make_secrets(lab, MODES[access]), how, in_user_namespace)
-    seen = all_that_the_owner_gets(daemon, target)
+    seen = all_that_the_owner_gets(daemon, target, access)
     assert [has(seen, SECRET_LABEL), has(seen, SECRET_SYMBOL)] == [access == "readable"] * 2
+
+
+def daemon_that_cannot_take_ids(lab, cgroup):
+    """It is not root, and has neither CAP_SETUID nor CAP_SETGID."""
+    kept = "-all,+bpf,+perfmon,+sys_ptrace,+dac_override,+syslog,+checkpoint_restore,+sys_admin"
+    return lab.daemon(cgroup, record=True, prefix=[
+        "setpriv", f"--reuid={DAEMON}", f"--regid={DAEMON}", "--clear-groups",
+        *(f"--{option}={kept}" for option in ("bounding-set", "inh-caps", "ambient-caps"))])
+
+
+@pytest.mark.parametrize("how, in_user_namespace, access", [
+    ("link", False, "readable"), ("bind mount", True, "readable"), ("bind mount", True, "root only"),
+    ("link", False, "closed folder"),
+])
+def test_a_daemon_that_cannot_take_ids_reads_only_public_files(lab, how, in_user_namespace, access):
+    """The files here are the daemon's own, as its history is."""
+    cgroup = lab.cgroup()
+    daemon = daemon_that_cannot_take_ids(lab, cgroup)
+    secrets = make_secrets(lab, MODES[access])
+    for path in *secrets, secrets[0].parent:
+        os.chown(path, DAEMON, DAEMON)
+    seen = all_that_the_owner_gets(daemon, start_in_pod(lab, cgroup, secrets, how, in_user_namespace), access)
+    assert [has(seen, SECRET_LABEL), has(seen, SECRET_SYMBOL)] == [access == "readable"] * 2
+
+
+@pytest.mark.parametrize("user", [OWNER, None])
+def test_a_daemon_that_cannot_take_ids_forwards_events_and_commands(lab, user):
+    cgroup = lab.cgroup()
+    daemon = daemon_that_cannot_take_ids(lab, cgroup)
+    (private := lab.path()).mkdir(0o700)
+    os.chown(private, user or 0, user or 0)
+    target = lab.start("Idle", user=user, cgroup=cgroup, env={"TMPDIR": str(private)})
+    assert requests.outcome(daemon.socket(target), requests.ENVIRONMENT, user) == 0
+    trace = daemon.trace(target, 0, providers=[ipc.Provider(ipc.RUNTIME, keywords=1)], user=user,
+                         rundown=True)
+    assert any(name.startswith(ipc.RUNTIME) for name in trace.counts), trace.counts
 
 
 def test_a_label_of_the_wrong_shape_is_left_out(lab):

@@ -274,11 +274,21 @@ START_TEST(rights_that_a_process_can_give_up_are_not_remembered)
 	ck_assert_int_eq(credentials.can_change, _i > 0);
 }
 
-START_TEST(without_the_right_to_take_another_users_ids_nothing_is_opened_for_them)
+START_TEST(without_the_right_to_take_a_users_ids_only_public_files_open)
 {
+	chmod(fixture_scratch("").text, 0755);
+	mkdir(fixture_scratch("closed").text, 0700);
+	link_in_root("link", "closed");
+	link_in_root("public link", "public");
 	start_child(as_user);
-	fixture_keep_capabilities(1 << CAP_SYS_PTRACE | 1 << CAP_DAC_OVERRIDE | 1 << CAP_KILL);
-	ck_assert_int_eq(process_open_file(process, "/etc/passwd"), -ENOKEY);
+	fixture_keep_capabilities(1 << CAP_SYS_PTRACE | 1 << CAP_DAC_OVERRIDE | 1 << CAP_KILL |
+				  1 << CAP_CHOWN | 1 << CAP_FOWNER);
+	ck_assert(opens("public", 0, 0, 0644));
+	ck_assert_int_ge(process_open_file(process, fixture_scratch("public link").text), 0);
+	ck_assert(!opens("the daemon's", 0, 0, 0660));
+	ck_assert(!opens("not for its group", 0, USER, 0604));
+	ck_assert(!opens("closed/public", 0, 0, 0644));
+	ck_assert(!opens("link/public", 0, 0, 0644));
 }
 
 static int in_own_user_namespace_with_another_uid(void)
@@ -527,8 +537,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, no_path_leads_out_of_the_root);
 	tcase_add_loop_test(tests, a_file_opens_only_if_the_process_could_open_it, 0,
 			    ARRAY_SIZE(readers));
-	tcase_add_test(tests,
-		       without_the_right_to_take_another_users_ids_nothing_is_opened_for_them);
+	tcase_add_test(tests, without_the_right_to_take_a_users_ids_only_public_files_open);
 	tcase_add_loop_test(tests, the_real_user_pays_unless_another_made_the_user_namespace, 0, 2);
 	tcase_add_loop_test(tests, rights_that_a_process_can_give_up_are_not_remembered, 0, 4);
 	tcase_add_test(tests, a_process_outlives_its_main_thread);
