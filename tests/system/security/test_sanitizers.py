@@ -2,6 +2,7 @@
 
 import signal
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -17,12 +18,12 @@ def wait_for_name(session, name):
 
 
 @pytest.mark.parametrize("build", ["sanitized", "thread-sanitized"])
-def test_sessions_dumps_reloads_and_exits(lab, monkeypatch, build):
+def test_sessions_dumps_reloads_and_exits(lab, build):
     program = testbed.BUILD / build / "nettraced"
     machines.make(program.relative_to(testbed.ROOT) if program.is_relative_to(testbed.ROOT) else program)
-    monkeypatch.setattr("harness.lab.NETTRACED", program)
     cgroup = lab.cgroup()
-    daemon = lab.daemon(cgroup, record=True, prefix=NO_RANDOM_ADDRESSES)
+    daemon = lab.daemon(cgroup, record=True, program=program, prefix=NO_RANDOM_ADDRESSES)
+    assert Path(f"/proc/{daemon.pid}/exe").samefile(program)
     leaving = lab.start("Tenant", cgroup=cgroup, user=NOBODY)
     staying = lab.start("Idle", cgroup=cgroup)
 
