@@ -15,6 +15,8 @@
 #define EXAMINATION_DEADLINE_NS (200 * NS_PER_MS)
 #define RESCAN_DELAY_NS NS_PER_SECOND
 #define ROOM_CHECK_NS (500 * NS_PER_MS)
+/* A process whose files need more than its user's share would otherwise be read again and again. */
+#define SHORTAGE_MAX_DOUBLINGS 5
 #define TIMER_SLACK_NS (10 * NS_PER_MS)
 
 struct candidate {
@@ -23,6 +25,8 @@ struct candidate {
 	pid_t pid;
 	bool was_refused;		/* the log has already said that there is no room for it */
 	struct target_charges reserved; /* while it is examined again after a refusal */
+	unsigned n_shortages;		/* examinations that failed for lack of room */
+	uint64_t retry_ns;		/* it is not examined again before this */
 
 	/* While it is being examined. */
 	struct job job;
@@ -131,6 +135,11 @@ static void finish_examination(struct job *job)
 	int r = discovery->admission.scope
 			? admission_decide(&discovery->admission, candidate->examination)
 			: 0;
+	if (candidate->examination->result == -EDQUOT) {
+		candidate->retry_ns = clock_now() + (ROOM_CHECK_NS << MIN(candidate->n_shortages,
+									  SHORTAGE_MAX_DOUBLINGS));
+		candidate->n_shortages++;
+	}
 	examination_free(TAKE_PTR(candidate->examination));
 
 	bool has_no_room = r == -ENOSPC || r == -EDQUOT;
@@ -326,7 +335,8 @@ static void requeue_refused(struct queue *queue)
 		if (kill(candidate->pid, 0) < 0 && errno == ESRCH) {
 			TAILQ_REMOVE(&queue->refused, candidate, link);
 			candidate_free(candidate);
-		} else if (target_charges_take(&candidate->reserved, queue->payer) >= 0) {
+		} else if (clock_now() >= candidate->retry_ns &&
+			   target_charges_take(&candidate->reserved, queue->payer) >= 0) {
 			TAILQ_REMOVE(&queue->refused, candidate, link);
 			TAILQ_INSERT_TAIL(&queue->queued, candidate, link);
 		}

@@ -218,6 +218,8 @@ void connection_finish(struct connection *connection)
 	/* A client that never reads the rest must not keep a dead target's tables in memory. */
 	endpoint_unref(TAKE_PTR(connection->endpoint));
 	connection_flush(connection);
+	/* Only the queue is counted against the user. */
+	buffer_deinit(&connection->output);
 }
 
 void connection_refuse(struct connection *connection, uint32_t hresult, const char *format, ...)

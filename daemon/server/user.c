@@ -79,6 +79,10 @@ enum quota_state user_quota_state(struct user *user, enum usage usage)
 {
 	const struct server *server = user->server;
 	uint64_t quota = quota_of(&server->settings, usage);
+	/* Past the quota a few more bytes may be queued, but not past the memory, so that goes
+	 * first. */
+	if (usage == USAGE_QUEUED_BYTES && !cover_memory(user, 1))
+		return QUOTA_MEMORY_FULL;
 	if (user->usage[usage] >= quota)
 		return QUOTA_USER_FULL;
 	if (server->pools[user->pool][usage] >= POOL_QUOTAS * quota)

@@ -4,6 +4,8 @@ Each function returns once the daemon has felt it, and its effect lasts until th
 must trace `cgroup`, with the recorder on.
 """
 
+import contextlib
+import os
 import shutil
 from pathlib import Path
 
@@ -76,13 +78,21 @@ def elf_readers(lab: Lab, daemon: Daemon, cgroup: Cgroup) -> None:
 def history_readers(lab: Lab, daemon: Daemon, cgroup: Cgroup) -> None:
     """Dumps of a large history that nobody reads, until the daemon refuses one."""
     target = lab.start("RandomStacks", user=GREEDY, cgroup=cgroup)
-    wait_until(lambda: daemon.status()["counters"]["samples"] > 200, "a history that fills a socket")
+    request = requests.history(target.pid)
+    socket_bytes = int(Path("/proc/sys/net/core/wmem_default").read_text())
+    wait_until(lambda: daemon.status()["counters"]["samples"] > 200, "samples")
+    wait_until(lambda: requests.outcome(daemon.control, request) == 0, "history")
+    wait_until(lambda: len(requests.rest(requests.start(daemon.control, request)[0])) > 2 * socket_bytes,
+               "a history that fills a socket")
     target.tell("stop")
     try:
         while True:
-            lab.enter_context(requests.start(daemon.control, requests.history(target.pid), GREEDY)[0])
+            lab.enter_context(requests.start(daemon.control, request, GREEDY)[0])
     except ipc.IpcError as error:
         assert error.code == requests.QUOTA
+    except ConnectionError:
+        # A connection past the quota can be closed before its request has been sent.
+        daemon.wait_for_log("max-connections-per-user")
 
 
 def request_flood(lab: Lab, daemon: Daemon, cgroup: Cgroup) -> None:
@@ -92,8 +102,13 @@ def request_flood(lab: Lab, daemon: Daemon, cgroup: Cgroup) -> None:
 
 
 def reader_processes(daemon: Daemon) -> list[int]:
-    tasks = Path(f"/proc/{daemon.pid}/task")
-    return [int(pid) for task in tasks.iterdir() for pid in (task / "children").read_text().split()]
+    """/proc/PID/task/TID/children would be simpler, but a kernel can be built without it."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]) == daemon.pid:
+                found.append(int(pid))
+    return found
 
 
 KINDS = [targets, threads, examinations, workers, elf_readers, history_readers, request_flood]

@@ -7,13 +7,16 @@ import pytest
 from harness import greed, ipc, requests, wait_until
 from harness.greed import BYSTANDER, GREEDY
 
-SLOW_KINDS = [greed.threads, greed.workers]
+# The kinds marked `alone` keep every CPU busy, and a neighbour's load on top could cost samples.
+MARKS = {greed.threads: [pytest.mark.full], greed.workers: [pytest.mark.full],
+         greed.targets: [pytest.mark.alone], greed.elf_readers: [pytest.mark.alone],
+         greed.request_flood: [pytest.mark.alone]}
 # From daemon/server/throttle.h.
 REQUESTS_AT_ONCE, REQUESTS_A_SECOND = 101, 200
 
 
 @pytest.mark.parametrize("take_all", [
-    pytest.param(kind, id=kind.__name__, marks=[pytest.mark.full] if kind in SLOW_KINDS else [])
+    pytest.param(kind, id=kind.__name__, marks=MARKS.get(kind, []))
     for kind in greed.KINDS])
 def test_another_users_new_process_gets_its_socket_and_a_whole_trace(lab, take_all):
     cgroup = lab.cgroup()
@@ -35,6 +38,7 @@ def test_another_users_new_process_gets_its_socket_and_a_whole_trace(lab, take_a
 def test_sessions_are_refused_at_a_users_share_of_memory_and_give_it_back(lab):
     greedy, bystander = (lab.start("Idle", user=user) for user in (GREEDY, BYSTANDER))
     daemon = lab.daemon(greedy, bystander, config="max-memory = 256M\n")
+    daemon.socket(bystander)
     request, sessions = requests.collect([ipc.sampler("interval=100")]), []
     with pytest.raises(ipc.IpcError, match=f"{requests.QUOTA:#x}"):
         while True:
@@ -53,8 +57,12 @@ def test_sessions_are_refused_at_a_users_share_of_memory_and_give_it_back(lab):
 def test_an_elf_file_that_needs_more_than_its_users_share_is_not_read(lab):
     cgroup = lab.cgroup()
     daemon = lab.daemon(cgroup, config="max-memory = 512M\n")
+    started, failure = time.monotonic(), "cannot read the symbols of /memfd:sections.so"
     greed.fork(lab, cgroup, "elf-files", 1)
-    assert "share of max-memory" in daemon.wait_for_log("cannot read the symbols of /memfd:sections.so")
+    assert "share of max-memory" in daemon.wait_for_log(failure)
+    # The pause between attempts starts at half a second, and doubles.
+    wait_until(lambda: daemon.log.count(failure) >= 5, "further attempts")
+    assert time.monotonic() - started >= 0.5 + 1 + 2 + 4
 
 
 def test_a_users_reports_are_throttled_and_none_is_refused(lab):
