@@ -39,7 +39,13 @@ static __noinline __u32 daemon_tid_of(struct task_struct *task)
 {
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	__u32 depth = BPF_CORE_READ(pid, level);
-	for (__u32 level = 0; level <= MAX_PID_NAMESPACE_DEPTH && level <= depth; level++) {
+#pragma nounroll
+	for (__u32 level = 0; level <= MAX_PID_NAMESPACE_DEPTH; level++) {
+		/* clang 19 would merge the two limits into one, and Linux 6.1 would then see no
+		 * bound. */
+		OPAQUE(depth);
+		if (level > depth)
+			break;
 		struct upid *upid = pid_at_level(pid, level);
 		if (BPF_CORE_READ(upid, ns, ns.inum) == daemon_pid_namespace)
 			return BPF_CORE_READ(upid, nr);

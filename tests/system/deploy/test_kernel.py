@@ -28,17 +28,18 @@ def machine(kernel):
 
 
 def start_machine(lab, kernel):
-    """Linux 6.12 must take the package, and then gets clang 19's build, since that pair is Debian 13."""
+    """Each kernel must accept the BPF of both compilers. Linux 6.12 keeps clang 19's, as in Debian 13."""
     machines.package()
-    program = builds.with_clang(19) / "nettraced" if kernel == "6.12" else None
+    newer = builds.with_clang(19) / "nettraced"
     machine = machines.virtual_machine(lab, kernel)
     assert machine.run("uname -r").startswith(f"{kernel}.")
     assert machine.run("cat /proc/sys/kernel/perf_event_paranoid") == "3"
     machine.install_package()
     machine.run("systemctl is-active nettraced")
-    if program:
-        shutil.copy(program, machine.exchange)
-        machine.run("install nettraced /usr/bin/ && systemctl restart nettraced")
+    shutil.copy(newer, machine.exchange)
+    machine.run("cp /usr/bin/nettraced packaged; install nettraced /usr/bin/; systemctl restart nettraced")
+    if kernel != "6.12":
+        machine.run("install packaged /usr/bin/nettraced; systemctl restart nettraced")
     return machine
 
 
