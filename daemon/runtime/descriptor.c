@@ -18,7 +18,7 @@ struct header {
 
 /* The descriptor itself, or one of its sub-descriptors. */
 struct part {
-	uint64_t address;
+	uint64_t address, text_address;
 	json_t *root;
 	uint64_t *pointers; /* the values that the text refers to by index */
 	size_t n_pointers;
@@ -71,6 +71,7 @@ static int add_part(struct descriptor *descriptor, const struct target_memory *m
 	_cleanup_free_ char *text = malloc(header.json_size);
 	_cleanup_(part_deinit) struct part part = {
 		.address = address,
+		.text_address = header.json,
 		.pointers = calloc(header.n_pointers + 1, sizeof(uint64_t)),
 		.n_pointers = header.n_pointers,
 	};
@@ -214,6 +215,11 @@ bool descriptor_global(const struct descriptor *descriptor, const char *name, ui
 const char *descriptor_text(const struct descriptor *descriptor, const char *name)
 {
 	return json_string_value(untyped(find(descriptor, "globals", name, NULL)));
+}
+
+uint64_t descriptor_text_address(const struct descriptor *descriptor)
+{
+	return descriptor->parts[0].text_address;
 }
 
 int descriptor_contract(const struct descriptor *descriptor, const char *name,

@@ -29,6 +29,8 @@ int descriptor_read(struct descriptor **out, const struct target_memory *memory,
 		    struct runtime_info *info);
 void descriptor_free(struct descriptor *descriptor);
 DEFINE_CLEANUP(struct descriptor *, descriptor_free)
+/* Where its JSON text lies in the target. */
+uint64_t descriptor_text_address(const struct descriptor *descriptor);
 
 /* Each lookup leaves its result alone when it returns false. The field "!" is the type's size. */
 bool descriptor_offset(const struct descriptor *descriptor, const char *type, const char *field,

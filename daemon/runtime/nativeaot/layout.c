@@ -29,15 +29,51 @@ static const struct field {
 	{ "Thread", "ExceptionTracker", MEMBER(thread_exceptions) },
 };
 
-/* The collector and the managed types have descriptors too, which say nothing of threads. */
-static bool is_main_descriptor(const struct target_memory *memory, uint64_t address)
+#define TABLED_MAJOR 11
+static const struct aot_layout tabled_layout = {
+	.thread_state = 64,
+	.thread_frame = 72,
+	.thread_next = 96,
+	.thread_exceptions = 120,
+	.thread_os_id = 176,
+};
+
+/* Takes a whole C string such as "10.0.12", with the zero before it. */
+static bool parse_version(const char *text, struct runtime_info *info)
 {
-	_cleanup_(descriptor_freep) struct descriptor *descriptor = NULL;
-	return descriptor_read(&descriptor, memory, address, &(struct runtime_info){ 0 }) == 0 &&
-	       descriptor_global(descriptor, "ThreadStore", &(uint64_t){ 0 });
+	unsigned numbers[4];
+	if (text[0] || !text[1] || version_parse_numbers(text + 1, numbers, &text) != 3 || *text ||
+	    numbers[0] < OLDEST_MAJOR || numbers[1] != 0)
+		return false;
+	version_set(info, numbers[0], numbers[1], numbers[2]);
+	return true;
 }
 
-struct aot_description aot_description_search(const struct target_memory *memory, uint64_t end)
+/* The runtime's strings lie together, so any one of them leads to its version. */
+static void find_version(const struct target_memory *memory, uint64_t string,
+			 struct runtime_info *info)
+{
+	if (!info->major)
+		version_search(memory, string - STRINGS_AROUND_BYTES, string + STRINGS_AROUND_BYTES,
+			       parse_version, info);
+}
+
+/* The collector and the managed types have descriptors too, which say nothing of threads. */
+static bool is_main_descriptor(const struct target_memory *memory, uint64_t address,
+			       struct runtime_info *info)
+{
+	_cleanup_(descriptor_freep) struct descriptor *descriptor = NULL;
+	if (descriptor_read(&descriptor, memory, address, &(struct runtime_info){ 0 }) < 0)
+		return false;
+	if (descriptor_global(descriptor, "ThreadStore", &(uint64_t){ 0 }))
+		return true;
+	if (descriptor_text(descriptor, "GCIdentifiers"))
+		find_version(memory, descriptor_text_address(descriptor), info);
+	return false;
+}
+
+struct aot_description aot_description_search(const struct target_memory *memory, uint64_t end,
+					      struct runtime_info *info)
 {
 	uint64_t words[SEARCH_CHUNK_BYTES / sizeof(uint64_t)];
 	uint64_t chunk = end - end % sizeof(words);
@@ -52,21 +88,10 @@ struct aot_description aot_description_search(const struct target_memory *memory
 				return (struct aot_description){ .debug_header = address };
 			if (memcmp(&words[i], DESCRIPTOR_MAGIC, sizeof(*words)) == 0 &&
 			    n_tried++ < MAX_DESCRIPTORS_TRIED &&
-			    is_main_descriptor(memory, address))
+			    is_main_descriptor(memory, address, info))
 				return (struct aot_description){ .descriptor = address };
 		}
 	return (struct aot_description){ 0 };
-}
-
-/* Takes a whole C string such as "10.0.12", with the zero before it. */
-static bool parse_version(const char *text, struct runtime_info *info)
-{
-	unsigned numbers[4];
-	if (text[0] || !text[1] || version_parse_numbers(text + 1, numbers, &text) != 3 || *text ||
-	    numbers[0] < OLDEST_MAJOR || numbers[1] != 0)
-		return false;
-	version_set(info, numbers[0], numbers[1], numbers[2]);
-	return true;
 }
 
 static int read_debug_header(struct aot_layout *layout, const struct target_memory *memory,
@@ -87,9 +112,7 @@ static int read_debug_header(struct aot_layout *layout, const struct target_memo
 		return r;
 
 	/* Nothing depends on the version, so it may stay unknown. */
-	if (!info->major)
-		version_search(memory, header.strings - STRINGS_AROUND_BYTES,
-			       header.strings + STRINGS_AROUND_BYTES, parse_version, info);
+	find_version(memory, header.strings, info);
 	*layout = (struct aot_layout){
 		.thread_store = header.instance + header.instance_store,
 		.store_first_thread = header.store_first_thread,
@@ -129,7 +152,15 @@ static int read_descriptor(struct aot_layout *layout, const struct target_memory
 int aot_layout_read(struct aot_layout *layout, const struct target_memory *memory,
 		    const struct aot_description *description, struct runtime_info *info)
 {
-	return description->debug_header
-		       ? read_debug_header(layout, memory, description->debug_header, info)
-		       : read_descriptor(layout, memory, description->descriptor, info);
+	if (description->debug_header)
+		return read_debug_header(layout, memory, description->debug_header, info);
+	if (description->descriptor)
+		return read_descriptor(layout, memory, description->descriptor, info);
+	if (info->major != TABLED_MAJOR)
+		return runtime_explain(
+			info, -EPROTONOSUPPORT,
+			"it does not describe its threads; publish it with .NET 8 or "
+			"later and DebuggerSupport=true");
+	*layout = tabled_layout;
+	return 0;
 }

@@ -55,7 +55,7 @@ static int native_aot_attach(struct runtime *runtime, const struct thread_addres
 {
 	struct native_aot *aot = native_aot_of(runtime);
 	const struct target_memory *memory = aot->context.memory;
-	struct aot_layout layout;
+	struct aot_layout layout = { 0 };
 
 	int r = aot_layout_read(&layout, memory, &aot->description, info);
 	r = r ?: aot_threads_calibrate(memory, &layout, &aot->tls, threads, n_threads, probe, info);
@@ -113,12 +113,7 @@ static int native_aot_new(struct runtime **out, const struct runtime_context *co
 		description->descriptor = module->addresses[NATIVE_AOT_DESCRIPTOR];
 	if (!description->debug_header && !description->descriptor)
 		*description = aot_description_search(context->memory,
-						      module->addresses[NATIVE_AOT_MODULES]);
-	if (!description->debug_header && !description->descriptor)
-		return runtime_explain(
-			info, -EPROTONOSUPPORT,
-			"it does not describe its threads; publish it with .NET 8 or "
-			"later and DebuggerSupport=true");
+						      module->addresses[NATIVE_AOT_MODULES], info);
 	snprintf(aot->file_name, sizeof(aot->file_name), "%.*s", NAME_MAX, basename(module->path));
 
 	int r = aot_layout_read(&(struct aot_layout){ 0 }, context->memory, description, info);

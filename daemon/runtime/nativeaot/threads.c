@@ -9,6 +9,7 @@
 #define STATE_FLAGS_MASK 0xffff
 
 #define MAX_THREADS_CHECKED 64
+#define MAX_THREADS_SEARCHED 1024
 
 /* What one thread says about the offsets of its state and its frame. */
 enum evidence {
@@ -29,6 +30,32 @@ static size_t list_threads(const struct target_memory *memory, const struct aot_
 	for (; r == 0 && thread && count < MAX_THREADS_CHECKED; count++) {
 		listed[count] = thread;
 		r = memory_read_u64(memory, thread + layout->thread_next, &thread);
+	}
+	return count;
+}
+
+/* Without a thread store, a Thread is recognised in its TLS block by its state and its thread's id.
+ */
+static size_t recognise_threads(const struct target_memory *memory, const struct aot_layout *layout,
+				const struct tls_module *module, const struct runtime_probe *probe,
+				const struct thread_address *threads, size_t n_threads,
+				uint64_t found[MAX_THREADS_CHECKED])
+{
+	size_t size = MIN(module->size, TLS_MAX_BLOCK_BYTES), count = 0;
+	_cleanup_free_ uint64_t *words = calloc(1, size + sizeof(*words));
+
+	for (size_t i = 0; words && i < MIN(n_threads, MAX_THREADS_SEARCHED); i++) {
+		uint64_t block = tls_find_block(memory, probe, threads[i].thread_pointer);
+		if (!block || memory_read(memory, block, words, size) < 0)
+			continue;
+		for (size_t at = 0; at + layout->thread_os_id < size && count < MAX_THREADS_CHECKED;
+		     at += sizeof(*words)) {
+			uint32_t state =
+				(uint32_t)words[(at + layout->thread_state) / sizeof(*words)];
+			if (words[(at + layout->thread_os_id) / sizeof(*words)] == threads[i].tid &&
+			    state & THREAD_STATE_ATTACHED && !(state & ~STATE_FLAGS_MASK))
+				found[count++] = block + at;
+		}
 	}
 	return count;
 }
@@ -61,7 +88,10 @@ static int check_threads(const struct target_memory *memory, const struct aot_la
 			 size_t n_threads, struct runtime_probe *probe, struct runtime_info *info)
 {
 	uint64_t listed[MAX_THREADS_CHECKED];
-	size_t n_listed = list_threads(memory, layout, listed), n_found = 0;
+	size_t n_listed = !layout->thread_os_id ? list_threads(memory, layout, listed)
+						: recognise_threads(memory, layout, module, probe,
+								    threads, n_threads, listed);
+	size_t n_found = 0;
 	enum evidence strongest = EVIDENCE_NONE;
 
 	if (n_listed == 0)

@@ -8,10 +8,12 @@ static class Guest
 {
     static volatile int counter;
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
     static void Main()
     {
         Console.WriteLine("ready");
         Hang();
+        counter = 0;
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]

@@ -96,7 +96,7 @@ def command(deployment: str = "shared", runtime: str = "10") -> list[str]:
         return [str(testbed.runtime(runtime)), str(program)]
     program = str(published(deployment, runtime))
     if deployment == "framework-dependent":
-        return ["env", f"DOTNET_ROOT={testbed.runtime(runtime).parent}", program]
+        return ["env", f"DOTNET_ROOT={testbed.runtime(runtime).parent}", "DOTNET_ROLL_FORWARD=Major", program]
     if deployment == "musl":
         return ["env", f"LD_LIBRARY_PATH={musl_libraries()}", program]
     return [program]
