@@ -6,8 +6,8 @@
 #include <string.h>
 
 #define MEMBERS_FOREACH(each, set)                                                                 \
-	for (const struct runtime_member *each = (set)->members;                                   \
-	     each < (set)->members + (set)->count; each++)
+	for (const struct runtime_member *(each) = (set)->members;                                 \
+	     (each) < (set)->members + (set)->count; (each)++)
 
 void runtime_set_deinit(struct runtime_set *set)
 {

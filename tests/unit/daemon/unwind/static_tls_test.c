@@ -8,7 +8,7 @@ static uint64_t after(uint64_t size, uint64_t left_out, uint64_t root_below, enu
 {
 	struct unwind_input input = {
 		.registers = &(struct registers){ .thread_pointer = THREAD_POINTER },
-		.windows = { { SP, THREAD_POINTER - left_out - SP } },
+		.windows = { { SP, THREAD_POINTER - left_out - SP, NULL } },
 	};
 	return static_tls_measure(size, &input, root_below ? THREAD_POINTER - root_below : 0, stop);
 }
