@@ -1,4 +1,4 @@
-# These targets install what they lack. docs/testing.md describes them.
+# These targets install what they lack. docs/internals/testing.md describes them.
 
 export BUILD
 CORES = $(shell nproc)

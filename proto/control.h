@@ -1,4 +1,5 @@
-/* The daemon's own commands, in Diagnostics IPC framing. docs/protocol.md describes them. */
+/* The daemon's own commands, in Diagnostics IPC framing. docs/reference/protocol.md describes them.
+ */
 #pragma once
 
 #include "proto/ipc.h"

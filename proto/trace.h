@@ -1,4 +1,4 @@
-/* What nettraced puts into a nettrace stream; docs/trace-contents.md is the reference. */
+/* What nettraced puts into a nettrace stream; docs/reference/formats.md is the reference. */
 #pragma once
 
 #include "base/buffer.h"

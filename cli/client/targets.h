@@ -1,4 +1,4 @@
-/* Reading the daemon's JSON, which docs/protocol.md describes. */
+/* Reading the daemon's JSON, which docs/reference/protocol.md describes. */
 #pragma once
 
 #include "cli/client/client.h"

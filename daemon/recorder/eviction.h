@@ -1,6 +1,7 @@
 /*
  * Chooses which segment to remove next, and changes nothing itself. A process or a service that
- * takes more than its share loses its own history first. docs/recorder.md gives the whole order.
+ * takes more than its share loses its own history first. docs/reference/formats.md gives the whole
+ * order.
  */
 #pragma once
 

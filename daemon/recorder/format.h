@@ -1,5 +1,5 @@
 /*
- * The bytes of history files. docs/recorder.md is the reference.
+ * The bytes of history files. docs/reference/formats.md is the reference.
  *
  * A history is what is kept of one process. It consists of segments, one file each, which can be
  * read and removed independently. A segment is a file header followed by chunks. Each chunk is

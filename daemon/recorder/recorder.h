@@ -3,7 +3,7 @@
  *
  * Each target has a recording, whose history writer cuts the samples into chunks. Every few seconds
  * the store saves all new chunks together, and removes the oldest segments to stay within its cap.
- * A history reader plays a range back. docs/recorder.md has the format.
+ * A history reader plays a range back. docs/reference/formats.md has the format.
  *
  * Invariants:
  * - All calls are for the event loop, and only recorder_new() waits for the disk.

@@ -1,4 +1,5 @@
-/* Makes the JSON values of docs/protocol.md. Each function returns NULL when memory is short. */
+/* Makes the JSON values of docs/reference/protocol.md. Each function returns NULL when memory is
+ * short. */
 #pragma once
 
 #include "daemon/profiler/target.h"

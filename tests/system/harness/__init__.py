@@ -1,4 +1,4 @@
-"""What the system tests and benchmarks share. docs/testing.md shows how to use it."""
+"""What the system tests and benchmarks share. docs/internals/testing.md shows how to use it."""
 
 from harness.daemon import Daemon
 from harness.lab import Lab

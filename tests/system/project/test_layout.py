@@ -1,4 +1,4 @@
-"""`make lint` holds the code to the table of folders in docs/architecture.md."""
+"""`make lint` holds the code to the table of folders in docs/internals/architecture.md."""
 
 import re
 import subprocess
@@ -7,15 +7,16 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
-ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
+ARCHITECTURE = (ROOT / "docs/internals/architecture.md").read_text()
 
 
 def check(tree, source, include, architecture=ARCHITECTURE):
     """The complaint about one file with one include, in a tree that has a.h in every folder."""
-    for folder in "docs", Path(source).parent, *re.findall(r"^\| `(\S+)/`", ARCHITECTURE, re.MULTILINE):
+    rows = re.findall(r"^\| `(\S+)/`", ARCHITECTURE, re.MULTILINE)
+    for folder in "docs/internals", Path(source).parent, *rows:
         (tree / folder).mkdir(parents=True, exist_ok=True)
         (tree / folder / "a.h").touch()
-    (tree / "docs/architecture.md").write_text(architecture)
+    (tree / "docs/internals/architecture.md").write_text(architecture)
     (tree / source).write_text(f"#include {include}\n")
     result = subprocess.run([ROOT / "scripts/check-layout", source], cwd=tree, capture_output=True, text=True)
     assert result.returncode == bool(result.stderr)

@@ -15,7 +15,7 @@ from harness.daemon import NETTRACECTL, NETTRACED
 from harness.processes import wait_until
 
 ROOT = testbed.ROOT
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.MULTILINE | re.DOTALL)
 CLIENT_COMMAND = re.compile(r"^(?:\$ )?((?:nettracectl (?!serve)|dotnet-trace |sudo .*dotnet-stack).*)",
                             re.MULTILINE)
@@ -161,10 +161,10 @@ class TestWithTheShop:
         session = daemon.session(shop)
         printed = fields([daemon.ctl_json(command) for command in ["ps", "status", "profiles"]])
         session.finish()
-        explained = quoted(ROOT / "docs/protocol.md", ROOT / "docs/troubleshooting.md")
+        explained = quoted(ROOT / "docs/reference/protocol.md", ROOT / "docs/troubleshooting.md")
         assert "buffer_bytes" in printed and printed - explained == {"profiles"}
 
     def test_the_metrics_are_those_of_the_manual(self, daemon, shop):
         served = re.findall(r"# TYPE nettraced_(\w+)", Server(daemon).get("/metrics").text)
-        table = prose(ROOT / "docs/fleet.md").split("## Metrics")[1].split("\n## ")[0]
+        table = prose(ROOT / "docs/reference/commands.md").split("## Metrics")[1].split("\n## ")[0]
         assert set(served) == set(re.findall(r"`(\w+)`", "".join(re.findall(r"\n\|[^|]+", table))))
