@@ -35,8 +35,8 @@ Show the daemon's rates, losses, cost and history. Takes *--json*.
 
 ## profiles
 
-List the named sets of providers, including those of *nettraced.conf*(5). Takes
-*--json*.
+List the presets, which are named sets of providers, including those of
+*nettraced.conf*(5). Takes *--json*.
 
 ## stacks
 
@@ -53,15 +53,27 @@ Watch the hottest methods of a process. The key *s* sorts by self or total time,
 ## record
 
 Trace a process from now on, or start one that is given after *--*. Enter, Ctrl+C,
-*--duration* or the process's exit ends the trace with a whole file.
+*--duration* or the process's exit ends the trace with a whole file. Without *-o*,
+the file is _NAME-DATE-TIME.nettrace_, numbered if that is taken.
+
+With a command, *record* traces the first .NET process that the command starts, and
+says how much of the start-up it missed. For *dotnet run* that is the SDK, so name
+the built program. The command keeps the terminal, so Enter goes to it. If the
+trace ends first, the command and its descendants get SIGTERM, and SIGKILL 10 s
+later. With *-o -*, what the command prints goes to standard error.
 
 *--profile* _NAME_
-	A named set of providers. Default: _runtime-basic_.
+	A preset, in any letter case; may be repeated. Besides samples, the built-in
+	ones enable these events of Microsoft-Windows-DotNETRuntime: _runtime-basic_
+	(the default) 0x4C14FCCBD at Informational, _gc_ 0x1 at Verbose, and
+	_gc-collect_ 0x1 at Informational. _none_ has no events and no samples. If
+	the daemon will not forward events and you named none, you get samples and
+	a warning.
 
 *--providers* _LIST_
 	Further providers, separated by commas, each as
 	_Name[:Keywords[:Level[:key=value;...]]]_. Keywords are hex, or the runtime's
-	names joined by _+_.
+	names joined by _+_. A name may be a well-known provider's GUID.
 
 *--buffersize* _MB_
 	How much the daemon may queue for this trace. Default: 64.
@@ -72,15 +84,26 @@ Save a stretch of history, also of a process that has gone. Here *-p* means the
 newest process that had the pid, and *-n* every process of that name.
 
 *--since* _TIME_, *--until* _TIME_
-	The range; by default, the last 10 minutes. A time is local unless it names a
-	zone: _10m_ (ago), _03:15_, _yesterday 23:50_, _2026-03-14T03:15:20Z_. What
-	logs and dashboards print works too: _Mar 14 03:15:20_, _now-1h_.
+	The range; by default, the last 10 minutes. See *TIMES*.
 
 ## report
 
 Print the hottest methods of the .nettrace file that follows, or convert it with
-*-o*. This needs no daemon, and also reads the traces of *dotnet-trace collect*
-and *dotnet-trace collect-linux*.
+*-o*. This needs no daemon. The table is of CPU time unless *--mode wall* is given.
+A file that is cut off or damaged gives what comes before that point, with a
+warning; converting it to .nettrace makes one that the stock tools open. There is
+also a warning if the daemon had cut the trace short.
+
+A trace of the runtime's own sampler gives the numbers of
+*dotnet-trace report topN*, which are always wall time. Like that command, *report*
+counts allocation ticks and EventSource events as samples, and warns if that
+affects 1% of the time or more. Unlike it, *report* does not add the time of
+awaited tasks from TplEventSource events.
+
+In the nettrace 6 of *dotnet-trace collect-linux*, _cpu_ events are CPU time, and
+_cswitch_ events are waits that end in [off-cpu]. With several processes, each has
+a root frame. Managed there means that the innermost frame is managed code, and
+code that the file does not name is _?_ in its module.
 
 ## serve
 
@@ -125,6 +148,41 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 
 *--rows* _N_
 	How many methods to list.
+
+# TIMES
+
+A time is local unless it names a zone.
+
+_90s_, _1h30m_, _1 week_, _10m ago_, _now-1h_
+	That long ago.
+
+_03:15_, _3:15:20 am_
+	The latest such time; for *--until*, the first one after *--since*.
+
+_yesterday 23:50_, _2026-03-14 03:15_, _2026-03-14T03:15:20Z_, _03:15 +01:00_
+	That day, or in that zone.
+
+_@1773458120_, _1773458120000_
+	Seconds, milliseconds, microseconds or nanoseconds since 1970.
+
+_Mar 14 03:15:20_, _Sat 2026-03-14 03:15:20 UTC_, _3/14/2026 3:15:20 AM_
+	As journalctl, systemd, *date*, web servers and .NET print it.
+
+What could be two times is refused with the reason: _01/02/2026_, _1M_, a zone such
+as _IST_, _09:00-09:30_ (a range or a zone), or the hour that repeats when summer
+time ends. A date without a year that is up to a day ahead is refused too.
+
+# OUTPUT
+
+Results go to standard output, and messages to standard error. If the daemon says
+that something is missing from a trace, the flame graph shows that at its top,
+and pprof as a comment. Control characters in names are written as \\u001b on the
+terminal and in .folded, where a semicolon becomes a full-width one.
+
+A file appears only once it is whole. If the daemon stops or dies during *record*
+or *dump*, what had arrived is saved as _NAME.partial.EXTENSION_, numbered if that
+is taken, and the status is 1. A signal ends a command even if its pipe is not
+being read; *record* first gives the reader 2 s to take more.
 
 # EXAMPLES
 

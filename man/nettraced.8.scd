@@ -62,7 +62,8 @@ Every setting of *nettraced.conf*(5) is a flag too, and the flag wins:
 	line and the old settings stay.
 
 *SIGTERM*, *SIGINT*
-	End every session with a whole trace, save the history, and exit.
+	End every session with a well-formed trace that says it was cut short, save
+	the history, and exit.
 
 # CAPABILITIES
 
@@ -77,7 +78,8 @@ serves anyone.
 
 *CAP_SYS_PTRACE*
 	Reads the targets' memory and _/proc_ entries. The daemon never calls
-	*ptrace*(2).
+	*ptrace*(2) and never writes to a target, but this capability would let it
+	open _/proc/PID/mem_ for writing.
 
 *CAP_DAC_OVERRIDE*
 	Opens the memory of other users' processes, and the files that they have

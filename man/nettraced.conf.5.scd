@@ -11,15 +11,26 @@ a comment, at the start of a line or after a space. In a setting's name, letter
 case, dashes and underscores do not matter. Every setting is also a flag of
 *nettraced*(8), and the flag wins.
 
-Times take the units us, ms, s, min, h, d, w and y. In an age, a capital M is
-refused, as it could mean minutes or months. An _MS_ value without a unit is in
-milliseconds; it runs from 0.1 to 2000, and 0 means the default. Sizes take K,
-M, G and T, which are powers of 1024 however they are spelt. Lists are separated
-by commas, and further lines add to them; put quotes around an entry that holds
-a space.
+The file is UTF-8, with any line endings, and may start with a BOM. If a single
+value is set twice, the later line wins and the log warns of it.
+
+Times take the units us, ms, s, min, h, d, w and y, also spelt out: _500µs_,
+_1h30m_, _1 week_. An age needs a unit, and _1M_ is refused, as it could mean a
+minute or a month. An _MS_ value without a unit is in milliseconds; it runs from
+0.1 to 2000, and 0 means the default.
+
+Sizes take K, M, G and T, which are powers of 1024 however they are spelt. A
+_PERCENT_ needs its sign, and is of all CPUs together. A switch takes yes, true,
+on or 1, and no, false, off or 0.
+
+Lists are separated by commas, with quotes around an entry that holds a space.
+Further lines add to a list, and flags replace it. _["a", "b"]_ and _a|b_ are
+refused.
 
 Check a file with *nettraced --check-config*, and apply it with
-*systemctl reload nettraced*.
+*systemctl reload nettraced*. The log lists what changed, and what needs a restart.
+Users and groups are looked up in the background, so a slow directory service
+delays only the reload.
 
 # TARGETS
 
@@ -65,8 +76,8 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 	The time between recorded samples. Default: 10ms.
 
 *record-budget* = _PERCENT_
-	The same share while only the recorder samples.
-	Default: 1%.
+	The largest share of the machine's CPU time that sampling may take while no
+	session runs. Default: 1%.
 
 *history-size* = _SIZE_
 	The most disk space for all history. Default: 1GB.
@@ -112,9 +123,9 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 # THE DAEMON
 
 *max-memory* = _SIZE_
-	The most memory that the daemon and its child processes may use on behalf
-	of all targets and clients together. One user gets at most half of what the
-	others leave free, and root seven eighths. Default: 2GB.
+	The most memory that the daemon and its reader processes may use, by its own
+	accounting. One user gets at most half of what the others leave free, and
+	root seven eighths. At least 256MB. Default: 2GB.
 
 *runtime-dir* = _DIR_
 	Where the sockets are. Needs a restart, and the same change in the units.
@@ -127,9 +138,9 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 *log-level* = error | warning | info | debug
 	How much is logged. Default: info.
 
-# PROFILES
+# PRESETS
 
-A section *[profile* _NAME_*]* defines a set of providers for
+A section *[profile* _NAME_*]* defines a preset, a set of providers for
 *nettracectl record --profile*, or replaces the built-in one of that name. It
 has a *description*, and *providers* in the syntax of dotnet-trace, on one line
 or several.

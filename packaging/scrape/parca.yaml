@@ -1,4 +1,4 @@
-# Add this to Parca's settings, with one URL for each host. See docs/reference/commands.md.
+# Add this to Parca's settings, with one URL for each host. See docs/reference/http.md.
 scrape_configs:
   - job_name: nettraced
     scrape_interval: 10s

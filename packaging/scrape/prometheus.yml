@@ -1,4 +1,4 @@
-# Prometheus scrapes /metrics once for each host. See docs/reference/commands.md.
+# Prometheus scrapes /metrics once for each host. See docs/reference/http.md.
 scrape_configs:
   - job_name: nettraced
     # Leave this out where `nettracectl serve` has no token.

@@ -55,9 +55,9 @@ def comparison(options: Namespace) -> None:
                              lambda: window(target, daemon, options.window), options.pairs)
     stolen = {name: stolen_by(pairs) for name, pairs in readings.items()}
     print_table(
-        "Stolen time at 1 ms", f"{CORES} busy threads beside 200 parked ones. The target for nettraced is "
+        "Time taken at 1 ms", f"{CORES} busy threads beside 200 parked ones. The target for nettraced is "
         "at most 3%, and at least 15 times less than the runtime's sampler.",
-        ["Profiler", "Stolen, %", "Samples a second", "Daemon's CPU a sample, µs"],
+        ["Profiler", "Taken, %", "Samples a second", "Daemon's CPU a sample, µs"],
         ([name, f"{stolen[name]:.2f}",
           *(daemon_columns(daemon_usage(pairs)) if "nettraced" in name else ["", ""])]
          for name, pairs in readings.items()))
@@ -117,7 +117,7 @@ def parked(options: Namespace) -> None:
         few, many = (contender.costs() for contender in contenders)
     print_table(
         "The recorder, and parked threads",
-        f"Stolen time with {CORES} busy threads, %. The usual window misses the recorder's writes, so "
+        f"Time taken from {CORES} busy threads, %. The usual window misses the recorder's writes, so "
         f"whatever more CPU the daemon uses over {LONG_RUN_SECONDS} s is added. The targets are at most 0.4% "
         "for the recorder, and a rise of at most 0.3 points.",
         ["nettraced", "No parked thread", "1,000 parked", "Rise"],

@@ -64,6 +64,21 @@ def test_the_files_and_tests_that_are_named_exist():
             assert f" {match[2] or 'test'}" in file.read_text(), word
 
 
+def test_the_man_page_has_every_command_and_option(lab):
+    page = (ROOT / "man/nettracectl.1.scd").read_text()
+    commands = re.findall(r"^  ([a-z]+)  ", lab.run([NETTRACECTL, "--help"]).stdout, re.MULTILINE)
+    assert "dump" in commands and sorted(commands) == sorted(re.findall(r"^## (\w+)", page, re.MULTILINE))
+    helps = "".join(lab.run([NETTRACECTL, command, "--help"]).stdout for command in commands)
+    options = set(re.findall(r"^  (?:-\w,|   ) --([\w-]+)", helps, re.MULTILINE))
+    assert options | {"version"} == set(re.findall(r"\*--([a-z][\w-]*)\*", page))
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = [ROOT / name for name in "base bpf cli daemon mk packaging proto scripts systemd tests".split()]
+    named = set(testbed.run("grep", "-rIohE", r"docs/[a-z/-]+\.md", *folders).split())
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
+
+
 def test_the_demo_needs_no_kill_program_and_leaves_its_files(lab):
     """A minimal Debian has none."""
     build = lab.path()
@@ -166,5 +181,5 @@ class TestWithTheShop:
 
     def test_the_metrics_are_those_of_the_manual(self, daemon, shop):
         served = re.findall(r"# TYPE nettraced_(\w+)", Server(daemon).get("/metrics").text)
-        table = prose(ROOT / "docs/reference/commands.md").split("## Metrics")[1].split("\n## ")[0]
+        table = prose(ROOT / "docs/reference/http.md").split("## Metrics")[1].split("\n## ")[0]
         assert set(served) == set(re.findall(r"`(\w+)`", "".join(re.findall(r"\n\|[^|]+", table))))
