@@ -28,7 +28,7 @@ def prometheus() -> Path:
     def build(folder: Path) -> None:
         testbed.run("apt-get", "download", "prometheus", cwd=folder)
         testbed.run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
-    return testbed.piece("prometheus", build) / "usr/bin"
+    return testbed.built("prometheus", build) / "usr/bin"
 
 
 def test_promtool_finds_nothing_wrong_with_the_metrics(lab, prometheus):

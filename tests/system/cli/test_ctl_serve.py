@@ -54,7 +54,9 @@ def test_profiles_come_at_the_recorders_rate_with_labels(server, daemon, target)
                    for route in ("pprof/profile", "fgprof")]
         status = wait_until(lambda: (status := daemon.status())["sessions"] and status, "a session")
         cpu, wall = (Pprof(reply.result().body) for reply in replies)
-    assert status["capture"]["interval_ns"] == cpu.period == wall.period == 10_000_000
+    # On a slow machine the governor makes the timers skip ticks, whatever rate was asked for.
+    capture = status["capture"]
+    assert capture["interval_ns"] / capture["skip"] == cpu.period == wall.period == 10_000_000
     assert cpu.types == [("samples", "count"), ("cpu", "nanoseconds")]
     assert wall.types == [("samples", "count"), ("wall", "nanoseconds")]
     assert cpu.stacks.most_common(1)[0][0][-1] == HOT

@@ -31,7 +31,7 @@ def free_port():
 @pytest.fixture
 def kubectl(lab):
     packages = ["kubernetes-server", "kubernetes-client", "etcd"]
-    programs = testbed.piece("kubernetes", lambda folder: testbed.run(
+    programs = testbed.built("kubernetes", lambda folder: testbed.run(
         "micromamba", "create", "-y", "-p", folder / "env", "-c", "conda-forge", *packages),
         recipe=packages) / "env/bin"
     store, peers, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()

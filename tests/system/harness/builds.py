@@ -24,7 +24,7 @@ def with_clang(version: int) -> Path:
 
 def with_oldest_glibc() -> Path:
     """The C library and the kernel's headers are conda-forge's, and the other libraries the machine's."""
-    sysroot = testbed.piece(f"sysroot-{OLDEST_GLIBC}", lambda folder: testbed.run(
+    sysroot = testbed.built(f"sysroot-{OLDEST_GLIBC}", lambda folder: testbed.run(
         "micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge",
         "--root-prefix", folder / "cache", "--prefix", folder / "env",
         f"sysroot_linux-64={OLDEST_GLIBC}")) / "env/x86_64-conda-linux-gnu/sysroot"

@@ -11,7 +11,7 @@ class SteppedClock:
 
     def __init__(self, lab: Lab) -> None:
         source = testbed.APPS / "preload/clock_step.c"
-        folder = testbed.piece("clock-step", lambda folder: testbed.run(
+        folder = testbed.built("clock-step", lambda folder: testbed.run(
             "cc", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", folder / "step.so", source), [source])
         self.shift = 0
         self._file = lab.path()

@@ -63,14 +63,14 @@ def host() -> Path:
     """The C program of tests/apps/host, which loads runtimes as it is told to."""
     source = testbed.APPS / "host/host.c"
     flags = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-Wall", "-Werror"]
-    return testbed.piece("host", lambda folder: testbed.run("cc", *flags, "-o", folder / "host", source),
+    return testbed.built("host", lambda folder: testbed.run("cc", *flags, "-o", folder / "host", source),
                          [source], flags) / "host"
 
 
 def old_runtime_program(runtime: str) -> Path:
     """Only the basic scenarios: the others use what .NET 8 added."""
     sources = [testbed.APPS / "scenarios" / name for name in ("Program.cs", "Basic.cs")]
-    return testbed.piece("basic-scenarios", lambda folder: testbed.compile_program(
+    return testbed.built("basic-scenarios", lambda folder: testbed.compile_program(
         folder / "Scenarios.dll", sources, runtime), sources, runtime) / "Scenarios.dll"
 
 
@@ -85,7 +85,7 @@ def musl_libraries() -> Path:
         testbed.run("musl-gcc", "-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", "-Wl,--eh-frame-hdr",
                     "-o", folder / "libstdc++.so.6", source, "-Wl,--whole-archive", archive,
                     "-Wl,--no-whole-archive", folder / "libgcc_s.so.1")
-    return testbed.piece("musl-libraries", build, [source])
+    return testbed.built("musl-libraries", build, [source])
 
 
 def command(deployment: str = "shared", runtime: str = "10") -> list[str]:

@@ -22,7 +22,7 @@ MAX_TARGETS, MAX_THREADS, MAX_WORKERS = 1024, 32768, 128
 def program(as_runtime: bool = False) -> Path:
     source = testbed.APPS / "greedy/greedy.c"
     flags = ["-O1", "-pthread", "-rdynamic", "-D_GNU_SOURCE", *(["-DAS_RUNTIME"] if as_runtime else [])]
-    return testbed.piece("greedy", lambda folder: testbed.run("cc", *flags, "-o", folder / "greedy", source),
+    return testbed.built("greedy", lambda folder: testbed.run("cc", *flags, "-o", folder / "greedy", source),
                          [source], flags) / "greedy"
 
 

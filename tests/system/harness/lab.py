@@ -89,7 +89,7 @@ class Lab(contextlib.ExitStack):
                            **options)
 
     def _reachable(self, word: object) -> object:
-        """Copies a built file, or its piece of the bed, if the checkout is closed to other users."""
+        """Copies a built file, or its folder in the test bed, if the checkout is closed to other users."""
         path = Path(str(word))
         if path.is_relative_to(testbed.BED):
             source = testbed.BED / path.relative_to(testbed.BED).parts[0]

@@ -20,12 +20,12 @@ KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 
 def debian_tree() -> Path:
     sources = [RECIPES / name for name in ["build-tree.sh", "agent.service", "agent.sh"]]
-    return testbed.piece("debian", lambda folder: testbed.run(sources[0], folder / "root"), sources) / "root"
+    return testbed.built("debian", lambda folder: testbed.run(sources[0], folder / "root"), sources) / "root"
 
 
 def debian_kernel(version: str) -> Path:
     sources = [RECIPES / "build-kernel.sh", RECIPES / "init.sh"]
-    return testbed.piece(f"kernel-{version}",
+    return testbed.built(f"kernel-{version}",
                          lambda folder: testbed.run(sources[0], folder, KERNELS[version]), sources)
 
 

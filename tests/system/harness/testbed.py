@@ -1,7 +1,7 @@
 """The test bed: runtimes, stock clients and C# programs, each built when it is first asked for.
 
-A piece is a folder under $TESTBED whose name holds a hash of everything it was made from. It is never
-changed afterwards, so checkouts with different sources can share one bed.
+Each is kept in a folder under $TESTBED whose name holds a hash of everything it was made from. The folder
+is never changed afterwards, so checkouts with different sources can share one bed.
 """
 
 import contextlib
@@ -63,7 +63,7 @@ def files_in(folder: Path, pattern: str = "*") -> list[Path]:
     return sorted(path for path in folder.rglob(pattern) if path.is_file())
 
 
-def piece(name: str, build: Callable[[Path], object], sources: Iterable[Path] = (),
+def built(name: str, build: Callable[[Path], object], sources: Iterable[Path] = (),
           recipe: object = "") -> Path:
     """The folder that build() fills, made again only when the sources' content or the recipe differs."""
     digest = hashlib.sha256(repr(recipe).encode())
@@ -114,7 +114,7 @@ def package(name: str, version: str) -> Path:
                 f'<ItemGroup><PackageDownload Include="{name}" Version="[{version}]" /></ItemGroup>'
                 "</Project>")
             run("dotnet", "restore", "--packages", folder, cwd=work)
-    return piece(f"{name}-{version}", build) / name.lower() / version
+    return built(f"{name}-{version}", build) / name.lower() / version
 
 
 def runtime(version: str = "10") -> Path:
@@ -131,14 +131,14 @@ def runtime(version: str = "10") -> Path:
         for file in files_in(pack):
             shutil.copy(file, resolver if file.name == "libhostfxr.so" else framework)
         shutil.copy(sdk_root() / "dotnet", folder)
-    return piece(f"runtime-{version}-{platform_name}", build) / "dotnet"
+    return built(f"runtime-{version}-{platform_name}", build) / "dotnet"
 
 
 def tool(name: str) -> list[str]:
     """The command that runs a stock tool."""
     package_name, version = TOOLS[name]
     program = "pwsh" if name == "pwsh" else package_name
-    folder = piece(f"{package_name}-{version}", lambda folder: run(
+    folder = built(f"{package_name}-{version}", lambda folder: run(
         "dotnet", "tool", "install", package_name, "--version", version, "--tool-path", folder, cwd=BED))
     assembly = max(path for path in folder.rglob(f"{program}.dll") if path.parent.name != "win")
     return [str(runtime()), "--roll-forward", "Major", str(assembly)]
@@ -168,7 +168,7 @@ def helper_library() -> Path:
     """libhelper.so, from tests/apps/native."""
     flags = ["-O2", "-g", "-shared", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-Wall", "-Werror"]
     sources = files_in(APPS / "native", "*.c")
-    return piece("helper", lambda folder: run("cc", *flags, "-o", folder / "libhelper.so", *sources),
+    return built("helper", lambda folder: run("cc", *flags, "-o", folder / "libhelper.so", *sources),
                  files_in(APPS / "native"), flags) / "libhelper.so"
 
 
@@ -180,7 +180,7 @@ def scenarios() -> Path:
     def build(folder: Path) -> None:
         compile_program(folder / "Scenarios.dll", sources)
         shutil.copy(helper, folder)
-    return piece("scenarios", build, sources, helper.parent.name) / "Scenarios.dll"
+    return built("scenarios", build, sources, helper.parent.name) / "Scenarios.dll"
 
 
 def publish(name: str, project: Path, properties: dict[str, str], more_sources: Iterable[Path] = ()) -> Path:
@@ -194,7 +194,7 @@ def publish(name: str, project: Path, properties: dict[str, str], more_sources: 
                 shutil.copy(source, work)
             run("dotnet", "publish", "--output", folder,
                 *(f"-p:{key}={value}" for key, value in properties.items()), cwd=work)
-    return piece(name, build, sources, properties)
+    return built(name, build, sources, properties)
 
 
 def reader(version: str = TRACE_EVENT) -> list[str]:
