@@ -70,8 +70,12 @@ static const char *foreign_syntax_in(const char *item)
 	for (size_t i = 0; i < ARRAY_SIZE(typographic); i++)
 		if (strstr(item, typographic[i]))
 			return "has a typographic quote, comma or space";
-	if (strchr(item, '|'))
+	if (strchr(item, '|') || *item == '^' || item[strlen(item) - 1] == '$')
 		return "looks like a regular expression";
+	if (*item == '`')
+		return "is in backticks, which are not quotes here";
+	if (*item == '!')
+		return "starts with !, which does not negate it (the exclude- settings do)";
 	if (item[strlen(item) - 1] == '\\')
 		return "ends in a backslash, but a line cannot be continued";
 	return *item == '=' ? "starts with a second equals sign" : NULL;
@@ -215,10 +219,12 @@ static int add_name(const struct assignment *assignment, const char *item)
 					 "\"%s\" is a path; give the program's name alone, as "
 					 "`nettracectl ps` shows it",
 					 item);
-	/* The name of `dotnet Shop.dll` is Shop. */
+	/* `dotnet Shop.dll` is named Shop. So is `dotnet Shop.exe`, but ./Shop.exe is not. */
 	const char *suffix = strrchr(item, '.');
-	bool assembly = suffix && suffix > item && strcasecmp(suffix, ".dll") == 0;
-	return append_text(assignment, item, assembly ? (size_t)(suffix - item) : strlen(item));
+	bool is_dll = suffix && suffix > item && strcasecmp(suffix, ".dll") == 0;
+	bool is_exe = suffix && suffix > item && strcasecmp(suffix, ".exe") == 0;
+	int r = is_dll || is_exe ? append_text(assignment, item, (size_t)(suffix - item)) : 0;
+	return r < 0 || is_dll ? r : append_text(assignment, item, strlen(item));
 }
 
 static int parse_names(const struct assignment *assignment, const char *text)
