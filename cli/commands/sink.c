@@ -136,7 +136,7 @@ int sink_drain(struct sink *sink, struct client_stream *stream, struct problem *
 			return r;
 		if (n_interrupts > 0 && clock_now() < started_ns + TERMINAL_REPEAT_GRACE_NS)
 			n_interrupts = terminal_n_interrupts();
-		if (terminal_n_interrupts() > n_interrupts)
+		if (terminal_is_aborted() || terminal_n_interrupts() > n_interrupts)
 			return problem_fail(problem, -EINTR,
 					    "interrupted before the trace had ended");
 		if (clock_now() > heard_ns + CLIENT_DRAIN_SECONDS * NS_PER_SECOND)

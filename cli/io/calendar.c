@@ -26,8 +26,9 @@ static const char *const dates[] = {
 /* Which of the day and the month comes first depends on the country. */
 static const char *const national_dates[][2] = { { "%m/%d/%Y", "%d/%m/%Y" },
 						 { "%m-%d-%Y", "%d-%m-%Y" } };
-/* A date and a clock time without separators, as in the names of files. */
-static const char *const compact_times[] = { "%Y%m%dt%H%M%S", "%Y%m%d-%H%M%S", "%Y%m%d_%H%M%S" };
+/* A date and a clock time without colons, as in the names of files. */
+static const char *const compact_times[] = { "%Y%m%dt%H%M%S", "%Y%m%d-%H%M%S", "%Y%m%d_%H%M%S",
+					     "%Y-%m-%d_%H-%M-%S" };
 static const char *const clocks[] = { "%H:%M:%S", "%H:%M" };
 
 /* Abbreviations that mean one zone. CST, IST and BST, for example, each mean several. */
@@ -100,6 +101,14 @@ static bool take_national_date(struct parser *parser)
 	return false;
 }
 
+/* As in Kibana's "Dec 31st". */
+static bool take_ordinal_suffix(struct parser *parser)
+{
+	return isdigit((unsigned char)parser->at[-1]) &&
+	       (take(parser, "st") || take(parser, "nd") || take(parser, "rd") ||
+		take(parser, "th"));
+}
+
 static bool take_date(struct parser *parser)
 {
 	struct calendar_time *time = &parser->time;
@@ -112,6 +121,8 @@ static bool take_date(struct parser *parser)
 		if (!take(parser, dates[i]))
 			continue;
 		time->has_year = strstr(dates[i], "%Y");
+		if (!time->has_year)
+			take_ordinal_suffix(parser);
 		if ((*parser->at == 't' || *parser->at == '_') &&
 		    isdigit((unsigned char)parser->at[1]))
 			parser->at++;
@@ -141,9 +152,9 @@ static bool take_clock(struct parser *parser)
 	take_fraction(parser);
 	if (tm->tm_hour < 1 || tm->tm_hour > 12)
 		return true;
-	if (take(parser, " am"))
+	if (take(parser, " am") || take(parser, " a.m."))
 		tm->tm_hour %= 12;
-	else if (take(parser, " pm"))
+	else if (take(parser, " pm") || take(parser, " p.m."))
 		tm->tm_hour = tm->tm_hour % 12 + 12;
 	return true;
 }
@@ -164,8 +175,18 @@ static bool take_offset(struct parser *parser)
 	long offset = (n_digits == 4 ? number / 100 : number) * HOUR + minutes * MINUTE;
 	if (minutes >= 60 || offset > LARGEST_OFFSET)
 		return false;
+	const struct tm *tm = &parser->time.tm;
+	bool may_be_range = *at == '-' && n_digits < 4 && at[1 + n_digits] == ':' &&
+			    !isalpha((unsigned char)at[-1]) && !parser->time.has_date;
+	if (may_be_range && offset > (long)tm->tm_hour * HOUR + (long)tm->tm_min * MINUTE)
+		parser->ambiguity = "it may be a range, or a time with its zone's offset; give the "
+				    "start and the end apart, or put the date before it";
 	parser->time.tm.tm_gmtoff = *at == '-' ? -offset : offset;
 	parser->at = end + strspn(end, SEPARATORS LETTERS);
+	/* Go repeats the offset where the zone has no name: "-0300 -03". */
+	size_t n_repeated = *parser->at == *at ? 1 + strspn(parser->at + 1, DIGITS) : 0;
+	if (n_repeated > 2 && !strncmp(parser->at, at, n_repeated))
+		parser->at += n_repeated;
 	return true;
 }
 

@@ -11,11 +11,13 @@
 
 #define EXAMPLES "10m (ago), 03:15, '2026-03-14 03:15:20', 2026-03-14T03:15:20Z or @1773458120"
 #define TEXT_MAX 128
-#define WRAPPING " \t\r\n\"'" /* what comes along when a time is copied */
-#define SECONDS_DIGITS 10     /* of a Unix time in our era */
+#define WRAPPING " \t\r\n\"'[],:" /* what comes along when a time is copied */
+#define SECONDS_DIGITS 10	  /* of a Unix time in our era */
 #define LAST_SECOND ((time_t)(INT64_MAX / NS_PER_SECOND) - 1)
 /* How many days or years either way hold every candidate: a week and a zone, or a leap cycle. */
 #define SEARCH_RADIUS 8
+/* A date with no year may be this far ahead, as in a log from another zone, and be this year's. */
+#define LARGEST_LEAD_NS (26 * 3600 * NS_PER_SECOND)
 
 struct context {
 	uint64_t now, after;
@@ -62,6 +64,7 @@ static int resolve_date(struct calendar_time time, const struct context *context
 		return resolve_zone(&time, context, out);
 	struct tm near;
 	localtime_r(&(time_t){ (time_t)((context->after ?: context->now) / NS_PER_SECOND) }, &near);
+	uint64_t latest = context->now + (time.has_date ? LARGEST_LEAD_NS : 0);
 	for (int i = -SEARCH_RADIUS; i <= SEARCH_RADIUS; i++) {
 		int distance = context->after ? i : -i;
 		if (time.has_date) {
@@ -75,7 +78,7 @@ static int resolve_date(struct calendar_time time, const struct context *context
 			time.tm.tm_mday = day.tm_mday;
 		}
 		int r = resolve_zone(&time, context, out);
-		if (r != -EINVAL && (context->after ? *out > context->after : *out <= context->now))
+		if (r != -EINVAL && (context->after ? *out > context->after : *out <= latest))
 			return r;
 	}
 	return -EINVAL;
@@ -95,6 +98,30 @@ static int parse_unix_time(const char *text, uint64_t *out)
 	return units_parse_duration(text, unit_ns, out) < 0 ? -EINVAL : 0;
 }
 
+/* Grafana's "/d", "/h" and "/m" move a start back, and an end forward, to a whole such unit. */
+static int align_to_unit(const char *unit, bool is_end, uint64_t *moment)
+{
+	bool is_day = !strcmp(unit, "d"), is_hour = !strcmp(unit, "h");
+	if (!is_day && !is_hour && strcmp(unit, "m") != 0)
+		return -EINVAL;
+	struct tm tm;
+	localtime_r(&(time_t){ (time_t)(*moment / NS_PER_SECOND) }, &tm);
+	tm.tm_sec = 0;
+	if (is_day) {
+		tm.tm_min = tm.tm_hour = 0;
+		tm.tm_mday += is_end;
+		tm.tm_isdst = -1;
+	} else if (is_hour) {
+		tm.tm_min = 0;
+		tm.tm_hour += is_end;
+	} else {
+		tm.tm_min += is_end;
+	}
+	time_t seconds = mktime(&tm);
+	*moment = (uint64_t)MAX(seconds, 1) * NS_PER_SECOND;
+	return 0;
+}
+
 /* "now", "10m", "-10m", "10m ago" or "now-10m". Letter case matters, as M may mean months. */
 static int parse_age(char *text, const struct context *context, uint64_t *out)
 {
@@ -105,6 +132,9 @@ static int parse_age(char *text, const struct context *context, uint64_t *out)
 	bool from_now = !strncasecmp(text, "now", strlen("now"));
 	if (from_now)
 		text += strlen("now") + strspn(text + strlen("now"), " ");
+	char *unit = from_now ? strchr(text, '/') : NULL;
+	if (unit)
+		*unit++ = 0;
 	if (from_now && *text && *text != '-')
 		return -EINVAL;
 	int r = from_now && !*text ? 0 : units_parse_age(text + (*text == '-'), &age_ns);
@@ -113,7 +143,7 @@ static int parse_age(char *text, const struct context *context, uint64_t *out)
 	if (r < 0)
 		return r == -ENOTUNIQ ? r : -EINVAL;
 	*out = context->now - MIN(age_ns, context->now - 1);
-	return 0;
+	return unit ? align_to_unit(unit, context->after != 0, out) : 0;
 }
 
 /* Browsers and word processors put no-break spaces of two widths between the parts of a time. */
@@ -185,9 +215,9 @@ int moment_parse_range(const char *since_text, const char *until_text, const cha
 				    moment_format(*since).text, moment_format(now).text);
 	if (parse_option(prefix, "until", until_text, now, *since, until, problem) < 0)
 		return -EINVAL;
-	/* An end just before `since` is a slip. It does not mean tomorrow, or next year. */
+	/* An end just before `since` is a mistake. It does not mean tomorrow, or next year. */
 	uint64_t earlier;
-	if (*until > now &&
+	if (*until > now && strncasecmp(until_text, "now", strlen("now")) != 0 &&
 	    moment_parse(until_text, now, 0, &earlier, &(const char *){ NULL }) == 0 &&
 	    earlier <= *since && *since - earlier < *until - now)
 		*until = earlier;

@@ -8,7 +8,8 @@
 /*
  * Reads an age ("10m", "now-1h"), a Unix time, or a date and time as logs and dashboards print
  * them. The time is local unless it names a zone. Where the year or the whole date is left out, it
- * means the latest such time up to `now`; or, if `after` is not 0, the first one after that.
+ * means the latest such time up to `now`; or, if `after` is not 0, the first one after that. A date
+ * without a year that is about a day ahead stays in the future, and does not become last year's.
  *
  * -ENOTUNIQ if the text could mean two different times, with `*ambiguity` saying why and what to
  * write instead. -EINVAL if it is no time.

@@ -53,6 +53,11 @@ unsigned terminal_n_interrupts(void)
 	return n_interrupts;
 }
 
+bool terminal_is_aborted(void)
+{
+	return n_interrupts > 0 && interrupt_meaning == INTERRUPT_ABORTS;
+}
+
 void terminal_wait(struct pollfd *fds, size_t n_fds, uint64_t deadline_ns)
 {
 	uint64_t left_ns = deadline_ns - MIN(clock_now(), deadline_ns);
@@ -71,7 +76,7 @@ static bool gives_up(uint64_t progress_ns)
 {
 	if (n_interrupts == 0)
 		return false;
-	return interrupt_meaning == INTERRUPT_ABORTS ||
+	return terminal_is_aborted() ||
 	       last_interrupt_ns > first_interrupt_ns + TERMINAL_REPEAT_GRACE_NS ||
 	       clock_now() > MAX(progress_ns, first_interrupt_ns) + STALLED_READER_NS;
 }

@@ -24,6 +24,8 @@ enum interrupt_meaning {
 
 void terminal_catch_interrupts(enum interrupt_meaning meaning);
 unsigned terminal_n_interrupts(void);
+/* Whether an interrupt has come, in a command for which that means INTERRUPT_ABORTS. */
+bool terminal_is_aborted(void);
 /* Waits for the descriptors, an interrupt, a resize or the deadline on CLOCK_MONOTONIC. */
 void terminal_wait(struct pollfd *fds, size_t n_fds, uint64_t deadline_ns);
 

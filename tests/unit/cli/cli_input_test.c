@@ -2,12 +2,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/sink.h"
 #include "cli/io/moment.h"
 #include "cli/io/output.h"
+#include "cli/io/terminal.h"
 #include "cli/serve/access.h"
 #include "tests/unit/support/unit.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -92,6 +95,19 @@ START_TEST(times_are_read_as_people_write_them)
 		{ "20260329-110000", HOUR },
 		{ "10:00 UTC+1", HOUR },
 		{ "Fri 12:00", 47 * HOUR },
+		{ "2026-03-29 06:00:00 -0300 -03", HOUR },
+		{ "March 29th 2026, 11:00:00.000", HOUR },
+		{ "2026-03-29_11-00-00", HOUR },
+		{ "2026-03-29T09:00:00+00:00:", HOUR },
+		{ "[1774778399.000]", 1 },
+		{ "11:30 p.m.", 23 * HOUR / 2 },
+		{ "now/d", 11 * HOUR },
+		{ "now-1d/d", 35 * HOUR },
+		{ "now-90m/h", 2 * HOUR },
+		{ "now-90s/m", 120 },
+		{ "04:00-03:00", 3 * HOUR },
+		{ "04:00 UTC-05:00", HOUR },
+		{ "Mar 29 13:00:00", -HOUR },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		ck_assert_msg(moment(cases[i].text, 0) ==
@@ -101,6 +117,7 @@ START_TEST(times_are_read_as_people_write_them)
 	/* From 23:00 last night until 00:30 means until 00:30 today. */
 	ck_assert_uint_eq(moment("00:30", NOON - 12 * HOUR),
 			  (NOON - 21 * HOUR / 2) * NS_PER_SECOND);
+	ck_assert_uint_eq(moment("now-1d/d", NOON - 35 * HOUR), (NOON - 11 * HOUR) * NS_PER_SECOND);
 	ck_assert_str_eq(moment_format(NOON * NS_PER_SECOND).text, "2026-03-29 12:00:00");
 }
 
@@ -119,6 +136,8 @@ START_TEST(what_is_no_time_is_refused)
 		"03/14/26",
 		"now+1h",
 		"now 1h",
+		"now/M",
+		"11:00 +0100 +02",
 		"177477839900",
 		"11:00 12:00",
 		"9999-01-01",
@@ -137,6 +156,8 @@ START_TEST(what_could_be_two_times_is_refused_with_the_reason)
 		{ "01/02/2026 11:00", "the day or the month" },
 		{ "now-1M", "months" },
 		{ "1M", "months" },
+		{ "09:00-09:30", "a range" },
+		{ "9:00 -9:30", "a range" },
 		{ "2026-03-29 11:00 IST", "write the offset" },
 		{ "2025-10-26 02:30", "came twice" },
 	};
@@ -184,6 +205,8 @@ START_TEST(swapped_times_of_day_are_refused)
 	ck_assert_int_eq(parse_range(-30, 10), 0);
 	ck_assert_int_eq(parse_range(-10, -30), -EINVAL);
 	ck_assert_ptr_nonnull(strstr(problem.text, "must come after"));
+	uint64_t since, until;
+	ck_assert_int_eq(moment_parse_range("now/d", "now/d", "--", &since, &until, &problem), 0);
 }
 
 static int parse(struct arguments *arguments, const char *line)
@@ -271,6 +294,17 @@ START_TEST(runs_that_chose_the_same_name_both_keep_their_file)
 	ck_assert(unlink("a.pb.gz") == 0 && unlink("a-2.pb.gz") == 0 && rmdir(folder) == 0);
 }
 
+START_TEST(an_abort_that_came_before_the_stream_is_not_forgotten)
+{
+	int ends[2];
+	ck_assert_int_eq(pipe(ends), 0);
+	struct client_stream stream = CLIENT_STREAM_INIT;
+	stream.fd = ends[0];
+	terminal_catch_interrupts(INTERRUPT_ABORTS);
+	raise(SIGTERM);
+	ck_assert_int_eq(sink_drain(&(struct sink){ 0 }, &stream, &problem), -EINTR);
+}
+
 #if HAVE_MICROHTTPD
 START_TEST(only_loopback_goes_without_a_token)
 {
@@ -327,6 +361,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, wrong_options_are_refused);
 	tcase_add_test(tests, an_output_follows_a_link_and_keeps_the_files_mode);
 	tcase_add_test(tests, runs_that_chose_the_same_name_both_keep_their_file);
+	tcase_add_test(tests, an_abort_that_came_before_the_stream_is_not_forgotten);
 #if HAVE_MICROHTTPD
 	tcase_add_test(tests, only_loopback_goes_without_a_token);
 	tcase_add_test(tests, a_token_file_holds_one_word);
