@@ -23,6 +23,8 @@ static int read_trace(struct sink *sink, int fd, const char *name, struct proble
 			return problem_fail(problem, -EIO, "cannot read %s: %m", name);
 		r = sink_feed(sink, bytes, n, &cause);
 	}
+	if (*summary->cut_short)
+		log_warning("%s was cut short when it was made: %s", name, summary->cut_short);
 	if (r == 0 && summary->ended)
 		return 0;
 	if (r < 0 && r != -EBADMSG && r != -EPROTONOSUPPORT && r != -EFBIG)

@@ -44,10 +44,15 @@ static void add_capture(struct table *table, const json_t *status)
 	if (COUNT("capture.cpus_unsampled"))
 		ROW(" ", "%ju CPUs are not sampled; restart the daemon",
 		    COUNT("capture.cpus_unsampled"));
-	ROW("Cost",
-	    "the daemon takes %.2f%% of the machine, dumps and clients included; %s of CPU time so "
-	    "far",
-	    100 * field_number(status, "cpu_share"), DURATION("cpu_ns"));
+	/* The daemon of version 0.1.0 does not report its share. */
+	if (!field(status, "cpu_share"))
+		ROW("Cost", "%s of CPU time so far", DURATION("cpu_ns"));
+	else
+		ROW("Cost",
+		    "the daemon takes %.2f%% of the machine, dumps and clients included; %s of CPU "
+		    "time so "
+		    "far",
+		    100 * field_number(status, "cpu_share"), DURATION("cpu_ns"));
 	ROW(" ", "sampling takes %.2f%%, the kernel's part included, of a budget of %.3g%%",
 	    100 * field_number(status, "capture.cost_share"),
 	    100 * field_number(status, "capture.budget_share"));

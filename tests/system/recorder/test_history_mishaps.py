@@ -1,4 +1,4 @@
-"""When the folder, the clock or the daemon fails history, the user is told and loses no more than that."""
+"""A deleted state folder, a clock step, a full ring or a daemon that stops: the user is told what is lost."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harness.clock import SteppedClock
-from harness.ctl import flame_data, folded, spawn_ctl, weight_under
+from harness.ctl import flame_data, folded, report, spawn_ctl, weight_under
 from harness.daemon import NETTRACECTL
 from harness.hangs import opening_hangs
 from harness.processes import wait_until
@@ -33,19 +33,20 @@ def test_recording_resumes_after_the_state_folder_is_deleted(lab, made_again):
     daemon.socket(target)
     target.ask("early 300")
     wait_until(lambda: daemon.status()["recorder"]["samples"], "history on disk")
+    deleted_start = daemon.status()["recorder"]["oldest_time"]
     # Stopped, the daemon cannot put a file into the folder while it is being emptied.
     daemon.process.send_signal(signal.SIGSTOP)
     shutil.rmtree(daemon.state_dir)
     if made_again:
         daemon.state_dir.mkdir()
-    deleted = time.time()
     daemon.process.send_signal(signal.SIGCONT)
 
     wait_until(lambda: segments(daemon), "a file in the new folder")
     target.ask("late 300")
     assert weight_under(dump(daemon, target)[0], "Spiky.Late") > 0
     recorder = daemon.status()["recorder"]
-    assert recorder["state"] == "recording" and recorder["oldest_time"] > deleted - 5
+    # The deleted history held at least one sample, so what is left starts at least an interval later.
+    assert recorder["state"] == "recording" and recorder["oldest_time"] > deleted_start + 0.01
     daemon.stop()
     daemon.start()
     assert weight_under(dump(daemon, target)[0], "Spiky.Late") > 0
@@ -120,12 +121,13 @@ def test_a_recording_that_the_daemons_stop_cuts_short_fails_and_replaces_nothing
     daemon.socket(target)
     (lab.directory / "keep.folded").write_text("earlier")
     client = spawn_ctl(daemon, "record", "-p", target.pid, "-d", "1h", "-o", "keep.folded",
-                       awaiting="recording")
+                       "-o", "a.nettrace", awaiting="recording")
     target.ask("early 300")
     daemon.stop()
     assert client.wait() == 1 and "cut short" in client.log and "process exited" not in client.log
     assert (lab.directory / "keep.folded").read_text() == "earlier"
     assert weight_under(folded((lab.directory / "keep.partial.folded").read_text()), "Spiky.Early") > 0
+    assert "cut short when it was made: the daemon shut down" in report(lab, "a.partial.nettrace").stderr
 
 
 def test_samples_that_a_full_ring_lost_are_counted_and_dump_advises_what_it_can(lab):
