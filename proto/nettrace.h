@@ -50,7 +50,7 @@ struct nettrace_event {
 #define NETTRACE_READER_BLOCK_MAX (16 << 20)
 #define NETTRACE_READER_METADATA_BYTES (16 << 20)
 #define NETTRACE_READER_STACK_BYTES (64 << 20) /* between two sequence points */
-#define NETTRACE_READER_CAPTURE_THREADS 65536  /* past it, their loss is counted afresh */
+#define NETTRACE_READER_CAPTURE_THREADS 65536  /* past it, their sequence numbers are forgotten */
 #define NETTRACE_READER_THREADS (1 << 20)      /* in the thread table of version 6 */
 
 enum nettrace_item_kind {

@@ -160,7 +160,7 @@ int parser_count_loss(struct nettrace_reader *reader, uint64_t thread, uint32_t 
 {
 	uint64_t known = map_get(&reader->sequences, thread);
 	int32_t gap = (int32_t)(sequence - (uint32_t)known - n_present);
-	/* A sequence point gives only a lower bound, so one that lies behind says nothing. */
+	/* A sequence point gives a lower bound, so a number below the known one is no loss. */
 	if (gap < 0 && n_present == 0)
 		return 0;
 	if (gap > 0 && (known || !reader->forgot_sequences))

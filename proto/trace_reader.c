@@ -186,7 +186,7 @@ static void sort_ranges(struct trace_reader *reader)
 	reader->ranges_sorted = true;
 }
 
-/* An address may be reused. The best fit is the next method to end, and else the last to start. */
+/* If an address was reused, choose the next method to be unloaded, or else the last one loaded. */
 static bool fits_better(const struct method *a, const struct method *b, uint64_t time)
 {
 	bool a_holds = a->holds_until_time ? a->time >= time : a->time <= time;

@@ -9,7 +9,7 @@
 
 #define ANCESTORS_MAX 64
 
-/* False for the pidfd of a member that is absent. */
+/* Also false for a negative pidfd, which stands for no member. */
 static bool is_alive(int pidfd)
 {
 	struct pollfd exit = { .fd = pidfd, .events = POLLIN };
@@ -70,7 +70,7 @@ void family_gather(struct family *family)
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 		if (pid <= 0 || is_alive(pidfd_of(family, pid)))
 			continue;
-		/* Opened first, so that it cannot be of a later process than the one checked. */
+		/* The pidfd is opened before the check, in case the pid is reused. */
 		_cleanup_close_ int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 		int r = pidfd < 0		       ? -errno
 			: family_includes(family, pid) ? add(family, pid, &pidfd)

@@ -15,7 +15,7 @@ struct family {
 	struct map members; /* by pid: its pidfd plus one */
 };
 
-/* Lets them go, without a signal. */
+/* Forgets the members, and sends them no signal. */
 void family_deinit(struct family *family);
 /* `pid` must be a child that has not been waited for. */
 int family_add_child(struct family *family, pid_t pid);

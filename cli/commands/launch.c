@@ -105,7 +105,7 @@ void launch_await_exit(struct launch *launch)
 {
 	while (is_running(launch) && !terminal_n_interrupts())
 		terminal_wait(NULL, 0, clock_now() + POLL_NS);
-	/* What a command chooses to leave behind, such as a build server, is its own business. */
+	/* A command that exits by itself may leave processes running, such as a build server. */
 	if (!terminal_n_interrupts())
 		family_deinit(&launch->family);
 }

@@ -12,7 +12,7 @@ struct launch {
 	struct family family;
 };
 
-/* If standard output `is_taken`, the command writes to standard error in its place. */
+/* `is_taken`: the trace goes to standard output, so the command's output goes to standard error. */
 int launch_start(struct launch *launch, char **argv, bool is_taken, struct problem *problem);
 /* Waits until the command, or a process beneath it, can be traced. */
 int launch_await_target(struct launch *launch, const char *runtime_dir, json_t **out,

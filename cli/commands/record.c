@@ -34,7 +34,7 @@ static bool has_command(const struct recording *recording)
 	return recording->arguments->operands[0];
 }
 
-/* With --duration, a script's standard input is not ours to read. */
+/* Enter stops a trace on a terminal. On a pipe it does so only without --duration. */
 static bool enter_stops(const struct recording *recording)
 {
 	struct stat input;
@@ -101,7 +101,7 @@ static int open_session(struct recording *recording, struct ipc_collect *collect
 	if ((r != -EACCES && r != -EREMOTEIO) || !is_default || collect->providers.count == 1)
 		return r;
 
-	/* Nobody named the runtime's events, so samples alone are better than nothing. */
+	/* The runtime's events were refused. The user did not ask for them, so try without. */
 	struct problem refusal = *problem;
 	_cleanup_(ipc_collect_deinit) struct ipc_collect samples = { 0 };
 	r = record_request_make(&samples, arguments, false, problem);

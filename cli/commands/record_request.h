@@ -3,6 +3,6 @@
 
 #include "cli/commands/arguments.h"
 
-/* Without `runtime_events`, the default preset gives way to the sampler alone. */
+/* Without `runtime_events`, the default is the sampler alone instead of the default preset. */
 int record_request_make(struct ipc_collect *collect, const struct arguments *arguments,
 			bool runtime_events, struct problem *problem);

@@ -10,7 +10,7 @@ struct row {
 	const char *name;
 	uint64_t self_ns, total_ns;
 	uint64_t type_ns[N_SAMPLE_TYPES]; /* they add up to total_ns */
-	size_t last_state;		  /* plus one; it keeps recursion from counting twice */
+	size_t last_state;		  /* plus one; so that a recursive method counts once */
 };
 
 static void charge(struct row *row, size_t state, enum sample_type type, uint64_t ns)

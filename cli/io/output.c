@@ -123,7 +123,7 @@ void output_mark_partial(struct output *output)
 	}
 }
 
-/* Runs that start in the same second choose the same name, and may also end together. */
+/* Adds a number to a name that is taken. O_EXCL keeps two runs from choosing the same one. */
 static int claim_free_name(struct output *output)
 {
 	char suffix[16] = "";

@@ -24,7 +24,7 @@ struct thread {
 	uint32_t tid;
 	int state;
 	uint64_t since_ns;
-	bool since_event; /* and not since a sample */
+	bool since_event; /* `since_ns` is the time of some event other than a sample */
 };
 
 /* What a thread does from this time on. */
@@ -42,10 +42,10 @@ struct loader {
 	struct trace_reader *trace;
 	char *title;
 	bool from_daemon;
-	struct system_trace *system; /* takes the place of the draft, in such a trace */
+	struct system_trace *system; /* replaces the draft in a trace of collect-linux */
 
 	struct draft draft;
-	uint64_t draft_start_ns; /* since the start of the trace, as all times here */
+	uint64_t draft_start_ns; /* all times here count from the start of the trace */
 	struct thread *threads;
 	size_t n_threads, threads_capacity;
 	struct map thread_by_tid; /* the index plus one */
@@ -194,7 +194,7 @@ static int add_change(struct loader *loader, const struct nettrace_item *item,
 	return loader->from_daemon || loader->n_changes == UNSORTED_MAX ? apply_changes(loader) : 0;
 }
 
-/* Only the daemon's traces have its made-up addresses, so the first of them gives it away. */
+/* A made-up address (see proto/trace.h) shows that the daemon wrote the trace. */
 static void detect_daemon(struct loader *loader, const struct nettrace_item *item)
 {
 	if (loader->from_daemon || item->n_frames == 0 || item->stack[0] < TRACE_ADDRESS_BASE)
@@ -354,7 +354,7 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 	if (!header)
 		return problem_fail(problem, -EBADMSG, "the trace ends before its header does");
 	int r = apply_changes(loader);
-	/* Where a stream of the daemon's stops short, each thread is still where it last was. */
+	/* If the daemon's stream ends early, each thread keeps its last state until then. */
 	for (size_t i = 0; i < loader->n_threads && loader->from_daemon && r == 0; i++)
 		r = advance_thread(loader, &loader->threads[i], loader->summary.duration_ns);
 

@@ -26,7 +26,7 @@ struct loader_summary {
 	uint64_t duration_ns;
 	uint64_t event_ns;	  /* thread time that an event other than a sample began or ended */
 	uint64_t whole_bytes;	  /* the stream may be cut here */
-	struct cursor end_marker; /* what a stream that is cut there lacks */
+	struct cursor end_marker; /* the bytes that would end a stream cut there */
 	bool has_lost_time;	  /* some sample is ACTIVITY_LOST */
 	bool ended;		  /* the stream's last byte was read */
 	char cut_short[256];	  /* why the daemon ended the stream early; empty if it did not */
@@ -51,5 +51,5 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 			struct problem *problem);
 /* How long a time that profile would cover. */
 uint64_t loader_span_ns(const struct loader *loader);
-/* Forgets all but where each thread is now. For live streams of the daemon. */
+/* Forgets everything but each thread's present state. For live streams of the daemon. */
 int loader_restart(struct loader *loader, struct problem *problem);

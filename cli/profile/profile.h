@@ -110,7 +110,7 @@ void profile_forget_times(struct profile *profile);
 
 uint64_t profile_activity_ns(const struct profile *profile, enum activity activity);
 uint64_t profile_mode_ns(const struct profile *profile, enum mode mode);
-/* Whether any wait has a stack, as in a trace made in wall type. */
+/* Whether any wait has a stack, as in a trace made in wall mode. */
 bool profile_has_waits(const struct profile *profile);
 
 static inline bool profile_in_mode(const struct profile_state *state, enum mode mode)

@@ -1,6 +1,6 @@
 /*
- * The library's own timeout only measures silence, which a byte now and then defeats. So each
- * connection has a deadline, and the main thread shuts down those that pass it.
+ * The library's timeout measures only silence, so a client could stay by sending single bytes.
+ * So each connection has a deadline, and the main thread shuts down those that pass it.
  */
 #include "cli/serve/http.h"
 

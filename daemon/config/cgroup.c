@@ -1,4 +1,4 @@
-/* People name a cgroup as /proc/PID/cgroup shows it, or by its folder. Both become the first form.
+/* Turns a cgroup's folder, or a line of /proc/PID/cgroup, into its path in the hierarchy.
  */
 #include "daemon/config/options.h"
 

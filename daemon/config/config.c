@@ -57,7 +57,7 @@ void config_write(const struct config *config, struct buffer *out)
 
 static int read_file(const char *path, bool reloading, struct buffer *text)
 {
-	/* The first load has emptied a pipe, and opening it again would wait for ever. */
+	/* If the file is a pipe, the first load emptied it, and opening it again would hang. */
 	struct stat file;
 	if (reloading && stat(path, &file) == 0 && S_ISFIFO(file.st_mode))
 		return -ESPIPE;

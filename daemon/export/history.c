@@ -71,7 +71,7 @@ static void close_part(struct history_export *export, struct part *part)
 	export->gaps.unrecorded_ns += summary->unrecorded_ns;
 	export->gaps.n_lost += summary->n_lost;
 	export->gaps.n_damaged += summary->n_damaged;
-	/* Every process on the machine saw the same steps, so one of them speaks for all. */
+	/* Every process on the machine saw the same steps, so one process's count is enough. */
 	if (summary->n_clock_steps > export->gaps.n_clock_steps) {
 		export->gaps.n_clock_steps = summary->n_clock_steps;
 		export->gaps.clock_step_ns = summary->clock_step_ns;

@@ -56,7 +56,7 @@ void merge_free(struct merge *merge)
 	free(merge);
 }
 
-/* As if no stack were shared. */
+/* An upper bound: a stack that samples share is counted for each. */
 static size_t sample_size(const struct sample *sample)
 {
 	return sizeof(*sample) + (sample->stack ? sample->stack->n_frames * sizeof(void *) : 0);
@@ -139,7 +139,7 @@ size_t merge_held_bytes(const struct merge *merge)
 	return merge->held_bytes;
 }
 
-/* An address that finds no memory just stays unnamed. */
+/* If memory runs out, the address just stays unnamed. */
 static void add_to_batch(struct merge *merge, uint64_t address)
 {
 	size_t count = merge->positions.count;

@@ -59,7 +59,7 @@ void stream_end_threads(struct stream *stream, uint64_t time_ns, enum activity a
 /* While it is congested, what is added is counted as lost. Time 0 is that of the last addition. */
 void stream_set_congested(struct stream *stream, bool congested, uint64_t time_ns);
 bool stream_congested(const struct stream *stream);
-/* Counts events that found no room on their way here. */
+/* Counts events that the caller had to drop before they reached the stream. */
 void stream_drop(struct stream *stream, uint64_t n_events);
 uint64_t stream_n_dropped(const struct stream *stream);
 

@@ -12,7 +12,7 @@
 /*
  * A target that only waits adds nothing to its segment. Instead, one small progress file says for
  * all such targets how long they have been idle. Two progress files are written in turn, so a torn
- * write loses only the latest news.
+ * write loses only the latest spans.
  */
 struct idle_span {
 	struct segment_key key;

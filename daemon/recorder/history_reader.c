@@ -256,7 +256,7 @@ int history_reader_new(struct history_reader **out, struct recorder *recorder, u
 	if (!history)
 		return -ENOENT;
 	const struct recording *recording = recordings_refresh(recordings, history->target_id);
-	/* A change of owner that was only just noticed can have ended the history. */
+	/* The refresh may notice a new owner and end the history, so look it up again. */
 	struct range range = { .history = catalog_find_history(catalog, history_id),
 			       .since_ns = since_unix_ns,
 			       .until_ns = until_unix_ns,

@@ -15,7 +15,7 @@
 #define SEGMENT_NODES 44000
 #define OFFSET_TRIES 4
 
-/* Being preempted between the two clocks would look like a step, so such a reading is repeated. */
+/* Preemption between reading the two clocks would look like a clock step, so try again then. */
 static int64_t read_unix_offset(void)
 {
 	for (int n_tries = 1;; n_tries++) {

@@ -112,7 +112,7 @@ static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 		bool repeats = thread->shown && thread->shown_activity == sample->activity;
 		bool needless = !thread->shown && (sample->activity == ACTIVITY_ENDED ||
 						   player->options.mode == MODE_CPU);
-		/* Ahead of a live stream, a last sample is what gives the one before it weight. */
+		/* The closing sample is kept, as it gives the one before it its weight. */
 		if (needless || (repeats && player->pass != PASS_CLOSE))
 			return 0;
 		if (sample->activity == ACTIVITY_OFF_CPU)
@@ -272,7 +272,7 @@ static int start_chunk(struct player *player)
 		stop_reading(player);
 		return 0;
 	}
-	/* The states that the range opens with may refer to a tree that is about to go. */
+	/* Pending passes come first, as they may use the tree that a new segment replaces. */
 	if (!skip_to(player, chunk.from_ns) || !passes_done_before(player, chunk.from_ns))
 		return 0;
 	player->chunks = ahead;

@@ -10,7 +10,7 @@
 /* With the capture's delay and the sync, a crash costs less than 5 s. */
 #define FLUSH_INTERVAL_NS (3 * NS_PER_SECOND)
 #define TIMER_SLACK_NS (50 * NS_PER_MS)
-/* The wait for history to expire is cut short, because the clock may be set in the meantime. */
+/* The longest wait for history to expire. It is limited because the clock may be set meanwhile. */
 #define LONGEST_SLEEP_NS (3600 * NS_PER_SECOND)
 
 struct recorder {
@@ -48,7 +48,7 @@ int recorder_wait(struct recorder *recorder, struct recorder_waiter *waiter, uin
 	return r;
 }
 
-/* Each runs from its own timer, and so never from within a callback of the profiler's. */
+/* Each waiter runs from its own timer, and so never inside one of the profiler's callbacks. */
 static void wake_waiters(struct recorder *recorder)
 {
 	struct recorder_waiter *waiter;

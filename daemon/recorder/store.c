@@ -9,7 +9,7 @@
 
 #include <signal.h>
 
-/* Each choice walks over every history, on the event loop, so a flush makes only so many. */
+/* Choosing a segment to remove walks every history on the event loop, so a flush has a limit. */
 #define REMOVALS_PER_FLUSH 128
 /* Set aside for the folder itself, and for the progress files at their largest. */
 #define FOLDER_BYTES (16 << 10)
@@ -216,7 +216,7 @@ static void note_outcome(struct store *store, int error)
 	store->counters.error = error;
 }
 
-/* Returns whether the disk is to blame for a failure, rather than someone moving the file. */
+/* Enters an append in the catalog. True if it failed for the disk, not for a file moved away. */
 static bool commit(struct store *store, const struct append *append)
 {
 	struct segment *segment = catalog_find(&store->catalog, append->key);
