@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 
-#define STARTING_MAX_NS (4 * NS_PER_SECOND)
 #define RETRY_MIN_NS (5 * NS_PER_MS)
 #define RETRY_MAX_NS (5 * NS_PER_SECOND)
 
@@ -31,12 +30,6 @@ static int attach(struct attachment *attachment)
 void attachment_attempt(struct attachment *attachment)
 {
 	attachment->result = attach(attachment);
-}
-
-bool attachment_has_failed(const struct attachment *attachment, uint64_t now_ns)
-{
-	return attachment->result == -EPROTONOSUPPORT ||
-	       now_ns >= attachment->first_attempt_ns + STARTING_MAX_NS;
 }
 
 uint64_t attachment_retry_delay(uint64_t age_ns)

@@ -17,17 +17,13 @@ struct attachment {
 	pid_t pid;
 	struct process_identity identity;
 	struct runtime_info runtime;
-	uint64_t first_attempt_ns;
 
-	/* The result of the last attempt: that of unwinder_attach(), or -ESRCH if the process is
-	 * gone. */
+	/* The result of the last attempt, as of unwinder_attach(). */
 	int result;
 	struct thread_probe probe;
 };
 
 /* Makes one attempt. It may block on the target. */
 void attachment_attempt(struct attachment *attachment);
-/* Whether the failures so far can no longer be put down to a runtime that is starting. */
-bool attachment_has_failed(const struct attachment *attachment, uint64_t now_ns);
 /* How long to wait before the next attempt, if the process last changed `age_ns` ago. */
 uint64_t attachment_retry_delay(uint64_t age_ns);

@@ -5,9 +5,11 @@
 
 #include <sys/syscall.h>
 
-/* The fixed part of a target and its unwinder. What grows with the target is charged as it grows.
- */
+/* The fixed part of a target and its unwinder. The rest is charged as it grows. */
 #define TARGET_FIXED_BYTES (1 << 20)
+#define STARTING_MAX_NS (4 * NS_PER_SECOND)
+/* An attempt to attach that has taken this long is reported as hanging. */
+#define SLOW_ATTEMPT_NS NS_PER_SECOND
 #define STALL_DEADLINE_NS (5 * NS_PER_SECOND)
 /* A process that keeps mapping code is searched for a new runtime at most this often. */
 #define ATTACH_AGAIN_NS (100 * NS_PER_MS)
@@ -68,6 +70,7 @@ void target_unref(struct target *target)
 		return;
 	sd_event_source_disable_unref(target->exit_source);
 	sd_event_source_disable_unref(target->attach_timer);
+	sd_event_source_disable_unref(target->starting_timer);
 	pipeline_deinit(&target->pipeline);
 	unwinder_free(target->unwinder);
 	process_free(target->process);
@@ -145,11 +148,35 @@ static void become_ready(struct target *target)
 	request_cycle(target, 0);
 }
 
+static int on_starting_timer(sd_event_source *source, uint64_t time_us, void *userdata)
+{
+	struct target *target = userdata;
+	struct target_status *status = &target->status;
+	if (target->gone || status->state != TARGET_STARTING)
+		return 0;
+
+	bool hangs =
+		target->job_started_ns && clock_now() > target->job_started_ns + SLOW_ATTEMPT_NS;
+	if (hangs || !status->runtime.reason[0])
+		runtime_explain(&status->runtime, 0,
+				"reading its memory or files has not finished; if that lasts, "
+				"check its mounts and swap");
+	become_unsupported(target);
+	return 0;
+}
+
+static void schedule_attempt(struct target *target, uint64_t delay_ns)
+{
+	timer_set_at_most(target->attach_timer,
+			  MAX(delay_ns, target->announced ? ATTACH_AGAIN_NS : 0));
+}
+
 static void conclude_attempt(struct target *target)
 {
 	const struct attachment *attachment = &target->attachment;
-	uint64_t now = clock_now();
-	if (attachment->result == -ESRCH) {
+
+	/* An announced target ends only when the kernel reports its exit or exec. */
+	if (attachment->result == -ESRCH && !target->announced) {
 		target_let_go(target, "exited");
 		return;
 	}
@@ -158,11 +185,10 @@ static void conclude_attempt(struct target *target)
 		target->status.runtime = attachment->runtime;
 	if (attachment->result >= 0)
 		become_ready(target);
-	else if (!target->announced && attachment_has_failed(attachment, now))
+	else if (!target->announced && attachment->result == -EPROTONOSUPPORT)
 		become_unsupported(target);
 	if (attachment->result != 0)
-		timer_set_at_most(target->attach_timer,
-				  attachment_retry_delay(now - target->changed_ns));
+		schedule_attempt(target, attachment_retry_delay(clock_now() - target->changed_ns));
 }
 
 static void run_attempt(struct job *job)
@@ -199,7 +225,7 @@ static int on_attach_timer(sd_event_source *source, uint64_t time_us, void *user
 void target_attach_again(struct target *target)
 {
 	target->changed_ns = clock_now();
-	timer_set_at_most(target->attach_timer, target->announced ? ATTACH_AGAIN_NS : 0);
+	schedule_attempt(target, 0);
 }
 
 void target_begin_cycle(struct target *target, uint64_t now_ns)
@@ -314,7 +340,7 @@ int target_set_add(struct target_set *set, struct process **process, struct unwi
 	static const struct publisher_hooks hooks = { on_demand_changed, on_delivery_wanted,
 						      ref_owner, unref_owner };
 	struct payer payer = process_payer(*process);
-	uint64_t now = clock_now();
+
 	_cleanup_(target_unrefp) struct target *target = malloc(sizeof(*target));
 	if (!target)
 		return -ENOMEM;
@@ -326,9 +352,8 @@ int target_set_add(struct target_set *set, struct process **process, struct unwi
 				.unwinder = *unwinder,
 				.pid = status->process.pid,
 				.identity = *identity,
-				.runtime = status->runtime,
-				.first_attempt_ns = now },
-		.changed_ns = now,
+				.runtime = status->runtime },
+		.changed_ns = clock_now(),
 	};
 	target->process = TAKE_PTR(*process);
 	target->unwinder = TAKE_PTR(*unwinder);
@@ -339,6 +364,8 @@ int target_set_add(struct target_set *set, struct process **process, struct unwi
 	    (r = watch_for_exit(target)) < 0 ||
 	    (r = timer_new(set->event, &target->attach_timer, NS_PER_MS, on_attach_timer, target)) <
 		    0 ||
+	    (r = timer_start(set->event, &target->starting_timer, STARTING_MAX_NS,
+			     on_starting_timer, target)) < 0 ||
 	    (r = target_table_add(capture_target_table(set->capture), identity, payer.uid, target,
 				  &target->pipeline.captured)) < 0)
 		return r;

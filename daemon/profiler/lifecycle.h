@@ -3,7 +3,8 @@
  *
  * A target is added when discovery finds a runtime, and is announced once attachment succeeds. It
  * is gone when its process exits, calls exec or leaves the scope. It stays in the set until its
- * subscriptions have their last samples, and is then removed.
+ * subscriptions have their last samples, and is then removed. A target that is not announced within
+ * a few seconds is listed as unsupported until it is, whether its attempts fail or hang.
  *
  * A target has at most one job at a time: an attempt to attach, or a batch. So its unwinder needs
  * no lock, and a target that hangs costs one worker.
@@ -57,7 +58,8 @@ struct target {
 
 	struct attachment attachment;
 	sd_event_source *attach_timer;
-	uint64_t changed_ns; /* when the process last showed signs of a new runtime */
+	sd_event_source *starting_timer; /* ends the state TARGET_STARTING */
+	uint64_t changed_ns;		 /* when the process last showed signs of a new runtime */
 	bool must_attach;
 
 	struct pipeline pipeline;

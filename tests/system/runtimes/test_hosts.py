@@ -7,6 +7,7 @@ import pytest
 
 from harness import deployments, wait_until
 from harness.chains import UNGOVERNED, is_whole, run_chains
+from harness.hangs import opening_hangs
 
 full = pytest.mark.full
 # A library of .NET 11 describes itself as soon as it is loaded, and an older one only once it starts.
@@ -83,6 +84,37 @@ def test_coreclr_beside_a_library_that_starts_late(lab, runtime):
     cue.touch()
     wait_for_runtimes(daemon, "CoreCLR")
     managed_in(daemon, host, "Guest.Hang")
+
+
+def wait_for_unsupported(daemon):
+    """Returns the reason."""
+    wait_until(lambda: listing(daemon)["state"] == "unsupported", "the target to be unsupported")
+    return listing(daemon)["reason"]
+
+
+def test_an_unsupported_runtime_is_traced_once_it_starts(lab):
+    cue = lab.path()
+    host = start_host(lab, "load", deployments.guest("11", library=True), "wait", cue, "hang")
+    host.expect("waiting")
+    daemon = lab.daemon(host)
+    assert "its runtime has not started yet" in wait_for_unsupported(daemon)
+    cue.touch()
+    wait_for_runtimes(daemon, "NativeAOT")
+    managed_in(daemon, host, "Guest.Hang")
+
+
+def test_a_runtime_whose_check_hangs_is_unsupported_until_it_ends(lab):
+    # Only the check of a NativeAOT runtime opens its debug file: finding the runtime does not.
+    program, debug_file = lab.directory / "Guest", lab.directory / "Guest.dbg"
+    lab.run(["objcopy", "--only-keep-debug", deployments.guest("11"), debug_file])
+    lab.run(["objcopy", "--strip-all", deployments.guest("11"), program])
+    target = lab.spawn([program])
+    target.expect("ready")
+    with opening_hangs(debug_file):
+        daemon = lab.daemon(target)
+        assert "check its mounts" in wait_for_unsupported(daemon)
+    wait_for_runtimes(daemon, "NativeAOT")
+    managed_in(daemon, target, "Guest.Hang")
 
 
 def test_one_stack_through_two_runtimes(lab):
