@@ -96,7 +96,8 @@ int runtime_set_search(struct runtime_set *set)
 		return r;
 	if (r == 0)
 		drop_unmapped(set);
-	set->searched_code_size = code_size;
+	/* A module may have been refused only because the dynamic linker was still loading it. */
+	set->searched_code_size = set->refused.name[0] ? 0 : code_size;
 	return 0;
 }
 

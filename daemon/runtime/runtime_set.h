@@ -28,7 +28,7 @@ struct runtime_set {
 	size_t count;
 	struct thread_probe probe;
 	struct runtime_info refused; /* a runtime that cannot be traced, if it has a name */
-	uint64_t searched_code_size; /* of the process, at the last search that finished */
+	uint64_t searched_code_size; /* of the process, at the last search that refused nothing */
 	unsigned n_changes;	     /* grows whenever a runtime comes or goes */
 };
 
