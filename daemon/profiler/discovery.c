@@ -240,7 +240,7 @@ static void start_examinations(struct discovery *discovery)
 		}
 	}
 	TAILQ_FOREACH(queue, &discovery->queues, link)
-		if (!TAILQ_EMPTY(&queue->queued) && count_running(queue, now) > 0)
+		if (!TAILQ_EMPTY(&queue->queued) && n_running > 0)
 			timer_set_at_most(discovery->deadline_timer, EXAMINATION_DEADLINE_NS);
 	free_empty_queues(discovery);
 }
