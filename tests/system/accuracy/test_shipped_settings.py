@@ -44,7 +44,7 @@ def test_a_cpu_session(daemon, target):
 
 
 def test_work_after_a_long_idle_time(daemon, target):
-    run = trace_workload(daemon, target, "after-idling", 0.3, "mode=cpu")
+    run = trace_workload(daemon, target, "after-idling", 0.6, "mode=cpu")
     assert_close(run.own(run.trace.weighed).running().weight, sum(run.phases.values()), percent=5)
 
 

@@ -86,10 +86,11 @@ def test_coreclr_beside_a_library_that_starts_late(lab, runtime):
     managed_in(daemon, host, "Guest.Hang")
 
 
-def wait_for_unsupported(daemon):
-    """Returns the reason."""
-    wait_until(lambda: listing(daemon)["state"] == "unsupported", "the target to be unsupported")
-    return listing(daemon)["reason"]
+def wait_for_unsupported(daemon, reason):
+    def is_listed():
+        target = listing(daemon)
+        return target["state"] == "unsupported" and reason in target["reason"]
+    wait_until(is_listed, f"the target to be unsupported, with the reason {reason}")
 
 
 def test_an_unsupported_runtime_is_traced_once_it_starts(lab):
@@ -97,7 +98,7 @@ def test_an_unsupported_runtime_is_traced_once_it_starts(lab):
     host = start_host(lab, "load", deployments.guest("11", library=True), "wait", cue, "hang")
     host.expect("waiting")
     daemon = lab.daemon(host)
-    assert "its runtime has not started yet" in wait_for_unsupported(daemon)
+    wait_for_unsupported(daemon, "its runtime has not started yet")
     cue.touch()
     wait_for_runtimes(daemon, "NativeAOT")
     managed_in(daemon, host, "Guest.Hang")
@@ -112,7 +113,7 @@ def test_a_runtime_whose_check_hangs_is_unsupported_until_it_ends(lab):
     target.expect("ready")
     with opening_hangs(debug_file):
         daemon = lab.daemon(target)
-        assert "check its mounts" in wait_for_unsupported(daemon)
+        wait_for_unsupported(daemon, "check its mounts")
     wait_for_runtimes(daemon, "NativeAOT")
     managed_in(daemon, target, "Guest.Hang")
 

@@ -132,8 +132,9 @@ def test_a_runtime_that_fails_a_check_is_unsupported_with_the_reason(lab, old, n
     daemon = lab.daemon(target)
 
     listed, = wait_until(lambda: [entry for entry in daemon.ctl_json("ps")["targets"]
-                                  if entry["state"] == "unsupported"], "the runtime to be unsupported")
-    assert reason in listed["reason"] and listed["runtime"]["version"] == "11.0.0"
+                                  if entry["state"] == "unsupported" and reason in entry["reason"]],
+                         f"the runtime to be unsupported, with the reason {reason}")
+    assert listed["runtime"]["version"] == "11.0.0"
 
 
 @full
