@@ -41,8 +41,7 @@ struct runtime_function {
 	uint32_t begin, end, unwind_data;
 };
 
-/* Reads an entry of a table of functions. Each has RUNTIME_FUNCTION_BYTES, and starts with `begin`.
- */
+/* Reads an entry of a function table. An entry is RUNTIME_FUNCTION_BYTES long, `begin` first. */
 int runtime_function_read(const struct target_memory *memory, uint64_t base, uint64_t address,
 			  struct runtime_function *function);
 /* The rule for an address in `function`. -EBADMSG for unwind info that cannot be used. */

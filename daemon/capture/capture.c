@@ -6,7 +6,7 @@
 
 #include <nettraced.skel.h>
 
-/* A program cannot time the interrupt around it. This is what one takes in a virtual machine. */
+/* The cost of one timer interrupt in a virtual machine. A BPF program cannot measure it. */
 #define TICK_COST_NS (10 * NS_PER_US)
 
 struct capture {

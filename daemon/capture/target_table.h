@@ -44,7 +44,7 @@ struct kernel_losses {
 	uint64_t n_unfollowed_waits; /* the thread got no entry */
 };
 
-/* Those since the last call. */
+/* Returns the losses since the last call. */
 struct kernel_losses captured_target_take_losses(struct captured_target *target);
 
 /* A wait that had not ended when the table was scanned. */

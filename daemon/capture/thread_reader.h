@@ -24,7 +24,9 @@ int thread_reader_identify(struct thread_reader *reader, pid_t pid,
 			   struct process_identity *identity);
 /* Starts following those threads of a target that were waiting before its waits were wanted. */
 int thread_reader_follow(struct thread_reader *reader, pid_t pid);
-/* Of these waits' threads, those that are still off their CPU. The process has `n_threads` in all.
+/*
+ * Takes a snapshot of each of these waits' threads that is still off its CPU. `n_threads` is the
+ * number of threads in the whole process.
  */
 void thread_reader_snapshot_waits(struct thread_reader *reader, pid_t pid, size_t n_threads,
 				  const struct open_wait *waits, size_t n_waits,

@@ -71,8 +71,7 @@ static int open_missing(struct timers *timers, bool report)
 		struct timer *timer = &timers->cpus[cpu];
 		if (timer->fd < 0) {
 			int r = open_timer(cpu, timers->program_fd);
-			/* The kernel checks permissions first, so an offline CPU can fail with
-			 * EACCES. */
+			/* An offline CPU can give EACCES, as permissions are checked first. */
 			char path[64];
 			snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", cpu);
 			if (r < 0 && r != -ENODEV && timers->n_sampled > 0 &&
@@ -95,7 +94,7 @@ static int open_missing(struct timers *timers, bool report)
 	return failure;
 }
 
-/* A timer dies for good when its CPU goes offline. */
+/* A timer stops for good when its CPU goes offline, so it must be opened again. */
 static void close_dead(struct timers *timers)
 {
 	for (struct timer *timer = timers->cpus; timer < timers->cpus + timers->n_cpus; timer++) {

@@ -1,4 +1,7 @@
-/* What sessions and the recorder consume. A sample holds until its thread's next sample. */
+/*
+ * One thread's state at an instant, as sessions and the recorder receive it. The state holds until
+ * that thread's next sample.
+ */
 #pragma once
 
 #include "daemon/model/stack.h"

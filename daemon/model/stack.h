@@ -1,4 +1,7 @@
-/* An immutable call stack. */
+/*
+ * A call stack. It never changes and is counted by references, so threads can share it. It borrows
+ * its functions, whose table must outlive it.
+ */
 #pragma once
 
 #include "base/cleanup.h"

@@ -22,5 +22,5 @@ void admission_set_scope(struct admission *admission, const struct scope *scope)
  * -EDQUOT: its user has no room for it.
  */
 int admission_decide(struct admission *admission, struct examination *examination);
-/* Logs why a process is not traced, unless that goes without saying. */
+/* Logs why a process is not traced, unless it has merely exited or has no runtime. */
 void admission_explain(struct admission *admission, pid_t pid, int error);

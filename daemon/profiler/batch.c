@@ -28,8 +28,7 @@ void batch_run(struct batch *batch)
 	uint64_t oldest_unknown_ns = long_waits_observe(&batch->long_waits, &batch->source,
 							batch->period_ns, &batch->observer);
 	batch->complete_until_ns = MIN(batch->complete_until_ns, oldest_unknown_ns);
-	/* Slower timers would not make the rest cheaper, so it is left out of the governor's cost.
-	 */
+	/* Slower timers would not make the work below cheaper, so it is not counted. */
 	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 
 	if (batch->warm_up)

@@ -3,7 +3,7 @@
 void sample_counters_add(struct sample_counters *sum, const struct sample_counters *more)
 {
 	sum->n_samples += more->n_samples;
-	sum->n_unreadable_modes += more->n_unreadable_modes;
+	sum->n_unreadable_types += more->n_unreadable_types;
 	sum->n_with_unknown_frames += more->n_with_unknown_frames;
 	for (size_t i = 0; i < ARRAY_SIZE(sum->n_stops); i++)
 		sum->n_stops[i] += more->n_stops[i];

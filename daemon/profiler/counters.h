@@ -14,9 +14,8 @@ enum loss {
 };
 
 struct sample_counters {
-	uint64_t n_samples; /* stacks that were captured and unwound */
-	uint64_t
-		n_unreadable_modes; /* samples whose type, Managed or External, could not be read */
+	uint64_t n_samples;	     /* stacks that were captured and unwound */
+	uint64_t n_unreadable_types; /* samples that could not be told Managed or External */
 	uint64_t n_with_unknown_frames;
 	uint64_t n_stops[N_UNWIND_STOPS];
 	uint64_t n_lost[N_LOSSES];

@@ -98,8 +98,7 @@ int cycle_init(struct cycle *cycle, struct target_set *targets, struct rate_cont
 	int r = timer_new(targets->event, &cycle->timer, NS_PER_US, run_cycle, cycle);
 	if (r < 0)
 		return r;
-	/* The ring nearly always holds something, so only its explicit wake-ups are listened for.
-	 */
+	/* Edge-triggered: the ring is seldom empty, and only its explicit wake-ups matter. */
 	return sd_event_add_io(targets->event, &cycle->ring_source, capture_fd(targets->capture),
 			       EPOLLIN | EPOLLET, on_ring, cycle);
 }

@@ -8,7 +8,7 @@
 #include <signal.h>
 
 #define MAX_RUNNING 4
-/* This counts those that hang too. They must leave workers for the targets and the recorder. */
+/* The limit on examinations, hung ones included. It leaves workers for targets and history. */
 #define MAX_STARTED 36
 #define MAX_CANDIDATES 65536
 /* An examination that takes longer than this is taken to hang, and no longer counts as running. */
@@ -326,7 +326,7 @@ void discovery_set_scope(struct discovery *discovery, const struct scope *scope)
 	start_examinations(discovery);
 }
 
-/* Room is reserved for each one that is queued again, so that only those that fit are examined. */
+/* Queues refused candidates again, reserving room for each so that only those that fit run. */
 static void requeue_refused(struct queue *queue)
 {
 	for (struct candidate *next, *candidate = TAILQ_FIRST(&queue->refused); candidate;

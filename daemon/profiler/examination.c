@@ -9,12 +9,11 @@ static bool has_runtime(struct examination *examination)
 
 static int examine(struct examination *examination)
 {
-	/* Where reading an identity means passing every task, it is not done for every process. */
+	/* Before Linux 6.1, reading an identity visits every task, so a cheap check comes first. */
 	if (thread_reader_scans_host(examination->reader) && !examination->known.kernel_pid &&
 	    !has_runtime(examination))
 		return -ENOENT;
-	/* The identity comes first, so that an exec during the rest shows as a change of identity.
-	 */
+	/* The identity is read first, so that an exec during the rest changes it. */
 	int r = thread_reader_identify(examination->reader, examination->pid,
 				       &examination->identity);
 	if (r < 0)

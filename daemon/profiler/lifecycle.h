@@ -40,7 +40,7 @@ struct target_set {
 	struct pipeline_totals totals;
 };
 
-/* What a target's user is charged for its mere existence. */
+/* What a user is charged for each target, sampled or not. */
 struct target_charges {
 	struct charge entry, memory;
 };
@@ -81,9 +81,9 @@ void target_set_remove(struct target *target);
 struct target *target_set_next(const struct target_set *set, const struct target *previous);
 struct target *target_set_find(const struct target_set *set, pid_t pid);
 
-/* Makes it gone. `why` is for the log, and may be NULL. */
+/* Marks the target as gone and stops its subscriptions. `why` is for the log, or NULL. */
 void target_let_go(struct target *target, const char *why);
-/* Its process has mapped more code, which may be another runtime. */
+/* Called when the target's process has mapped more code, which may be another runtime. */
 void target_attach_again(struct target *target);
 /* Starts a job that should not wait for the next cycle, if there is one and the target is free. */
 void target_start_urgent_job(struct target *target);

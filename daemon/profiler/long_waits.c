@@ -91,7 +91,9 @@ uint64_t long_waits_observe(const struct long_waits *waits, const struct thread_
 			continue;
 		open_wait_mark_reported(table, wait);
 		struct observation observation = observation_of_wait(wait, period_ns);
-		/* When a thread was woken is known only once it runs. It was by now at the latest.
+		/*
+		 * The time of a wake-up is known only once the thread runs, so the time of this
+		 * snapshot stands in for it.
 		 */
 		if (snapshot->runnable)
 			observation.runnable_ns =

@@ -73,7 +73,7 @@ void observer_add(struct observer *observer, struct observation observation,
 		observation.type = input->reading.type;
 		counters->n_samples++;
 		counters->n_stops[stop]++;
-		counters->n_unreadable_modes += observation.type == SAMPLE_TYPE_ERROR;
+		counters->n_unreadable_types += observation.type == SAMPLE_TYPE_ERROR;
 		counters->n_with_unknown_frames += has_unknown_frame(observation.stack);
 		if (observation.activity == ACTIVITY_RUNNING)
 			counters->cpu_ns[observation.type] += observation.period_ns;

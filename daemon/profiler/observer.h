@@ -1,4 +1,4 @@
-/* Unwinds captured stacks into observations for a timeline, and counts how that went. */
+/* Unwinds captured stacks into observations for a timeline, and counts complete and lost ones. */
 #pragma once
 
 #include "bpf/records.h"

@@ -8,8 +8,7 @@
 /* How long a wait may hold its target's samples back before its stack is read from outside. */
 #define LONG_WAIT_FOREGROUND_NS (50 * NS_PER_MS)
 #define LONG_WAIT_BACKGROUND_NS (500 * NS_PER_MS)
-/* A tick's record is in the ring this long after its instant at the latest, unless the host stalls.
- */
+/* The longest that a tick's record takes to reach the ring, unless the host stalls. */
 #define TICK_MARGIN_NS (10 * NS_PER_MS)
 
 void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hooks,
@@ -45,8 +44,7 @@ uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns
 {
 	const struct demand *demand = &pipeline->publisher.demand;
 	uint64_t now = clock_now();
-	/* A whole number of timer ticks, so that the target's waits and its ticks lie on one grid.
-	 */
+	/* The period is a whole number of timer ticks, so that waits and ticks share one grid. */
 	uint64_t stride = demand->interval_ns ? MAX(demand->interval_ns / timer_interval_ns, 1) : 0;
 	if (!demand->waits) {
 		captured_target_ignore_waits(pipeline->captured);

@@ -22,9 +22,9 @@ struct profiler;
 /* Borrowed until the next profiler_configure(). */
 struct profiler_settings {
 	struct scope scope;
-	double record_budget;  /* the share of the machine that sampling may take for the recorder
-				  alone */
-	double session_budget; /* the same, while a session samples */
+	/* The largest share of the machine's CPU time that sampling may take. */
+	double record_budget;  /* while only the recorder samples */
+	double session_budget; /* while a session samples */
 };
 
 struct profiler_listener {

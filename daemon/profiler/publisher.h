@@ -59,7 +59,7 @@ void publisher_stop(struct publisher *publisher);
 
 /* As timeline_add(). With -EDQUOT, the user's memory is used up and the time was added as lost. */
 int publisher_add(struct publisher *publisher, const struct observation *observation);
-/* Counts samples that were lost without a trace of their thread, at some time before `until_ns`. */
+/* Counts lost samples whose thread is unknown, and which were taken before `until_ns`. */
 void publisher_count_lost(struct publisher *publisher, uint64_t count, uint64_t until_ns);
 /*
  * Gives out the answers in `namings`, which may be NULL, and then the samples before `time_ns`.

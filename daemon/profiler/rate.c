@@ -40,8 +40,7 @@ void rate_control_apply(struct rate_control *control)
 		     clock_now(), spent_ns(targets));
 	log_throttling(control);
 
-	/* The timers themselves are slowed, so a target that asks for less than that loses nothing.
-	 */
+	/* The governor slows the timers, so a target with a longer interval keeps its rate. */
 	uint64_t timer_interval_ns = control->demand.interval_ns * control->governor.skip;
 	int r = capture_run(targets->capture, grid_period(timer_interval_ns),
 			    control->demand.waits);

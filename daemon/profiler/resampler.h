@@ -1,6 +1,6 @@
 /*
- * Reads a timeline's changes off at the instants of a consumer's own grid. The work is in
- * proportion to the changes, so a parked thread costs nothing.
+ * Turns a timeline's changes of state into samples at the instants of one subscriber's own grid.
+ * The work is in proportion to the number of changes, so a parked thread costs nothing.
  */
 #pragma once
 

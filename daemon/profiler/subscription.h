@@ -14,8 +14,8 @@ struct subscription;
 struct subscription_options {
 	enum mode mode;	      /* MODE_NONE gives only progress, names and the end */
 	uint64_t interval_ns; /* nominal */
-	bool background; /* for the recorder: samples may come later, and the cost budget is smaller
-			  */
+	/* For the recorder: samples may come later, and the cost budget is smaller. */
+	bool background;
 	/* Starts at target_settled_until() instead of now, so that it joins up with history. */
 	bool join_history;
 };

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A thread that changes CPU can meet two timers in one slot, and then none in the next. */
+/* A thread that changes CPU can be sampled twice in one slot, and then not in the next. */
 #define MAX_SLOTS_CARRIED 2
 /* The most that one observation adds: two markers before it, and the two parts of a wait. */
 #define MAX_CHANGES_PER_OBSERVATION 4

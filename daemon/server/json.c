@@ -32,7 +32,7 @@ json_t *json_counters(const struct sample_counters *counters)
 		json_object_set_new(lost, loss_name(loss), json_integer(counters->n_lost[loss]));
 	return JSON_OBJECT(
 		{ "samples", json_integer(counters->n_samples) },
-		{ "unreadable_modes", json_integer(counters->n_unreadable_modes) },
+		{ "unreadable_modes", json_integer(counters->n_unreadable_types) },
 		{ "samples_with_unknown_frames", json_integer(counters->n_with_unknown_frames) },
 		{ "stack_ends", stack_ends }, { "lost", lost },
 		{ "cpu_ns",

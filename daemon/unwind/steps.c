@@ -186,8 +186,7 @@ static int find_code(struct steps *steps, struct code_address address, uint64_t 
 		bool generated = find_generated(steps, address, code);
 		if (generated && code->function->kind != FRAME_MARKER)
 			return r;
-		/* A library can be loaded from a memory file, and then looks like generated code.
-		 */
+		/* A library that was loaded from a memory file looks like generated code. */
 		if ((native_view_rescan(steps->natives) &&
 		     find_native(steps, address, time_ns, code)) ||
 		    generated)

@@ -102,8 +102,7 @@ int unwinder_attach(struct unwinder *unwinder, const struct thread_address *thre
 		return r;
 
 	*probe = runtimes->probe;
-	/* glibc gives every thread the same amount of static TLS, but musl gives later ones more.
-	 */
+	/* Under glibc all threads have the same amount of static TLS. Under musl they do not. */
 	if (probe->runtimes[0].dtv_stride != GLIBC_DTV_STRIDE)
 		unwinder->static_tls_bytes = 0;
 	return r || searched < 0;
@@ -131,8 +130,7 @@ uint64_t unwinder_static_tls_bytes(const struct unwinder *unwinder)
 	return unwinder->static_tls_bytes == STATIC_TLS_UNKNOWN ? 0 : unwinder->static_tls_bytes;
 }
 
-/* Whether the thread's stack is still just as it was copied, so that all of its frames are alive.
- */
+/* Whether the thread's stack still equals the copy, in which case all its frames are alive. */
 static bool is_unchanged(const struct unwinder *unwinder, const struct stack_window *window)
 {
 	_cleanup_free_ uint8_t *bytes = malloc(window->size);

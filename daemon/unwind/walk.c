@@ -74,8 +74,7 @@ static inline void restore(struct walk *walk, enum register_number number, uint6
 		walk->registers.values[number] = value;
 		walk->known |= REGISTER_BIT(number);
 	} else if (address >= walk->registers.values[REGISTER_SP]) {
-		/* A place below the stack pointer has been popped, so the register has the value.
-		 */
+		/* A saved value below the stack pointer has already been popped back. */
 		walk->known &= ~REGISTER_BIT(number);
 	}
 }
@@ -206,8 +205,7 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 {
 	const __u64 *values = walk->registers.values;
 
-	/* The frames of managed code and of other JITs are large, and full of old return addresses.
-	 */
+	/* Frames of JIT code are large and hold stale return addresses, so are not searched. */
 	if (step->function->kind != FRAME_NATIVE)
 		return stop;
 	if (step->rule.kind == RULE_EXACT &&

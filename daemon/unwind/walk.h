@@ -21,8 +21,7 @@ struct walk_result {
 	size_t n_frames;		/* the walk appends */
 	uint64_t root_sp; /* in the call that started the thread, or 0 if the walk ended early */
 	bool saw_freeable_code;
-	bool saw_too_new_code; /* a frame is [unknown] because its method may be newer than the
-				  sample */
+	bool saw_too_new_code; /* a frame is [unknown], as its method may postdate the sample */
 };
 
 /* The result does not depend on `last_stack`, but comes fastest if that is the same thread's. */

@@ -75,8 +75,10 @@ static struct frame_rule rule_at_exit(const struct path *path)
 	struct value cfa = plus(path->sp, 8);
 	if (cfa.offset < 8 || cfa.offset > MAX_FRAME_BYTES)
 		return (struct frame_rule){ .kind = RULE_NONE };
-	/* After a call that never returns, a path runs into another function. The alignment shows
-	 * it. */
+	/*
+	 * A path that passes a call which never returns runs into the next function. That shows as
+	 * a misaligned stack pointer.
+	 */
 	if (comparable(cfa, path->sp_at_call) &&
 	    (cfa.offset - path->sp_at_call.offset) % CALL_ALIGNMENT != 0)
 		return (struct frame_rule){ .kind = RULE_NONE };
@@ -194,8 +196,7 @@ static struct frame_rule follow(struct search *search, struct path path)
 		case OPERATION_RETURN:
 			return rule_at_exit(&path);
 		case OPERATION_HALT:
-			/* A thread's entry point halts after the call that runs the whole thread.
-			 */
+			/* A thread's entry point halts after its only call. */
 			return path.straight ? (struct frame_rule){ .kind = RULE_OUTERMOST } : none;
 		case OPERATION_TRAP:
 			return none;

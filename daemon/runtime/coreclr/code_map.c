@@ -4,8 +4,7 @@
 
 #include <string.h>
 
-/* The range map is a tree that takes eight bits of the address at each level. Its leaves are lists.
- */
+/* The range map is a tree that takes eight address bits at each level. Its leaves are lists. */
 #define TREE_TOP_SHIFT 49
 #define TREE_LEAF_SHIFT 17
 #define TREE_LEVEL_BITS 8

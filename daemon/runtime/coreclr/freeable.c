@@ -174,7 +174,7 @@ void freeable_update(struct freeable_code *freeable, struct freeable_method *ent
 		return;
 	struct freeable_method found = { start, method->function, .since_ns = clock_now(),
 					 .n_reused_bytes = ANY_NUMBER_OF_BYTES };
-	/* If another method was seen at this address, no sign to the contrary counts. */
+	/* If this address was seen to hold another method, the new name holds only from now. */
 	if (entry->start != start && lies_in_reserve(freeable, location->base))
 		found.n_reused_bytes = method->dynamic ? count_reused_bytes(freeable, location) : 0;
 	if (entry->start != start && found.n_reused_bytes > 0 && method->dynamic &&

@@ -49,8 +49,7 @@ struct freeable_code {
 
 void freeable_deinit(struct freeable_code *freeable);
 void freeable_start_batch(struct freeable_code *freeable, uint64_t now_ns);
-/* The one place where a method with this start is kept. It may hold another. NULL without memory.
- */
+/* Returns the cache entry for `start`, which may hold another method. NULL when out of memory. */
 struct freeable_method *freeable_entry(struct freeable_code *freeable, uint64_t start);
 /* Fills in the entry for a method that has just been read from live memory. */
 void freeable_update(struct freeable_code *freeable, struct freeable_method *entry, uint64_t start,

@@ -20,8 +20,7 @@ struct aot_layout {
 	uint32_t thread_os_id; /* set only without a thread store */
 };
 
-/* Finds a description that is not exported, in the data just below `end`. It may set the version.
- */
+/* Searches the data below `end` for a description that is not exported. May set the version. */
 struct aot_description aot_description_search(const struct target_memory *memory, uint64_t end,
 					      struct runtime_info *info);
 /* Also sets the version in `info`. -EAGAIN while the runtime has yet to describe itself. */

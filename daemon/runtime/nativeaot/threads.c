@@ -34,8 +34,7 @@ static size_t list_threads(const struct target_memory *memory, const struct aot_
 	return count;
 }
 
-/* Without a thread store, a Thread is recognised in its TLS block by its state and its thread's id.
- */
+/* Without a thread store, a Thread is found in a TLS block by its state and its thread id. */
 static size_t recognise_threads(const struct target_memory *memory, const struct aot_layout *layout,
 				const struct tls_module *module, const struct runtime_probe *probe,
 				const struct thread_address *threads, size_t n_threads,

@@ -28,6 +28,5 @@ size_t assembly_file_size(const struct assembly_file *file);
 /* Logs a warning when it first finds that it is. A file that cannot be opened counts as intact. */
 bool assembly_file_is_overwritten(struct assembly_file *file, const struct process *process);
 
-/* For a file that is seen for the first time: whether it may have been written since its loading.
- */
+/* Whether a file that is seen for the first time may have been written after it was loaded. */
 bool file_times_suggest_overwriting(const struct file_times *times, int64_t process_start);

@@ -27,7 +27,6 @@ struct names_layout {
 	uint32_t hash_map_buckets;
 };
 
-/* Fails as descriptor_lacks() if neither the descriptor nor a table has a field for this version.
- */
+/* Fails as descriptor_lacks() if a field is in neither the descriptor nor a table. */
 int names_layout_read(struct names_layout *layout, const struct descriptor *descriptor,
 		      struct runtime_info *info);

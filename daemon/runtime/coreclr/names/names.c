@@ -155,8 +155,7 @@ int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_m
 	if (r < 0)
 		return r;
 
-	/* Memory that is reused during a reading mixes two names, so a second reading must agree.
-	 */
+	/* If memory is reused during a read, two names mix. So a second read must agree. */
 	if (lookup.may_change) {
 		lookup.reader = (struct reader){ .memory = names->memory };
 		r = read_method(names, &lookup, method_desc, &names->second_text, &again);
