@@ -2,6 +2,7 @@
 #include "daemon/arch/arch.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define BASE 0x10000
