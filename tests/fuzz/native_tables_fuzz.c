@@ -13,7 +13,8 @@ static int read_stack(void *source, uint64_t address, void *out, size_t size)
 
 static void look_up(const struct tables *tables, uint32_t address)
 {
-	uint32_t start, known = ALL_REGISTERS & ~address;
+	uint32_t start;
+	register_set known = ALL_REGISTERS & ~address;
 	struct registers registers = { .values = { [REGISTER_SP] = address } };
 	const struct cfi_rule *rule = tables_find_rule(tables, address, &start);
 	assert(start <= address);

@@ -3,7 +3,9 @@
 #include "tests/fuzz/fuzz.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define BASE 0x10000
 #define MEMORY_BYTES 4096
