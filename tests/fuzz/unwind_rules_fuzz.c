@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
