@@ -11,7 +11,7 @@ from harness.self_timed import assert_close, perform, trace_workload
 pytestmark = pytest.mark.alone
 
 PARKED_THREADS = 200
-OUR_FRAMES = ("[blocked]", "[runnable]", "[off-cpu]", "[lost]", "[truncated]", "[unknown]")
+OUR_FRAMES = ("[blocked]", "[runnable]", "[off-cpu]", "[lost]", "[truncated]", "[unknown]", "[no stack]")
 
 
 @pytest.fixture(scope="module", params=wait_captures())
