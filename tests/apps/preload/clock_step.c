@@ -24,6 +24,7 @@ __attribute__((constructor)) static void map_shift(void)
 	close(fd);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
 	if (!real_clock_gettime)
