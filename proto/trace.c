@@ -11,7 +11,7 @@ const char *trace_activity_frame(enum activity activity)
 	return frames[activity];
 }
 
-void trace_function_text(struct buffer *out, const struct trace_function *function)
+void trace_function_text(struct buffer *out, const struct function *function)
 {
 	if (function->kind != FRAME_MARKER) {
 		buffer_puts(out, *function->module ? function->module : "?");

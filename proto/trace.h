@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "proto/frame.h"
 #include "proto/nettrace.h"
 #include "proto/provider.h"
-#include "proto/sample.h"
 
 #define TRACE_PROVIDER_EVENTPIPE "Microsoft-DotNETCore-EventPipe"
 #define TRACE_PROVIDER_NETTRACED "Nettraced"
@@ -17,6 +17,10 @@ enum trace_event_id {
 	TRACE_EVENT_PROCESS_INFO = 1,	/* EventPipe */
 	TRACE_EVENT_NOTICE = 1,		/* nettraced */
 	TRACE_EVENT_CUT_SHORT = 2,	/* nettraced */
+	TRACE_EVENT_BINARY = 3,		/* nettraced */
+	TRACE_EVENT_LOCATION = 4,	/* nettraced */
+	TRACE_EVENT_THREAD_NAME = 5,	/* nettraced */
+	TRACE_EVENT_SOURCE = 6,		/* nettraced */
 	TRACE_EVENT_METHOD_START = 143, /* rundown: DCStart; runtime: load */
 	TRACE_EVENT_METHOD_END = 144,	/* rundown: DCEnd; runtime: unload */
 	TRACE_EVENT_MODULE_LOAD = 152,	/* runtime */
@@ -24,20 +28,20 @@ enum trace_event_id {
 	TRACE_EVENT_MODULE_END = 154,	/* rundown */
 };
 
-/* No part is NULL. A marker has only a name. */
-struct trace_function {
-	uint64_t hash; /* its identity: equal hashes are one function */
-	enum frame_kind kind;
-	const char *module;    /* "System.Private.CoreLib", "libc.so.6" */
-	const char *scope;     /* "Shop.Cart" */
-	const char *name;      /* "Total", "[blocked]" */
-	const char *signature; /* "instance int64  (int32)" */
-};
-
 struct trace_process {
 	const char *command_line;
 	const char *os;
 	const char *architecture;
+};
+
+/* Where a process of the trace ran, and what it was. What is not known is empty, and never NULL. */
+struct trace_source {
+	const char *name; /* "Shop" */
+	const char *pid;  /* as the host sees it */
+	const char *host;
+	const char *pod;     /* "retail/shop-5d8f7" */
+	const char *runtime; /* "CoreCLR 10.0.12" */
+	const char *build;   /* of the program's own assembly or executable */
 };
 
 /*
@@ -58,4 +62,4 @@ static inline enum frame_kind trace_address_kind(uint64_t address)
 /* The leaf frame that shows an activity, such as "[blocked]"; NULL if the activity has none. */
 const char *trace_activity_frame(enum activity activity);
 /* Appends "App!Shop.Cart.Total(int32)", "libc.so.6!read" or "[blocked]". */
-void trace_function_text(struct buffer *out, const struct trace_function *function);
+void trace_function_text(struct buffer *out, const struct function *function);

@@ -20,10 +20,21 @@ struct method {
 	char scope[];
 };
 
+/* One of the daemon's frames that has a location or is a callee, followed by its file's name. */
+struct detailed_frame {
+	struct frame frame;
+	struct function function;
+	struct location location;
+	unsigned n_callees;
+	char file[];
+};
+
 struct trace_reader {
-	struct map modules;	/* names, by id */
-	struct map own_methods; /* by address */
-	struct method **ranges; /* the runtime's */
+	struct map binaries;	    /* by id */
+	struct map detailed_frames; /* by address */
+	struct map modules;	    /* names, by id */
+	struct map own_methods;	    /* by address */
+	struct method **ranges;	    /* the runtime's */
 	size_t n_ranges, ranges_capacity;
 	bool ranges_sorted;
 	size_t n_bytes;
@@ -131,6 +142,135 @@ static int take_text(struct trace_reader *reader, struct cursor *in, enum trace_
 	return 0;
 }
 
+static int add_binary(struct trace_reader *reader, struct cursor *in)
+{
+	uint32_t id = cursor_u32(in);
+	uint8_t kind = cursor_u8(in), origin = cursor_u8(in);
+	wire_read_text(in, &reader->text);
+	size_t id_offset = wire_read_text(in, &reader->text);
+	if (in->failed || kind >= N_BINARY_KINDS || map_get(&reader->binaries, id))
+		return 0;
+	int r = charge(reader, sizeof(struct binary) + reader->text.size);
+	if (r < 0)
+		return r;
+
+	struct binary *binary = malloc(sizeof(*binary) + reader->text.size);
+	if (!binary || map_put_pointer(&reader->binaries, id, binary) < 0) {
+		free(binary);
+		return -ENOMEM;
+	}
+	const char *text = memcpy(binary + 1, reader->text.bytes, reader->text.size);
+	*binary = (struct binary){ .hash = hash_bytes(kind, text, reader->text.size),
+				   .kind = kind,
+				   .origin = origin < N_ORIGINS ? origin : ORIGIN_UNKNOWN,
+				   .name = text,
+				   .id = text + id_offset,
+				   .problem = "" };
+	return 0;
+}
+
+/* `*out` stays as it is if no method has the address. */
+static int add_detailed_frame(struct trace_reader *reader, uint64_t address, const char *file,
+			      struct detailed_frame **out)
+{
+	struct function function;
+	if (address < TRACE_ADDRESS_BASE ||
+	    !trace_reader_find_function(reader, address, 0, &function))
+		return 0;
+	size_t size = sizeof(struct detailed_frame) + strlen(file) + 1;
+	int r = charge(reader, size);
+	if (r < 0)
+		return r;
+	struct detailed_frame *frame = calloc(1, size);
+	if (!frame || map_put_pointer(&reader->detailed_frames, address, frame) < 0) {
+		free(frame);
+		return -ENOMEM;
+	}
+	frame->function = function;
+	frame->frame = frame->function.frame = (struct frame){ .function = &frame->function };
+	memcpy(frame->file, file, strlen(file));
+	*out = frame;
+	return 0;
+}
+
+/* A frame gets its location only once, and after its callee, so no chain of callees is a circle. */
+static int add_location(struct trace_reader *reader, struct cursor *in)
+{
+	uint64_t address = cursor_u64(in);
+	struct location location = { .binary = map_get_pointer(&reader->binaries, cursor_u32(in)) };
+	location.token = cursor_u32(in);
+	location.offset = cursor_u64(in);
+	uint64_t callee_address = cursor_u64(in);
+	bool is_inlined = cursor_u8(in);
+	location.line = cursor_u32(in);
+	wire_read_text(in, &reader->text);
+	if (reader->text.failed)
+		return -ENOMEM;
+	if (in->failed || address == callee_address || map_get(&reader->detailed_frames, address))
+		return 0;
+
+	struct detailed_frame *frame = NULL;
+	struct detailed_frame *callee = map_get_pointer(&reader->detailed_frames, callee_address);
+	int r = callee ? 0 : add_detailed_frame(reader, callee_address, "", &callee);
+	r = r ?: add_detailed_frame(reader, address, (const char *)reader->text.bytes, &frame);
+	if (!frame)
+		return r;
+	if (callee && callee->n_callees < LOCATION_MAX_CALLEES) {
+		location.callee = &callee->frame;
+		location.is_inlined = is_inlined;
+		frame->n_callees = callee->n_callees + 1;
+	}
+	location.file = frame->file;
+	frame->location = location;
+	frame->frame.location = &frame->location;
+	return 0;
+}
+
+static int take_source(struct trace_reader *reader, struct cursor *in, struct trace_item *out)
+{
+	struct trace_source *source = &out->source;
+	const char **texts[] = { &source->name, &source->pid,	  &source->host,
+				 &source->pod,	&source->runtime, &source->build };
+	size_t offsets[ARRAY_SIZE(texts)];
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		offsets[i] = wire_read_text(in, &reader->text);
+	if (reader->text.failed)
+		return -ENOMEM;
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		*texts[i] = (const char *)reader->text.bytes + offsets[i];
+	out->kind = in->failed ? TRACE_OTHER : TRACE_SOURCE;
+	return 0;
+}
+
+static int take_thread_name(struct trace_reader *reader, struct cursor *in, struct trace_item *out)
+{
+	uint64_t tid = cursor_u64(in);
+	int r = take_text(reader, in, TRACE_THREAD_NAME, out);
+	out->tid = tid;
+	return r;
+}
+
+static int add_own_event(struct trace_reader *reader, uint32_t id, struct cursor *in,
+			 struct trace_item *out)
+{
+	switch (id) {
+	case TRACE_EVENT_NOTICE:
+		return take_text(reader, in, TRACE_NOTICE, out);
+	case TRACE_EVENT_CUT_SHORT:
+		return take_text(reader, in, TRACE_CUT_SHORT, out);
+	case TRACE_EVENT_BINARY:
+		return add_binary(reader, in);
+	case TRACE_EVENT_LOCATION:
+		return add_location(reader, in);
+	case TRACE_EVENT_THREAD_NAME:
+		return take_thread_name(reader, in, out);
+	case TRACE_EVENT_SOURCE:
+		return take_source(reader, in, out);
+	default:
+		return 0;
+	}
+}
+
 int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *item,
 		     struct trace_item *out)
 {
@@ -154,10 +294,8 @@ int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *it
 	}
 	if (id == TRACE_EVENT_PROCESS_INFO && !strcmp(provider, TRACE_PROVIDER_EVENTPIPE))
 		return take_text(reader, &in, TRACE_PROCESS, out);
-	if (id == TRACE_EVENT_NOTICE && !strcmp(provider, TRACE_PROVIDER_NETTRACED))
-		return take_text(reader, &in, TRACE_NOTICE, out);
-	if (id == TRACE_EVENT_CUT_SHORT && !strcmp(provider, TRACE_PROVIDER_NETTRACED))
-		return take_text(reader, &in, TRACE_CUT_SHORT, out);
+	if (!strcmp(provider, TRACE_PROVIDER_NETTRACED))
+		return add_own_event(reader, id, &in, out);
 
 	bool rundown = !strcmp(provider, PROVIDER_RUNDOWN);
 	if (!rundown && strcmp(provider, PROVIDER_RUNTIME) != 0)
@@ -216,7 +354,7 @@ static const struct method *find_range(struct trace_reader *reader, uint64_t add
 }
 
 bool trace_reader_find_function(struct trace_reader *reader, uint64_t address, uint64_t time,
-				struct trace_function *out)
+				struct function *out)
 {
 	const struct method *method = address >= TRACE_ADDRESS_BASE
 					      ? map_get_pointer(&reader->own_methods, address)
@@ -225,7 +363,7 @@ bool trace_reader_find_function(struct trace_reader *reader, uint64_t address, u
 		return false;
 	enum frame_kind kind = trace_address_kind(address);
 	const char *module = map_get_pointer(&reader->modules, method->module_id);
-	*out = (struct trace_function){
+	*out = (struct function){
 		.kind = kind,
 		.module = module && kind != FRAME_MARKER ? module : "",
 		.scope = method->scope,
@@ -240,6 +378,12 @@ bool trace_reader_find_function(struct trace_reader *reader, uint64_t address, u
 	return true;
 }
 
+const struct frame *trace_reader_find_frame(const struct trace_reader *reader, uint64_t address)
+{
+	const struct detailed_frame *known = map_get_pointer(&reader->detailed_frames, address);
+	return known && known->frame.location ? &known->frame : NULL;
+}
+
 int trace_reader_new(struct trace_reader **out)
 {
 	*out = calloc(1, sizeof(**out));
@@ -250,14 +394,15 @@ void trace_reader_free(struct trace_reader *reader)
 {
 	if (!reader)
 		return;
-	MAP_FOREACH(entry, &reader->modules)
-		free(entry->pointer);
-	MAP_FOREACH(entry, &reader->own_methods)
-		free(entry->pointer);
+	struct map *maps[] = { &reader->modules, &reader->own_methods, &reader->binaries,
+			       &reader->detailed_frames };
+	for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
+		MAP_FOREACH(entry, maps[i])
+			free(entry->pointer);
+		map_deinit(maps[i]);
+	}
 	for (size_t i = 0; i < reader->n_ranges; i++)
 		free(reader->ranges[i]);
-	map_deinit(&reader->modules);
-	map_deinit(&reader->own_methods);
 	free(reader->ranges);
 	buffer_deinit(&reader->text);
 	free(reader);

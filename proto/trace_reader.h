@@ -15,13 +15,18 @@ enum trace_item_kind {
 	TRACE_NOTICE,
 	TRACE_CUT_SHORT,
 	TRACE_PROCESS,
+	TRACE_THREAD_NAME, /* it holds for the later samples of `tid`, until that thread ends */
+	TRACE_SOURCE,
 };
 
 struct trace_item {
 	enum trace_item_kind kind;
 	enum sample_type sample_type;
 	enum activity activity; /* unless it is ACTIVITY_RUNNING, the stack's leaf only shows it */
-	const char *text; /* a notice, cause or command line; untrusted, good until the next call */
+	/* These two are untrusted, and good until the next call. */
+	const char *text; /* a notice, a cause, a command line or a thread's name */
+	struct trace_source source;
+	uint64_t tid;
 };
 
 struct trace_reader;
@@ -40,4 +45,9 @@ int trace_reader_add(struct trace_reader *reader, const struct nettrace_item *it
  * for those then. The text lives as long as the reader.
  */
 bool trace_reader_find_function(struct trace_reader *reader, uint64_t address, uint64_t time,
-				struct trace_function *out);
+				struct function *out);
+/*
+ * The frame at one of the daemon's addresses, if the trace gave it a location; or else NULL. The
+ * frame, its callees and their text live as long as the reader. Their hashes are not set.
+ */
+const struct frame *trace_reader_find_frame(const struct trace_reader *reader, uint64_t address);

@@ -25,12 +25,16 @@ enum event_kind {
 	EVENT_MODULE,
 	EVENT_NOTICE,
 	EVENT_CUT_SHORT,
+	EVENT_BINARY,
+	EVENT_LOCATION,
+	EVENT_THREAD_NAME,
+	EVENT_SOURCE,
 	N_EVENT_KINDS,
 };
 
 static const struct {
 	struct nettrace_metadata metadata;
-	const char *fields[4];
+	const char *fields[7];
 } event_kinds[N_EVENT_KINDS] = {
 	[EVENT_PROCESS] = { { .provider = TRACE_PROVIDER_EVENTPIPE,
 			      .name = "ProcessInfo",
@@ -60,6 +64,21 @@ static const struct {
 				.event_id = TRACE_EVENT_CUT_SHORT,
 				.level = PROVIDER_ERROR },
 			      { "Cause" } },
+	[EVENT_SOURCE] = { { .provider = TRACE_PROVIDER_NETTRACED,
+			     .name = "Source",
+			     .event_id = TRACE_EVENT_SOURCE,
+			     .level = PROVIDER_INFORMATIONAL },
+			   { "Name", "Pid", "Host", "Pod", "Runtime", "Build" } },
+	/* These are many. They declare no fields, so that stock reports do not weigh them. */
+	[EVENT_BINARY] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+					 .event_id = TRACE_EVENT_BINARY,
+					 .level = PROVIDER_VERBOSE } },
+	[EVENT_LOCATION] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+					   .event_id = TRACE_EVENT_LOCATION,
+					   .level = PROVIDER_VERBOSE } },
+	[EVENT_THREAD_NAME] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+					      .event_id = TRACE_EVENT_THREAD_NAME,
+					      .level = PROVIDER_VERBOSE } },
 };
 
 struct trace_writer {
@@ -68,7 +87,9 @@ struct trace_writer {
 	uint64_t first_time;
 	uint32_t n_notices;
 	uint32_t metadata_ids[N_EVENT_KINDS];
-	struct map addresses;  /* by the function's hash */
+	struct map addresses;  /* by the frame's hash */
+	size_t n_located;      /* of those frames */
+	struct map binary_ids; /* by hash */
 	struct map module_ids; /* by the hash of its name */
 	struct buffer payload;
 };
@@ -88,7 +109,8 @@ static void add_event(struct trace_writer *writer, enum event_kind kind,
 static void send_payload(struct trace_writer *writer, enum event_kind kind)
 {
 	writer->output->failed |= writer->payload.failed;
-	bool is_for_people = kind == EVENT_NOTICE || kind == EVENT_CUT_SHORT;
+	bool is_for_people =
+		kind == EVENT_NOTICE || kind == EVENT_CUT_SHORT || kind == EVENT_SOURCE;
 	uint64_t tid = is_for_people ? FIRST_NOTICE_THREAD + writer->n_notices++ : 0;
 	add_event(writer, kind,
 		  &(struct nettrace_event){ .tid = tid,
@@ -102,7 +124,7 @@ static void put_text(struct trace_writer *writer, const char *text)
 	wire_write_text(&writer->payload, text ?: "", TRACE_TEXT_MAX);
 }
 
-static void announce_method(struct trace_writer *writer, const struct trace_function *function,
+static void announce_method(struct trace_writer *writer, const struct function *function,
 			    uint64_t address, uint64_t module_id)
 {
 	struct buffer *payload = &writer->payload;
@@ -133,9 +155,48 @@ static void announce_module(struct trace_writer *writer, const char *name, uint6
 	send_payload(writer, EVENT_MODULE);
 }
 
-static uint64_t announce(struct trace_writer *writer, const struct trace_function *function,
+/* Returns the binary's number in this stream, from 1. */
+static uint32_t announce_binary(struct trace_writer *writer, const struct binary *binary)
+{
+	uint32_t id = (uint32_t)map_get(&writer->binary_ids, binary->hash);
+	if (id)
+		return id;
+	id = (uint32_t)writer->binary_ids.count + 1;
+	writer->output->failed |= map_put(&writer->binary_ids, binary->hash, id) < 0;
+	buffer_u32(&writer->payload, id);
+	buffer_u8(&writer->payload, binary->kind);
+	buffer_u8(&writer->payload, binary->origin);
+	put_text(writer, binary->name);
+	put_text(writer, binary->id);
+	send_payload(writer, EVENT_BINARY);
+	if (*binary->problem)
+		trace_writer_add_notice(writer, "%s", binary->problem);
+	return id;
+}
+
+static void announce_location(struct trace_writer *writer, const struct location *location,
+			      uint64_t address)
+{
+	struct buffer *payload = &writer->payload;
+	uint32_t binary_id = location->binary ? announce_binary(writer, location->binary) : 0;
+	uint64_t callee = location->callee ? trace_writer_address(writer, location->callee) : 0;
+	buffer_u64(payload, address);
+	buffer_u32(payload, binary_id);
+	buffer_u32(payload, location->token);
+	buffer_u64(payload, location->offset);
+	buffer_u64(payload, callee);
+	buffer_u8(payload, location->is_inlined);
+	buffer_u32(payload, location->line);
+	put_text(writer, location->file);
+	send_payload(writer, EVENT_LOCATION);
+}
+
+/* Each frame is a method of its own. Readers add up methods by name, as they do a method's tiers.
+ */
+static uint64_t announce(struct trace_writer *writer, const struct frame *frame,
 			 enum activity activity)
 {
+	const struct function *function = frame->function;
 	const char *module = function->kind == FRAME_MARKER ? MARKER_MODULE : function->module;
 	if (!*module)
 		module = "?";
@@ -146,7 +207,7 @@ static uint64_t announce(struct trace_writer *writer, const struct trace_functio
 			   ((uint64_t)function->kind << TRACE_ADDRESS_KIND_SHIFT) +
 			   ((uint64_t)activity << TRACE_ADDRESS_ACTIVITY_SHIFT) +
 			   (writer->addresses.count + 1) * FUNCTION_SIZE;
-	if (map_put(&writer->addresses, function->hash, address) < 0 ||
+	if (map_put(&writer->addresses, frame->hash, address) < 0 ||
 	    map_put(&writer->module_ids, module_hash, module_id) < 0)
 		writer->output->failed = true;
 
@@ -154,35 +215,62 @@ static uint64_t announce(struct trace_writer *writer, const struct trace_functio
 	announce_method(writer, function, address, module_id);
 	if (!known_id)
 		announce_module(writer, module, module_id);
+	if (frame->location)
+		announce_location(writer, frame->location, address);
 	return address;
 }
 
-uint64_t trace_writer_address(struct trace_writer *writer, const struct trace_function *function)
+static uint64_t address_past_limit(struct trace_writer *writer)
 {
-	static const struct trace_function unknown = { UINT64_MAX, FRAME_MARKER, "",
-						       "",	   "[unknown]",	 "" };
-	uint64_t address = map_get(&writer->addresses, function->hash);
+	static const struct function unknown = MARKER_FUNCTION(unknown, UINT64_MAX, "[unknown]");
+	uint64_t address = map_get(&writer->addresses, unknown.hash);
 	if (address)
 		return address;
-	if (writer->addresses.count < TRACE_WRITER_FUNCTIONS)
-		return announce(writer, function, ACTIVITY_RUNNING);
-	if (!map_get(&writer->addresses, unknown.hash)) {
-		trace_writer_add_notice(writer,
-					"this trace has over %d functions; new ones are [unknown]",
-					TRACE_WRITER_FUNCTIONS);
-		announce(writer, &unknown, ACTIVITY_RUNNING);
-	}
-	return map_get(&writer->addresses, unknown.hash);
+	trace_writer_add_notice(writer, "this trace has over %d functions; new ones are [unknown]",
+				TRACE_WRITER_FUNCTIONS);
+	return announce(writer, &unknown.frame, ACTIVITY_RUNNING);
+}
+
+uint64_t trace_writer_address(struct trace_writer *writer, const struct frame *frame)
+{
+	uint64_t address = map_get(&writer->addresses, frame->hash);
+	if (address)
+		return address;
+	if (!frame->location)
+		return writer->addresses.count - writer->n_located < TRACE_WRITER_FUNCTIONS
+			       ? announce(writer, frame, ACTIVITY_RUNNING)
+			       : address_past_limit(writer);
+	if (writer->n_located == TRACE_WRITER_LOCATIONS)
+		return trace_writer_address(writer, &frame->function->frame);
+	if (++writer->n_located == TRACE_WRITER_LOCATIONS)
+		trace_writer_add_notice(writer, "this trace has %d lines; new frames have none",
+					TRACE_WRITER_LOCATIONS);
+	return announce(writer, frame, ACTIVITY_RUNNING);
 }
 
 uint64_t trace_writer_activity_address(struct trace_writer *writer, enum activity activity)
 {
-	const struct trace_function leaf = {
-		UINT64_MAX - activity, FRAME_MARKER, "", "", trace_activity_frame(activity), "",
-	};
+	const struct function leaf =
+		MARKER_FUNCTION(leaf, UINT64_MAX - activity, trace_activity_frame(activity));
 	if (!leaf.name)
 		return 0;
-	return map_get(&writer->addresses, leaf.hash) ?: announce(writer, &leaf, activity);
+	return map_get(&writer->addresses, leaf.hash) ?: announce(writer, &leaf.frame, activity);
+}
+
+void trace_writer_name_thread(struct trace_writer *writer, uint64_t tid, const char *name)
+{
+	buffer_u64(&writer->payload, tid);
+	put_text(writer, name);
+	send_payload(writer, EVENT_THREAD_NAME);
+}
+
+void trace_writer_add_source(struct trace_writer *writer, const struct trace_source *source)
+{
+	const char *texts[] = { source->name, source->pid,     source->host,
+				source->pod,  source->runtime, source->build };
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		wire_write_text(&writer->payload, texts[i], TRACE_TEXT_MAX / ARRAY_SIZE(texts));
+	send_payload(writer, EVENT_SOURCE);
 }
 
 void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_t tid,
@@ -242,6 +330,7 @@ void trace_writer_free(struct trace_writer *writer)
 	nettrace_writer_free(writer->nettrace);
 	map_deinit(&writer->addresses);
 	map_deinit(&writer->module_ids);
+	map_deinit(&writer->binary_ids);
 	buffer_deinit(&writer->payload);
 	free(writer);
 }
@@ -253,6 +342,7 @@ struct nettrace_writer *trace_writer_nettrace(const struct trace_writer *writer)
 
 size_t trace_writer_held_bytes(const struct trace_writer *writer)
 {
-	size_t n_entries = writer->addresses.capacity + writer->module_ids.capacity;
+	size_t n_entries = writer->addresses.capacity + writer->module_ids.capacity +
+			   writer->binary_ids.capacity;
 	return n_entries * sizeof(struct map_entry) + nettrace_writer_held_bytes(writer->nettrace);
 }

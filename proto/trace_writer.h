@@ -3,7 +3,7 @@
  *
  *	uint32_t id = nettrace_writer_find_stack(nettrace, hash);
  *	if (!id) {
- *		addresses[i] = trace_writer_address(trace, &functions[i]);   for each frame
+ *		addresses[i] = trace_writer_address(trace, frames[i]);       for each frame
  *		id = nettrace_writer_add_stack(nettrace, hash, addresses, n);
  *	}
  *	trace_writer_add_sample(trace, time, tid, type, id);
@@ -17,6 +17,7 @@
 
 #define TRACE_TEXT_MAX 8000		 /* bytes in each string of an event; more is cut */
 #define TRACE_WRITER_FUNCTIONS (1 << 20) /* past it, new functions are [unknown] */
+#define TRACE_WRITER_LOCATIONS (1 << 20) /* past it, new frames have none */
 
 struct trace_writer;
 
@@ -32,13 +33,17 @@ struct nettrace_writer *trace_writer_nettrace(const struct trace_writer *writer)
 /* The memory that it and the stream beneath take. */
 size_t trace_writer_held_bytes(const struct trace_writer *writer);
 
-/* The function's address in this stream. Its name is announced the first time. */
-uint64_t trace_writer_address(struct trace_writer *writer, const struct trace_function *function);
+/* The frame's address in this stream. Its name and location are announced the first time. */
+uint64_t trace_writer_address(struct trace_writer *writer, const struct frame *frame);
 /* The address of the leaf frame that shows the activity, or 0 if the activity has none. */
 uint64_t trace_writer_activity_address(struct trace_writer *writer, enum activity activity);
 /* A time at or before the header's sync_ticks is moved to just after it. */
 void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_t tid,
 			     enum sample_type type, uint32_t stack_id);
+/* The name holds for the thread's later samples, until the thread ends. */
+void trace_writer_name_thread(struct trace_writer *writer, uint64_t tid, const char *name);
+/* Call it once for each process of the trace. */
+void trace_writer_add_source(struct trace_writer *writer, const struct trace_source *source);
 /* Tells whoever reads the trace what is missing from it, and why. */
 void trace_writer_add_notice(struct trace_writer *writer, const char *format, ...) _printf_(2, 3);
 /*

@@ -258,7 +258,7 @@ static const char *find_symbol(struct symbol_table *table, uint64_t address)
  * Splits the runtime's "int64 [Shop] Shop.Cart::Total(int32)[OptimizedTier1]" in place. A return
  * type may name an assembly in brackets too, but no space follows that one.
  */
-static bool split_managed_name(char *text, struct trace_function *out)
+static bool split_managed_name(char *text, struct function *out)
 {
 	char *module = strstr(text, " ["), *module_end;
 	for (; module && (module_end = strchr(module, ']')); module = strstr(module_end, " [")) {
@@ -279,7 +279,7 @@ static bool split_managed_name(char *text, struct trace_function *out)
 }
 
 bool universal_find_function(struct universal *universal, uint32_t pid, uint64_t address,
-			     uint64_t time, struct trace_function *out)
+			     uint64_t time, struct function *out)
 {
 	const struct mapping *mapping =
 		find_mapping(map_get_pointer(&universal->processes, pid), address, time);
@@ -294,7 +294,7 @@ bool universal_find_function(struct universal *universal, uint32_t pid, uint64_t
 		return false;
 	char *name = (char *)text->bytes, *module = name + strlen(name) + 1;
 	char *extension = strrchr(module, '.');
-	*out = (struct trace_function){
+	*out = (struct function){
 		.kind = FRAME_NATIVE, .module = module, .scope = "", .name = name, .signature = ""
 	};
 	if (split_managed_name(name, out))

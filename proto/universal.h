@@ -42,6 +42,6 @@ const char *universal_process_name(const struct universal *universal, uint32_t p
  * The text is untrusted, and valid until the next call.
  */
 bool universal_find_function(struct universal *universal, uint32_t pid, uint64_t address,
-			     uint64_t time, struct trace_function *out);
+			     uint64_t time, struct function *out);
 /* Whether some code of the JIT compiler's was asked for, and had no symbol. */
 bool universal_lacks_jit_names(const struct universal *universal);

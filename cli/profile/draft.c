@@ -27,7 +27,7 @@ void draft_deinit(struct draft *draft)
 static int add_named_frame(struct draft *draft, struct profile *profile, uint64_t address,
 			   uint64_t time)
 {
-	struct trace_function function;
+	struct function function;
 	if (!trace_reader_find_function(draft->names, address, time, &function))
 		return profile_add_frame(profile, "[unknown]", FRAME_MARKER);
 	buffer_clear(&draft->name);

@@ -295,7 +295,12 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 		if (!loader->title && !(loader->title = strdup(meaning.text)))
 			return -ENOMEM;
 		break;
+	case TRACE_THREAD_NAME:
+	case TRACE_SOURCE:
+		return 0;
 	case TRACE_OTHER:
+		if (!strcmp(item->metadata->provider, TRACE_PROVIDER_NETTRACED))
+			return 0;
 		summary->n_other_events += strcmp(item->metadata->provider, PROVIDER_RUNDOWN) != 0;
 		break;
 	}

@@ -122,7 +122,7 @@ static int add_named_frame(struct system_trace *trace, const struct place *place
 			   struct profile *profile)
 {
 	_cleanup_(buffer_deinit) struct buffer name = { 0 };
-	struct trace_function function = { .kind = FRAME_MARKER };
+	struct function function = { .kind = FRAME_MARKER };
 	if (place->address == PROCESS_ROOT)
 		buffer_printf(
 			&name, "[%s, pid %u]",

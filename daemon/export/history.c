@@ -46,12 +46,8 @@ static void name_root(const struct history_export *export, const struct history_
 		snprintf(user, sizeof(user), ", uid %u", source->uid);
 	snprintf(part->root_name, sizeof(part->root_name), "[%s, pid %d%s]",
 		 export->options.root_name, source->pid, user);
-	part->root = (struct function){ .hash = hash_string(FRAME_MARKER, part->root_name),
-					.kind = FRAME_MARKER,
-					.module = "",
-					.scope = "",
-					.name = part->root_name,
-					.signature = "" };
+	uint64_t hash = hash_string(FRAME_MARKER, part->root_name);
+	part->root = (struct function)MARKER_FUNCTION(part->root, hash, part->root_name);
 }
 
 static int open_next_part(struct history_export *export)

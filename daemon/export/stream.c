@@ -8,12 +8,13 @@
 
 /* Ticks are snapped to a grid, so a sample may be stamped a little ahead of an event. */
 #define TOLERATED_LATENESS_NS NS_PER_MS
-#define N_RECENT_FUNCTIONS 1024
+#define N_RECENT_FRAMES 2048
 
 struct thread {
 	struct sample current; /* holds a reference to its stack */
 	const struct function *root;
-	bool written; /* it has a sample in the trace */
+	uint64_t name_hash; /* of the name that the trace has for it; or 0 */
+	bool written;	    /* it has a sample in the trace */
 };
 
 struct stream {
@@ -25,11 +26,10 @@ struct stream {
 	uint64_t latest_ns;   /* of all that was added, dropped or not */
 	uint64_t n_dropped, n_late;
 	uint64_t addresses[NETTRACE_STACK_MAX_FRAMES];
-	/* A cache in front of the trace's map of addresses, as most frames are of a few functions.
-	 */
-	struct recent_function {
+	/* A cache in front of the trace's map of addresses, as a few frames are in most stacks. */
+	struct recent_frame {
 		uint64_t hash, address;
-	} recent[N_RECENT_FUNCTIONS];
+	} recent[N_RECENT_FRAMES];
 };
 
 _Static_assert(STACK_MAX_FRAMES + 2 <= NETTRACE_STACK_MAX_FRAMES, "room for a leaf and a root");
@@ -79,7 +79,7 @@ size_t stream_held_bytes(const struct stream *stream)
 	return sizeof(*stream) + trace_writer_held_bytes(stream->trace) +
 	       stream->threads.capacity * sizeof(struct map_entry) +
 	       stream->threads.count * (sizeof(struct thread) + sizeof(struct stack)) +
-	       stream->n_held_frames * sizeof(struct function *);
+	       stream->n_held_frames * sizeof(struct frame *);
 }
 
 struct trace_writer *stream_trace(const struct stream *stream)
@@ -92,32 +92,19 @@ struct nettrace_writer *stream_nettrace(const struct stream *stream)
 	return stream->nettrace;
 }
 
-static uint64_t ask_trace_for_address(struct stream *stream, const struct function *function)
+static inline uint64_t address_of(struct stream *stream, const struct frame *frame)
 {
-	const struct trace_function named = {
-		.hash = function->hash,
-		.kind = function->kind,
-		.module = function->module,
-		.scope = function->scope,
-		.name = function->name,
-		.signature = function->signature,
-	};
-	return trace_writer_address(stream->trace, &named);
-}
-
-static inline uint64_t address_of(struct stream *stream, const struct function *function)
-{
-	struct recent_function *recent = &stream->recent[function->hash % N_RECENT_FUNCTIONS];
-	if (recent->hash != function->hash || !recent->address)
-		*recent = (struct recent_function){ function->hash,
-						    ask_trace_for_address(stream, function) };
+	struct recent_frame *recent = &stream->recent[frame->hash % N_RECENT_FRAMES];
+	if (recent->hash != frame->hash || !recent->address)
+		*recent = (struct recent_frame){ frame->hash,
+						 trace_writer_address(stream->trace, frame) };
 	return recent->address;
 }
 
-static bool shows(const struct stream *stream, const struct function *function)
+static bool shows(const struct stream *stream, const struct frame *frame)
 {
-	return !stream->managed_only || function->kind == FRAME_MANAGED ||
-	       function->kind == FRAME_MARKER;
+	return !stream->managed_only || frame->function->kind == FRAME_MANAGED ||
+	       frame->function->kind == FRAME_MARKER;
 }
 
 static uint32_t sample_stack_id(struct stream *stream, const struct sample *sample,
@@ -140,13 +127,12 @@ static uint32_t sample_stack_id(struct stream *stream, const struct sample *samp
 		if (shows(stream, stack->frames[i]))
 			stream->addresses[count++] = address_of(stream, stack->frames[i]);
 	if (root)
-		stream->addresses[count++] = address_of(stream, root);
+		stream->addresses[count++] = address_of(stream, &root->frame);
 	/* Readers take a sample without frames for its thread's end, and would drop its time. */
-	static const struct function no_stack = {
-		UINT64_C(0x6e6f737461636b), FRAME_MARKER, "", "", TRACE_NO_STACK, ""
-	};
+	static const struct function no_stack =
+		MARKER_FUNCTION(no_stack, UINT64_C(0x6e6f737461636b), TRACE_NO_STACK);
 	if (count == 0 && stream->managed_only)
-		stream->addresses[count++] = address_of(stream, &no_stack);
+		stream->addresses[count++] = address_of(stream, &no_stack.frame);
 	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
 }
 
@@ -154,6 +140,16 @@ static enum sample_type type_of(const struct sample *sample)
 {
 	bool has_type = sample->activity < ACTIVITY_OFF_CPU;
 	return has_type ? sample->type : SAMPLE_TYPE_EXTERNAL;
+}
+
+static void name_thread(struct stream *stream, struct thread *thread, const char *name)
+{
+	/* Equal names of one source share a pointer, but history and live samples do not. */
+	if (!name || name == thread->current.thread_name)
+		return;
+	uint64_t hash = hash_string(1, name);
+	if (TAKE(thread->name_hash, hash) != hash)
+		trace_writer_name_thread(stream->trace, thread->current.tid, name);
 }
 
 static void write_sample(struct stream *stream, struct thread *thread, const struct sample *sample,
@@ -198,6 +194,7 @@ void stream_add_sample(struct stream *stream, const struct sample *sample,
 		map_remove(&stream->threads, sample->tid);
 		return thread_free(stream, thread);
 	}
+	name_thread(stream, thread, sample->thread_name);
 	stream->n_held_frames += count_frames(sample) - count_frames(&thread->current);
 	stack_ref(sample->stack);
 	stack_unref(thread->current.stack);
@@ -225,8 +222,8 @@ static uint32_t event_stack_id(struct stream *stream, const struct stream_event 
 		const struct event_frame *frame = &event->frames[i];
 		if (!frame->function)
 			stream->addresses[count++] = frame->address;
-		else if (shows(stream, frame->function))
-			stream->addresses[count++] = address_of(stream, frame->function);
+		else if (shows(stream, &frame->function->frame))
+			stream->addresses[count++] = address_of(stream, &frame->function->frame);
 	}
 	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
 }

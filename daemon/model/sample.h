@@ -12,5 +12,6 @@ struct sample {
 	uint32_t tid; /* as the target sees it */
 	enum sample_type type;
 	enum activity activity;
-	struct stack *stack; /* without the activity's leaf; NULL where the activity has none */
+	struct stack *stack;	 /* without the activity's leaf; NULL where the activity has none */
+	const char *thread_name; /* lives as long as the frames; NULL: as before, or none */
 };

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 
-struct stack *stack_new(const struct function *const *frames, size_t n_frames)
+struct stack *stack_new(const struct frame *const *frames, size_t n_frames)
 {
 	struct stack *stack = malloc(sizeof(*stack) + n_frames * sizeof(*frames));
 	if (!stack)

@@ -5,19 +5,19 @@
 #pragma once
 
 #include "base/cleanup.h"
-#include "daemon/model/function.h"
+#include "daemon/model/frame_table.h"
 
 #define STACK_MAX_FRAMES 2048
 
 struct stack {
-	uint64_t hash; /* of its functions' hashes: equal stacks have equal hashes everywhere */
+	uint64_t hash; /* of its frames' hashes: equal stacks have equal hashes everywhere */
 	_Atomic uint32_t n_references;
 	uint32_t n_frames;
-	const struct function *frames[]; /* leaf first */
+	const struct frame *frames[]; /* leaf first */
 };
 
 /* NULL when out of memory. */
-struct stack *stack_new(const struct function *const *frames, size_t n_frames);
+struct stack *stack_new(const struct frame *const *frames, size_t n_frames);
 /* Both accept NULL. */
 struct stack *stack_ref(struct stack *stack);
 void stack_unref(struct stack *stack);

@@ -198,7 +198,7 @@ static const char *find_name(const struct kernel_symbols *kernel, uint64_t addre
 }
 
 const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address,
-					   struct function_table *functions, bool *lasting)
+					   struct frame_table *functions, bool *lasting)
 {
 	char name[512] = "", module[64] = "kernel";
 	pthread_mutex_lock(&kernel->lock);
@@ -212,7 +212,7 @@ const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64
 	return name[0] ? function_intern(functions, &wanted) : NULL;
 }
 
-const struct function *kernel_unnamed_function(struct function_table *functions)
+const struct function *kernel_unnamed_function(struct frame_table *functions)
 {
 	struct function wanted = { .kind = FRAME_KERNEL, .module = "kernel", .name = "[kernel]" };
 	return function_intern(functions, &wanted);

@@ -1,7 +1,7 @@
 /* The kernel's function names, read when the first is wanted. Safe on any thread. */
 #pragma once
 
-#include "daemon/model/function.h"
+#include "daemon/model/frame_table.h"
 
 #include <stdbool.h>
 
@@ -22,6 +22,6 @@ void kernel_symbols_free(struct kernel_symbols *kernel);
 void kernel_symbols_load(struct kernel_symbols *kernel);
 /* NULL if it has no name. `lasting` tells that the answer can never change. */
 const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address,
-					   struct function_table *functions, bool *lasting);
+					   struct frame_table *functions, bool *lasting);
 /* The frame for code without a name. */
-const struct function *kernel_unnamed_function(struct function_table *functions);
+const struct function *kernel_unnamed_function(struct frame_table *functions);

@@ -12,7 +12,7 @@
 struct module_context {
 	struct native_cache *cache;
 	const struct process *process;
-	struct function_table *functions;
+	struct frame_table *functions;
 	size_t table_bytes;
 };
 

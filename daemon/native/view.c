@@ -36,7 +36,7 @@ struct native_view {
 };
 
 int native_view_new(struct native_view **out, struct native_cache *cache,
-		    const struct process *process, struct function_table *functions)
+		    const struct process *process, struct frame_table *functions)
 {
 	_cleanup_free_ struct native_view *view = calloc(1, sizeof(*view));
 	if (!view)
@@ -247,16 +247,16 @@ static const struct function *name_kernel_address(struct native_view *view, uint
 	return function;
 }
 
-size_t native_view_name_kernel(struct native_view *view, const uint64_t *frames, size_t n_frames,
-			       const struct function **functions)
+size_t native_view_name_kernel(struct native_view *view, const uint64_t *addresses,
+			       size_t n_addresses, const struct frame **frames)
 {
 	size_t count = 0;
-	for (size_t i = 0; i < n_frames; i++) {
+	for (size_t i = 0; i < n_addresses; i++) {
 		/* A call that never returns can be the last instruction of its function. */
-		const struct function *function = name_kernel_address(view, frames[i] - (i > 0));
-		if (count == 0 || function != functions[count - 1] ||
+		const struct function *function = name_kernel_address(view, addresses[i] - (i > 0));
+		if (count == 0 || &function->frame != frames[count - 1] ||
 		    function != kernel_unnamed_function(view->context.functions))
-			functions[count++] = function;
+			frames[count++] = &function->frame;
 	}
 	return count;
 }

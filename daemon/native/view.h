@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/model/function.h"
+#include "daemon/model/frame_table.h"
 #include "daemon/native/cache.h"
 #include "daemon/native/code.h"
 #include "daemon/process/process.h"
@@ -15,7 +15,7 @@ struct native_view;
 
 /* Reads nothing yet. The cache, the process and the function table must outlive the view. */
 int native_view_new(struct native_view **out, struct native_cache *cache,
-		    const struct process *process, struct function_table *functions);
+		    const struct process *process, struct frame_table *functions);
 void native_view_free(struct native_view *view);
 DEFINE_CLEANUP(struct native_view *, native_view_free)
 
@@ -36,8 +36,8 @@ bool native_view_rescan(struct native_view *view);
 bool native_view_saw_unloading(const struct native_view *view);
 
 /*
- * Names a kernel stack, leaf first, and returns how many functions it wrote: at most `n_frames`.
+ * Names a kernel stack, leaf first, and returns how many frames it wrote: at most `n_addresses`.
  * A run of frames without names, as all are without CAP_SYSLOG, becomes one "[kernel]".
  */
-size_t native_view_name_kernel(struct native_view *view, const uint64_t *frames, size_t n_frames,
-			       const struct function **functions);
+size_t native_view_name_kernel(struct native_view *view, const uint64_t *addresses,
+			       size_t n_addresses, const struct frame **frames);

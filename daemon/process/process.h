@@ -33,6 +33,7 @@ struct process_info {
 	char pod_id[37];
 	char pod_name[PROCESS_LABEL_MAX];
 	char pod_namespace[64];
+	char host[65]; /* the name of the machine, as the daemon sees it */
 };
 
 struct process;

@@ -1,7 +1,7 @@
 /* A subscriber's request to name code addresses, on its way to a worker and back. */
 #pragma once
 
-#include "daemon/model/function.h"
+#include "daemon/model/frame_table.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>

@@ -32,14 +32,14 @@ static bool is_scheduler(const struct function *function)
  */
 static void drop_scheduler_frames(struct stack **stack)
 {
-	const struct function **frames = (*stack)->frames;
+	const struct frame **frames = (*stack)->frames;
 	uint32_t n_frames = (*stack)->n_frames, first = 0;
-	while (first < n_frames && frames[first]->kind == FRAME_KERNEL &&
-	       strcmp(frames[first]->name, "__schedule") != 0)
+	while (first < n_frames && frames[first]->function->kind == FRAME_KERNEL &&
+	       strcmp(frames[first]->function->name, "__schedule") != 0)
 		first++;
-	if (first == n_frames || frames[first]->kind != FRAME_KERNEL)
+	if (first == n_frames || frames[first]->function->kind != FRAME_KERNEL)
 		return;
-	while (first < n_frames && is_scheduler(frames[first]))
+	while (first < n_frames && is_scheduler(frames[first]->function))
 		first++;
 	struct stack *shorter = stack_new(frames + first, n_frames - first);
 	if (shorter)
@@ -48,7 +48,7 @@ static void drop_scheduler_frames(struct stack **stack)
 
 static bool has_unknown_frame(const struct stack *stack)
 {
-	const struct function *unknown = function_marker(MARKER_UNKNOWN);
+	const struct frame *unknown = frame_marker(MARKER_UNKNOWN);
 	for (uint32_t i = 0; i < stack->n_frames; i++)
 		if (stack->frames[i] == unknown)
 			return true;

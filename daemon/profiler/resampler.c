@@ -95,7 +95,8 @@ void resampler_add(struct resampler *resampler, const struct sample *change)
 	if (is_wait && !resampler->waits)
 		thread->state = (struct sample){ .tid = change->tid,
 						 .type = SAMPLE_TYPE_EXTERNAL,
-						 .activity = ACTIVITY_OFF_CPU };
+						 .activity = ACTIVITY_OFF_CPU,
+						 .thread_name = change->thread_name };
 	else
 		thread->state = *change;
 	stack_ref(thread->state.stack);

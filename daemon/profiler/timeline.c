@@ -14,6 +14,7 @@
 struct timeline_thread {
 	struct sample settled; /* ACTIVITY_ENDED until its first change is given out */
 	uint32_t n_held;
+	const char *name;
 
 	uint64_t period_ns;
 	uint64_t last_change_ns;
@@ -64,7 +65,7 @@ static size_t count_frames(const struct stack *stack)
 
 size_t timeline_bytes(const struct timeline *timeline)
 {
-	return timeline->n_frames * sizeof(struct function *) +
+	return timeline->n_frames * sizeof(struct frame *) +
 	       timeline->changes_capacity * sizeof(struct timeline_change) +
 	       timeline->threads.count * sizeof(struct timeline_thread) +
 	       timeline->threads.capacity * sizeof(struct map_entry);
@@ -101,6 +102,7 @@ static uint64_t earliest_change(const struct timeline *timeline,
 static void hold(struct timeline *timeline, struct timeline_thread *thread, struct sample sample)
 {
 	sample.tid = thread->settled.tid;
+	sample.thread_name = thread->name;
 	sample.time_ns = MAX(sample.time_ns, earliest_change(timeline, thread));
 	timeline->n_frames += count_frames(stack_ref(sample.stack));
 	timeline->changes[timeline->n_changes++] =
@@ -150,8 +152,10 @@ static int add_running(struct timeline *timeline, struct timeline_thread *thread
 		return -ERANGE;
 	expire(timeline, thread, from);
 	hold(timeline, thread,
-	     (struct sample){ from, 0, observation->type, observation->activity,
-			      observation->stack });
+	     (struct sample){ .time_ns = from,
+			      .type = observation->type,
+			      .activity = observation->activity,
+			      .stack = observation->stack });
 	thread->running_until_ns = to;
 	set_expiry(timeline, thread, to);
 	return 0;
@@ -168,7 +172,7 @@ static int add_wait(struct timeline *timeline, struct timeline_thread *thread,
 		wait.stack = thread->open_wait;
 		wait.type = thread->open_wait_type;
 	} else if (!wait.stack && observation->activity == ACTIVITY_BLOCKED) {
-		const struct function *frame = function_marker(MARKER_UNKNOWN);
+		const struct frame *frame = frame_marker(MARKER_UNKNOWN);
 		wait.stack = unknown = stack_new(&frame, 1);
 		if (!unknown)
 			return -ENOMEM;
@@ -206,6 +210,7 @@ static int add_end(struct timeline *timeline, struct timeline_thread *thread,
 	     (struct sample){ .time_ns = time_ns,
 			      .type = SAMPLE_TYPE_EXTERNAL,
 			      .activity = ACTIVITY_ENDED });
+	thread->name = NULL;
 	set_expiry(timeline, thread, NEVER);
 	return 0;
 }
@@ -218,6 +223,8 @@ int timeline_add(struct timeline *timeline, const struct observation *observatio
 		r = find_thread(timeline, observation->tid, &thread);
 	if (r < 0)
 		return r;
+
+	thread->name = observation->thread_name ?: thread->name;
 
 	/* An observation on a new grid need not wait for the end of a slot of the old one. */
 	bridge_grid_change(timeline, thread);

@@ -24,6 +24,7 @@ struct observation {
 	uint64_t from_ns, to_ns; /* on the grid, or STILL_WAITING */
 	uint64_t runnable_ns;	 /* from here on a wait was for a CPU */
 	struct stack *stack;	 /* a wait without one ends the thread's STILL_WAITING */
+	const char *thread_name; /* NULL: as before */
 };
 
 /* Empty when zeroed. */

@@ -1,14 +1,16 @@
 #include "daemon/recorder/decoder.h"
 
+#include "daemon/recorder/stored_frames.h"
+
 void decoder_deinit(struct decoder *decoder)
 {
-	function_table_deinit(&decoder->functions);
+	frame_table_deinit(&decoder->functions);
 	tree_deinit(&decoder->tree);
 }
 
 void decoder_start_segment(struct decoder *decoder)
 {
-	decoder->tree.n_functions = decoder->tree.n_nodes = 0;
+	decoder->tree.n_frames = decoder->tree.n_nodes = 0;
 	decoder->in = (struct cursor){ 0 };
 }
 
@@ -18,21 +20,9 @@ static int reject(struct decoder *decoder)
 	return -EBADMSG;
 }
 
-static const char *read_text(struct cursor *in)
+bool decoder_knows(enum chunk_kind kind)
 {
-	size_t length = in->left > 0 ? strnlen((const char *)in->at, in->left) : 0;
-	return (const char *)cursor_take(in, length + 1);
-}
-
-static bool read_function(struct decoder *decoder)
-{
-	struct function function = { .kind = cursor_u8(&decoder->in) };
-	function.module = read_text(&decoder->in);
-	function.scope = read_text(&decoder->in);
-	function.name = read_text(&decoder->in);
-	function.signature = read_text(&decoder->in);
-	return !decoder->in.failed && function.kind <= FRAME_MARKER &&
-	       tree_add_function(&decoder->tree, function_intern(&decoder->functions, &function));
+	return kind == CHUNK_SAMPLES || kind == CHUNK_SAMPLES_1 || kind == CHUNK_CLOSING;
 }
 
 int decoder_start_chunk(struct decoder *decoder, const struct chunk *chunk, const void *contents)
@@ -46,14 +36,25 @@ int decoder_start_chunk(struct decoder *decoder, const struct chunk *chunk, cons
 		return 0;
 
 	decoder->n_lost = cursor_varint(in);
-	uint64_t n_earlier_functions = cursor_varint(in), n_earlier_nodes = cursor_varint(in);
-	uint64_t n_functions = cursor_varint(in);
-	if (in->failed || !tree_pad(&decoder->tree, n_earlier_functions, n_earlier_nodes))
+	uint64_t n_earlier_frames = cursor_varint(in), n_earlier_nodes = cursor_varint(in);
+	uint64_t n_frames = cursor_varint(in);
+	decoder->is_format_1 = chunk->kind == CHUNK_SAMPLES_1;
+	decoder->newest_frame = n_earlier_frames;
+	if (in->failed || !tree_pad(&decoder->tree, n_earlier_frames, n_earlier_nodes) ||
+	    !(decoder->is_format_1 ? frames_read_1 : frames_read)(in, n_frames, &decoder->functions,
+								  &decoder->tree))
 		return reject(decoder);
-	for (uint64_t i = 0; i < n_functions; i++)
-		if (!read_function(decoder))
-			return reject(decoder);
 	return 0;
+}
+
+/* Format 2 writes 0 for the frame after the highest that the chunk's samples have used. */
+static uint64_t read_frame_number(struct decoder *decoder)
+{
+	uint64_t number = cursor_varint(&decoder->in);
+	if (number == 0 && !decoder->is_format_1 && !decoder->in.failed)
+		number = decoder->newest_frame + 1;
+	decoder->newest_frame = MAX(decoder->newest_frame, number);
+	return number;
 }
 
 int decoder_next(struct decoder *decoder, struct stored_sample *sample)
@@ -64,6 +65,7 @@ int decoder_next(struct decoder *decoder, struct stored_sample *sample)
 		return 0;
 	uint64_t delay = cursor_varint(in), tid = cursor_varint(in);
 	uint8_t state = cursor_u8(in);
+	const char *name = state & STATE_NAMED ? stored_text_read(in) : NULL;
 	uint64_t node = cursor_varint(in), n_new = cursor_varint(in);
 	unsigned type = state & STATE_TYPE_MASK;
 	unsigned activity = state >> STATE_ACTIVITY_SHIFT & STATE_ACTIVITY_MASK;
@@ -71,19 +73,22 @@ int decoder_next(struct decoder *decoder, struct stored_sample *sample)
 	    type > SAMPLE_TYPE_MANAGED || activity > ACTIVITY_ENDED || node > tree->n_nodes)
 		return reject(decoder);
 	for (; n_new > 0; n_new--) {
-		uint64_t function = cursor_varint(in);
-		if (function == 0 || function > tree->n_functions)
+		uint64_t frame = read_frame_number(decoder);
+		if (frame == 0 || frame > tree->n_frames)
 			return reject(decoder);
-		node = tree_add_node(tree, node, function);
+		node = tree_add_node(tree, node, frame);
 		if (!node)
 			return reject(decoder);
 	}
 	decoder->time_ns += delay;
-	*sample = (struct stored_sample){ .time_ns = decoder->time_ns,
-					  .tid = tid,
-					  .node = node,
-					  .type = type,
-					  .activity = activity,
-					  .restated = state & STATE_RESTATED };
+	*sample =
+		(struct stored_sample){ .time_ns = decoder->time_ns,
+					.tid = tid,
+					.node = node,
+					.type = type,
+					.activity = activity,
+					.restated = state & STATE_RESTATED,
+					.thread_name = name ? text_intern(&decoder->functions, name)
+							    : NULL };
 	return 1;
 }

@@ -14,18 +14,22 @@ struct stored_sample {
 	enum sample_type type;
 	enum activity activity;
 	bool restated;
+	const char *thread_name; /* NULL: as before */
 };
 
 struct decoder {
-	struct function_table functions;
+	struct frame_table functions;
 	struct tree tree;
 	struct cursor in;
 	uint64_t time_ns, until_ns;
 	uint64_t n_lost; /* of the chunk */
+	uint64_t newest_frame;
+	bool is_format_1;
 };
 
 void decoder_deinit(struct decoder *decoder);
 void decoder_start_segment(struct decoder *decoder);
+bool decoder_knows(enum chunk_kind kind);
 /* `contents` must last until the chunk is read. 0 or -EBADMSG. */
 int decoder_start_chunk(struct decoder *decoder, const struct chunk *chunk, const void *contents);
 /* 1, 0 at the end of the chunk, or -EBADMSG, which ends it too. */

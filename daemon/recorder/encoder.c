@@ -8,25 +8,16 @@
 void encoder_deinit(struct encoder *encoder)
 {
 	map_deinit(&encoder->threads);
+	map_deinit(&encoder->thread_names);
 	tree_deinit(&encoder->tree);
-	map_deinit(&encoder->function_ids);
+	frame_writer_deinit(&encoder->frames);
 	map_deinit(&encoder->node_ids);
 	buffer_deinit(&encoder->samples);
 	*encoder = (struct encoder){ 0 };
 }
 
-static uint32_t function_id(struct encoder *encoder, const struct function *function)
-{
-	uint32_t id = map_get(&encoder->function_ids, function->hash);
-	if (!id) {
-		id = tree_add_function(&encoder->tree, function);
-		encoder->samples.failed |= map_put(&encoder->function_ids, function->hash, id) < 0;
-	}
-	return id;
-}
-
 /* Writes the longest known path from the root, then the frames below it. Returns the leaf. */
-static uint32_t write_stack(struct encoder *encoder, const struct function *const *frames,
+static uint32_t write_stack(struct encoder *encoder, const struct frame *const *frames,
 			    size_t n_frames)
 {
 	uint64_t path_hashes[TREE_MAX_DEPTH], hash = 0;
@@ -40,21 +31,26 @@ static uint32_t write_stack(struct encoder *encoder, const struct function *cons
 	buffer_varint(&encoder->samples, node);
 	buffer_varint(&encoder->samples, n_new);
 	for (size_t i = n_new; i-- > 0 && !encoder->samples.failed;) {
-		uint32_t function = function_id(encoder, frames[i]);
-		node = tree_add_node(&encoder->tree, node, function);
-		encoder->samples.failed |= map_put(&encoder->node_ids, path_hashes[i], node) < 0;
-		buffer_varint(&encoder->samples, function);
+		uint32_t frame = frame_writer_add(&encoder->frames, &encoder->tree, frames[i]);
+		node = tree_add_node(&encoder->tree, node, frame);
+		encoder->samples.failed |=
+			!frame || map_put(&encoder->node_ids, path_hashes[i], node) < 0;
+		/* New frames come in the order of their numbers, and zeros compress better. */
+		buffer_varint(&encoder->samples, frame == encoder->newest_frame + 1 ? 0 : frame);
+		encoder->newest_frame = MAX(encoder->newest_frame, frame);
 	}
 	return node;
 }
 
-/* Returns the thread's entry in `threads`. */
-static uint64_t write_sample(struct encoder *encoder, uint32_t tid, uint8_t state,
-			     const struct function *const *frames, size_t n_frames)
+/* Returns the thread's entry in `threads`. `name` is NULL unless the segment lacks it. */
+static uint64_t write_sample(struct encoder *encoder, uint32_t tid, uint8_t state, const char *name,
+			     const struct frame *const *frames, size_t n_frames)
 {
 	buffer_varint(&encoder->samples, encoder->until_ns - encoder->last_sample_ns);
 	buffer_varint(&encoder->samples, tid);
-	buffer_u8(&encoder->samples, state);
+	buffer_u8(&encoder->samples, state | (name ? STATE_NAMED : 0));
+	if (name)
+		stored_text_write(&encoder->samples, name);
 	encoder->last_sample_ns = encoder->until_ns;
 	return THREAD_KNOWN | (uint64_t)state << THREAD_STATE_SHIFT |
 	       write_stack(encoder, frames, n_frames);
@@ -69,6 +65,20 @@ static void remember(struct encoder *encoder, uint32_t tid, uint64_t thread)
 	}
 }
 
+/* Returns the sample's thread name if it is news, and otherwise NULL. */
+static const char *update_name(struct encoder *encoder, const struct sample *sample)
+{
+	const char *name = sample->thread_name;
+	if (sample->activity == ACTIVITY_ENDED) {
+		map_remove(&encoder->thread_names, sample->tid);
+		return NULL;
+	}
+	if (!name || name == map_get_pointer(&encoder->thread_names, sample->tid))
+		return NULL;
+	encoder->samples.failed |= map_put_pointer(&encoder->thread_names, sample->tid, name) < 0;
+	return name;
+}
+
 void encoder_add(struct encoder *encoder, const struct sample *sample)
 {
 	const struct stack *stack = sample->stack;
@@ -80,7 +90,8 @@ void encoder_add(struct encoder *encoder, const struct sample *sample)
 	}
 	encoder->until_ns = MAX(encoder->until_ns, sample->time_ns);
 	encoder->n_samples++;
-	uint64_t thread = write_sample(encoder, sample->tid, state, stack ? stack->frames : NULL,
+	uint64_t thread = write_sample(encoder, sample->tid, state, update_name(encoder, sample),
+				       stack ? stack->frames : NULL,
 				       stack ? MIN(stack->n_frames, TREE_MAX_DEPTH) : 0);
 	if (sample->activity == ACTIVITY_ENDED)
 		map_remove(&encoder->threads, sample->tid);
@@ -91,9 +102,10 @@ void encoder_add(struct encoder *encoder, const struct sample *sample)
 void encoder_start_chunk(struct encoder *encoder)
 {
 	encoder->from_ns = encoder->last_sample_ns = encoder->until_ns;
-	encoder->n_earlier_functions = encoder->tree.n_functions;
+	encoder->n_earlier_frames = encoder->newest_frame = encoder->tree.n_frames;
 	encoder->n_earlier_nodes = encoder->tree.n_nodes;
 	encoder->n_samples = encoder->n_lost = 0;
+	frame_writer_start_chunk(&encoder->frames);
 	buffer_deinit(&encoder->samples);
 }
 
@@ -106,7 +118,7 @@ static int compare_tids(const void *a, const void *b)
 void encoder_start_segment(struct encoder *encoder)
 {
 	_cleanup_(tree_deinit) struct tree old = TAKE(encoder->tree, (struct tree){ 0 });
-	map_deinit(&encoder->function_ids);
+	frame_writer_deinit(&encoder->frames);
 	map_deinit(&encoder->node_ids);
 	encoder_start_chunk(encoder);
 
@@ -122,17 +134,14 @@ void encoder_start_segment(struct encoder *encoder)
 		tids[n_threads++] = thread->key;
 	qsort(tids, n_threads, sizeof(*tids), compare_tids);
 	for (size_t i = 0; i < n_threads; i++) {
-		const struct function *frames[TREE_MAX_DEPTH];
+		const struct frame *frames[TREE_MAX_DEPTH];
 		uint64_t thread = map_get(&encoder->threads, tids[i]);
 		size_t n_frames = tree_read_frames(&old, (uint32_t)thread, frames);
 		uint8_t state = (uint8_t)(thread >> THREAD_STATE_SHIFT) | STATE_RESTATED;
-		remember(encoder, tids[i], write_sample(encoder, tids[i], state, frames, n_frames));
+		const char *name = map_get_pointer(&encoder->thread_names, tids[i]);
+		remember(encoder, tids[i],
+			 write_sample(encoder, tids[i], state, name, frames, n_frames));
 	}
-}
-
-static void write_text(struct buffer *out, const char *text)
-{
-	buffer_append(out, text, strlen(text) + 1);
 }
 
 struct chunk encoder_write_chunk(const struct encoder *encoder, struct buffer *out)
@@ -140,16 +149,10 @@ struct chunk encoder_write_chunk(const struct encoder *encoder, struct buffer *o
 	const struct tree *tree = &encoder->tree;
 	size_t start = out->size;
 	buffer_varint(out, encoder->n_lost);
-	buffer_varint(out, encoder->n_earlier_functions);
+	buffer_varint(out, encoder->n_earlier_frames);
 	buffer_varint(out, encoder->n_earlier_nodes);
-	buffer_varint(out, tree->n_functions - encoder->n_earlier_functions);
-	for (size_t i = encoder->n_earlier_functions; i < tree->n_functions; i++) {
-		buffer_u8(out, tree->functions[i]->kind);
-		write_text(out, tree->functions[i]->module);
-		write_text(out, tree->functions[i]->scope);
-		write_text(out, tree->functions[i]->name);
-		write_text(out, tree->functions[i]->signature);
-	}
+	buffer_varint(out, tree->n_frames - encoder->n_earlier_frames);
+	frame_writer_write(&encoder->frames, out);
 	buffer_append(out, encoder->samples.bytes, encoder->samples.size);
 	out->failed |= encoder->samples.failed;
 	return (struct chunk){ .kind = CHUNK_SAMPLES,

@@ -1,25 +1,27 @@
 /*
  * Turns samples into the contents of chunks. The encoder remembers each thread's latest state, so
- * that every segment can open with all of them. The samples' functions must outlive the encoder.
+ * that every segment can open with all of them. The samples' frames must outlive the encoder.
  * It is empty when zeroed.
  */
 #pragma once
 
 #include "base/buffer.h"
 #include "daemon/recorder/format.h"
-#include "daemon/recorder/tree.h"
+#include "daemon/recorder/stored_frames.h"
 
 struct encoder {
-	struct map threads; /* by tid: the state byte and the node */
+	struct map threads;	 /* by tid: the state byte and the node */
+	struct map thread_names; /* by tid */
 
 	/* The segment. */
 	struct tree tree;
-	struct map function_ids; /* by hash */
-	struct map node_ids;	 /* by the hash of the path from the root */
+	struct frame_writer frames;
+	struct map node_ids; /* by the hash of the path from the root */
 
 	/* The chunk. */
 	uint64_t from_ns, until_ns, last_sample_ns;
-	size_t n_earlier_functions, n_earlier_nodes;
+	size_t n_earlier_frames, n_earlier_nodes;
+	uint32_t newest_frame; /* the highest that its samples have used */
 	struct buffer samples;
 	uint64_t n_samples, n_lost;
 };

@@ -28,6 +28,8 @@ _Static_assert(sizeof(struct chunk_header) == FORMAT_CHUNK_HEADER_SIZE,
 		offsetof(struct description, member), sizeof(((struct description *)0)->member)    \
 	}
 
+#define N_TEXT_FIELDS_1 13 /* those that version 1 has */
+
 /* In the order in which they are stored. */
 static const struct {
 	size_t offset, size;
@@ -36,7 +38,7 @@ static const struct {
 	TEXT_FIELD(process.cgroup), TEXT_FIELD(process.unit),	  TEXT_FIELD(process.container_id),
 	TEXT_FIELD(process.pod_id), TEXT_FIELD(process.pod_name), TEXT_FIELD(process.pod_namespace),
 	TEXT_FIELD(runtime.name),   TEXT_FIELD(runtime.version),  TEXT_FIELD(runtime.identifier),
-	TEXT_FIELD(runtime.reason),
+	TEXT_FIELD(runtime.reason), TEXT_FIELD(process.host),	  TEXT_FIELD(runtime.build),
 };
 
 /* The command line stands for the count of execs, which a restart of the daemon would lose. */
@@ -76,7 +78,7 @@ int format_read_file_header(struct cursor *in)
 	uint32_t version = cursor_u32(in);
 	if (in->failed || memcmp(magic, FILE_MAGIC, strlen(FILE_MAGIC)) != 0)
 		return -EBADMSG;
-	return version == FORMAT_VERSION ? 0 : -EPROTONOSUPPORT;
+	return version >= FORMAT_OLDEST_VERSION && version <= FORMAT_VERSION ? 0 : -EPROTONOSUPPORT;
 }
 
 static uint32_t checksum(struct chunk_header header, const uint8_t *packed)
@@ -202,6 +204,8 @@ int format_read_description(const struct buffer *bytes, struct description *desc
 	process->owner_may_trace = cursor_u8(&in);
 	description->runtime.major = cursor_u8(&in);
 	for (size_t i = 0; i < ARRAY_SIZE(text_fields) && !in.failed; i++) {
+		if (i == N_TEXT_FIELDS_1 && in.left == 0)
+			break;
 		size_t length = strnlen((const char *)in.at, in.left);
 		const uint8_t *text = cursor_take(&in, length + 1);
 		if (text)

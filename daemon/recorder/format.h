@@ -7,6 +7,7 @@
  *
  * Invariants:
  * - Every later release reads what this one writes, so no stored number changes its meaning.
+ * - A reader passes over kinds of chunk that it does not know, and over the end of a description.
  * - Damage costs only the chunks that it touches, because a reader can find the next chunk.
  */
 #pragma once
@@ -16,7 +17,8 @@
 #include "daemon/process/process.h"
 #include "daemon/runtime/runtime.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
+#define FORMAT_OLDEST_VERSION 1
 #define FORMAT_CHUNK_HEADER_SIZE 32
 /* The largest segment that is read, packed or unpacked. A writer starts a new one far earlier. */
 #define FORMAT_SEGMENT_MAX (128 << 20)
@@ -41,9 +43,10 @@ bool format_parse_segment_name(const char *name, struct segment_key *key);
 
 enum chunk_kind {
 	CHUNK_DESCRIPTION = 'd',
-	CHUNK_SAMPLES = 's',
-	CHUNK_CLOSING = 'c', /* has no contents */
-	CHUNK_IDLE = 'i',    /* in the progress files */
+	CHUNK_SAMPLES = 'S',
+	CHUNK_SAMPLES_1 = 's', /* of version 1, whose frames are bare functions */
+	CHUNK_CLOSING = 'c',   /* has no contents */
+	CHUNK_IDLE = 'i',      /* in the progress files */
 };
 
 /* A chunk accounts for all the time from `from_ns` to `until_ns`. */

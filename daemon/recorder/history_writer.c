@@ -261,8 +261,8 @@ void history_writer_copy_unsaved(const struct history_writer *writer, struct seg
 size_t history_writer_held_bytes(const struct history_writer *writer)
 {
 	const struct encoder *encoder = &writer->encoder;
-	size_t n_entries = encoder->threads.capacity + encoder->function_ids.capacity +
+	size_t n_entries = encoder->threads.capacity + encoder->thread_names.capacity +
 			   encoder->node_ids.capacity + writer->lost_since_by_tid.capacity;
 	return tree_held_bytes(&encoder->tree) + encoder->samples.capacity +
-	       n_entries * sizeof(struct map_entry);
+	       frame_writer_held_bytes(&encoder->frames) + n_entries * sizeof(struct map_entry);
 }

@@ -97,14 +97,15 @@ static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 		struct sample *sample)
 {
 	const struct stored_sample *state = &thread->state;
-	*sample = (struct sample){ time_ns, state->tid, state->type, state->activity, NULL };
+	*sample = (struct sample){ time_ns,	    state->tid, state->type,
+				   state->activity, NULL,	state->thread_name };
 	if (player->options.mode == MODE_CPU && is_waiting(state->activity))
 		sample->activity = ACTIVITY_OFF_CPU;
 	if (sample->activity == ACTIVITY_RUNNING || is_waiting(sample->activity)) {
-		const struct function *frames[TREE_MAX_DEPTH];
+		const struct frame *frames[TREE_MAX_DEPTH];
 		size_t n_frames = tree_read_frames(&player->decoder.tree, state->node, frames);
 		if (n_frames == 0 && state->node != 0)
-			frames[n_frames++] = function_marker(MARKER_UNKNOWN);
+			frames[n_frames++] = frame_marker(MARKER_UNKNOWN);
 		sample->stack = player->stack = stack_new(frames, n_frames);
 		if (!sample->stack)
 			return -ENOMEM;
@@ -211,7 +212,11 @@ static int apply_held(struct player *player, struct sample *sample)
 	}
 	struct thread *thread = &player->threads[position - 1];
 	bool same = known && state->restated && thread->state.activity == state->activity;
+	const char *name = state->thread_name;
+	if (!name && thread->state.activity != ACTIVITY_ENDED)
+		name = thread->state.thread_name;
 	thread->state = *state;
+	thread->state.thread_name = name;
 	thread->absent = false;
 	return player->opened && !same ? show(player, thread, state->time_ns, sample) : 0;
 }
@@ -263,8 +268,7 @@ static int start_chunk(struct player *player)
 		player->chunks.left = 0;
 		return 0;
 	}
-	if ((chunk.kind != CHUNK_SAMPLES && chunk.kind != CHUNK_CLOSING) ||
-	    chunk.until_ns < player->known_until_ns) {
+	if (!decoder_knows(chunk.kind) || chunk.until_ns < player->known_until_ns) {
 		player->chunks = ahead;
 		return 0;
 	}

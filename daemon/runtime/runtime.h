@@ -29,6 +29,7 @@ struct runtime_info {
 	char name[16];			 /* "CoreCLR", "NativeAOT", "Mono" */
 	char version[32];		 /* "10.0.12" */
 	char identifier[32];		 /* "linux-x64", "linux-musl-x64" */
+	char build[128];		 /* identifies the program's own assembly or executable */
 	unsigned major;			 /* 10 */
 	uint64_t interval_ns;		 /* from DOTNET_EventPipeThreadSamplingRate, or 0 */
 	char reason[RUNTIME_REASON_MAX]; /* why it cannot be traced, or what its traces lack */
@@ -48,6 +49,7 @@ enum code_lifetime {
 
 struct code {
 	const struct function *function;
+	const struct frame *frame; /* the function with a location, or NULL if none is known */
 	struct frame_rule rule;
 	enum code_lifetime lifetime; /* of this answer */
 	uint64_t valid_from_ns;	     /* other code may have been at the address until then */
@@ -65,7 +67,7 @@ struct runtime_context {
 	const struct target_memory *memory;	   /* as it is now */
 	const struct target_memory *cached_memory; /* as it was at some time in this batch */
 	struct native_view *natives;
-	struct function_table *functions;
+	struct frame_table *functions;
 };
 
 struct runtime;

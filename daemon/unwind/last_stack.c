@@ -31,7 +31,7 @@ static bool holds(const struct stack_window *window, uint64_t address, uint64_t 
 }
 
 bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window *window,
-		       const struct function **frames, size_t *n_frames)
+		       const struct frame **frames, size_t *n_frames)
 {
 	const struct frame_state *states = matcher->last_stack->states;
 	size_t n_beyond = matcher->n_ahead - 1, count = *n_frames;
@@ -46,8 +46,8 @@ bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window 
 			matcher->n_ahead = i + 1;
 			return false;
 		}
-		if (old->function)
-			frames[count++] = old->function;
+		if (old->frame)
+			frames[count++] = old->frame;
 	}
 	*n_frames = count;
 	save_stack(matcher, n_beyond);

@@ -18,8 +18,8 @@
 /* The registers with which a walk reached a frame. The rest of the walk used no others. */
 struct frame_state {
 	uint64_t pc, sp, fp;
-	uint64_t fp_read_at;		 /* where the callee had saved fp, or 0 if it had not */
-	const struct function *function; /* NULL if it added no frame */
+	uint64_t fp_read_at;	   /* where the callee had saved fp, or 0 if it had not */
+	const struct frame *frame; /* NULL if the walk added none here */
 };
 
 struct last_stack {
@@ -41,7 +41,7 @@ void matcher_start(struct stack_matcher *matcher, struct last_stack *last_stack,
 void matcher_finish(struct stack_matcher *matcher);
 /* Copies the remaining frames if the stack still holds them. Only matcher_add() calls it. */
 bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window *window,
-		       const struct function **frames, size_t *n_frames);
+		       const struct frame **frames, size_t *n_frames);
 
 /* Called after a step that depended on more than pc, sp, fp and the words of its own frame. */
 static inline void matcher_forget(struct stack_matcher *matcher)
@@ -51,7 +51,7 @@ static inline void matcher_forget(struct stack_matcher *matcher)
 
 /* Returns true if it could append all of the frames beyond `here`, which ends the walk. */
 static inline bool matcher_add(struct stack_matcher *matcher, const struct frame_state *here,
-			       const struct stack_window *window, const struct function **frames,
+			       const struct stack_window *window, const struct frame **frames,
 			       size_t *n_frames)
 {
 	const struct frame_state *old = matcher->last_stack->states;

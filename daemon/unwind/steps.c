@@ -92,7 +92,7 @@ static struct step *make_room(struct steps *steps, uint64_t key)
 	}
 	struct step *set = steps_set(steps, key);
 	for (size_t i = 0; i < STEPS_PER_SET; i++)
-		if (!set[i].function || (set[i].last_batch < steps->batch - 1))
+		if (!set[i].frame || (set[i].last_batch < steps->batch - 1))
 			return &set[i];
 	return &set[hash_mix(key, steps->batch) % STEPS_PER_SET];
 }
@@ -136,6 +136,7 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 		return false;
 	*code = (struct code){
 		.function = native.function,
+		.frame = native.frame,
 		.rule = native.rule ? reduce_rule(native.rule)
 				    : infer_rule(&steps->pages->memory, address, SHAPE_FUNCTION),
 	};
@@ -200,7 +201,7 @@ static int find_code(struct steps *steps, struct code_address address, uint64_t 
 /* Freeable code must have been seen in the last batch, because it may since have been replaced. */
 static bool stands_in_after_exit(const struct steps *steps, const struct step *old)
 {
-	return steps->pages->source_gone && old->function && old->last_batch != 0 &&
+	return steps->pages->source_gone && old->frame && old->last_batch != 0 &&
 	       (!(old->flags & STEP_FREEABLE) || old->last_batch == steps->batch - 1);
 }
 
@@ -224,7 +225,9 @@ struct step *steps_resolve(struct steps *steps, struct code_address address, uin
 	step = step ?: make_room(steps, key);
 	*step = (struct step){
 		.key = key,
-		.function = code.function,
+		.frame = code.frame
+				 ?: code.function ? &code.function->frame
+						  : NULL,
 		.last_batch = last_batches[code.lifetime],
 		.rule = code.rule,
 		.flags = (r != -ENOENT ? STEP_MANAGED_HEAP : 0) |
@@ -252,5 +255,5 @@ bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_n
 		if (checked || steps->pages->source_gone || can_be_return_address(memory, word))
 			step->flags |= STEP_AFTER_CALL;
 	}
-	return step->function && step->flags & STEP_AFTER_CALL;
+	return step->frame && step->flags & STEP_AFTER_CALL;
 }

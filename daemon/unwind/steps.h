@@ -1,5 +1,5 @@
 /*
- * Caches a "step" for each code address: the function that it lies in, and the rule that leads from
+ * Caches a "step" for each code address: the frame that it stands for, and the rule that leads from
  * there to the caller. A hit is one probe of a flat table, and reads nothing of the target.
  *
  * Invariants:
@@ -28,9 +28,9 @@ enum step_flags {
 };
 
 struct step {
-	uint64_t key;			 /* 0 in a free entry */
-	const struct function *function; /* NULL if the address is in no known code */
-	uint32_t last_batch;		 /* the last in which the step holds, or STEPS_LASTING */
+	uint64_t key;		   /* 0 in a free entry */
+	const struct frame *frame; /* NULL if the address is in no known code */
+	uint32_t last_batch;	   /* the last in which the step holds, or STEPS_LASTING */
 	struct frame_rule rule;
 	uint8_t flags;
 };

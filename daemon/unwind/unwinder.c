@@ -10,7 +10,7 @@
 #define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
 
 struct unwinder {
-	struct function_table functions;
+	struct frame_table functions;
 	struct page_cache pages;
 	struct native_view *natives;
 	struct runtime_set runtimes;
@@ -30,7 +30,7 @@ void unwinder_free(struct unwinder *unwinder)
 	runtime_set_deinit(&unwinder->runtimes);
 	native_view_freep(&unwinder->natives);
 	page_cache_deinit(&unwinder->pages);
-	function_table_deinit(&unwinder->functions);
+	frame_table_deinit(&unwinder->functions);
 	free(unwinder);
 }
 
@@ -165,7 +165,7 @@ static enum unwind_stop walk_user_stack(struct unwinder *unwinder, struct last_s
 struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_input *input,
 			      enum unwind_stop *stop)
 {
-	const struct function *frames[STACK_MAX_FRAMES];
+	const struct frame *frames[STACK_MAX_FRAMES];
 	struct walk_result result = { .frames = frames };
 	struct last_stack **last_stack = &unwinder->last_stacks[input->tid % N_LAST_STACKS];
 
@@ -182,22 +182,22 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 		unwinder->saw_freeable_ns = unwinder->steps.batch_ns;
 	if (*stop != UNWIND_COMPLETE) {
 		result.n_frames = MIN(result.n_frames + 1, STACK_MAX_FRAMES);
-		frames[result.n_frames - 1] = function_marker(MARKER_TRUNCATED);
+		frames[result.n_frames - 1] = frame_marker(MARKER_TRUNCATED);
 	}
 	return stack_new(frames, result.n_frames);
 }
 
 const struct function *unwinder_name(struct unwinder *unwinder, uint64_t address)
 {
-	const struct function *function = NULL;
-	uint64_t now = unwinder->steps.batch_ns;
+	struct steps *steps = &unwinder->steps;
+	const struct frame *frame = NULL;
 
+	if (!steps_can_be_code(address))
+		return function_marker(MARKER_UNKNOWN);
 	/* The leaf of an exception's stack is the faulting instruction, which may be the first. */
-	if (steps_can_be_code(address))
-		function = steps_find(&unwinder->steps, (struct code_address){ address, true }, now)
-					   ->function
-				   ?: steps_find(&unwinder->steps,
-						 (struct code_address){ address, false }, now)
-					      ->function;
-	return function ?: function_marker(MARKER_UNKNOWN);
+	frame = steps_find(steps, (struct code_address){ address, true }, steps->batch_ns)->frame;
+	if (!frame)
+		frame = steps_find(steps, (struct code_address){ address, false }, steps->batch_ns)
+				->frame;
+	return frame ? frame->function : function_marker(MARKER_UNKNOWN);
 }

@@ -23,7 +23,7 @@ struct walk {
 
 /* The frame that the walk has just left. */
 struct callee {
-	const struct function *function;
+	const struct frame *frame;
 	struct code_address address;
 	uint64_t fp;
 };
@@ -206,7 +206,7 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 	const __u64 *values = walk->registers.values;
 
 	/* Frames of JIT code are large and hold stale return addresses, so are not searched. */
-	if (step->function->kind != FRAME_NATIVE)
+	if (step->frame->function->kind != FRAME_NATIVE)
 		return stop;
 	if (step->rule.kind == RULE_EXACT &&
 	    (stop != UNWIND_BAD_FRAME ||
@@ -259,7 +259,8 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 static bool is_starting_thread(const struct walk *walk, const struct step *step)
 {
 	return !walk->is_return && walk->registers.values[REGISTER_RESULT] == 0 &&
-	       step->function->kind == FRAME_NATIVE && strstr(step->function->name, "clone");
+	       step->frame->function->kind == FRAME_NATIVE &&
+	       strstr(step->frame->function->name, "clone");
 }
 
 /*
@@ -270,14 +271,14 @@ static inline bool called_its_handler(const struct walk *walk, const struct step
 				      const struct callee *callee)
 {
 	uint64_t fp = walk->registers.values[REGISTER_FP], sp = walk->registers.values[REGISTER_SP];
-	return step->function == callee->function && fp == callee->fp &&
-	       callee->address.is_return &&
+	return fp == callee->fp && callee->address.is_return &&
+	       step->frame->function == callee->frame->function &&
 	       (step->rule.cfa_base == REGISTER_FP || fp - sp < (uint64_t)step->rule.cfa_offset);
 }
 
 static void append_unknown(struct walk_result *result)
 {
-	const struct function *unknown = function_marker(MARKER_UNKNOWN);
+	const struct frame *unknown = frame_marker(MARKER_UNKNOWN);
 	if (result->n_frames == 0 || result->frames[result->n_frames - 1] != unknown)
 		result->frames[result->n_frames++] = unknown;
 }
@@ -304,7 +305,7 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 
 /* Returns whether the walk is complete: this is the root, or the rest was as in the last stack. */
 static inline bool match_last_stack(struct walk *walk, const struct step *step,
-				    const struct function *added, struct walk_result *result)
+				    const struct frame *added, struct walk_result *result)
 {
 	const __u64 *values = walk->registers.values;
 	struct stack_matcher *matcher = walk->matcher;
@@ -362,9 +363,9 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 		if (step.flags & STEP_FREEABLE) {
 			result->saw_freeable_code = true;
 			if (address.is_return && !is_return_address(&walk, address.pc))
-				step.function = NULL;
+				step.frame = NULL;
 		}
-		if (!step.function) {
+		if (!step.frame) {
 			result->saw_freeable_code |= step.flags & STEP_MANAGED_HEAP;
 			result->saw_too_new_code |= step.flags & STEP_TOO_NEW;
 			if (!pass_unknown_code(&walk, &step, callee.address.pc, result))
@@ -373,12 +374,12 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 			continue;
 		}
 
-		const struct function *added = NULL;
+		const struct frame *added = NULL;
 		if (!called_its_handler(&walk, &step, &callee))
-			result->frames[result->n_frames++] = added = step.function;
+			result->frames[result->n_frames++] = added = step.frame;
 		if (match_last_stack(&walk, &step, added, result))
 			return UNWIND_COMPLETE;
-		callee = (struct callee){ step.function, address, values[REGISTER_FP] };
+		callee = (struct callee){ step.frame, address, values[REGISTER_FP] };
 		enum unwind_stop stop = step_out(&walk, &step);
 		if (stop == UNWIND_COMPLETE)
 			continue;

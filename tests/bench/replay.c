@@ -93,8 +93,12 @@ static int replay_sample(struct pass *pass, const struct raw_sample *recorded, c
 	pass->n_frames += stack->n_frames;
 	pass->n_complete += stop == UNWIND_COMPLETE;
 
-	struct sample sample = { start_ns + pass->n_samples * NS_PER_MS, recorded->tid,
-				 SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING, stack };
+	struct sample sample = { start_ns + pass->n_samples * NS_PER_MS,
+				 recorded->tid,
+				 SAMPLE_TYPE_MANAGED,
+				 ACTIVITY_RUNNING,
+				 stack,
+				 NULL };
 	stream_add_sample(stream, &sample, NULL);
 	return 0;
 }

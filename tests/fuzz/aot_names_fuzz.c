@@ -12,7 +12,7 @@ static const char fragments[][32] = {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	_cleanup_(function_table_deinit) struct function_table functions = { 0 };
+	_cleanup_(frame_table_deinit) struct frame_table functions = { 0 };
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	for (size_t i = 0; i < size; i++)
 		buffer_puts(&text, fragments[data[i] % ARRAY_SIZE(fragments)]);

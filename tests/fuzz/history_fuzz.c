@@ -11,6 +11,7 @@
 #define FLAG_NEW_SEGMENT 1
 #define FLAG_CPU 2
 #define FLAG_CONTINUES 4
+#define FLAG_FORMAT_1 8
 
 /* Whatever the chunks hold, what comes out is in order and in range, and every thread is ended. */
 struct check {
@@ -99,7 +100,9 @@ static void try_as_chunks(const uint8_t *data, size_t size)
 	while (in.left > 0) {
 		if (cursor_u8(&in) & FLAG_NEW_SEGMENT)
 			play(&check, &chunks);
-		struct chunk chunk = { CHUNK_SAMPLES, .from_ns = cursor_u8(&in) * 10 * NS_PER_MS };
+		struct chunk chunk = { .kind = flags & FLAG_FORMAT_1 ? CHUNK_SAMPLES_1
+								     : CHUNK_SAMPLES,
+				       .from_ns = cursor_u8(&in) * 10 * NS_PER_MS };
 		chunk.until_ns = chunk.from_ns + cursor_u8(&in) * 10 * NS_PER_MS;
 		chunk.size = cursor_u8(&in);
 		const uint8_t *contents = cursor_take(&in, chunk.size);
@@ -126,8 +129,8 @@ static void seed_overlap(void)
 	for (uint32_t tid = 1; tid <= 2; tid++) {
 		encoder.until_ns = 0;
 		encoder_start_segment(&encoder);
-		encoder_add(&encoder,
-			    &(struct sample){ 5, tid, SAMPLE_TYPE_EXTERNAL, ACTIVITY_LOST, NULL });
+		encoder_add(&encoder, &(struct sample){ 5, tid, SAMPLE_TYPE_EXTERNAL, ACTIVITY_LOST,
+							NULL, NULL });
 		buffer_clear(&contents);
 		struct chunk chunk = encoder_write_chunk(&encoder, &contents);
 		buffer_append(&framed, (uint8_t[]){ FLAG_NEW_SEGMENT, 0, 20, chunk.size }, 4);
@@ -138,8 +141,18 @@ static void seed_overlap(void)
 
 void fuzz_add_seeds(void)
 {
-	static const struct function total = { 9, FRAME_MANAGED, "Shop", "Cart", "Total", "()" };
-	const struct function *frames[] = { &total, &total, function_marker(MARKER_TRUNCATED) };
+	static const struct function total =
+		FUNCTION_INIT(total, 9, FRAME_MANAGED, "Shop", "Cart", "Total", "()");
+	static const struct binary shop = {
+		10, BINARY_ASSEMBLY, ORIGIN_APPLICATION, "S", "0a", ""
+	};
+	static const struct location locations[] = {
+		{ .binary = &shop, .token = 0x06000001, .file = "", .offset = 4 },
+		{ .binary = &shop, .line = 7, .file = "C", .callee = &total.frame },
+	};
+	static const struct frame at[] = { { 11, &total, &locations[0] },
+					   { 12, &total, &locations[1] } };
+	const struct frame *frames[] = { &at[0], &at[1], frame_marker(MARKER_TRUNCATED) };
 	_cleanup_(buffer_deinit) struct buffer file = { 0 }, framed = { 0 }, contents = { 0 };
 	_cleanup_(encoder_deinit) struct encoder encoder = { 0 };
 	format_append_file_header(&file);
@@ -150,8 +163,9 @@ void fuzz_add_seeds(void)
 		uint8_t from = i * 20 + (i >= 4) * 30;
 		encoder.until_ns = from * 10 * NS_PER_MS;
 		(i % 2 ? encoder_start_chunk : encoder_start_segment)(&encoder);
-		encoder_add(&encoder, &(struct sample){ encoder.until_ns + 5, i % 3,
-							SAMPLE_TYPE_MANAGED, i, stack });
+		encoder_add(&encoder,
+			    &(struct sample){ encoder.until_ns + 5, i % 3, SAMPLE_TYPE_MANAGED, i,
+					      stack, i % 2 ? "pool" : NULL });
 		buffer_clear(&contents);
 		struct chunk chunk = encoder_write_chunk(&encoder, &contents);
 		if (i < 2)

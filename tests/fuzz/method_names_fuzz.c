@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fixture_init(&fixture, major);
 	fixture_damage(&fixture, FIXTURE_START, FIXTURE_SPARE, data + 1, size - 1);
 
-	_cleanup_(function_table_deinit) struct function_table functions = { 0 };
+	_cleanup_(frame_table_deinit) struct frame_table functions = { 0 };
 	_cleanup_(clr_names_freep) struct clr_names *names = NULL;
 	if (clr_names_new(&names, &fixture.memory, &fixture.layout, NULL, &functions) < 0)
 		abort();

@@ -19,7 +19,7 @@ static uint64_t read_all(const uint8_t *data, size_t size, size_t step)
 		nettrace_reader_feed(nettrace, data + at, MIN(step, size - at));
 		while (nettrace_reader_next(nettrace, &item) > 0) {
 			struct trace_item found;
-			struct trace_function function;
+			struct function function;
 			trace_reader_add(trace, &item, &found);
 			buffer_clear(&text);
 			buffer_puts(&text, found.text ?: "");
@@ -43,9 +43,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 void fuzz_add_seeds(void)
 {
-	static const struct trace_function functions[] = {
-		{ 1, FRAME_NATIVE, "libc.so.6", "", "read", "" },
-		{ 2, FRAME_MANAGED, "Shop", "Cart", "Total", "int64  (int32)" },
+	static const struct function functions[] = {
+		FUNCTION_INIT(functions[0], 1, FRAME_NATIVE, "libc.so.6", "", "read", ""),
+		FUNCTION_INIT(functions[1], 2, FRAME_MANAGED, "Shop", "Cart", "Total",
+			      "int64  (int32)"),
 	};
 	for (int compressed = 0; compressed <= 1; compressed++) {
 		_cleanup_(buffer_deinit) struct buffer version_6 = { 0 };
@@ -58,8 +59,8 @@ void fuzz_add_seeds(void)
 			     &(struct trace_process){ "Shop", "Linux", "x64" }) < 0)
 		abort();
 	struct nettrace_writer *nettrace = trace_writer_nettrace(writer);
-	uint64_t addresses[] = { trace_writer_address(writer, &functions[0]),
-				 trace_writer_address(writer, &functions[1]) };
+	uint64_t addresses[] = { trace_writer_address(writer, &functions[0].frame),
+				 trace_writer_address(writer, &functions[1].frame) };
 	uint32_t stack = nettrace_writer_add_stack(nettrace, 1, addresses, ARRAY_SIZE(addresses));
 	trace_writer_add_sample(writer, 10, 1, SAMPLE_TYPE_MANAGED, stack);
 	nettrace_writer_add_loss(nettrace, 3);

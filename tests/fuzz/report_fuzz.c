@@ -10,10 +10,11 @@
 
 void fuzz_add_seeds(void)
 {
-	const struct trace_function functions[] = {
-		{ 1, FRAME_MARKER, "", "", "[blocked]", "" },
-		{ 2, FRAME_NATIVE, "libc.so.6", "", "read", "" },
-		{ 3, FRAME_MANAGED, "App", "Shop", "<Main>", "void  (int32)" },
+	static const struct function functions[] = {
+		FUNCTION_INIT(functions[0], 1, FRAME_MARKER, "", "", "[blocked]", ""),
+		FUNCTION_INIT(functions[1], 2, FRAME_NATIVE, "libc.so.6", "", "read", ""),
+		FUNCTION_INIT(functions[2], 3, FRAME_MANAGED, "App", "Shop", "<Main>",
+			      "void  (int32)"),
 	};
 	for (int compressed = 0; compressed <= 1; compressed++) {
 		_cleanup_(buffer_deinit) struct buffer version_6 = { 0 };
@@ -29,8 +30,8 @@ void fuzz_add_seeds(void)
 		struct nettrace_writer *nettrace = trace_writer_nettrace(writer);
 		uint64_t stack[ARRAY_SIZE(functions)];
 		for (size_t i = 0; i < ARRAY_SIZE(stack); i++)
-			stack[i] =
-				from_daemon ? trace_writer_address(writer, &functions[i]) : i + 1;
+			stack[i] = from_daemon ? trace_writer_address(writer, &functions[i].frame)
+					       : i + 1;
 		for (size_t i = 0; i <= ARRAY_SIZE(stack); i++) {
 			uint32_t id = nettrace_writer_add_stack(nettrace, i, stack + i,
 								ARRAY_SIZE(stack) - i);

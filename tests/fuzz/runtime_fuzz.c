@@ -35,7 +35,7 @@ static void apply_patches(struct cursor *input)
 
 static void walk_from(uint16_t pc)
 {
-	static const struct function *frames[STACK_MAX_FRAMES];
+	static const struct frame *frames[STACK_MAX_FRAMES];
 	struct registers registers = { .values = { [REGISTER_PC] = ARENA + pc,
 						   [REGISTER_SP] = ARENA + AT_STACK,
 						   [REGISTER_FP] = ARENA + AT_STACK + 48 } };

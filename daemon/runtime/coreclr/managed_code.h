@@ -16,7 +16,7 @@ struct managed_code {
 	struct target_memory
 		name_memory; /* what `names` reads: cached or live, as the code needs */
 	const struct target_memory *live_memory;
-	struct function_table *functions;
+	struct frame_table *functions;
 	struct body_cache bodies;
 	struct map by_start; /* the functions of code that is never freed */
 	struct charge by_start_memory;

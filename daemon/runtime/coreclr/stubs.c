@@ -34,7 +34,7 @@ static const char *const new_stub_kinds[N_STUB_KINDS] = {
 	[9] = "MethodEntryStub",
 };
 
-const struct function *stub_function(struct function_table *functions, const char *name)
+const struct function *stub_function(struct frame_table *functions, const char *name)
 {
 	return function_intern(
 		functions,

@@ -1,6 +1,6 @@
 #include "daemon/runtime/metadata/signature.h"
 
-#include "daemon/model/function.h"
+#include "daemon/model/frame_table.h"
 #include "daemon/runtime/metadata/compressed.h"
 
 #include <inttypes.h>

@@ -282,7 +282,7 @@ static void print_type(struct buffer *out, struct text type, const char *program
 	buffer_u8(out, ']');
 }
 
-const struct function *aot_function(struct function_table *functions, const char *module,
+const struct function *aot_function(struct frame_table *functions, const char *module,
 				    const char *symbol)
 {
 	struct text whole = { symbol, strspn(symbol, SYMBOL_CHARACTERS) };

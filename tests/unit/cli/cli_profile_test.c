@@ -54,13 +54,12 @@ static void sample(unsigned ms, unsigned tid, enum sample_type type, const char 
 	uint64_t addresses[16];
 	size_t n = 0;
 	for (char *name = strtok(copy, " "); name; name = strtok(NULL, " ")) {
-		struct trace_function function = {
-			hash_string(0, name), FRAME_MANAGED, "M", "", name, ""
-		};
+		struct function function = FUNCTION_INIT(function, hash_string(0, name),
+							 FRAME_MANAGED, "M", "", name, "");
 		function.kind = *name == '['   ? FRAME_MARKER
 				: *name >= 'a' ? FRAME_NATIVE
 					       : function.kind;
-		addresses[n++] = trace_writer_address(writer, &function);
+		addresses[n++] = trace_writer_address(writer, &function.frame);
 	}
 	trace_writer_add_sample(writer, SYNC + ms * NS_PER_MS, tid, type, stack_of(addresses, n));
 }

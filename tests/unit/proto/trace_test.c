@@ -7,17 +7,24 @@ static const struct nettrace_header header = { .sync_ticks = 1000 };
 static const struct trace_process process = { "/srv/Shop --port 80", "Linux", "x64" };
 
 static const struct {
-	struct trace_function function;
+	struct function function;
 	const char *text;
 } examples[] = {
-	{ { 1, FRAME_MARKER, "", "", "[blocked]", "" }, "[blocked]" },
-	{ { 2, FRAME_KERNEL, "vmlinux", "", "schedule", "" }, "vmlinux!schedule" },
-	{ { 3, FRAME_NATIVE, "libc.so.6", "", "read", "" }, "libc.so.6!read" },
-	{ { 4, FRAME_MANAGED, "Shop.Web", "Shop.Cart", "Total", "instance int64  (int32)" },
+	{ FUNCTION_INIT(examples[0].function, 1, FRAME_MARKER, "", "", "[blocked]", ""),
+	  "[blocked]" },
+	{ FUNCTION_INIT(examples[1].function, 2, FRAME_KERNEL, "vmlinux", "", "schedule", ""),
+	  "vmlinux!schedule" },
+	{ FUNCTION_INIT(examples[2].function, 3, FRAME_NATIVE, "libc.so.6", "", "read", ""),
+	  "libc.so.6!read" },
+	{ FUNCTION_INIT(examples[3].function, 4, FRAME_MANAGED, "Shop.Web", "Shop.Cart", "Total",
+			"instance int64  (int32)"),
 	  "Shop.Web!Shop.Cart.Total(int32)" },
-	{ { 5, FRAME_MANAGED, "Shop.Web", "Größe", "<b>", "void  ()" }, "Shop.Web!Größe.<b>()" },
-	{ { 6, FRAME_MANAGED, "a/b.dll", "C", "D", "" }, "a/b.dll!C.D" },
-	{ { 7, FRAME_MANAGED, "", "C", "D", "" }, "?!C.D" },
+	{ FUNCTION_INIT(examples[4].function, 5, FRAME_MANAGED, "Shop.Web", "Größe", "<b>",
+			"void  ()"),
+	  "Shop.Web!Größe.<b>()" },
+	{ FUNCTION_INIT(examples[5].function, 6, FRAME_MANAGED, "a/b.dll", "C", "D", ""),
+	  "a/b.dll!C.D" },
+	{ FUNCTION_INIT(examples[6].function, 7, FRAME_MANAGED, "", "C", "D", ""), "?!C.D" },
 };
 
 static struct buffer stream, text;
@@ -54,7 +61,7 @@ static struct trace_item next(void)
 
 static const char *name_at(uint64_t address, uint64_t time)
 {
-	struct trace_function function;
+	struct function function;
 	buffer_clear(&text);
 	if (trace_reader_find_function(reader, address, time, &function))
 		trace_function_text(&text, &function);
@@ -65,8 +72,8 @@ START_TEST(names_and_kinds_are_known_when_the_sample_arrives)
 {
 	uint64_t addresses[ARRAY_SIZE(examples)];
 	for (size_t i = 0; i < ARRAY_SIZE(examples); i++)
-		addresses[i] = trace_writer_address(writer, &examples[i].function);
-	ck_assert_uint_eq(trace_writer_address(writer, &examples[2].function), addresses[2]);
+		addresses[i] = trace_writer_address(writer, &examples[i].function.frame);
+	ck_assert_uint_eq(trace_writer_address(writer, &examples[2].function.frame), addresses[2]);
 	uint32_t id = nettrace_writer_add_stack(trace_writer_nettrace(writer), 1, addresses,
 						ARRAY_SIZE(addresses));
 	trace_writer_add_sample(writer, 0, 77, SAMPLE_TYPE_MANAGED, id);
@@ -98,8 +105,9 @@ START_TEST(the_longest_name_fits_in_an_event)
 {
 	static char part[3 * TRACE_TEXT_MAX];
 	memset(part, 'x', sizeof(part) - 1);
-	struct trace_function function = { 1, FRAME_MANAGED, part, part, part, part };
-	uint64_t address = trace_writer_address(writer, &function);
+	struct function function =
+		FUNCTION_INIT(function, 1, FRAME_MANAGED, part, part, part, part);
+	uint64_t address = trace_writer_address(writer, &function.frame);
 	while (next().kind != TRACE_OTHER)
 		continue;
 	ck_assert_uint_eq(strlen(name_at(address, 0)), 3 * TRACE_TEXT_MAX + 2);
@@ -107,15 +115,15 @@ START_TEST(the_longest_name_fits_in_an_event)
 
 START_TEST(functions_past_the_limit_are_unknown)
 {
-	struct trace_function function = { 0, FRAME_NATIVE, "m", "", "", "" };
-	for (; function.hash < TRACE_WRITER_FUNCTIONS; function.hash++) {
-		trace_writer_address(writer, &function);
+	struct function function = FUNCTION_INIT(function, 0, FRAME_NATIVE, "m", "", "", "");
+	for (; function.hash < TRACE_WRITER_FUNCTIONS; function.frame.hash = ++function.hash) {
+		trace_writer_address(writer, &function.frame);
 		buffer_clear(&stream);
 	}
-	uint64_t unknown = trace_writer_address(writer, &function);
+	uint64_t unknown = trace_writer_address(writer, &function.frame);
 	ck_assert_int_eq(trace_address_kind(unknown), FRAME_MARKER);
-	function.hash++;
-	ck_assert_uint_eq(trace_writer_address(writer, &function), unknown);
+	function.frame.hash = ++function.hash;
+	ck_assert_uint_eq(trace_writer_address(writer, &function.frame), unknown);
 }
 
 static void tell(const char *provider, uint32_t event_id, uint64_t time, struct buffer *payload)

@@ -38,7 +38,7 @@ void rig_tear_down(void)
 	recorder_free(rig.recorder);
 	workers_free(rig.workers);
 	sd_event_unref(rig.event);
-	function_table_deinit(&rig.functions);
+	frame_table_deinit(&rig.functions);
 	buffer_deinit(&rig.playback);
 	fixture_remove_folder(rig.path);
 }
@@ -80,16 +80,18 @@ void rig_start_writer(struct history_writer *writer, pid_t pid, const char *name
 void rig_add(struct history_writer *writer, uint64_t time_ms, uint32_t tid, enum activity activity,
 	     const char *frames)
 {
-	const struct function *functions[STACK_MAX_FRAMES];
+	const struct frame *stacked[STACK_MAX_FRAMES];
 	size_t n_frames = strlen(frames);
 	for (size_t i = 0; i < n_frames; i++)
-		functions[n_frames - 1 - i] = function_intern(
-			&rig.functions,
-			&(struct function){ .module = "App", .name = (char[]){ frames[i], 0 } });
+		stacked[n_frames - 1 - i] =
+			&function_intern(&rig.functions,
+					 &(struct function){ .module = "App",
+							     .name = (char[]){ frames[i], 0 } })
+				 ->frame;
 	_cleanup_(stack_unrefp) struct stack *stack =
-		n_frames > 0 ? stack_new(functions, n_frames) : NULL;
+		n_frames > 0 ? stack_new(stacked, n_frames) : NULL;
 	history_writer_add(writer, &(struct sample){ rig.zero_ns + time_ms * NS_PER_MS, tid,
-						     SAMPLE_TYPE_MANAGED, activity, stack });
+						     SAMPLE_TYPE_MANAGED, activity, stack, NULL });
 }
 
 void rig_flush(struct history_writer *writer, uint64_t time_ms, uint64_t segment_bytes)
@@ -122,7 +124,7 @@ const char *rig_drain(struct history_reader *reader, uint64_t zero_ns)
 			      (sample.time_ns - zero_ns + NS_PER_MS / 2) / NS_PER_MS, sample.tid,
 			      "RBQOLE"[sample.activity], sample.stack ? " " : "");
 		for (size_t i = sample.stack ? sample.stack->n_frames : 0; i-- > 0;)
-			buffer_puts(&rig.playback, sample.stack->frames[i]->name);
+			buffer_puts(&rig.playback, sample.stack->frames[i]->function->name);
 		buffer_puts(&rig.playback, "; ");
 	}
 	ck_assert_int_eq(r, 0);

@@ -11,7 +11,7 @@ struct rig {
 	struct recorder *recorder;
 	struct store *store; /* the recorder's */
 	struct recorder_settings settings;
-	struct function_table functions;
+	struct frame_table functions;
 	uint64_t zero_ns;	/* tests count milliseconds from here, a little while ago */
 	struct buffer playback; /* the result of rig_play() */
 	struct history_summary summary;

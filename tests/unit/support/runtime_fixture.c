@@ -231,7 +231,7 @@ void runtime_fixture_deinit(struct runtime_fixture *fixture)
  */
 int runtime_fixture_start(struct runtime_fixture *fixture)
 {
-	static struct function_table functions;
+	static struct frame_table functions;
 	static struct process *process;
 	static struct native_cache *natives;
 	static struct native_view *view;

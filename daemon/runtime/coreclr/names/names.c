@@ -15,7 +15,7 @@ struct method_text {
 
 struct clr_names {
 	const struct target_memory *memory;
-	struct function_table *functions;
+	struct frame_table *functions;
 	struct names_layout layout;
 	struct modules modules;
 	struct method_text text, second_text;
@@ -24,7 +24,7 @@ struct clr_names {
 
 int clr_names_new(struct clr_names **out, const struct target_memory *memory,
 		  const struct names_layout *layout, const struct process *process,
-		  struct function_table *functions)
+		  struct frame_table *functions)
 {
 	struct clr_names *names = calloc(1, sizeof(*names));
 	if (!names)

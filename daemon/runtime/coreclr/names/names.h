@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "daemon/model/function.h"
+#include "daemon/model/frame_table.h"
 #include "daemon/runtime/coreclr/names/ready_to_run.h"
 
 struct clr_names;
@@ -26,7 +26,7 @@ struct clr_method {
  */
 int clr_names_new(struct clr_names **out, const struct target_memory *memory,
 		  const struct names_layout *layout, const struct process *process,
-		  struct function_table *functions);
+		  struct frame_table *functions);
 void clr_names_free(struct clr_names *names);
 DEFINE_CLEANUP(struct clr_names *, clr_names_free)
 

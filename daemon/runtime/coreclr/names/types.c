@@ -1,6 +1,6 @@
 #include "daemon/runtime/coreclr/names/types.h"
 
-#include "daemon/model/function.h"
+#include "daemon/model/frame_table.h"
 
 #define FLAG_HAS_COMPONENT_SIZE 0x80000000 /* the size then replaces the low flags */
 #define FLAG_GENERIC_MASK 0x30

@@ -6,7 +6,7 @@
 #define N_STEPS 5000
 #define LATENESS 50
 
-static const struct function work = { 100, FRAME_MANAGED, "App", "", "Work", "" };
+static const struct function work = FUNCTION_INIT(work, 100, FRAME_MANAGED, "App", "", "Work", "");
 
 struct seen {
 	uint64_t time, serial;
@@ -108,7 +108,7 @@ static uint64_t read_back(const struct buffer *bytes, struct buffer *text)
 	uint64_t n_lost = 0;
 	for (struct nettrace_item item; nettrace_reader_next(reader, &item) > 0;) {
 		struct trace_item meaning;
-		struct trace_function leaf = { .name = "end" };
+		struct function leaf = { .name = "end" };
 		trace_reader_add(trace, &item, &meaning);
 		n_lost += item.n_lost;
 		if (meaning.kind != TRACE_SAMPLE)
@@ -128,7 +128,7 @@ START_TEST(no_sample_is_stretched_over_a_loss_or_cut_short_by_an_event)
 	ck_assert_int_eq(
 		stream_new(&stream, &bytes, &(struct stream_options){ .command_line = "" }), 0);
 	_cleanup_(stack_unrefp) struct stack *stack =
-		stack_new((const struct function *[]){ &work }, 1);
+		stack_new((const struct frame *[]){ &work.frame }, 1);
 	const struct nettrace_metadata metadata = { .provider = "Source" };
 	uint32_t id =
 		(uint32_t)nettrace_writer_add_metadata(stream_nettrace(stream), &metadata, NULL);

@@ -213,7 +213,7 @@ START_TEST(kernel_addresses_are_named)
 				 "ffffffffc0000100 t bpf_prog_0123_tick\t[bpf]\n"
 				 "ffffffffc0000000 t xfs_file_read_iter\t[xfs]\n");
 	struct fixture_path path = fixture_scratch("symbols");
-	_cleanup_(function_table_deinit) struct function_table functions = { 0 };
+	_cleanup_(frame_table_deinit) struct frame_table functions = { 0 };
 	struct kernel_symbols *kernel;
 	bool lasting;
 	ck_assert_int_eq(kernel_symbols_new(&kernel, path.text, "/dev/null"), 0);

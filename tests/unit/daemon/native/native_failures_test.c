@@ -20,7 +20,7 @@
 #define PAGE 4096
 
 static const char *const marker = "fixture_marker";
-static struct function_table functions;
+static struct frame_table functions;
 static struct module_context context = { .functions = &functions };
 static struct process *self;
 static int log_fd;
@@ -37,7 +37,7 @@ static void set_up(void)
 
 static void tear_down(void)
 {
-	function_table_deinit(&functions);
+	frame_table_deinit(&functions);
 	process_free(self);
 	native_cache_free(context.cache);
 }

@@ -25,7 +25,7 @@ typedef void *fixture_run(void *(*next)(void), uint64_t rounds);
 
 static struct native_cache *cache;
 static struct process *self;
-static struct function_table functions;
+static struct frame_table functions;
 static struct native_view *view;
 
 static void set_up(void)
@@ -38,7 +38,7 @@ static void set_up(void)
 static void tear_down(void)
 {
 	native_view_free(view);
-	function_table_deinit(&functions);
+	frame_table_deinit(&functions);
 	process_free(self);
 	native_cache_free(cache);
 }

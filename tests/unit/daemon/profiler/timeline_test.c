@@ -37,7 +37,7 @@ static void weigh(void *userdata, const struct sample *sample)
 
 static void bed_init(struct bed *bed, uint64_t consumer_period, bool waits)
 {
-	const struct function *frame = function_marker(MARKER_TRUNCATED);
+	const struct frame *frame = frame_marker(MARKER_TRUNCATED);
 	*bed = (struct bed){
 		.resampler = { .period_ns = consumer_period,
 			       .waits = waits,

@@ -33,7 +33,7 @@ static struct last_stack last_stack;
 struct outcome {
 	enum unwind_stop stop;
 	struct walk_result result;
-	const struct function *frames[STACK_MAX_FRAMES];
+	const struct frame *frames[STACK_MAX_FRAMES];
 };
 
 static uint64_t code(size_t rule)
@@ -45,7 +45,8 @@ static void plant_step(size_t rule, bool is_return, const struct function *funct
 {
 	struct code_address address = { code(rule), is_return };
 	*steps_find(&fixture.steps, address, 0) =
-		(struct step){ steps_key(address), function, STEPS_LASTING, rules[rule], 0 };
+		(struct step){ steps_key(address), &function->frame, STEPS_LASTING, rules[rule],
+			       0 };
 }
 
 static void set_up(void)
@@ -53,7 +54,8 @@ static void set_up(void)
 	runtime_fixture_init(&fixture, FIXTURE_CORECLR);
 	ck_assert_int_eq(runtime_fixture_start(&fixture), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
-		functions[i] = (struct function){ .kind = FRAME_MANAGED, .name = "" };
+		functions[i] = (struct function)FUNCTION_INIT(functions[i], i, FRAME_MANAGED, "",
+							      "", "", "");
 		plant_step(i, false, &functions[i]);
 		plant_step(i, true, &functions[i]);
 	}
@@ -143,10 +145,10 @@ START_TEST(a_last_stack_is_followed_in_its_own_batch_alone)
 
 	plant_step(0, true, &functions[2]);
 	walk(depth, depth * FRAME_WORDS, &last_stack, &outcome);
-	ck_assert_ptr_eq(outcome.frames[depth], &functions[0]);
+	ck_assert_ptr_eq(outcome.frames[depth], &functions[0].frame);
 	steps_start_batch(&fixture.steps, 0);
 	walk(depth, depth * FRAME_WORDS, &last_stack, &outcome);
-	ck_assert_ptr_eq(outcome.frames[depth], &functions[2]);
+	ck_assert_ptr_eq(outcome.frames[depth], &functions[2].frame);
 }
 END_TEST
 

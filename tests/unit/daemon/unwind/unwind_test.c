@@ -7,7 +7,7 @@
 
 static struct runtime_fixture fixture;
 static uint64_t stack[3000 * SMALL_FRAME_WORDS];
-static const struct function *frames[STACK_MAX_FRAMES];
+static const struct frame *frames[STACK_MAX_FRAMES];
 static struct walk_result result;
 static struct thread_reading reading;
 
@@ -95,7 +95,7 @@ START_TEST(a_stub_is_left_whatever_it_has_pushed)
 	for (size_t pc = AT_STUB + 1; pc <= AT_STUB + 2; pc++) {
 		ck_assert_int_eq(walk(pc, 4), UNWIND_BEYOND_COPY);
 		ck_assert_uint_eq(result.n_frames, 2);
-		ck_assert_str_eq(frames[0]->name, "InterfaceResolveStub");
+		ck_assert_str_eq(frames[0]->function->name, "InterfaceResolveStub");
 	}
 }
 END_TEST

@@ -6,14 +6,14 @@
 #define TOTAL "Shop.Core!Shop.Cart.Total instance int64  (int32,value class System.Guid)"
 
 static struct names_fixture fixture;
-static struct function_table functions;
+static struct frame_table functions;
 static struct clr_names *names;
 static struct clr_method method;
 
 static void stop(void)
 {
 	clr_names_free(TAKE_PTR(names));
-	function_table_deinit(&functions);
+	frame_table_deinit(&functions);
 }
 
 static void start(unsigned major)

@@ -47,7 +47,7 @@ static const struct {
 
 START_TEST(symbols_read_like_csharp)
 {
-	_cleanup_(function_table_deinit) struct function_table functions = { 0 };
+	_cleanup_(frame_table_deinit) struct frame_table functions = { 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const struct function *found =
 			aot_function(&functions, "Shop.Api", cases[i].symbol);
@@ -61,7 +61,7 @@ START_TEST(symbols_read_like_csharp)
 
 START_TEST(an_overlong_symbol_is_left_alone)
 {
-	_cleanup_(function_table_deinit) struct function_table functions = { 0 };
+	_cleanup_(frame_table_deinit) struct frame_table functions = { 0 };
 	char symbol[AOT_SYMBOL_MAX + 2] = "A_B__";
 	memset(symbol + 5, 'x', AOT_SYMBOL_MAX - 5);
 	ck_assert_ptr_nonnull(aot_function(&functions, "A", symbol));
