@@ -64,6 +64,7 @@ struct task_struct {
 	int tgid;
 	__u64 start_time;
 	__u64 self_exec_id;
+	char comm[16];
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct mm_struct *mm;

@@ -155,6 +155,7 @@ static __always_inline void write_snapshot(struct bpf_iter__task *context, struc
 		.runnable = task->__state == TASK_RUNNING,
 	};
 	read_registers(task, &snapshot.registers);
+	BPF_CORE_READ_STR_INTO(&snapshot.comm, task, comm);
 	if (!is_on_cpu(task))
 		snapshot.n_kernel_frames = frames_in(bpf_get_task_stack(
 			task, snapshot.kernel_frames, sizeof(snapshot.kernel_frames), 0));

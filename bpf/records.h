@@ -15,6 +15,7 @@
 #define N_SEEN_CODE_TAGS (1 << 17)
 #define MAX_WAIT_BUFFERS 4096
 #define MAX_KERNEL_FRAMES 64
+#define COMM_BYTES 16 /* the kernel's name for a thread, with its NUL */
 #define STACK_COPY_MAX (128 * 1024)
 #define WAIT_BUFFER_COPY_MAX (64 * 1024)
 #define STACK_PAGE_BYTES 4096
@@ -68,7 +69,8 @@ struct stack_record {
 	struct stack_extent extent;
 	__u64 n_kernel_frames;
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
-	__u64 padding[7];
+	char comm[COMM_BYTES];
+	__u64 padding[5];
 	/* The bytes of both parts of the extent follow. */
 };
 _Static_assert(sizeof(struct record) == 48, "BPF and the daemon must agree");
@@ -82,6 +84,7 @@ struct thread_snapshot {
 	__u32 thread_index; /* of its thread_entry, or MAX_THREADS */
 	__u32 runnable;
 	__u32 n_kernel_frames;
+	char comm[COMM_BYTES];
 	struct registers registers;
 	__u64 kernel_frames[24]; /* it is built on a BPF stack, which is small */
 };

@@ -94,6 +94,7 @@ static __always_inline void take_user_state(struct task_struct *task, struct tar
 					    const __u32 limit)
 {
 	read_registers(task, &head->registers);
+	bpf_get_current_comm(head->comm, sizeof(head->comm));
 	if (!thread_probe_reread(&target->probe, NULL, tid, memo, bytes, &head->reading))
 		thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid, memo,
 				  &head->reading);

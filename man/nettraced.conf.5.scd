@@ -97,6 +97,10 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 	users' processes. Those can force a collection or show application data.
 	Default: no.
 
+*mask-secrets* = yes | no
+	Whether what looks like a secret on a target's command line is replaced by
+	three asterisks in traces and in history. Default: yes.
+
 *connect* = _PATH_, ...
 	Sockets on which a collector such as dotnet-monitor listens. Each is told of
 	the targets that its owner may trace.

@@ -78,6 +78,8 @@ const struct option_entry options[] = {
 	  .help = "whose members may trace every target, or none" },
 	{ .name = "group-may-forward", .type = &option_switch, FIELD(server.group_may_forward),
 	  .help = "let them switch on the runtime's own providers too" },
+	{ .name = "mask-secrets", .type = &option_switch, FIELD(profiler.mask_secrets),
+	  .help = "mask what looks like a secret on a command line, in traces and history" },
 	{ .name = "connect", .type = &option_sockets, LIST(server, connect_paths),
 	  .help = "advertise every target to the collector listening here" },
 

@@ -11,7 +11,7 @@ const struct config *config_defaults(void)
 		.wait_capture = WAIT_CAPTURE_AUTO,
 		.log_level = LOG_INFO,
 		.max_memory_bytes = UINT64_C(2) << 30,
-		.profiler = { .record_budget = 0.01, .session_budget = 0.05 },
+		.profiler = { .record_budget = 0.01, .session_budget = 0.05, .mask_secrets = true },
 		.recorder = { .enabled = true,
 			      .interval_ns = RECORDER_DEFAULT_INTERVAL_NS,
 			      .max_bytes = RECORDER_DEFAULT_MAX_BYTES,

@@ -163,7 +163,7 @@ static int open_stream(struct history_export *export)
 			.n_cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
 			.sampling_rate_ns = (uint32_t)(summary->interval_ns ?: info.interval_ns),
 		},
-		.command_line = info.process.command_line,
+		.command_line = info.process.masked_command_line,
 		.managed_only = export->options.managed_only,
 	};
 	return stream_new(&export->stream, export->sink, &options);
@@ -188,6 +188,16 @@ static void note_users(struct history_export *export)
 				buffer_string(&uids));
 }
 
+static void add_sources(struct history_export *export)
+{
+	for (size_t i = 0; i < export->options.n_sources; i++) {
+		struct history_info info;
+		if (recorder_find_history(export->options.recorder,
+					  export->options.sources[i].history_id, &info))
+			stream_add_source(export->stream, &info.process, &info.runtime);
+	}
+}
+
 int history_export_new(struct history_export **out, struct buffer *sink,
 		       const struct history_export_options *options)
 {
@@ -204,6 +214,7 @@ int history_export_new(struct history_export **out, struct buffer *sink,
 		r = open_stream(export);
 	if (r < 0)
 		return r;
+	add_sources(export);
 	if (export->mixes_users)
 		note_users(export);
 	*out = TAKE_PTR(export);

@@ -92,6 +92,25 @@ struct nettrace_writer *stream_nettrace(const struct stream *stream)
 	return stream->nettrace;
 }
 
+void stream_add_source(struct stream *stream, const struct process_info *process,
+		       const struct runtime_info *runtime)
+{
+	char pid[16], pod[sizeof(process->pod_namespace) + sizeof(process->pod_name)];
+	char runtime_text[sizeof(runtime->name) + sizeof(runtime->version)];
+	snprintf(pid, sizeof(pid), "%d", process->pid);
+	snprintf(pod, sizeof(pod), "%s%s%s", process->pod_namespace,
+		 *process->pod_namespace ? "/" : "",
+		 *process->pod_name ? process->pod_name : process->pod_id);
+	snprintf(runtime_text, sizeof(runtime_text), "%s%s%s", runtime->name,
+		 *runtime->version ? " " : "", runtime->version);
+	trace_writer_add_source(stream->trace, &(struct trace_source){ .name = process->name,
+								       .pid = pid,
+								       .host = process->host,
+								       .pod = pod,
+								       .runtime = runtime_text,
+								       .build = runtime->build });
+}
+
 static inline uint64_t address_of(struct stream *stream, const struct frame *frame)
 {
 	struct recent_frame *recent = &stream->recent[frame->hash % N_RECENT_FRAMES];

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "daemon/model/sample.h"
+#include "daemon/runtime/runtime.h"
 #include "proto/trace_writer.h"
 
 #define STREAM_OS "Linux"
@@ -49,6 +50,9 @@ struct trace_writer *stream_trace(const struct stream *stream);
 /* The writer to add metadata and losses with, and to flush. */
 struct nettrace_writer *stream_nettrace(const struct stream *stream);
 
+/* Says where a process of the trace ran, and what it was. */
+void stream_add_source(struct stream *stream, const struct process_info *process,
+		       const struct runtime_info *runtime);
 /* `root`, if not NULL, goes above the stack. Functions must live until the thread has ended. */
 void stream_add_sample(struct stream *stream, const struct sample *sample,
 		       const struct function *root);

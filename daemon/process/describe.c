@@ -145,6 +145,7 @@ int process_describe(const struct process *process, struct process_info *info)
 	int r = read_owner(process, &text, info);
 	if (r < 0)
 		return r;
+	gethostname(info->host, sizeof(info->host) - 1);
 	info->inner_pid = parse_inner_pid(status_field(&text, "\nNStgid:"), info->pid);
 	info->monotonic_offset_ns = read_monotonic_offset(process);
 

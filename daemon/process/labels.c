@@ -1,6 +1,6 @@
 #include "daemon/process/labels.h"
 
-#include "base/cleanup.h"
+#include "base/secrets.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -81,6 +81,11 @@ void labels_from_arguments(struct process_info *info, const char *arguments, siz
 
 	while (size > 0 && arguments[size - 1] == 0)
 		size--;
+	_cleanup_(buffer_deinit) struct buffer masked = { 0 };
+	secrets_mask_arguments(&masked, arguments, size);
+	snprintf(info->masked_command_line, sizeof(info->masked_command_line), "%s",
+		 buffer_string(&masked));
+
 	size = MIN(size, sizeof(info->command_line) - 1);
 	for (size_t i = 0; i < size; i++)
 		info->command_line[i] = arguments[i] ?: ' ';

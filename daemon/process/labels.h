@@ -3,7 +3,8 @@
 
 #include "daemon/process/process.h"
 
-/* Sets name and command_line from NUL-separated arguments, with a NUL after `size` bytes. */
+/* Sets the name and the command lines from NUL-separated arguments, with a NUL after `size` bytes.
+ */
 void labels_from_arguments(struct process_info *info, const char *arguments, size_t size);
 /* Sets unit, container_id and pod_id from all of /proc/PID/cgroup. */
 void labels_from_cgroups(struct process_info *info, const char *text);

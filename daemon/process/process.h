@@ -27,7 +27,8 @@ struct process_info {
 	int64_t monotonic_offset_ns; /* its CLOCK_MONOTONIC less the host's */
 	char name[PROCESS_NAME_MAX]; /* the program: "Shop" for both ./Shop and dotnet Shop.dll */
 	char command_line[PROCESS_COMMAND_LINE_MAX];
-	char cgroup[1024]; /* in the unified hierarchy */
+	char masked_command_line[PROCESS_COMMAND_LINE_MAX]; /* as traces and history hold it */
+	char cgroup[1024];				    /* in the unified hierarchy */
 	char unit[PROCESS_LABEL_MAX];
 	char container_id[65];
 	char pod_id[37];

@@ -84,6 +84,11 @@ int admission_decide(struct admission *admission, struct examination *examinatio
 		return 0;
 	}
 
+	struct process_info *process = &examination->status.process;
+	if (!admission->targets->mask_secrets)
+		memcpy(process->masked_command_line, process->command_line,
+		       sizeof(process->command_line));
+
 	/* A process whose first runtime is unsupported may have loaded one that is supported. */
 	if (target && !target->unwinder && examination->unwinder)
 		target_let_go(TAKE_PTR(target), NULL);

@@ -38,6 +38,7 @@ struct target_set {
 	TAILQ_HEAD(, target) targets; /* holds a reference to each */
 	uint64_t last_id;
 	struct pipeline_totals totals;
+	bool mask_secrets;
 };
 
 /* What a user is charged for each target, sampled or not. */

@@ -34,6 +34,7 @@ static struct unwind_input read_thread(const struct thread_source *source,
 						     snapshot->stack_top, STACK_COPY_MAX);
 	struct unwind_input input = {
 		.time_ns = clock_now(),
+		.comm = snapshot->comm,
 		.registers = registers,
 		.kernel_frames = (const uint64_t *)snapshot->kernel_frames,
 		.n_kernel_frames = snapshot->n_kernel_frames,

@@ -71,6 +71,8 @@ void observer_add(struct observer *observer, struct observation observation,
 		if (observation.activity == ACTIVITY_BLOCKED)
 			drop_scheduler_frames(&observation.stack);
 		observation.type = input->reading.type;
+		observation.thread_name =
+			unwinder_name_thread(observer->unwinder, observation.tid, input);
 		counters->n_samples++;
 		counters->n_stops[stop]++;
 		counters->n_unreadable_types += observation.type == SAMPLE_TYPE_ERROR;
@@ -118,6 +120,7 @@ void observer_add_record(struct observer *observer, const struct record *record,
 	struct unwind_input input = {
 		.time_ns = captured->time_ns,
 		.tid = record->tid,
+		.comm = captured->comm,
 		.registers = &captured->registers,
 		.reading = captured->reading,
 		.windows = { { extent->address[0], extent->size[0], bytes },

@@ -101,6 +101,7 @@ void profiler_configure(struct profiler *profiler, const struct profiler_setting
 	profiler->rate.record_budget = settings->record_budget;
 	profiler->rate.session_budget = settings->session_budget;
 	rate_control_apply(&profiler->rate);
+	profiler->targets.mask_secrets = settings->mask_secrets;
 	discovery_set_scope(profiler->discovery, &settings->scope);
 }
 

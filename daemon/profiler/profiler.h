@@ -25,6 +25,7 @@ struct profiler_settings {
 	/* The largest share of the machine's CPU time that sampling may take. */
 	double record_budget;  /* while only the recorder samples */
 	double session_budget; /* while a session samples */
+	bool mask_secrets;     /* on the command lines that traces and history hold */
 };
 
 struct profiler_listener {

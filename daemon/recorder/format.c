@@ -1,6 +1,7 @@
 #include "daemon/recorder/format.h"
 
 #include "base/hash.h"
+#include "base/secrets.h"
 
 #include <inttypes.h>
 #include <zlib.h>
@@ -34,11 +35,21 @@ _Static_assert(sizeof(struct chunk_header) == FORMAT_CHUNK_HEADER_SIZE,
 static const struct {
 	size_t offset, size;
 } text_fields[] = {
-	TEXT_FIELD(boot_id),	    TEXT_FIELD(process.name),	  TEXT_FIELD(process.command_line),
-	TEXT_FIELD(process.cgroup), TEXT_FIELD(process.unit),	  TEXT_FIELD(process.container_id),
-	TEXT_FIELD(process.pod_id), TEXT_FIELD(process.pod_name), TEXT_FIELD(process.pod_namespace),
-	TEXT_FIELD(runtime.name),   TEXT_FIELD(runtime.version),  TEXT_FIELD(runtime.identifier),
-	TEXT_FIELD(runtime.reason), TEXT_FIELD(process.host),	  TEXT_FIELD(runtime.build),
+	TEXT_FIELD(boot_id),
+	TEXT_FIELD(process.name),
+	TEXT_FIELD(process.masked_command_line),
+	TEXT_FIELD(process.cgroup),
+	TEXT_FIELD(process.unit),
+	TEXT_FIELD(process.container_id),
+	TEXT_FIELD(process.pod_id),
+	TEXT_FIELD(process.pod_name),
+	TEXT_FIELD(process.pod_namespace),
+	TEXT_FIELD(runtime.name),
+	TEXT_FIELD(runtime.version),
+	TEXT_FIELD(runtime.identifier),
+	TEXT_FIELD(runtime.reason),
+	TEXT_FIELD(process.host),
+	TEXT_FIELD(runtime.build),
 };
 
 /* The command line stands for the count of execs, which a restart of the daemon would lose. */
@@ -190,6 +201,15 @@ void format_append_description(struct buffer *out, const struct description *des
 	}
 }
 
+/* Version 1 stored command lines as they were. */
+static void mask_command_line(struct process_info *process)
+{
+	_cleanup_(buffer_deinit) struct buffer masked = { 0 };
+	secrets_mask_line(&masked, process->masked_command_line);
+	snprintf(process->masked_command_line, sizeof(process->masked_command_line), "%s",
+		 buffer_string(&masked));
+}
+
 int format_read_description(const struct buffer *bytes, struct description *description)
 {
 	struct cursor in = cursor_over(bytes->bytes, bytes->size);
@@ -204,13 +224,16 @@ int format_read_description(const struct buffer *bytes, struct description *desc
 	process->owner_may_trace = cursor_u8(&in);
 	description->runtime.major = cursor_u8(&in);
 	for (size_t i = 0; i < ARRAY_SIZE(text_fields) && !in.failed; i++) {
-		if (i == N_TEXT_FIELDS_1 && in.left == 0)
+		if (i == N_TEXT_FIELDS_1 && in.left == 0) {
+			mask_command_line(process);
 			break;
+		}
 		size_t length = strnlen((const char *)in.at, in.left);
 		const uint8_t *text = cursor_take(&in, length + 1);
 		if (text)
 			memcpy((char *)description + text_fields[i].offset, text,
 			       MIN(length, text_fields[i].size - 1));
 	}
+	memcpy(process->command_line, process->masked_command_line, sizeof(process->command_line));
 	return in.failed ? -EBADMSG : 0;
 }

@@ -40,6 +40,12 @@ struct thread_address {
 	uint64_t thread_pointer;
 };
 
+struct named_thread {
+	uint32_t tid; /* as the target sees it */
+	uint64_t thread_pointer;
+	char comm[16]; /* the kernel's name for it: at most the first 15 bytes of the program's */
+};
+
 /* For how long an answer about a code address may be cached. */
 enum code_lifetime {
 	CODE_LASTING,
@@ -114,6 +120,12 @@ struct runtime_kind {
 	/* Reads the record at `frame`, which comes from a thread_reading, from a copied stack. */
 	int (*read_transition)(const struct runtime *runtime, const struct target_memory *stack,
 			       uint64_t frame, struct transition *transition);
+	/*
+	 * Appends the name that the program gave the thread. -ENODATA: it gave it none. Any other
+	 * failure: the runtime does not know the thread, or the name cannot be read.
+	 */
+	int (*read_thread_name)(struct runtime *runtime, const struct named_thread *thread,
+				struct buffer *name);
 };
 
 struct runtime {

@@ -222,3 +222,18 @@ int runtime_set_read_transition(const struct runtime_set *set, const struct targ
 								   transition);
 	return r;
 }
+
+int runtime_set_read_thread_name(struct runtime_set *set, const struct named_thread *thread,
+				 struct buffer *name)
+{
+	int r = -ENOENT;
+	MEMBERS_FOREACH(member, set) {
+		if (r == 0 || !member->attached || !member->runtime->kind->read_thread_name)
+			continue;
+		buffer_clear(name);
+		int answer = member->runtime->kind->read_thread_name(member->runtime, thread, name);
+		if (answer == 0 || answer == -ENODATA)
+			r = answer;
+	}
+	return r;
+}

@@ -56,3 +56,5 @@ const struct function *runtime_set_name_stub(struct runtime_set *set, uint64_t p
 					     const char *mapping_name);
 int runtime_set_read_transition(const struct runtime_set *set, const struct target_memory *stack,
 				uint64_t frame, struct transition *transition);
+int runtime_set_read_thread_name(struct runtime_set *set, const struct named_thread *thread,
+				 struct buffer *name);

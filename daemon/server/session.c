@@ -367,11 +367,15 @@ static int open_stream(struct session *session)
 			.sampling_rate_ns = (uint32_t)(session->plan.subscription.interval_ns
 							       ?: session->server->settings.interval_ns),
 		},
-		.command_line = process->command_line,
+		.command_line = process->masked_command_line,
 		.managed_only = session->plan.managed_only,
 	};
 	ipc_write_u64(&session->connection->output, IPC_OK, session->id);
-	return stream_new(&session->stream, &session->connection->output, &options);
+	int r = stream_new(&session->stream, &session->connection->output, &options);
+	if (r == 0)
+		stream_add_source(session->stream, process,
+				  &target_status(target_of(session))->runtime);
+	return r;
 }
 
 static int open_feed(struct session *session)

@@ -15,7 +15,8 @@ struct stack_window {
 
 struct unwind_input {
 	uint64_t time_ns;
-	uint32_t tid; /* 0 if the stack has just been copied from a waiting thread */
+	uint32_t tid;	  /* 0 if the stack has just been copied from a waiting thread */
+	const char *comm; /* the kernel's name for the thread, in COMM_BYTES; for the observer */
 	const struct registers *registers;
 	struct thread_reading reading;
 	/* From just under the stack pointer; a stack too large for that also has its far end. */

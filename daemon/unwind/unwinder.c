@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "bpf/records.h"
+#include "daemon/runtime/thread_names.h"
 #include "daemon/unwind/static_tls.h"
 #include "daemon/unwind/walk.h"
 
@@ -15,6 +16,7 @@ struct unwinder {
 	struct native_view *natives;
 	struct runtime_set runtimes;
 	struct steps steps;
+	struct thread_names thread_names;
 	struct last_stack *last_stacks[N_LAST_STACKS]; /* by thread id, made when needed */
 	uint64_t saw_freeable_ns;		       /* the last batch with such code, or 0 */
 	uint64_t static_tls_bytes;		       /* STATIC_TLS_UNKNOWN at first */
@@ -200,4 +202,14 @@ const struct function *unwinder_name(struct unwinder *unwinder, uint64_t address
 		frame = steps_find(steps, (struct code_address){ address, false }, steps->batch_ns)
 				->frame;
 	return frame ? frame->function : function_marker(MARKER_UNKNOWN);
+}
+
+const char *unwinder_name_thread(struct unwinder *unwinder, uint32_t tid,
+				 const struct unwind_input *input)
+{
+	struct named_thread thread = { .tid = tid,
+				       .thread_pointer = input->registers->thread_pointer };
+	memcpy(thread.comm, input->comm, sizeof(thread.comm) - 1);
+	return thread_names_find(&unwinder->thread_names, &unwinder->runtimes, &thread,
+				 unwinder->steps.batch_ns);
 }

@@ -63,3 +63,6 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 			      enum unwind_stop *stop);
 /* Names a return address from a stack that the runtime's own EventPipe took. */
 const struct function *unwinder_name(struct unwinder *unwinder, uint64_t address);
+/* The name of a sample's thread, which lives as long as the unwinder. Empty if it has none. */
+const char *unwinder_name_thread(struct unwinder *unwinder, uint32_t tid,
+				 const struct unwind_input *input);

@@ -2,6 +2,7 @@
 
 #include "daemon/runtime/coreclr/managed_code.h"
 #include "daemon/runtime/coreclr/stubs.h"
+#include "daemon/runtime/coreclr/thread_name.h"
 #include "daemon/runtime/coreclr/threads.h"
 #include "daemon/runtime/version.h"
 
@@ -14,6 +15,7 @@ struct coreclr {
 	uint64_t descriptor_address, dac_table;
 	bool has_layout;
 	struct clr_layout layout;
+	struct runtime_probe probe; /* once it is attached */
 	struct managed_code managed;
 	struct write_barrier_search barriers;
 };
@@ -67,6 +69,8 @@ static int coreclr_attach(struct runtime *runtime, const struct thread_address *
 		return runtime_explain(info, -EAGAIN,
 				       "its code map is empty, or not laid out as in .NET %u",
 				       info->major);
+	if (r == 0)
+		clr->probe = *probe;
 	return r;
 }
 
@@ -99,6 +103,13 @@ static const struct function *coreclr_name_stub(struct runtime *runtime, uint64_
 	const char *name = stub_name_outside_map(&clr->barriers, clr->context.cached_memory,
 						 runtime, pc, mapping_name);
 	return name ? stub_function(clr->context.functions, name) : NULL;
+}
+
+static int coreclr_read_thread_name(struct runtime *runtime, const struct named_thread *thread,
+				    struct buffer *name)
+{
+	const struct coreclr *clr = coreclr_of(runtime);
+	return clr_thread_name_read(clr->context.memory, &clr->layout, &clr->probe, thread, name);
 }
 
 /* Reads the frame as an InlinedCallFrame. The caller checks that what it gives makes sense. */
@@ -190,4 +201,5 @@ const struct runtime_kind coreclr_kind = {
 	.amend_code = coreclr_amend_code,
 	.name_stub = coreclr_name_stub,
 	.read_transition = coreclr_read_transition,
+	.read_thread_name = coreclr_read_thread_name,
 };

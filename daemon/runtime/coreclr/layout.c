@@ -2,6 +2,8 @@
 
 #define N_TABLED_VERSIONS 2	     /* .NET 8 and 9; from 10 on, the descriptor has it all */
 #define UNPUBLISHED_HEAP_ALLOCATOR 8 /* up to .NET 10 */
+#define OBJECT_HANDLE_8 432
+#define OBJECT_HANDLE_9 304
 #define FIRST_MAJOR_WITH_TRAPPED_BIT 10
 #define STATE_SUSPENSION_TRAPPED 2 /* earlier versions use this bit for other things */
 
@@ -106,6 +108,11 @@ int clr_layout_read(struct clr_layout *layout, const struct target_memory *memor
 	uint32_t inner_offset = 0;
 	descriptor_offset(descriptor, "EEAllocContext", "GCAllocationContext", &inner_offset);
 	layout->allocation_context += inner_offset;
+	layout->thread_object_handle = !tabled	     ? 0
+				       : column == 0 ? OBJECT_HANDLE_8
+						     : OBJECT_HANDLE_9;
+	descriptor_offset(descriptor, "Thread", "GCHandle", &layout->thread_object_handle);
+	descriptor_offset(descriptor, "Thread", "ExposedObject", &layout->thread_object_handle);
 	layout->heap_allocator = UNPUBLISHED_HEAP_ALLOCATOR;
 	descriptor_offset(descriptor, "CodeHeapListNode", "Heap", &layout->heap_allocator);
 	layout->link_destination = is_c1[CONTRACT_THREAD] ? 0 : layout->thread_link;

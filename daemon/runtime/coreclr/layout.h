@@ -14,8 +14,9 @@ struct clr_layout {
 
 	uint32_t store_first_link, store_count;
 	uint32_t thread_state, thread_gc_mode, thread_frame, thread_link, thread_os_id;
-	uint32_t thread_locals;	     /* of a pointer to what holds the allocation context, or 0 */
-	uint32_t allocation_context; /* within that, or else within the Thread */
+	uint32_t thread_object_handle; /* leads to the managed Thread; 0 if it is not known */
+	uint32_t thread_locals;	       /* of a pointer to what holds the allocation context, or 0 */
+	uint32_t allocation_context;   /* within that, or else within the Thread */
 	uint32_t call_frame_sp, call_frame_pc, call_frame_fp;
 	uint32_t fragment_next, fragment_begin, fragment_end, fragment_section;
 	uint32_t section_begin, section_end, section_flags, section_module, section_heap;

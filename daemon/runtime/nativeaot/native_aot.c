@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "daemon/arch/arch.h"
 #include "daemon/runtime/nativeaot/names.h"
+#include "daemon/runtime/nativeaot/thread_name.h"
 #include "daemon/runtime/nativeaot/threads.h"
 
 #include <string.h>
@@ -14,6 +15,8 @@ struct native_aot {
 	struct runtime_context context;
 	struct tls_module tls;
 	struct aot_description description;
+	struct runtime_probe probe; /* once it is attached */
+	struct aot_name_path name_path;
 	uint64_t managed_code; /* where it starts, after all native code; 0 if that is not known */
 	char file_name[NAME_MAX + 1];
 };
@@ -59,6 +62,8 @@ static int native_aot_attach(struct runtime *runtime, const struct thread_addres
 
 	int r = aot_layout_read(&layout, memory, &aot->description, info);
 	r = r ?: aot_threads_calibrate(memory, &layout, &aot->tls, threads, n_threads, probe, info);
+	if (r == 0)
+		aot->probe = *probe;
 	if (r == 0 && !has_managed_symbols(aot))
 		runtime_explain(info, 0,
 				"frames show as offsets, because %s.dbg is missing: put it beside "
@@ -94,6 +99,14 @@ static void native_aot_amend_code(struct runtime *runtime, struct code_address a
 				      &code->rule);
 	if (code->rule.kind == RULE_EXACT && !address.is_return && address.pc >= aot->managed_code)
 		correct_epilog_rule(aot, address.pc, function_start, &code->rule);
+}
+
+static int native_aot_read_thread_name(struct runtime *runtime, const struct named_thread *thread,
+				       struct buffer *name)
+{
+	struct native_aot *aot = native_aot_of(runtime);
+	return aot_thread_name_read(&aot->name_path, &aot->context, &aot->tls, &aot->probe, thread,
+				    name);
 }
 
 static int native_aot_new(struct runtime **out, const struct runtime_context *context,
@@ -142,4 +155,5 @@ const struct runtime_kind native_aot_kind = {
 	.free = native_aot_free,
 	.attach = native_aot_attach,
 	.amend_code = native_aot_amend_code,
+	.read_thread_name = native_aot_read_thread_name,
 };
