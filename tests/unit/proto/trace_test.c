@@ -89,6 +89,30 @@ START_TEST(names_and_kinds_are_known_when_the_sample_arrives)
 	ck_assert_int_eq(trace_address_kind(0x7f0012345678), FRAME_MANAGED);
 }
 
+START_TEST(a_frame_keeps_its_location_and_the_name_of_its_function)
+{
+	const struct binary binary = { 1, BINARY_ASSEMBLY, ORIGIN_PACKAGE, "Shop.pdb", "0a1b", "" };
+	const struct location offset = { &binary, 0x06000002, .file = "", .offset = 17 };
+	const struct frame callee = { 100, &examples[4].function, &offset };
+	const struct location line = { &binary, 0x06000001, 21, "Cart.cs", LOCATION_NO_OFFSET,
+				       &callee, true };
+	uint64_t address =
+		trace_writer_address(writer, &(struct frame){ 101, &examples[3].function, &line });
+	uint64_t bare = trace_writer_address(writer, &examples[3].function.frame);
+	while (next().kind != TRACE_OTHER)
+		continue;
+
+	ck_assert_str_eq(name_at(address, 0), examples[3].text);
+	ck_assert_ptr_null(trace_reader_find_frame(reader, bare));
+	const struct location *read = trace_reader_find_frame(reader, address)->location;
+	ck_assert(read->token == line.token && read->line == 21 && read->is_inlined);
+	ck_assert_str_eq(read->file, "Cart.cs");
+	ck_assert_str_eq(read->callee->function->scope, "Größe");
+	read = read->callee->location;
+	ck_assert(read->offset == 17 && !read->line && read->binary->origin == ORIGIN_PACKAGE);
+	ck_assert_str_eq(read->binary->id, "0a1b");
+}
+
 START_TEST(no_two_events_with_fields_share_a_thread)
 {
 	trace_writer_add_notice(writer, "%d events were lost", 5);
@@ -172,6 +196,7 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_test(tests, names_and_kinds_are_known_when_the_sample_arrives);
+	tcase_add_test(tests, a_frame_keeps_its_location_and_the_name_of_its_function);
 	tcase_add_test(tests, no_two_events_with_fields_share_a_thread);
 	tcase_add_test(tests, the_longest_name_fits_in_an_event);
 	tcase_add_test(tests, functions_past_the_limit_are_unknown);

@@ -1,5 +1,6 @@
 #include "tests/unit/support/history_rig.h"
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "tests/unit/support/fixture.h"
 #include "tests/unit/support/unit.h"
@@ -110,8 +111,44 @@ struct history_reader_options rig_reader_options(enum mode mode)
 	return (struct history_reader_options){ .mode = mode, .ready = ignore_ready };
 }
 
+static void print_frame(struct buffer *out, const struct frame *frame)
+{
+	const struct location *at = frame->location;
+	buffer_puts(out, frame->function->name);
+	if (!at)
+		return;
+	buffer_puts(out, "(");
+	if (at->binary)
+		buffer_printf(out, "%s %s %s%s", at->binary->name, at->binary->id,
+			      at->binary->problem, *at->binary->problem ? " " : "");
+	if (at->token)
+		buffer_printf(out, "%x ", at->token);
+	if (at->line)
+		buffer_printf(out, "%s:%u ", at->file, at->line);
+	if (at->offset != LOCATION_NO_OFFSET)
+		buffer_printf(out, "+%" PRIx64 " ", at->offset);
+	if (at->callee) {
+		buffer_puts(out, at->is_inlined ? "inlines " : "calls ");
+		print_frame(out, at->callee);
+	} else {
+		out->size--;
+	}
+	buffer_puts(out, ")");
+}
+
+static void print_new_thread_name(struct buffer *out, struct map *hashes,
+				  const struct sample *sample)
+{
+	uint64_t hash = sample->thread_name ? hash_string(1, sample->thread_name) : 0;
+	if (!hash || map_get(hashes, sample->tid) == hash)
+		return;
+	ck_assert_int_eq(map_put(hashes, sample->tid, hash), 0);
+	buffer_printf(out, "\"%s\" ", sample->thread_name);
+}
+
 const char *rig_drain(struct history_reader *reader, uint64_t zero_ns)
 {
+	_cleanup_(map_deinit) struct map name_hashes = { 0 };
 	struct sample sample;
 	int r;
 	buffer_clear(&rig.playback);
@@ -120,11 +157,13 @@ const char *rig_drain(struct history_reader *reader, uint64_t zero_ns)
 			rig_wait();
 			continue;
 		}
-		buffer_printf(&rig.playback, "%" PRIu64 " %u %c%s",
-			      (sample.time_ns - zero_ns + NS_PER_MS / 2) / NS_PER_MS, sample.tid,
-			      "RBQOLE"[sample.activity], sample.stack ? " " : "");
+		buffer_printf(&rig.playback, "%" PRIu64 " %u ",
+			      (sample.time_ns - zero_ns + NS_PER_MS / 2) / NS_PER_MS, sample.tid);
+		print_new_thread_name(&rig.playback, &name_hashes, &sample);
+		buffer_printf(&rig.playback, "%c%s", "RBQOLE"[sample.activity],
+			      sample.stack ? " " : "");
 		for (size_t i = sample.stack ? sample.stack->n_frames : 0; i-- > 0;)
-			buffer_puts(&rig.playback, sample.stack->frames[i]->function->name);
+			print_frame(&rig.playback, sample.stack->frames[i]);
 		buffer_puts(&rig.playback, "; ");
 	}
 	ck_assert_int_eq(r, 0);

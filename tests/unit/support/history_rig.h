@@ -36,7 +36,10 @@ void rig_add(struct history_writer *writer, uint64_t time_ms, uint32_t tid, enum
 /* Advances, flushes and saves. A segment of `segment_bytes` is full. */
 void rig_flush(struct history_writer *writer, uint64_t time_ms, uint64_t segment_bytes);
 
-/* Lists samples as "TIME TID ACTIVITY FRAMES; ", ACTIVITY being one of the letters RBQOLE. */
+/*
+ * Lists samples as "TIME TID ACTIVITY FRAMES; ", ACTIVITY being one of the letters RBQOLE. A
+ * thread's new name follows its id, in quotes. A frame's location follows it, in brackets.
+ */
 const char *rig_play(uint64_t history_id, uint64_t since_ms, uint64_t until_ms, enum mode mode);
 /* The same for any reader, which it frees; times are counted from `zero_ns`. */
 const char *rig_drain(struct history_reader *reader, uint64_t zero_ns);

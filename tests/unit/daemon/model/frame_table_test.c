@@ -38,8 +38,38 @@ START_TEST(functions_past_the_users_share_of_memory_are_unknown)
 }
 END_TEST
 
+START_TEST(one_line_is_one_frame_whatever_the_offset)
+{
+	_cleanup_(frame_table_deinit) struct frame_table table = { 0 };
+	const struct function *total =
+		function_intern(&table, &(struct function){ .name = "Total" });
+	struct location first = { .line = 21, .file = "Cart.cs", .offset = 4 }, second = first;
+	second.offset = 9;
+	ck_assert_ptr_eq(frame_intern(&table, total, &first), frame_intern(&table, total, &second));
+	first.line = second.line = 0;
+	ck_assert_ptr_ne(frame_intern(&table, total, &first), frame_intern(&table, total, &second));
+}
+END_TEST
+
+START_TEST(locations_leave_room_for_names)
+{
+	_cleanup_(frame_table_deinit) struct frame_table table = { 0 };
+	char file[FUNCTION_TEXT_MAX];
+	const struct function *total =
+		function_intern(&table, &(struct function){ .name = "Total" });
+	struct location location = { .file = file };
+	do
+		snprintf(file, sizeof(file), "%-*u", FUNCTION_TEXT_MAX - 1, ++location.line);
+	while (frame_intern(&table, total, &location) != &total->frame);
+	ck_assert_uint_gt(location.line, 1000);
+	ck_assert_str_eq(function_intern(&table, &(struct function){ .name = "New" })->name, "New");
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, one_line_is_one_frame_whatever_the_offset);
+	tcase_add_test(tests, locations_leave_room_for_names);
 	tcase_add_test(tests, functions_past_the_limit_are_unknown_and_old_ones_stay);
 	tcase_add_test(tests, functions_past_the_users_share_of_memory_are_unknown);
 }

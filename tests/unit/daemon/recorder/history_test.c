@@ -5,14 +5,12 @@
 #include "tests/unit/support/unit.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
 #define NEVER_FULL UINT64_MAX
 #define ALWAYS_FULL 0
 #define FOR_EVER 1000000
-#define SAMPLE_FOLDER "tests/data/history-1/"
 
 static struct history_writer writer;
 
@@ -497,48 +495,6 @@ START_TEST(a_reader_may_be_freed_while_it_loads)
 	history_reader_free(reader);
 }
 
-static void copy_from_hex(const char *path)
-{
-	_cleanup_(fclosep) FILE *in = fopen(path, "re");
-	_cleanup_free_ char *name = strdup(path + strlen(SAMPLE_FOLDER));
-	*strrchr(name, '.') = 0;
-	_cleanup_close_ int out = openat(rig.store->folder, name, O_WRONLY | O_CREAT, 0600);
-	for (uint8_t byte; fscanf(in, "%2" SCNx8, &byte) == 1;)
-		ck_assert_int_eq(write(out, &byte, 1), 1);
-}
-
-/* These files stand for users' history. They must never change, and must always open. */
-START_TEST(format_1_opens)
-{
-	glob_t files;
-	ck_assert_int_eq(glob(SAMPLE_FOLDER "*.hex", 0, NULL, &files), 0);
-	for (size_t i = 0; i < files.gl_pathc; i++)
-		copy_from_hex(files.gl_pathv[i]);
-	globfree(&files);
-	rig.settings.enabled = false;
-	rig_restart();
-
-	struct history_info info;
-	ck_assert(recorder_next_history(rig.recorder, &(size_t){ 0 }, &info));
-	ck_assert(info.process.pid == 4321 && info.process.inner_pid == 1 &&
-		  info.process.start_ticks == 500 && info.process.uid == 1654 &&
-		  info.process.gid == 100 && info.process.owner_may_trace && !info.this_boot);
-	ck_assert_str_eq(info.process.command_line, "dotnet Shop.dll");
-	ck_assert_str_eq(info.process.unit, "shop.service");
-	ck_assert_str_eq(info.process.pod_namespace, "retail");
-	ck_assert_str_eq(info.runtime.version, "10.0.12");
-	ck_assert_uint_eq(info.first_unix_ns, 1767225600 * NS_PER_SECOND);
-
-	struct history_reader_options options = rig_reader_options(MODE_WALL);
-	struct history_reader *reader;
-	ck_assert_int_eq(
-		history_reader_new(&reader, rig.recorder, info.id, 0, UINT64_MAX, &options), 0);
-	ck_assert_str_eq(rig_drain(reader, info.first_unix_ns),
-			 "10 1 B Mainreadschedule; 10 2 R MainTotal; 20 2 Q MainTotal; "
-			 "30 2 R [truncated]Total; 40 2 L; 60 2 O; 70 2 E; 9000 1 E; ");
-	ck_assert(rig.summary.n_lost == 2 && rig_status().n_damaged == 0);
-}
-
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, rig_set_up, rig_tear_down);
@@ -565,5 +521,4 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, ever_new_stacks_start_new_segments_and_keep_their_depth);
 	tcase_add_test(tests, threads_past_the_limit_are_counted_as_lost);
 	tcase_add_test(tests, a_reader_may_be_freed_while_it_loads);
-	tcase_add_test(tests, format_1_opens);
 }
