@@ -15,7 +15,7 @@ PROJECT_FLAGS = -std=gnu17 -D_GNU_SOURCE -DNETTRACED_VERSION='"$(VERSION)"' -pth
 	-I. -isystem $(BUILD)/generated $(FEATURES) $(WARNINGS)
 COMPILE_FLAGS = $(PROJECT_FLAGS) -fstack-protector-strong $(CPPFLAGS) $(CFLAGS) -MD -MP
 
-COMMON_SOURCES := $(wildcard base/*.c proto/*.c)
+COMMON_SOURCES := $(wildcard base/*.c proto/*.c symbols/*.c symbols/*/*.c)
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 DAEMON_SOURCES := $(sort $(shell find daemon -name '*.c' ! -path 'daemon/arch/*/*') \
 	$(wildcard daemon/arch/$(ARCH)/*.c))

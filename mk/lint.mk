@@ -1,6 +1,6 @@
 # `make lint` checks everything; `make lint ONLY='base cli/main.c'` checks those folders and files.
 
-ONLY = $(wildcard base proto bpf daemon cli tests scripts packaging .ci)
+ONLY = $(wildcard base proto symbols bpf daemon cli tests scripts packaging .ci)
 C_FILES = $(shell find $(ONLY) -name '*.[ch]')
 scripts_for = $(shell grep -rlIE '^\#!.*$(1)' $(ONLY))
 SHELL_FILES = $(call scripts_for,\<(ba)?sh\>)

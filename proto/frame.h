@@ -15,6 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define FUNCTION_TEXT_MAX 4096 /* bytes in each text; more is cut */
 #define LOCATION_NO_OFFSET UINT64_MAX
 #define LOCATION_MAX_CALLEES 16 /* in one chain */
 

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "base/memory.h"
 #include "daemon/arch/frame_rule.h"
-#include "daemon/process/memory.h"
 
 #if defined(__x86_64__)
 #include "daemon/arch/x86_64/definitions.h"

@@ -12,7 +12,6 @@
 #include "base/map.h"
 #include "proto/frame.h"
 
-#define FUNCTION_TEXT_MAX 4096		 /* bytes in each text; more is cut */
 #define FRAME_TABLE_MAX_BYTES (64 << 20) /* past it, new functions are [unknown] */
 #define FRAME_TABLE_LOCATION_BYTES (FRAME_TABLE_MAX_BYTES / 2) /* past it, frames have no lines */
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "base/memory.h"
 #include "bpf/arch/arch.h"
-#include "daemon/process/memory.h"
 
 #include <stdbool.h>
 

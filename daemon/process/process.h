@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/charge.h"
-#include "daemon/process/memory.h"
+#include "base/memory.h"
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -6,8 +6,8 @@
 
 #include "base/buffer.h"
 #include "base/charge.h"
+#include "base/memory.h"
 #include "daemon/process/credentials.h"
-#include "daemon/process/memory.h"
 
 #include <stdatomic.h>
 

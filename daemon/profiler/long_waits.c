@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "daemon/process/memory.h"
+#include "base/memory.h"
 
 /* bpf/thread_probe.h reads a thread's state through this, so it comes before the other headers. */
 static int probe_read(const void *source, uint64_t address, void *out, uint32_t size)

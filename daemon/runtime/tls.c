@@ -1,5 +1,5 @@
 #define PROBE_READER
-#include "daemon/process/memory.h"
+#include "base/memory.h"
 
 static int probe_read(const void *source, uint64_t address, void *out, uint32_t size)
 {

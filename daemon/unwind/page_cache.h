@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/process/memory.h"
+#include "base/memory.h"
 
 #include <stdbool.h>
 

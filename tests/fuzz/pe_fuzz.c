@@ -1,5 +1,5 @@
 /* The input damages the headers of a sound image, so every run starts deep in the parser. */
-#include "daemon/runtime/metadata/pe.h"
+#include "symbols/metadata/pe.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/support/names_fixture.h"
 

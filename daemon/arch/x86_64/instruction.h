@@ -1,7 +1,7 @@
 /* Just enough x86-64 decoding to follow control flow and the stack pointer. */
 #pragma once
 
-#include "daemon/process/memory.h"
+#include "base/memory.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/runtime/metadata/signature.h"
 
 #include "daemon/model/frame_table.h"
-#include "daemon/runtime/metadata/compressed.h"
+#include "symbols/metadata/compressed.h"
 
 #include <inttypes.h>
 

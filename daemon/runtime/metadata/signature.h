@@ -1,7 +1,7 @@
 /* Method signatures as the runtime's method events spell them, quirks included. */
 #pragma once
 
-#include "daemon/runtime/metadata/metadata.h"
+#include "symbols/metadata/metadata.h"
 
 #define SIGNATURE_MAX_DEPTH 64
 #define SIGNATURE_MAX_RANK 32

@@ -1,7 +1,7 @@
 /* Reads DotNetRuntimeDebugHeader, in which NativeAOT describes its structures up to .NET 10. */
 #pragma once
 
-#include "daemon/process/memory.h"
+#include "base/memory.h"
 
 #define DEBUG_HEADER_COOKIE "DNDH"
 #define DEBUG_HEADER_MAX_ENTRIES 1024

@@ -74,7 +74,8 @@ def test_the_man_page_has_every_command_and_option(lab):
 
 
 def test_the_pages_that_the_source_names_exist():
-    folders = [ROOT / name for name in "base bpf cli daemon mk packaging proto scripts systemd tests".split()]
+    folders = [ROOT / name
+               for name in "base bpf cli daemon mk packaging proto scripts symbols systemd tests".split()]
     named = set(testbed.run("grep", "-rIohE", r"docs/[a-z/-]+\.md", *folders).split())
     assert named and [name for name in named if not (ROOT / name).exists()] == []
 

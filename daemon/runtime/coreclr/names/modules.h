@@ -9,7 +9,7 @@
 
 #include "base/map.h"
 #include "daemon/runtime/coreclr/names/layout.h"
-#include "daemon/runtime/metadata/metadata.h"
+#include "symbols/metadata/metadata.h"
 
 #define MODULES_MAX_KEPT 1024 /* past it they are all forgotten, and read again when needed */
 #define MODULE_NAME_MAX 256

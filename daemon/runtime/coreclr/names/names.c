@@ -6,7 +6,6 @@
 
 #define METHOD_KIND_MASK 7
 #define METHOD_KIND_DYNAMIC 7 /* DynamicMethod and IL stubs */
-#define TOKEN_ROW_BITS 24
 #define DYNAMIC_SCOPE "dynamicClass"
 
 struct method_text {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/runtime/coreclr/names/layout.h"
-#include "daemon/runtime/metadata/reader.h"
+#include "symbols/metadata/reader.h"
 
 #define READY_TO_RUN_MAX_SECTIONS 128
 #define READY_TO_RUN_MAX_PROBES 32

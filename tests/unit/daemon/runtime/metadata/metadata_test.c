@@ -1,5 +1,5 @@
-#include "daemon/runtime/metadata/schema.h"
 #include "daemon/runtime/metadata/signature.h"
+#include "symbols/metadata/schema.h"
 #include "tests/unit/support/names_fixture.h"
 #include "tests/unit/support/unit.h"
 

@@ -9,14 +9,20 @@
 #define SCHEMA_MAX_TABLES 64
 #define METADATA_MAX_COLUMNS 9
 
-/* The tables that names come from. */
+/* The tables that are read. The last two are those of a portable PDB. */
 enum metadata_table {
+	METADATA_MODULE,
 	METADATA_TYPE_REF,
 	METADATA_TYPE_DEF,
 	METADATA_METHOD_POINTER,
 	METADATA_METHOD_DEF,
+	METADATA_MEMBER_REF,
+	METADATA_CUSTOM_ATTRIBUTE,
 	METADATA_TYPE_SPEC,
 	METADATA_NESTED_CLASS,
+	METADATA_METHOD_SPEC,
+	METADATA_DOCUMENT,
+	METADATA_METHOD_DEBUG_INFO,
 	N_METADATA_TABLES,
 };
 
@@ -43,8 +49,22 @@ struct schema_sizes {
 	uint32_t n_rows[SCHEMA_MAX_TABLES];
 };
 
-/* Places the tables that names need, given where the first starts. Returns where the last ends. */
+/* Places the tables that are read, given where the first starts. Returns where the last ends. */
 uint64_t schema_place(const struct schema_sizes *sizes, uint64_t start,
 		      struct metadata_rows tables[N_METADATA_TABLES]);
 /* A table's number in the format. */
 unsigned schema_number(enum metadata_table table);
+
+/* A token is a table's number and a row. */
+#define TOKEN_ROW_BITS 24
+
+static inline uint32_t token_of(enum metadata_table table, uint32_t row)
+{
+	return schema_number(table) << TOKEN_ROW_BITS | row;
+}
+
+/* 0 if the token is of another table. */
+static inline uint32_t token_row(uint32_t token, enum metadata_table table)
+{
+	return token >> TOKEN_ROW_BITS == schema_number(table) ? token - token_of(table, 0) : 0;
+}

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/runtime/metadata/pe.h"
-#include "daemon/runtime/metadata/schema.h"
+#include "symbols/metadata/pe.h"
+#include "symbols/metadata/schema.h"
 
 #define METADATA_MAX_STREAMS 16
 #define METADATA_MAX_BLOB_BYTES 4096
@@ -15,6 +15,8 @@ struct metadata {
 	struct block_cache *cache; /* NULL if the bytes may change or go */
 	struct memory_span strings;
 	struct memory_span blobs;
+	struct memory_span guids;
+	struct memory_span pdb; /* only a portable PDB has this stream */
 	struct metadata_rows tables[N_METADATA_TABLES];
 	bool nesting_is_sorted;
 };
@@ -26,6 +28,9 @@ uint32_t metadata_cell(struct reader *reader, const struct metadata *metadata,
 /* Appends the string that a cell points to. */
 void metadata_string(struct reader *reader, const struct metadata *metadata, uint32_t index,
 		     struct buffer *out);
+/* Where the blob that a cell points to is. It may be empty. */
+struct memory_span metadata_find_blob(struct reader *reader, const struct metadata *metadata,
+				      uint32_t index);
 /* Appends the blob that a cell points to, cut at METADATA_MAX_BLOB_BYTES. */
 void metadata_blob(struct reader *reader, const struct metadata *metadata, uint32_t index,
 		   struct buffer *out);

@@ -1,4 +1,4 @@
-#include "daemon/runtime/metadata/pe.h"
+#include "symbols/metadata/pe.h"
 
 #define DOS_MAGIC 0x5a4d /* "MZ" */
 #define DOS_PE_HEADER_FIELD 0x3c
@@ -7,6 +7,7 @@
 #define OPTIONAL_MAGIC_64 0x20b
 #define DIRECTORIES_32 96 /* offsets in the optional header; their count comes just before */
 #define DIRECTORIES_64 112
+#define DEBUG_DIRECTORY 6
 #define CLI_DIRECTORY 14
 #define CLI_METADATA_FIELD 8
 
@@ -33,9 +34,15 @@ struct directory {
 	uint32_t size;
 };
 
+struct debug_entry {
+	uint32_t characteristics, stamp;
+	uint16_t major_version, minor_version;
+	uint32_t type, size, rva, file_offset;
+};
+
 struct headers {
 	const struct pe_image *image;
-	uint64_t sections; /* from the image's start */
+	uint64_t directories, sections; /* from the image's start */
 	unsigned n_sections;
 };
 
@@ -96,6 +103,7 @@ static struct directory read_headers(struct reader *reader, struct headers *head
 	    n_directories <= CLI_DIRECTORY ||
 	    cli.size < CLI_METADATA_FIELD + sizeof(struct directory))
 		reader_fail(reader, -EBADMSG);
+	headers->directories = directories;
 	headers->sections = optional + file.optional_size;
 	headers->n_sections = reader->error ? 0 : file.n_sections;
 	return cli;
@@ -108,4 +116,40 @@ struct memory_span pe_find_metadata(struct reader *reader, const struct pe_image
 	reader_bytes(reader, resolve(reader, &headers, cli) + CLI_METADATA_FIELD, &metadata,
 		     sizeof(metadata));
 	return (struct memory_span){ resolve(reader, &headers, metadata), metadata.size };
+}
+
+uint64_t pe_resolve(struct reader *reader, const struct pe_image *image, uint32_t rva,
+		    uint32_t size)
+{
+	struct headers headers = { .image = image };
+	if (!image->laid_out)
+		read_headers(reader, &headers);
+	return resolve(reader, &headers, (struct directory){ rva, size });
+}
+
+struct pe_debug_entry pe_find_debug_entry(struct reader *reader, const struct pe_image *image,
+					  uint32_t type, uint16_t preferred_minor_version)
+{
+	struct headers headers = { .image = image };
+	struct debug_entry entries[PE_MAX_DEBUG_ENTRIES];
+	const struct debug_entry *found = NULL;
+	struct directory directory;
+
+	read_headers(reader, &headers);
+	read_at(reader, image, headers.directories + DEBUG_DIRECTORY * sizeof(directory),
+		&directory, sizeof(directory));
+	size_t count = MIN(directory.size / sizeof(*entries), ARRAY_SIZE(entries));
+	if (count > 0)
+		reader_bytes(reader, resolve(reader, &headers, directory), entries,
+			     count * sizeof(*entries));
+	for (size_t i = 0; i < count; i++)
+		if (entries[i].type == type &&
+		    (!found || found->minor_version != preferred_minor_version))
+			found = &entries[i];
+	if (!found)
+		return (struct pe_debug_entry){ 0 };
+	uint64_t address = resolve(reader, &headers, (struct directory){ found->rva, found->size });
+	return (struct pe_debug_entry){ found->stamp,
+					found->minor_version,
+					{ address, reader->error ? 0 : found->size } };
 }

@@ -1,4 +1,4 @@
-#include "daemon/runtime/metadata/schema.h"
+#include "symbols/metadata/schema.h"
 
 #include "base/cleanup.h"
 
@@ -56,6 +56,8 @@ enum column {
 	GENERIC_PARAM,
 	METHOD_SPEC,
 	GENERIC_PARAM_CONSTRAINT,
+	DOCUMENT = MODULE + 0x30,
+	METHOD_DEBUG_INFO,
 
 	U16,
 	U32,
@@ -76,6 +78,7 @@ enum column {
 	IMPLEMENTATION,
 	ATTRIBUTE_TYPE,
 	RESOLUTION_SCOPE,
+	TYPE_OR_METHOD_DEF,
 };
 
 static const struct {
@@ -100,6 +103,7 @@ static const struct {
 	[IMPLEMENTATION] = { 2, { FILE_ENTRY, ASSEMBLY_REF, EXPORTED_TYPE } },
 	[ATTRIBUTE_TYPE] = { 3, { METHOD_DEF, MEMBER_REF } },
 	[RESOLUTION_SCOPE] = { 2, { MODULE, MODULE_REF, ASSEMBLY_REF, TYPE_REF } },
+	[TYPE_OR_METHOD_DEF] = { 1, { TYPE_DEF, METHOD_DEF } },
 };
 
 static const uint8_t shapes[][METADATA_MAX_COLUMNS + 1] = {
@@ -145,15 +149,26 @@ static const uint8_t shapes[][METADATA_MAX_COLUMNS + 1] = {
 	[EXPORTED_TYPE] = { U32, U32, STRING, STRING, IMPLEMENTATION },
 	[MANIFEST_RESOURCE] = { U32, U32, STRING, IMPLEMENTATION },
 	[NESTED_CLASS] = { TYPE_DEF, TYPE_DEF },
+	[GENERIC_PARAM] = { U16, U16, TYPE_OR_METHOD_DEF, STRING },
+	[METHOD_SPEC] = { METHOD_DEF_OR_REF, BLOB },
+	[GENERIC_PARAM_CONSTRAINT] = { GENERIC_PARAM, TYPE_DEF_OR_REF },
+	[DOCUMENT] = { BLOB, GUID, BLOB, GUID },
+	[METHOD_DEBUG_INFO] = { DOCUMENT, BLOB },
 };
 
 static const uint8_t needed[N_METADATA_TABLES] = {
+	[METADATA_MODULE] = MODULE,
 	[METADATA_TYPE_REF] = TYPE_REF,
 	[METADATA_TYPE_DEF] = TYPE_DEF,
 	[METADATA_METHOD_POINTER] = METHOD_POINTER,
 	[METADATA_METHOD_DEF] = METHOD_DEF,
+	[METADATA_MEMBER_REF] = MEMBER_REF,
+	[METADATA_CUSTOM_ATTRIBUTE] = CUSTOM_ATTRIBUTE,
 	[METADATA_TYPE_SPEC] = TYPE_SPEC,
 	[METADATA_NESTED_CLASS] = NESTED_CLASS,
+	[METADATA_METHOD_SPEC] = METHOD_SPEC,
+	[METADATA_DOCUMENT] = DOCUMENT,
+	[METADATA_METHOD_DEBUG_INFO] = METHOD_DEBUG_INFO,
 };
 
 unsigned schema_number(enum metadata_table table)
@@ -174,7 +189,7 @@ static bool is_wide(const struct schema_sizes *sizes, enum column column)
 		return sizes->heap_flags & WIDE_GUIDS;
 	case BLOB:
 		return sizes->heap_flags & WIDE_BLOBS;
-	case MODULE ... GENERIC_PARAM_CONSTRAINT:
+	case MODULE ... METHOD_DEBUG_INFO:
 		return sizes->n_rows[column - MODULE] > UINT16_MAX;
 	default:
 		for (const uint8_t *table = choices[column].tables; *table != END; table++)

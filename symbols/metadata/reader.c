@@ -1,4 +1,4 @@
-#include "daemon/runtime/metadata/reader.h"
+#include "symbols/metadata/reader.h"
 
 /* Aligned, so that a read never runs past the string into a page that is not mapped. */
 #define STRING_STEP 128

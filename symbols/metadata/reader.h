@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "daemon/runtime/metadata/block_cache.h"
+#include "symbols/metadata/block_cache.h"
 
 #define READER_MAX_READS 16384 /* for one name */
 

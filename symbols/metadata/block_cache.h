@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/process/memory.h"
+#include "base/memory.h"
 
 #define BLOCK_CACHE_BLOCK_SIZE 1024 /* divides a page, so a block is mapped whole or not at all */
 #define BLOCK_CACHE_SETS 128

@@ -1,4 +1,4 @@
-#include "daemon/runtime/metadata/block_cache.h"
+#include "symbols/metadata/block_cache.h"
 
 #include "base/cleanup.h"
 #include "base/hash.h"

@@ -1,8 +1,8 @@
-#include "daemon/runtime/metadata/metadata.h"
+#include "symbols/metadata/metadata.h"
 
-#include "daemon/model/frame_table.h"
-#include "daemon/runtime/metadata/compressed.h"
-#include "daemon/runtime/metadata/schema.h"
+#include "proto/frame.h"
+#include "symbols/metadata/compressed.h"
+#include "symbols/metadata/schema.h"
 
 #define ROOT_MAGIC 0x424a5342 /* "BSJB" */
 #define ROOT_MAX_BYTES 1024
@@ -51,6 +51,10 @@ static struct memory_span find_streams(struct reader *reader, struct memory_span
 			metadata->strings = stream;
 		else if (!strcmp(name, "#Blob"))
 			metadata->blobs = stream;
+		else if (!strcmp(name, "#GUID"))
+			metadata->guids = stream;
+		else if (!strcmp(name, "#Pdb"))
+			metadata->pdb = stream;
 	}
 	if (cursor.failed)
 		reader_fail(reader, -EBADMSG);
@@ -124,24 +128,34 @@ void metadata_string(struct reader *reader, const struct metadata *metadata, uin
 	reader->cache = NULL;
 }
 
-void metadata_blob(struct reader *reader, const struct metadata *metadata, uint32_t index,
-		   struct buffer *out)
+struct memory_span metadata_find_blob(struct reader *reader, const struct metadata *metadata,
+				      uint32_t index)
 {
 	struct memory_span rest = heap_from(reader, metadata->blobs, index);
 	uint8_t prefix[4];
 	struct cursor cursor = cursor_over(prefix, MIN(rest.size, sizeof(prefix)));
 	read_bytes(reader, metadata, rest.address, prefix, cursor.left);
 	size_t size = cursor_compressed(&cursor), prefix_size = cursor.at - prefix;
-	if (cursor.failed || size == 0 || size > rest.size - prefix_size) {
+	if (cursor.failed || size > rest.size - prefix_size)
+		reader_fail(reader, -EBADMSG);
+	return reader->error ? (struct memory_span){ 0 }
+			     : (struct memory_span){ rest.address + prefix_size, size };
+}
+
+void metadata_blob(struct reader *reader, const struct metadata *metadata, uint32_t index,
+		   struct buffer *out)
+{
+	struct memory_span blob = metadata_find_blob(reader, metadata, index);
+	size_t size = MIN(blob.size, METADATA_MAX_BLOB_BYTES);
+	if (size == 0) {
 		reader_fail(reader, -EBADMSG);
 		return;
 	}
-	size = MIN(size, METADATA_MAX_BLOB_BYTES);
 	if (!buffer_reserve(out, size)) {
 		reader_fail(reader, -ENOMEM);
 		return;
 	}
-	read_bytes(reader, metadata, rest.address + prefix_size, out->bytes + out->size, size);
+	read_bytes(reader, metadata, blob.address, out->bytes + out->size, size);
 	out->size += size;
 }
 
