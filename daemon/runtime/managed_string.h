@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "daemon/process/memory.h"
+#include "base/memory.h"
 
 #define MANAGED_STRING_MAX_LENGTH 256 /* UTF-16 units; the rest is left out */
 #define COMM_MAX_LENGTH 15
