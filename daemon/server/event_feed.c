@@ -1,7 +1,9 @@
 #include "daemon/server/event_feed.h"
 
+#include "base/secrets.h"
 #include "base/timer.h"
 #include "daemon/eventpipe/forward.h"
+#include "proto/nettrace_wire.h"
 
 /* A target's first names wait for its tables, which take seconds on an overloaded machine. */
 #define NAMING_PATIENCE_NS (6 * NS_PER_SECOND)
@@ -38,6 +40,32 @@ static bool takes_weight(const struct nettrace_metadata *metadata)
 	       strcmp(metadata->provider, TRACE_PROVIDER_EVENTPIPE) != 0;
 }
 
+static bool is_process_info(const struct nettrace_metadata *metadata)
+{
+	return metadata->event_id == TRACE_EVENT_PROCESS_INFO &&
+	       strcmp(metadata->provider, TRACE_PROVIDER_EVENTPIPE) == 0;
+}
+
+/*
+ * The runtime's ProcessInfo event starts with the command line. If that holds a secret, the event
+ * gets the trace's own command line instead, in a new payload that `payload` owns.
+ */
+static void mask_command_line(const struct process_info *process, struct nettrace_event *event,
+			      struct buffer *payload)
+{
+	_cleanup_(buffer_deinit) struct buffer line = { 0 }, masked = { 0 };
+	struct cursor rest = cursor_over(event->payload, event->payload_size);
+	wire_read_text(&rest, &line);
+	secrets_mask_line(&masked, buffer_string(&line));
+	if (!line.failed && !strcmp(buffer_string(&line), buffer_string(&masked)) &&
+	    !strcmp(process->command_line, process->masked_command_line))
+		return;
+	wire_write_text(payload, process->masked_command_line, TRACE_TEXT_MAX);
+	buffer_append(payload, rest.at, rest.left);
+	event->payload = payload->bytes;
+	event->payload_size = payload->size;
+}
+
 static void on_item(void *userdata, const struct nettrace_item *item)
 {
 	struct event_feed *feed = userdata;
@@ -53,6 +81,10 @@ static void on_item(void *userdata, const struct nettrace_item *item)
 	uint64_t kind = map_get(&feed->kinds, item->metadata->id);
 	struct nettrace_event event = item->event;
 	event.metadata_id = (uint32_t)(kind >> 1);
+	_cleanup_(buffer_deinit) struct buffer payload = { 0 };
+	if (is_process_info(item->metadata))
+		mask_command_line(&target_status(options->endpoint->target)->process, &event,
+				  &payload);
 	if (!kind)
 		nettrace_writer_add_loss(writer, 1);
 	else if (!options->has_room(options->userdata) ||
