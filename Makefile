@@ -22,7 +22,7 @@ DAEMON_SOURCES := $(sort $(shell find daemon -name '*.c' ! -path 'daemon/arch/*/
 CLI_SOURCES := $(wildcard cli/*.c cli/*/*.c)
 
 DAEMON_LIBS = -lbpf -ldw -lelf -lz -lsystemd -ljansson -lcap -liberty -lm
-CLI_LIBS = -lz -ljansson -lm
+CLI_LIBS = -ldw -lelf -lz -ljansson -liberty -lm
 
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 

@@ -149,7 +149,7 @@ static const char *find_name(const struct module *module, uint32_t offset, uint3
 		if (!files[i])
 			continue;
 		const struct tables *tables = cached_file_tables(files[i]);
-		const struct tables_symbol *symbol = tables_find_symbol(tables, offset, *start);
+		const struct function_symbol *symbol = tables_find_symbol(tables, offset, *start);
 		if (symbol) {
 			*start = symbol->address;
 			return tables->names + symbol->name;

@@ -69,17 +69,11 @@ const struct cfi_rule *tables_find_rule(const struct tables *tables, uint32_t ad
 	return number ? &tables->rules[number - 1] : NULL;
 }
 
-const struct tables_symbol *tables_find_symbol(const struct tables *tables, uint32_t address,
-					       uint32_t function_start)
+const struct function_symbol *tables_find_symbol(const struct tables *tables, uint32_t address,
+						 uint32_t function_start)
 {
-	size_t n = ARRAY_COUNT_LEADING(tables->header->n_symbols, i,
-				       tables->symbols[i].address <= address);
-	if (n == 0)
-		return NULL;
-	const struct tables_symbol *symbol = &tables->symbols[n - 1];
-	bool holds = symbol->size ? address - symbol->address < symbol->size
-				  : symbol->address >= function_start;
-	return holds ? symbol : NULL;
+	return function_symbol_find(tables->symbols, tables->header->n_symbols, address,
+				    function_start);
 }
 
 int code_segments_find_base(const struct code_segments *code, uint64_t start, uint64_t offset,

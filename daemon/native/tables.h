@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "daemon/native/cfi.h"
+#include "symbols/elf/symbols.h"
 
 #define TABLES_MAX_BYTES (32 << 20)
 #define TABLES_MAX_SEGMENTS 8
@@ -23,12 +24,6 @@ struct code_segments {
 	} items[TABLES_MAX_SEGMENTS];
 };
 
-struct tables_symbol {
-	uint32_t address;
-	uint32_t size; /* 0 if the file does not say */
-	uint32_t name; /* offset in the names */
-};
-
 /* Followed by the rules, the symbols, the rows' addresses, the rows, and the names. */
 struct tables_header {
 	uint32_t build_id_size;
@@ -44,7 +39,7 @@ struct tables_header {
 struct tables {
 	const struct tables_header *header;
 	const struct cfi_rule *rules;
-	const struct tables_symbol *symbols;
+	const struct function_symbol *symbols;
 	const uint32_t *row_addresses;
 	const uint16_t *rows;
 	const char *names;
@@ -56,8 +51,8 @@ int tables_parse(struct tables *tables, const void *bytes, size_t size);
 const struct cfi_rule *tables_find_rule(const struct tables *tables, uint32_t address,
 					uint32_t *function_start);
 /* A symbol without a size matches only if it is at or after `function_start`. */
-const struct tables_symbol *tables_find_symbol(const struct tables *tables, uint32_t address,
-					       uint32_t function_start);
+const struct function_symbol *tables_find_symbol(const struct tables *tables, uint32_t address,
+						 uint32_t function_start);
 /* The base of a file of which `size` bytes of code, from `offset`, are mapped at `start`. */
 int code_segments_find_base(const struct code_segments *code, uint64_t start, uint64_t offset,
 			    uint64_t size, uint64_t *base);

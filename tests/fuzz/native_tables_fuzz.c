@@ -20,7 +20,7 @@ static void look_up(const struct tables *tables, uint32_t address)
 	assert(start <= address);
 	if (rule)
 		cfi_step(rule, &(struct target_memory){ read_stack, NULL }, &registers, &known);
-	const struct tables_symbol *symbol = tables_find_symbol(tables, address, start);
+	const struct function_symbol *symbol = tables_find_symbol(tables, address, start);
 	if (symbol)
 		assert(strlen(tables->names + symbol->name) < tables->header->names_size);
 }

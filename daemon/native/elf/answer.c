@@ -2,12 +2,26 @@
 
 #include "daemon/arch/arch.h"
 #include "daemon/native/elf/frames.h"
-#include "daemon/native/elf/symbols.h"
+#include "symbols/elf/symbols.h"
 
 #include <elfutils/libdwelf.h>
 #include <zlib.h>
 
 #define SECTION_PREFIX "section:"
+
+static void read_code_segments(const struct elf_file *file, struct code_segments *code)
+{
+	for (size_t i = 0; i < file->n_segments && code->count < TABLES_MAX_SEGMENTS; i++) {
+		const Elf64_Phdr *segment = &file->segments[i];
+		uint64_t address = segment->p_vaddr - file->base;
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
+		    (address | segment->p_offset | segment->p_filesz) > UINT32_MAX)
+			continue;
+		code->items[code->count].address = (uint32_t)address;
+		code->items[code->count].offset = (uint32_t)segment->p_offset;
+		code->items[code->count++].size = (uint32_t)segment->p_filesz;
+	}
+}
 
 static void read_identity(const struct elf_file *file, bool is_debug_file,
 			  struct tables_header *header)
@@ -40,11 +54,11 @@ static void answer_tables(const struct elf_file *file, bool is_debug_file, struc
 	if (header.has_symtab || (!is_debug_file && elf_file_dynsym(file, &table)))
 		symbol_arrays_read(&symbols, file, &table);
 	if (!is_debug_file) {
-		elf_file_code_segments(file, &header.code);
+		read_code_segments(file, &header.code);
 		frame_arrays_read(&frames, file);
 	}
 	header.n_rules = (uint32_t)(frames.rules.size / sizeof(struct cfi_rule));
-	header.n_symbols = (uint32_t)(symbols.symbols.size / sizeof(struct tables_symbol));
+	header.n_symbols = (uint32_t)(symbols.symbols.size / sizeof(struct function_symbol));
 	header.n_rows = (uint32_t)(frames.rows.size / sizeof(uint16_t));
 	header.names_size = (uint32_t)symbols.names.size;
 
@@ -82,15 +96,9 @@ static uint64_t find_tls_module_address(const struct elf_file *file,
 /* The section's offset from the base, or 0. */
 static uint64_t find_section(const struct elf_file *file, const char *wanted)
 {
-	size_t names;
 	GElf_Shdr header;
-	if (elf_getshdrstrndx(file->elf, &names) < 0)
-		return 0;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
-		if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_ALLOC) &&
-		    !strcmp(elf_strptr(file->elf, names, header.sh_name) ?: "", wanted))
-			return header.sh_addr - file->base;
-	return 0;
+	bool is_loaded = elf_file_section(file, wanted, &header) && (header.sh_flags & SHF_ALLOC);
+	return is_loaded ? header.sh_addr - file->base : 0;
 }
 
 static void answer_exports(const struct elf_file *file, const struct elf_request *request,
@@ -120,7 +128,7 @@ static void answer_exports(const struct elf_file *file, const struct elf_request
 	exports->tls_size = tls ? tls->p_memsz : 0;
 	exports->tls_module_address = has_symbols ? find_tls_module_address(file, &symbols) : 0;
 	exports->end = file->end - file->base;
-	elf_file_code_segments(file, &exports->code);
+	read_code_segments(file, &exports->code);
 }
 
 int elf_answer(const struct elf_request *request, void *bytes, struct buffer *answer)
@@ -129,6 +137,8 @@ int elf_answer(const struct elf_request *request, void *bytes, struct buffer *an
 	int r = elf_file_init(&file, bytes, request->file_size);
 	if (r < 0)
 		return r;
+	if (elf64_getehdr(file.elf)->e_machine != ARCH_ELF_MACHINE)
+		return -ENOEXEC;
 
 	if (request->question == ELF_ASK_EXPORTS) {
 		struct elf_exports exports = { 0 };

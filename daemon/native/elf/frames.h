@@ -1,7 +1,8 @@
 /* Turns a file's .eh_frame into the flat arrays of tables.h. This runs in the reader process. */
 #pragma once
 
-#include "daemon/native/elf/file.h"
+#include "daemon/native/tables.h"
+#include "symbols/elf/file.h"
 
 #define FRAMES_MAX_ROWS 2000000 /* code past them has no rules */
 

@@ -2,6 +2,7 @@
 
 #include "daemon/arch/arch.h"
 #include "daemon/native/elf/answer.h"
+#include "symbols/elf/file.h"
 
 #include <grp.h>
 #include <linux/audit.h>
@@ -118,9 +119,9 @@ static void send_all(const void *bytes, size_t size)
 static int answer_request(const struct elf_request *request, int fd, uint64_t memory_limit,
 			  struct buffer *answer)
 {
-	void *bytes = mmap(NULL, request->file_size, PROT_READ, MAP_PRIVATE, fd, 0);
-	if (bytes == MAP_FAILED)
-		return -EFBIG;
+	void *bytes = elf_file_map(fd, request->file_size);
+	if (!bytes)
+		return errno == ENOMEM ? -ENOMEM : -EFBIG;
 	errno = 0;
 	int r = elf_answer(request, bytes, answer);
 	/* libelf and libdw leave out what they cannot allocate, and only errno shows it. */

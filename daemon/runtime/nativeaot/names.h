@@ -1,13 +1,14 @@
-/* NativeAOT keeps no metadata for most methods, so their names come from its compiler's symbols. */
+/* The managed function that a symbol of a NativeAOT program stands for. */
 #pragma once
 
 #include "daemon/model/frame_table.h"
+#include "symbols/elf/aot_names.h"
 
-#define AOT_SYMBOL_MAX 2048 /* a longer symbol is shown as it is */
-
-/*
- * "Shop_Shop_Cart__Total" in the program `module` is the managed function Shop!Shop.Cart.Total.
- * NULL if `symbol` is not a managed method's: the runtime's own C++ and assembly, and stubs.
- */
-const struct function *aot_function(struct frame_table *functions, const char *module,
-				    const char *symbol);
+/* NULL unless aot_name_parse() takes the symbol. */
+static inline const struct function *aot_function(struct frame_table *functions,
+						  const char *program, const char *symbol)
+{
+	_cleanup_(aot_name_deinit) struct aot_name name = { 0 };
+	return aot_name_parse(&name, program, symbol) ? function_intern(functions, &name.function)
+						      : NULL;
+}

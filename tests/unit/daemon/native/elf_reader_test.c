@@ -1,8 +1,8 @@
 /* The ELF reader's confinement and limits, the checks on its answers, and kernel symbols. */
 #include "daemon/native/elf/serve.h"
-#include "daemon/native/elf/symbols.h"
 #include "daemon/native/elf_reader.h"
 #include "daemon/native/kernel.h"
+#include "symbols/elf/symbols.h"
 #include "tests/unit/support/fixture.h"
 #include "tests/unit/support/unit.h"
 

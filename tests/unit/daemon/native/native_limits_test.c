@@ -3,8 +3,8 @@
 #include "daemon/native/cache.h"
 #include "daemon/native/elf/frames.h"
 #include "daemon/native/elf/serve.h"
-#include "daemon/native/elf/symbols.h"
 #include "daemon/native/elf_reader.h"
+#include "symbols/elf/symbols.h"
 #include "tests/unit/support/elf_fixture.h"
 #include "tests/unit/support/unit.h"
 

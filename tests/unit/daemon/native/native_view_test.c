@@ -1,9 +1,9 @@
 /* Names and call frames of this very process, checked against the loader and libgcc's unwinder. */
 #include "base/clock.h"
-#include "daemon/native/elf/symbols.h"
 #include "daemon/native/exports.h"
 #include "daemon/native/module.h"
 #include "daemon/native/view.h"
+#include "symbols/elf/symbols.h"
 #include "tests/unit/support/elf_fixture.h"
 #include "tests/unit/support/exporter.h"
 #include "tests/unit/support/fixture.h"

@@ -3,9 +3,7 @@
  * character that is not a letter or a digit has become "_" too. That cannot be undone in general,
  * so this leans on how the C# compiler names what it generates, and on how libraries are named.
  */
-#include "daemon/runtime/nativeaot/names.h"
-
-#include "base/buffer.h"
+#include "symbols/elf/aot_names.h"
 
 #include <ctype.h>
 
@@ -282,30 +280,64 @@ static void print_type(struct buffer *out, struct text type, const char *program
 	buffer_u8(out, ']');
 }
 
-const struct function *aot_function(struct frame_table *functions, const char *module,
-				    const char *symbol)
+void aot_name_deinit(struct aot_name *name)
+{
+	buffer_deinit(&name->assembly);
+	buffer_deinit(&name->scope);
+	buffer_deinit(&name->method);
+}
+
+bool aot_name_parse(struct aot_name *name, const char *program, const char *symbol)
 {
 	struct text whole = { symbol, strspn(symbol, SYMBOL_CHARACTERS) };
 	if (symbol[whole.size] || whole.size > AOT_SYMBOL_MAX || !isalpha(symbol[0]) ||
 	    match(whole, "unbox_"))
-		return NULL;
+		return false;
 	size_t end = find_separator(whole);
 	if (end + 2 >= whole.size || symbol[end + 2] == '<')
-		return NULL;
+		return false;
 
 	/* As on CoreCLR, all instantiations of a generic method go by one name. */
 	struct text method = after(whole, end + 2);
 	method.size = find(method, "<");
-	_cleanup_(buffer_deinit) struct buffer assembly = { 0 }, scope = { 0 }, name = { 0 };
-	print_type(&scope, first(whole, end), module, &assembly);
-	print_member(&name, method);
-	struct function function = {
+	buffer_clear(&name->assembly);
+	buffer_clear(&name->scope);
+	buffer_clear(&name->method);
+	print_type(&name->scope, first(whole, end), program, &name->assembly);
+	print_member(&name->method, method);
+	name->function = (struct function){
 		.kind = FRAME_MANAGED,
-		.module = buffer_string(&assembly),
-		.scope = buffer_string(&scope),
-		.name = buffer_string(&name),
+		.module = buffer_string(&name->assembly),
+		.scope = buffer_string(&name->scope),
+		.name = buffer_string(&name->method),
+		.signature = "",
 	};
-	if (assembly.failed || scope.failed || name.failed)
-		return NULL;
-	return function_intern(functions, &function);
+	return !name->assembly.failed && !name->scope.failed && !name->method.failed;
+}
+
+/* Whether `name` is `root`, or starts with it and a dot. */
+static bool is_under(const char *name, const char *root, size_t length)
+{
+	return !strncmp(name, root, length) && (name[length] == '.' || !name[length]);
+}
+
+enum origin aot_origin(const char *program, const char *assembly)
+{
+	static const char *const framework[] = {
+		"System",
+		"Internal",
+		"Microsoft.AspNetCore",
+		"Microsoft.Extensions",
+		"Microsoft.CSharp",
+		"Microsoft.VisualBasic",
+		"Microsoft.Win32",
+		"Microsoft.Net.Http",
+	};
+	if (!strcmp(assembly, program))
+		return ORIGIN_APPLICATION;
+	for (size_t i = 0; i < ARRAY_SIZE(framework); i++)
+		if (is_under(assembly, framework[i], strlen(framework[i])))
+			return ORIGIN_FRAMEWORK;
+	return is_under(assembly, program, strcspn(program, "._-")) ? ORIGIN_APPLICATION
+								    : ORIGIN_PACKAGE;
 }

@@ -1,4 +1,7 @@
-#include "daemon/native/elf/symbols.h"
+#include "symbols/elf/symbols.h"
+
+#include "base/array.h"
+#include "symbols/elf/file.h"
 
 struct candidate {
 	uint32_t address, size;
@@ -62,8 +65,8 @@ void symbol_arrays_read(struct symbol_arrays *arrays, const struct elf_file *fil
 		if (arrays->symbols.size + arrays->names.size > SYMBOLS_MAX_BYTES)
 			return;
 		covered = end;
-		struct tables_symbol symbol = { candidate->address, candidate->size,
-						(uint32_t)arrays->names.size };
+		struct function_symbol symbol = { candidate->address, candidate->size,
+						  (uint32_t)arrays->names.size };
 		buffer_append(&arrays->symbols, &symbol, sizeof(symbol));
 		demangle_append(&arrays->names, candidate->name);
 	}
@@ -73,4 +76,17 @@ void symbol_arrays_deinit(struct symbol_arrays *arrays)
 {
 	buffer_deinit(&arrays->symbols);
 	buffer_deinit(&arrays->names);
+}
+
+const struct function_symbol *function_symbol_find(const struct function_symbol *symbols,
+						   size_t count, uint32_t address,
+						   uint32_t function_start)
+{
+	size_t n = ARRAY_COUNT_LEADING(count, i, symbols[i].address <= address);
+	if (n == 0)
+		return NULL;
+	const struct function_symbol *symbol = &symbols[n - 1];
+	bool holds = symbol->size ? address - symbol->address < symbol->size
+				  : symbol->address >= function_start;
+	return holds ? symbol : NULL;
 }

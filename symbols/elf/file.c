@@ -1,7 +1,29 @@
-#include "daemon/native/elf/file.h"
+#include "symbols/elf/file.h"
 
 #include "base/cursor.h"
-#include "daemon/arch/arch.h"
+
+#include <sys/mman.h>
+
+/*
+ * libelf changes a section's header in place when it decompresses the section. Only those headers
+ * are made writable, because writable pages count against a reader process's limit on memory.
+ */
+void *elf_file_map(int fd, size_t size)
+{
+	uint8_t *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (bytes == MAP_FAILED)
+		return NULL;
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)bytes;
+	if (size < sizeof(*header) || header->e_shoff >= size || header->e_shnum == 0)
+		return bytes;
+	size_t start = header->e_shoff - header->e_shoff % (size_t)getpagesize();
+	size_t end = MIN(header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr), size);
+	if (mmap(bytes + start, end - start, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, fd,
+		 (off_t)start) != MAP_FAILED)
+		return bytes;
+	munmap(bytes, size);
+	return NULL;
+}
 
 int elf_file_init(struct elf_file *file, void *bytes, size_t size)
 {
@@ -11,8 +33,8 @@ int elf_file_init(struct elf_file *file, void *bytes, size_t size)
 	if (!file->elf && errno == ENOMEM)
 		return -ENOMEM;
 	const Elf64_Ehdr *header = elf64_getehdr(file->elf);
-	if (!header || header->e_machine != ARCH_ELF_MACHINE ||
-	    header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_phoff % _Alignof(Elf64_Phdr) != 0)
+	if (!header || header->e_ident[EI_DATA] != ELFDATA2LSB ||
+	    header->e_phoff % _Alignof(Elf64_Phdr) != 0)
 		return -ENOEXEC;
 	file->segments = elf64_getphdr(file->elf);
 	if (!file->segments || elf_getphdrnum(file->elf, &file->n_segments) < 0)
@@ -41,18 +63,16 @@ const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type)
 	return NULL;
 }
 
-void elf_file_code_segments(const struct elf_file *file, struct code_segments *code)
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
 {
-	for (size_t i = 0; i < file->n_segments && code->count < TABLES_MAX_SEGMENTS; i++) {
-		const Elf64_Phdr *segment = &file->segments[i];
-		uint64_t address = segment->p_vaddr - file->base;
-		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
-		    (address | segment->p_offset | segment->p_filesz) > UINT32_MAX)
-			continue;
-		code->items[code->count].address = (uint32_t)address;
-		code->items[code->count].offset = (uint32_t)segment->p_offset;
-		code->items[code->count++].size = (uint32_t)segment->p_filesz;
-	}
+	size_t names;
+	if (elf_getshdrstrndx(file->elf, &names) < 0)
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
+		if (gelf_getshdr(section, header) &&
+		    !strcmp(elf_strptr(file->elf, names, header->sh_name) ?: "", name))
+			return section;
+	return NULL;
 }
 
 /* The bytes from `address` to the end of its segment. */

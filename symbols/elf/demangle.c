@@ -1,4 +1,4 @@
-#include "daemon/native/elf/demangle.h"
+#include "symbols/elf/demangle.h"
 
 #include <libiberty/demangle.h>
 #include <libiberty/safe-ctype.h>

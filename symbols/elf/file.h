@@ -1,10 +1,10 @@
 /*
- * An ELF file as libelf shows it. Everything in this folder runs in a reader process, not in the
- * daemon. Only program headers are relied on, so a copy made from a process's memory will do.
+ * An ELF file as libelf shows it. The daemon uses libelf and libdw only in a reader process. Only
+ * program headers are required, so a copy made from a process's memory will do.
  */
 #pragma once
 
-#include "daemon/native/tables.h"
+#include "base/buffer.h"
 
 #include <gelf.h>
 
@@ -22,13 +22,16 @@ struct elf_symbols {
 	Elf_Data *names;
 };
 
-/* -ENOEXEC unless it is a program or library for this machine. */
+/* Maps a file for elf_file_init(); munmap() undoes it. NULL on failure. */
+void *elf_file_map(int fd, size_t size);
+/* -ENOEXEC unless it is a 64-bit, little-endian program or library. */
 int elf_file_init(struct elf_file *file, void *bytes, size_t size);
 void elf_file_deinit(struct elf_file *file);
 
 /* The first of that type, or NULL. */
 const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type);
-void elf_file_code_segments(const struct elf_file *file, struct code_segments *code);
+/* The first section of that name and its header, or NULL. */
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 /* What would be loaded at `address`, or NULL. */
 Elf_Data *elf_file_data_at(const struct elf_file *file, uint64_t address, uint64_t size,
 			   Elf_Type type);
