@@ -272,7 +272,11 @@ static bool split_managed_name(char *text, struct function *out)
 		out->kind = FRAME_MANAGED;
 		out->module = module + strlen(" [");
 		out->scope = module_end + strlen("] ");
-		out->name = name + strlen("::");
+		/* The name moves onto the second colon, which leaves a byte to end it with. */
+		char *signature = strchrnul(name + strlen("::"), '(');
+		out->name = memmove(name + 1, name + strlen("::"), signature - name - strlen("::"));
+		signature[-1] = 0;
+		out->signature = signature;
 		return true;
 	}
 	return false;

@@ -9,9 +9,11 @@
 
 #define MEGABYTE (UINT64_C(1) << 20)
 #define DELAY_MIN_NS (100 * NS_PER_MS)
-#define HELP_COLUMN 26
+#define HELP_COLUMN 28
 #define FIRST_LONG_OPTION 256
 #define ALWAYS_TAKEN (TAKES(RUNTIME_DIR) | TAKES(HELP))
+
+_Static_assert(N_ARGUMENTS <= 32, "each option has a bit in an unsigned");
 
 static const struct {
 	char letter;
@@ -29,8 +31,17 @@ static const struct {
 	[ARGUMENT_INTERVAL] = { 0, "interval", "MS",
 				"between samples, 0.1 to 2000 (default: the daemon's)" },
 	[ARGUMENT_MODE] = { 0, "mode", "cpu|wall", "running threads only, or waiting ones too" },
-	[ARGUMENT_FRAMES] = { 0, "frames", "all|managed",
-			      "'managed' leaves out native and kernel frames" },
+	[ARGUMENT_FRAMES] = { 0, "frames", "KIND",
+			      "all, managed, or app for the application's own only" },
+	[ARGUMENT_APP] = { 0, "app", "NAME,...", "the assemblies or namespaces that are the app" },
+	[ARGUMENT_LINES] = { 0, "lines", NULL, "keep frames apart by line: NAME at FILE:LINE" },
+	[ARGUMENT_NAMES] = { 0, "names", "source|runtime",
+			     "Shop.Cart.Total or Shop!Shop.Cart.Total(int32)" },
+	[ARGUMENT_SYMBOLS] = { 0, "symbols", "DIR",
+			       "take lines and names from its PDBs and debug files" },
+	[ARGUMENT_THREAD] = { 0, "thread", "NAME|ID",
+			      "only the threads of this name, or this one" },
+	[ARGUMENT_BY] = { 0, "by", "thread", "start each stack with a frame [thread NAME]" },
 	[ARGUMENT_PROFILE] = { 0, "profile", "NAME",
 			       "a named set of providers (default: runtime-basic)" },
 	[ARGUMENT_PROVIDERS] = { 0, "providers", "LIST",
@@ -125,9 +136,20 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 		arguments->mode = mode_named(value);
 		return arguments->mode ? NULL : "cpu or wall";
 	case ARGUMENT_FRAMES:
-		arguments->managed_only = !strcasecmp(value, "managed");
-		return arguments->managed_only || !strcasecmp(value, "all") ? NULL
-									    : "all or managed";
+		return view_parse_frames(&arguments->view, value);
+	case ARGUMENT_APP:
+		return TAKE(arguments->view.app, value) ? "one list with commas" : NULL;
+	case ARGUMENT_LINES:
+		arguments->view.lines = true;
+		return NULL;
+	case ARGUMENT_NAMES:
+		return view_parse_spelling(&arguments->view, value);
+	case ARGUMENT_SYMBOLS:
+		return add_repeated(&arguments->symbols, value);
+	case ARGUMENT_THREAD:
+		return TAKE(arguments->slice.thread, value) ? "one thread at a time" : NULL;
+	case ARGUMENT_BY:
+		return slice_parse_by(&arguments->slice, value);
 	case ARGUMENT_PROFILE:
 		return add_repeated(&arguments->presets, value);
 	case ARGUMENT_PROVIDERS:
@@ -230,6 +252,11 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 	arguments->operands = argv + optind;
 	arguments->runtime_dir = arguments->runtime_dir ?: DEFAULT_RUNTIME_DIR;
 	return arguments->given & TAKES(HELP) ? 0 : check_operands(arguments, command, problem);
+}
+
+bool arguments_need_managed_only(const struct arguments *arguments)
+{
+	return arguments->view.frames == FRAMES_MANAGED && arguments->symbols.count == 0;
 }
 
 void arguments_print_help(const struct command *command)

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cli/client/targets.h"
-#include "cli/profile/profile.h"
+#include "cli/profile/slice.h"
+#include "cli/profile/view.h"
 
 #define EXIT_USAGE 2
 #define ARGUMENTS_MAX_REPEATS 16
@@ -19,6 +20,12 @@ enum argument {
 	ARGUMENT_INTERVAL,
 	ARGUMENT_MODE,
 	ARGUMENT_FRAMES,
+	ARGUMENT_APP,
+	ARGUMENT_LINES,
+	ARGUMENT_NAMES,
+	ARGUMENT_SYMBOLS,
+	ARGUMENT_THREAD,
+	ARGUMENT_BY,
 	ARGUMENT_PROFILE,
 	ARGUMENT_PROVIDERS,
 	ARGUMENT_BUFFERSIZE,
@@ -34,6 +41,10 @@ enum argument {
 };
 
 #define TAKES(argument) (1u << ARGUMENT_##argument)
+/* What every command takes that shows stacks. */
+#define TAKES_VIEW                                                                                 \
+	(TAKES(FRAMES) | TAKES(APP) | TAKES(LINES) | TAKES(NAMES) | TAKES(SYMBOLS) |               \
+	 TAKES(THREAD) | TAKES(BY))
 
 struct repeated_argument {
 	const char *values[ARGUMENTS_MAX_REPEATS];
@@ -47,10 +58,11 @@ struct arguments {
 	struct target_choice target;
 	const char *since, *until;
 	uint64_t duration_ns, interval_ns, delay_ns, buffer_bytes;
-	struct repeated_argument outputs, presets, providers;
+	struct repeated_argument outputs, presets, providers, symbols;
 	const char *format;
-	enum mode mode; /* MODE_CPU unless given */
-	bool managed_only;
+	enum mode mode;	  /* MODE_CPU unless given */
+	struct view view; /* without its symbols, which a sink opens */
+	struct slice slice;
 	size_t max_rows;
 	const char *listen, *token_file;
 	char **operands; /* ends in NULL */
@@ -77,5 +89,7 @@ struct command {
 int arguments_parse(struct arguments *arguments, const struct command *command, int argc,
 		    char **argv, struct problem *problem);
 void arguments_print_help(const struct command *command);
+/* Whether the daemon may leave out native frames. With symbols, some may turn out to be managed. */
+bool arguments_need_managed_only(const struct arguments *arguments);
 /* A whole decimal number from 1 to `max`, or 0. */
 uint64_t arguments_parse_count(const char *text, uint64_t max);

@@ -32,7 +32,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		.pid = arguments->target.pid,
 		.name = arguments->target.name ?: "",
 		.mode = arguments->given & TAKES(MODE) ? arguments->mode : MODE_WALL,
-		.managed_only = arguments->managed_only,
+		.managed_only = arguments_need_managed_only(arguments),
 	};
 	char pid[16];
 	snprintf(pid, sizeof(pid), "%u", request.pid);
@@ -79,6 +79,6 @@ const struct command command_dump = {
 		   "'2026-03-14 03:15:20', 2026-03-14T03:15:20Z or @1773458120. A time from a log\n"
 		   "or a dashboard works too, such as 'Mar 14 03:15:20' or now-1h.\n",
 	.takes = TAKES(PID) | TAKES(NAME) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(OUTPUT) |
-		 TAKES(FORMAT) | TAKES(MODE) | TAKES(FRAMES),
+		 TAKES(FORMAT) | TAKES(MODE) | TAKES_VIEW,
 	.run = run,
 };

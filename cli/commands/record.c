@@ -201,7 +201,7 @@ const struct command command_record = {
 		   "      --providers "
 		   "Microsoft-Windows-DotNETRuntime:GC+Exception:Verbose\n",
 	.takes = TAKES(PID) | TAKES(NAME) | TAKES(DURATION) | TAKES(OUTPUT) | TAKES(FORMAT) |
-		 TAKES(INTERVAL) | TAKES(MODE) | TAKES(FRAMES) | TAKES(PROFILE) | TAKES(PROVIDERS) |
+		 TAKES(INTERVAL) | TAKES(MODE) | TAKES_VIEW | TAKES(PROFILE) | TAKES(PROVIDERS) |
 		 TAKES(BUFFERSIZE),
 	.operands = OPERANDS_COMMAND,
 	.run = run,

@@ -71,7 +71,7 @@ static int set_sampler(struct provider_list *list, const struct arguments *argum
 	if (arguments->given & TAKES(MODE))
 		sampler.mode = arguments->mode;
 	if (arguments->given & TAKES(FRAMES))
-		sampler.managed_only = arguments->managed_only;
+		sampler.managed_only = arguments_need_managed_only(arguments);
 
 	buffer_printf(&text, "interval=%.6f;mode=%s;frames=%s",
 		      (double)sampler.interval_ns / NS_PER_MS, mode_name(sampler.mode),

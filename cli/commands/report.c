@@ -41,7 +41,7 @@ static int print_ranking(struct sink *sink, struct problem *problem)
 {
 	const struct arguments *arguments = sink->arguments;
 	_cleanup_(profile_freep) struct profile *profile = NULL;
-	int r = sink_make_profile(sink, &profile, problem);
+	int r = sink_make_profile(sink, &sink->view, &profile, problem);
 	if (r < 0)
 		return r;
 	struct ranking_options options = {
@@ -56,6 +56,8 @@ static int print_ranking(struct sink *sink, struct problem *problem)
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	if (format_ranking(&text, profile, &options) < 0)
 		return problem_no_memory(problem);
+	if (profile->texts[PROFILE_SOURCES])
+		buffer_printf(&text, "\nFrom %s\n", profile->texts[PROFILE_SOURCES]);
 	return terminal_print(&text, problem);
 }
 
@@ -83,6 +85,10 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		log_warning(
 			"a .nettrace is copied as it is; --mode and --frames apply to the other "
 			"formats");
+	if (loader_summary(sink.loader)->has_secrets && sink_keeps_stream(&sink))
+		log_warning("the command line in %s seems to hold a secret, which a copy as "
+			    ".nettrace keeps; the other formats mask it",
+			    name);
 	r = sink_finish(&sink, problem);
 	return r < 0 || sink.n_outputs > 0 ? r : print_ranking(&sink, problem);
 }
@@ -94,7 +100,7 @@ const struct command command_report = {
 	.details = "It needs no daemon, and also reads the traces of 'dotnet-trace collect' and\n"
 		   "'collect-linux'. The table is of CPU time unless --mode wall is "
 		   "given.\n\n" HELP_COLUMNS,
-	.takes = TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(MODE) | TAKES(FRAMES) | TAKES(INCLUSIVE) |
+	.takes = TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(MODE) | TAKES_VIEW | TAKES(INCLUSIVE) |
 		 TAKES(ROWS),
 	.operands = OPERANDS_FILE,
 	.run = run,

@@ -1,4 +1,5 @@
 #include "cli/commands/commands.h"
+#include "cli/profile/symbol_folders.h"
 #include "cli/serve/http.h"
 
 static int run(const struct arguments *arguments, struct problem *problem)
@@ -9,8 +10,14 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		return problem_fail(problem, -EINVAL,
 				    "say where to listen, such as --listen 127.0.0.1:9780");
 	int r = http_access_init(&access, arguments->listen, arguments->token_file, problem);
-	return r < 0 ? r
-		     : http_serve(&access, arguments->runtime_dir, HTTP_RESPONSE_SECONDS, problem);
+	const struct source_folders folders = { arguments->runtime_dir, arguments->symbols.values,
+						arguments->symbols.count };
+	/* Each request lists the symbols anew. This finds a wrong path before the first one does.
+	 */
+	_cleanup_(symbol_folders_freep) struct symbol_folders *symbols = NULL;
+	if (r == 0)
+		r = symbol_folders_open(&symbols, folders.symbols, folders.n_symbols, problem);
+	return r < 0 ? r : http_serve(&access, &folders, HTTP_RESPONSE_SECONDS, problem);
 #else
 	return problem_fail(
 		problem, -ENOSYS,
@@ -22,7 +29,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 const struct command command_serve = {
 	.name = "serve",
 	.summary = "Serve profiles and metrics over HTTP, for Prometheus, Alloy and Parca",
-	.synopsis = "--listen ADDR:PORT [--token-file FILE]",
+	.synopsis = "--listen ADDR:PORT [OPTION]...",
 	.details =
 		"Routes:\n"
 		"  /                                    the targets, with links\n"
@@ -34,9 +41,10 @@ const struct command command_serve = {
 		"  /metrics                             Prometheus metrics\n"
 		"  /healthz                             200 if the daemon answers; needs no "
 		"token\n\n"
-		"Add threads=false to leave pprof's thread label out, as a back end needs.\n\n"
+		"Add threads=false to leave pprof's thread labels out, as a back end needs.\n"
+		"thread, by, frames, app, names and lines=true are as the options of dump.\n\n"
 		"Any address but loopback needs a token. Without one, every local user can read\n"
 		"all that the user of this command can.\n",
-	.takes = TAKES(LISTEN) | TAKES(TOKEN_FILE),
+	.takes = TAKES(LISTEN) | TAKES(TOKEN_FILE) | TAKES(SYMBOLS),
 	.run = run,
 };

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/format/render.h"
 #include "cli/io/terminal.h"
+#include "cli/profile/symbol_folders.h"
 
 #include <ctype.h>
 #include <time.h>
@@ -57,15 +58,21 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 		names.values[names.count++] = "-";
 	}
 	sink->arguments = arguments;
+	sink->view = arguments->view;
+	int r = symbol_folders_open(&sink->view.symbols, arguments->symbols.values,
+				    arguments->symbols.count, problem);
+	if (r < 0)
+		return r;
 	sink->outputs = calloc(names.count + 1, sizeof(*sink->outputs));
 	if (!sink->outputs)
 		return problem_no_memory(problem);
 
-	struct loader_options options = { .max_items = names.count ? 0 : PROFILE_MAX_ITEMS };
+	struct loader_options options = { .max_items = names.count ? 0 : PROFILE_MAX_ITEMS,
+					  .slice = arguments->slice };
 	bool uses_asked = false;
 	for (size_t i = 0; i < names.count; i++) {
 		struct sink_output *output = &sink->outputs[sink->n_outputs++];
-		int r = open_output(output, names.values[i], asked, problem);
+		r = open_output(output, names.values[i], asked, problem);
 		if (r < 0)
 			return r;
 		if (output->format->render)
@@ -79,6 +86,12 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 		return problem_fail(problem, -EINVAL,
 				    "--format %s contradicts the extension of '%s'; change either",
 				    arguments->format, names.values[0]);
+	if (sink_keeps_stream(sink) &&
+	    (sink->view.frames == FRAMES_APP ||
+	     (arguments->given & (TAKES(THREAD) | TAKES(BY) | TAKES(SYMBOLS) | TAKES(NAMES)))))
+		log_warning(
+			"a .nettrace keeps the whole trace as it is; give --thread, --by, --names, "
+			"--symbols and --frames app to 'nettracectl report' when you read it");
 	return loader_new(&sink->loader, &options) < 0 ? problem_no_memory(problem) : 0;
 }
 
@@ -88,6 +101,7 @@ void sink_deinit(struct sink *sink)
 		output_deinit(&sink->outputs[i].file);
 	free(sink->outputs);
 	loader_freep(&sink->loader);
+	symbol_folders_freep(&sink->view.symbols);
 }
 
 bool sink_keeps_stream(const struct sink *sink)
@@ -165,17 +179,31 @@ void sink_warn_of_gaps(const struct sink *sink)
 			    advice);
 }
 
-int sink_make_profile(struct sink *sink, struct profile **out, struct problem *problem)
+void sink_warn_of_view(const struct view *view, const struct profile *profile)
+{
+	const struct buffer *problems =
+		view->symbols ? symbol_folders_problems(view->symbols) : &(struct buffer){ 0 };
+	const char *first = (const char *)problems->bytes;
+	for (size_t at = 0; at < problems->size; at += strlen(first + at) + 1)
+		log_warning("%s", first + at);
+	const char *advice =
+		view->lines || view->symbols ? profile->texts[PROFILE_LINE_ADVICE] : NULL;
+	for (; advice; advice = strchr(advice, '\n')) {
+		advice += *advice == '\n';
+		log_warning("%.*s", (int)strcspn(advice, "\n"), advice);
+	}
+	if ((view->frames == FRAMES_APP || view->app) && !profile_has_own_code(profile))
+		log_warning("no frame is the application's; give --app the names of its assemblies "
+			    "or namespaces, such as --app Shop,Acme.Billing");
+}
+
+static void warn_of_other_profilers(const struct sink *sink, const struct profile *profile)
 {
 	const struct arguments *arguments = sink->arguments;
-	int r = loader_make_profile(sink->loader, arguments->managed_only, out, problem);
-	if (r < 0)
-		return r;
-	const struct profile *profile = *out;
-	if (profile->facts.is_system_trace && profile->notices)
-		log_warning("%s", profile->notices);
+	if (profile->facts.is_system_trace)
+		log_warning("%s", profile->texts[PROFILE_NOTICES]);
 	if (profile->facts.knows_scheduler)
-		return 0;
+		return;
 	if (profile->n_frames == 1 && !strcmp(profile->frames[0].name, "[unknown]"))
 		log_warning("no frame has a name: the runtime writes names last, in its rundown, "
 			    "and this trace lacks it");
@@ -188,6 +216,21 @@ int sink_make_profile(struct sink *sink, struct profile **out, struct problem *p
 		log_warning("as in dotnet-trace, some other events count as samples; they begin or "
 			    "end %ju%% of this time",
 			    (uintmax_t)event_percent);
+}
+
+int sink_make_profile(struct sink *sink, const struct view *view, struct profile **out,
+		      struct problem *problem)
+{
+	_cleanup_(profile_freep) struct profile *profile = NULL;
+	int r = loader_make_profile(sink->loader, view, &profile, problem)
+			?: slice_check(&sink->arguments->slice, profile, problem);
+	if (r < 0)
+		return r;
+	if (!TAKE(sink->has_warned, true)) {
+		warn_of_other_profilers(sink, profile);
+		sink_warn_of_view(view, profile);
+	}
+	*out = TAKE_PTR(profile);
 	return 0;
 }
 
@@ -209,17 +252,18 @@ static int end_copy(const struct loader_summary *summary, struct output *file,
 	return output_write(file, end.at, end.left, problem);
 }
 
-static int complete(struct sink *sink, struct sink_output *output, struct profile **profile,
-		    struct problem *problem)
+static int complete(struct sink *sink, struct sink_output *output, struct problem *problem)
 {
 	const struct format *format = output->format;
 	if (!format->render)
 		return end_copy(loader_summary(sink->loader), &output->file, problem);
-	int r = *profile ? 0 : sink_make_profile(sink, profile, problem);
+	_cleanup_(profile_freep) struct profile *profile = NULL;
+	const struct view view = format_view(format, sink->view);
+	int r = sink_make_profile(sink, &view, &profile, problem);
 	if (r < 0)
 		return r;
 	_cleanup_(buffer_deinit) struct buffer bytes = { 0 };
-	r = format->render(&bytes, *profile, choose_mode(sink->arguments, format, *profile));
+	r = format->render(&bytes, profile, choose_mode(sink->arguments, format, profile));
 	if (r == -ENOMEM)
 		return problem_no_memory(problem);
 	if (r < 0)
@@ -231,7 +275,6 @@ static int complete(struct sink *sink, struct sink_output *output, struct profil
 int sink_finish(struct sink *sink, struct problem *problem)
 {
 	const struct loader_summary *summary = loader_summary(sink->loader);
-	_cleanup_(profile_freep) struct profile *profile = NULL;
 	int result = 0;
 	sink_warn_of_gaps(sink);
 	for (size_t i = 0; i < sink->n_outputs; i++) {
@@ -240,10 +283,10 @@ int sink_finish(struct sink *sink, struct problem *problem)
 		/* A pipe that has failed once would only fail, or stall, again. */
 		if (output->error && !*output->temporary)
 			continue;
-		int r = complete(sink, &sink->outputs[i], &profile, &cause);
+		int r = complete(sink, &sink->outputs[i], &cause);
 		if (r == 0)
 			r = output_commit(output, &cause);
-		if (r < 0 && result < 0)
+		if (r < 0 && result < 0 && strcmp(cause.text, problem->text) != 0)
 			log_warning("%s", problem->text);
 		if (r < 0)
 			result = problem_fail(problem, r, "%s", cause.text);

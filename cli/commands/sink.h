@@ -1,6 +1,6 @@
 /*
  * Takes one nettrace stream and delivers it to every -o of the command line. A .nettrace gets the
- * bytes as they come. For the other formats the sink builds a profile, and renders it at the end.
+ * bytes as they come. For the other formats the sink builds a profile for each at the end.
  *
  * Invariants:
  * - An earlier file is replaced only by a whole result. Anything less gets a name of its own.
@@ -22,6 +22,8 @@ struct sink_output {
 struct sink {
 	const struct arguments *arguments;
 	struct loader *loader;
+	struct view view;	 /* the user's; it owns its symbols */
+	bool has_warned;	 /* of what the first profile showed */
 	const char *loss_advice; /* what this command's user can do about lost events; or NULL */
 	struct sink_output *outputs;
 	size_t n_outputs;
@@ -43,8 +45,9 @@ int sink_feed(struct sink *sink, const void *bytes, size_t size, struct problem 
 int sink_pull(struct sink *sink, struct client_stream *stream, struct problem *problem);
 /* Reads a stream that will end by itself, to that end. A further interrupt gives up on it. */
 int sink_drain(struct sink *sink, struct client_stream *stream, struct problem *problem);
-/* Makes the profile, and warns of each way in which another profiler's trace may mislead. */
-int sink_make_profile(struct sink *sink, struct profile **out, struct problem *problem);
+/* Makes a profile, and warns once of what it lacks and of each way in which it may mislead. */
+int sink_make_profile(struct sink *sink, const struct view *view, struct profile **out,
+		      struct problem *problem);
 /* Completes the files and says where they are. A stream that was cut gets a proper end. */
 int sink_finish(struct sink *sink, struct problem *problem);
 /* After a failure: keeps any samples under NAME.partial.EXTENSION. */
@@ -52,3 +55,5 @@ void sink_salvage(struct sink *sink);
 
 /* Passes on what the daemon said is missing from a trace. */
 void sink_warn_of_gaps(const struct sink *sink);
+/* Says which symbols were not used, and why the profile lacks what the view asks for. */
+void sink_warn_of_view(const struct view *view, const struct profile *profile);

@@ -7,6 +7,14 @@
 #define SAMPLER_ARGUMENTS "mode=wall;interval=1"
 #define SESSION_US 30000
 
+static int print_json(const json_t *target, const struct profile *profile, struct problem *problem)
+{
+	json_auto_t *json = json_pack(
+		"{sO sO ss? so}", "name", field(target, "name"), "pid", field(target, "pid"),
+		"source", profile->texts[PROFILE_SOURCES], "threads", format_stacks_json(profile));
+	return json ? terminal_print_json(json, problem) : problem_no_memory(problem);
+}
+
 static int run(const struct arguments *arguments, struct problem *problem)
 {
 	json_auto_t *target = NULL;
@@ -28,16 +36,19 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	sink_warn_of_gaps(&sink);
 
 	_cleanup_(profile_freep) struct profile *profile = NULL;
-	r = loader_make_profile(sink.loader, arguments->managed_only, &profile, problem);
+	sink.view.keeps_lines = arguments->given & TAKES(JSON);
+	r = sink_make_profile(&sink, &sink.view, &profile, problem);
 	if (r < 0)
 		return r;
-	_cleanup_(buffer_deinit) struct buffer text = { 0 };
-	if (format_stacks(&text, profile) < 0)
-		return problem_no_memory(problem);
-	if (text.size == 0)
+	if (profile->tallies.count == 0)
 		return problem_fail(problem, -ENODATA,
 				    "no thread was seen: the process has ended or is stalled; see "
 				    "'nettracectl ps'");
+	if (arguments->given & TAKES(JSON))
+		return print_json(target, profile, problem);
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	if (format_stacks(&text, profile) < 0)
+		return problem_no_memory(problem);
 	return terminal_print(&text, problem);
 }
 
@@ -47,6 +58,6 @@ const struct command command_stacks = {
 	.synopsis = "-p PID | -n NAME [OPTION]...",
 	.details = "The largest group comes first, and in each stack the innermost call.\n"
 		   "The process is not stopped.\n",
-	.takes = TAKES(PID) | TAKES(NAME) | TAKES(FRAMES),
+	.takes = TAKES(PID) | TAKES(NAME) | TAKES_VIEW | TAKES(JSON),
 	.run = run,
 };

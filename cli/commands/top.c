@@ -24,8 +24,10 @@ struct top {
 	json_t *target;
 	struct client_stream stream;
 	struct sink sink;
-	struct profile *shown[2]; /* with all frames, and with managed ones */
-	bool by_total, managed_only, paused;
+	struct profile *period; /* with all frames and lines, of which the keys choose */
+	struct view view;
+	bool by_total, paused;
+	bool has_seen_slice;
 	bool owns_screen, owns_keys;
 	struct termios saved_keys;
 	struct winsize size;
@@ -64,55 +66,80 @@ static void top_deinit(struct top *top)
 	release_terminal(top);
 	client_stream_deinit(&top->stream);
 	sink_deinit(&top->sink);
-	profile_freep(&top->shown[0]);
-	profile_freep(&top->shown[1]);
+	profile_freep(&top->period);
 	json_decref(top->target);
 }
 
-static int draw(const struct top *top, struct problem *problem)
+static int append_table(struct buffer *text, const struct top *top, struct problem *problem)
 {
-	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	struct problem absence;
+	if (slice_check(&top->arguments->slice, top->period, &absence) < 0) {
+		text_append_printable(text, absence.text);
+		buffer_u8(text, '\n');
+		return 0;
+	}
 	struct ranking_options options = {
 		.mode = top->arguments->mode,
 		.by_total = top->by_total,
 		.max_rows = top->arguments->max_rows ?: DEFAULT_ROWS,
 	};
-	if (top->owns_screen && top->size.ws_row > LINES_ABOVE_ROWS) {
-		options.max_rows = MIN(top->arguments->max_rows ?: SIZE_MAX,
-				       (size_t)top->size.ws_row - LINES_ABOVE_ROWS);
+	const char *advice = top->period->texts[PROFILE_LINE_ADVICE];
+	bool shows_advice = advice && top->view.lines && top->owns_screen;
+	size_t n_above = LINES_ABOVE_ROWS + shows_advice;
+	if (shows_advice)
+		buffer_printf(text, "%.*s\n", (int)strcspn(advice, "\n"), advice);
+	if (top->owns_screen && top->size.ws_row > n_above) {
+		options.max_rows =
+			MIN(top->arguments->max_rows ?: SIZE_MAX, top->size.ws_row - n_above);
 		options.max_columns = top->size.ws_col;
 	}
+	_cleanup_(profile_freep) struct profile *shown = NULL;
+	if (view_reduce(&top->view, top->period, &shown) < 0 ||
+	    format_ranking(text, shown, &options) < 0)
+		return problem_no_memory(problem);
+	return 0;
+}
+
+static int draw(const struct top *top, struct problem *problem)
+{
+	static const char *const frames[] = { "all", "managed", "app" };
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	buffer_puts(&text, top->owns_screen ? CLEAR_SCREEN : "");
 	text_append_printable(&text, field_text(top->target, "name"));
 	buffer_printf(&text, " (%ju)", (uintmax_t)field_count(top->target, "pid"));
 	if (top->owns_keys)
-		buffer_printf(&text, "   [s] by %s  [m] %s frames  [space] %s  [q] quit",
-			      top->by_total ? "total" : "self",
-			      top->managed_only ? "managed" : "all",
+		buffer_printf(&text,
+			      "  [s] by %s  [m/a] %s frames  [l] lines  [space] %s  [q] quit",
+			      top->by_total ? "total" : "self", frames[top->view.frames],
 			      top->paused ? "resume" : "pause");
-	buffer_u8(&text, '\n');
-	const struct profile *profile = top->shown[top->managed_only];
-	if (!profile)
-		buffer_puts(&text, "Sampling...\n");
-	else if (format_ranking(&text, profile, &options) < 0)
-		return problem_no_memory(problem);
+	buffer_puts(&text, top->period ? "\n" : "\nSampling...\n");
+	int r = top->period ? append_table(&text, top, problem) : 0;
 	buffer_puts(&text, top->owns_screen ? "" : "\n");
-	return terminal_print(&text, problem);
+	return r < 0 ? r : terminal_print(&text, problem);
 }
 
 /* An idle process sends nothing, so the length of a quiet period comes from our own clock. */
 static int turn_period(struct top *top, uint64_t period_ns, struct problem *problem)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(top->shown) && !top->paused; i++) {
+	if (!top->paused) {
+		struct view everything = top->view;
+		everything.frames = FRAMES_ALL;
+		everything.keeps_lines = true;
 		struct profile *profile;
-		int r = loader_make_profile(top->sink.loader, i, &profile, problem);
+		int r = loader_make_profile(top->sink.loader, &everything, &profile, problem);
 		if (r < 0)
 			return r;
 		profile->facts.duration_ns = profile->facts.duration_ns ?: period_ns;
-		profile_freep(&top->shown[i]);
-		top->shown[i] = profile;
+		profile_freep(&top->period);
+		top->period = profile;
+		top->has_seen_slice |= slice_check(&top->arguments->slice, profile, problem) == 0;
 	}
 	return loader_restart(top->sink.loader, problem);
+}
+
+static void toggle_frames(struct view *view, enum frame_choice frames)
+{
+	view->frames = view->frames == frames ? FRAMES_ALL : frames;
 }
 
 /* Returns false to quit. */
@@ -122,7 +149,9 @@ static bool take_key(struct top *top)
 	if (read(STDIN_FILENO, &key, 1) < 0 && errno == EINTR)
 		return true;
 	top->by_total ^= key == 's';
-	top->managed_only ^= key == 'm';
+	if (key == 'm' || key == 'a')
+		toggle_frames(&top->view, key == 'm' ? FRAMES_MANAGED : FRAMES_APP);
+	top->view.lines ^= key == 'l';
 	top->paused ^= key == ' ';
 	return key != 'q' && key != 'Q';
 }
@@ -176,7 +205,6 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		.stream = CLIENT_STREAM_INIT,
 		.sink.loss_advice = "a longer --interval would help",
 		.by_total = arguments->given & TAKES(INCLUSIVE),
-		.managed_only = arguments->managed_only,
 	};
 	char sampler[64];
 	snprintf(sampler, sizeof(sampler), "mode=%s;interval=%.6f", mode_name(arguments->mode),
@@ -189,6 +217,8 @@ static int run(const struct arguments *arguments, struct problem *problem)
 				  field_count(top.target, "pid"), sampler, problem);
 	if (r < 0)
 		return r;
+	top.view = top.sink.view;
+	top.view.spelling = top.view.spelling ?: SPELLING_SOURCE;
 	terminal_catch_interrupts(INTERRUPT_ENDS_TRACE);
 	take_terminal(&top);
 	r = watch(&top, problem);
@@ -202,13 +232,17 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	}
 
 	/* The last period stays on the screen, unless it is too short to mean much. */
-	bool has_news = !top.shown[0] ||
-			loader_span_ns(top.sink.loader) * 2 >= top.shown[0]->facts.duration_ns;
+	bool has_news =
+		!top.period || loader_span_ns(top.sink.loader) * 2 >= top.period->facts.duration_ns;
 	if (r == 0 && has_news)
 		r = turn_period(&top, 0, problem);
 	if (r < 0)
 		return r;
 	sink_warn_of_gaps(&top.sink);
+	if (top.period && !top.has_seen_slice)
+		return slice_check(&arguments->slice, top.period, problem);
+	if (top.period)
+		sink_warn_of_view(&top.view, top.period);
 	return has_news || had_screen ? draw(&top, problem) : 0;
 }
 
@@ -217,9 +251,10 @@ const struct command command_top = {
 	.summary = "Watch the hottest methods, live",
 	.synopsis = "-p PID | -n NAME [OPTION]...",
 	.details = HELP_COLUMNS
-	"\nKeys: s sorts by self or total, m hides native frames, space pauses, q quits.\n"
+	"\nKeys: s sorts by self or total, m hides native frames, a hides all but the\n"
+	"application's, l shows lines, space pauses, q quits.\n"
 	"Without a terminal, it prints one table after another.\n",
 	.takes = TAKES(PID) | TAKES(NAME) | TAKES(DURATION) | TAKES(INTERVAL) | TAKES(MODE) |
-		 TAKES(FRAMES) | TAKES(INCLUSIVE) | TAKES(ROWS) | TAKES(DELAY),
+		 TAKES_VIEW | TAKES(INCLUSIVE) | TAKES(ROWS) | TAKES(DELAY),
 	.run = run,
 };

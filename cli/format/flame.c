@@ -1,5 +1,6 @@
 /* Fills the page in cli/page/ with a profile, as JSON that cli/page/model.js reads. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/format/render.h"
 #include "proto/provider_sampler.h"
 
@@ -17,9 +18,11 @@ EMBED(flame_view_js, "cli/page/view.js");
 /* No '<' reaches the page, so no name can end the element that holds it. */
 static void append_string(struct buffer *out, const char *text)
 {
-	json_auto_t *string = json_string(text);
+	_cleanup_(buffer_deinit) struct buffer valid = { 0 };
+	text_append_valid(&valid, text);
+	json_auto_t *string = json_string(buffer_string(&valid));
 	_cleanup_free_ char *json = json_dumps(string, JSON_ENCODE_ANY);
-	out->failed |= !json;
+	out->failed |= !json || valid.failed;
 	for (const char *at = json ?: ""; *at; at++)
 		if (*at == '<')
 			buffer_puts(out, "\\u003c");
@@ -35,10 +38,17 @@ static const char *comma(size_t index)
 static void append_data(struct buffer *out, const struct profile *profile, enum mode mode)
 {
 	const struct profile_facts *facts = &profile->facts;
-	buffer_puts(out, "{\"title\":");
-	append_string(out, profile->title ?: "");
-	buffer_puts(out, ",\"notices\":");
-	append_string(out, profile->notices ?: "");
+	static const char *const text_names[N_PROFILE_TEXTS] = {
+		[PROFILE_TITLE] = "title",
+		[PROFILE_SOURCES] = "sources",
+		[PROFILE_NOTICES] = "notices",
+		[PROFILE_LINE_ADVICE] = "lineAdvice",
+	};
+	buffer_printf(out, "{\"showsLines\":%d", profile->shows_lines);
+	for (size_t i = 0; i < N_PROFILE_TEXTS; i++) {
+		buffer_printf(out, ",\"%s\":", text_names[i]);
+		append_string(out, profile->texts[i] ?: "");
+	}
 	buffer_printf(out,
 		      ",\"mode\":\"%s\",\"knowsScheduler\":%d,\"startMs\":%ju,\"durationUs\":%ju,"
 		      "\"intervalUs\":%ju,\"bucketUs\":%ju,\"lostEvents\":%ju,\n\"frames\":[",
@@ -50,6 +60,14 @@ static void append_data(struct buffer *out, const struct profile *profile, enum 
 	for (size_t i = 0; i < profile->n_frames; i++) {
 		buffer_printf(out, "%s%d,", comma(i), profile->frames[i].kind);
 		append_string(out, profile->frames[i].name);
+	}
+	buffer_puts(out, "],\n\"details\":[");
+	for (size_t i = 0; i < profile->n_frames; i++) {
+		const struct profile_frame *frame = &profile->frames[i];
+		buffer_printf(out, "%s%d,%u,", comma(i), frame->is_own, frame->line);
+		append_string(out, frame->file);
+		buffer_u8(out, ',');
+		append_string(out, frame->module);
 	}
 	buffer_puts(out, "],\n\"nodes\":[");
 	for (size_t i = 0; i < profile->n_nodes; i++)
@@ -119,9 +137,8 @@ static int keep_heaviest(struct profile **out, const struct profile *full)
 		node_map[node] = node_map[parent];
 		if (is_light(shares[parent], threshold))
 			continue;
-		int r = is_light(shares[node], threshold)
-				? profile_add_frame(kept, "[small calls]", FRAME_MARKER)
-				: profile_add_frame(kept, frame->name, frame->kind);
+		static const struct profile_frame small = { "[small calls]", .kind = FRAME_MARKER };
+		int r = profile_add_frame(kept, is_light(shares[node], threshold) ? &small : frame);
 		if (r >= 0)
 			r = profile_add_node(kept, node_map[parent], r);
 		if (r < 0)
@@ -133,14 +150,13 @@ static int keep_heaviest(struct profile **out, const struct profile *full)
 		return r;
 	/* A method's time within the merged calls is missing from its row, so the page must say so.
 	 */
-	char *notices;
-	if (asprintf(&notices,
-		     "%s%scalls that take under %.2g%% of the time are merged into [small calls], "
-		     "so a "
-		     "method's figures may be too low; 'nettracectl report' has the exact ones",
-		     kept->notices ?: "", kept->notices ? "\n" : "", 100 * threshold) < 0)
-		return -ENOMEM;
-	free(TAKE(kept->notices, notices));
+	r = profile_add_text(kept, PROFILE_NOTICES,
+			     "calls that take under %.2g%% of the time are merged into [small "
+			     "calls], so a method's figures may be too low; 'nettracectl report' "
+			     "has the exact ones",
+			     100 * threshold);
+	if (r < 0)
+		return r;
 	*out = TAKE_PTR(kept);
 	return 0;
 }

@@ -1,13 +1,12 @@
 #include "base/clock.h"
-#include "base/text.h"
 #include "cli/format/render.h"
 #include "proto/trace.h"
 
 /* The format has no escapes, so a semicolon in a name becomes the full-width semicolon. */
-static void append_frame(struct buffer *out, const char *name)
+static void append_frame(struct buffer *out, const struct profile_frame *frame)
 {
 	_cleanup_(buffer_deinit) struct buffer printable = { 0 };
-	text_append_printable(&printable, name);
+	profile_append_frame(&printable, frame);
 	for (const char *at = buffer_string(&printable); *at;) {
 		size_t length = strcspn(at, ";");
 		buffer_append(out, at, length);
@@ -30,7 +29,7 @@ static void append_line(struct buffer *out, const struct profile *profile, uint3
 	if (!leaf && depth == 0)
 		leaf = "[unknown]";
 	while (depth-- > 0) {
-		append_frame(out, profile->frames[path[depth]].name);
+		append_frame(out, &profile->frames[path[depth]]);
 		if (depth > 0 || leaf)
 			buffer_u8(out, ';');
 	}

@@ -10,10 +10,12 @@ const struct format formats[] = {
 	  .description = "everything, for dotnet-trace and 'nettracectl report'" },
 	{ .name = "html", .extension = ".html", .media_type = "text/html; charset=utf-8",
 	  .description = "a flame graph of CPU and wall time, in one file",
-	  .render = format_flame, .needs_timeline = true },
+	  .render = format_flame, .needs_timeline = true,
+	  .view = { .spelling = SPELLING_SOURCE, .keeps_lines = true } },
 	{ .name = "pprof", .extension = ".pb.gz", .media_type = BINARY,
 	  .description = "CPU time, or wall time with --mode wall",
-	  .render = format_pprof },
+	  .render = format_pprof,
+	  .view = { .keeps_lines = true, .keeps_inlined = true } },
 	{ .name = "folded", .extension = ".folded", .media_type = "text/plain; charset=utf-8",
 	  .description = "one stack a line, in microseconds; no waits with --mode cpu",
 	  .render = format_folded, .suits_terminal = true, .shows_waits = true },
@@ -37,6 +39,14 @@ const struct format *format_of_file(const char *path)
 		    !strcasecmp(path + length - strlen(format->extension), format->extension))
 			return format;
 	return NULL;
+}
+
+struct view format_view(const struct format *format, struct view asked)
+{
+	asked.spelling = asked.spelling ?: format->view.spelling;
+	asked.keeps_lines = format->view.keeps_lines;
+	asked.keeps_inlined = format->view.keeps_inlined;
+	return asked;
 }
 
 static const char *list(struct buffer *out, bool extensions)

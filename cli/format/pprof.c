@@ -1,10 +1,13 @@
 /*
  * profile.proto, of which a writer needs only varints and nested messages.
  *
- * A function and its location share one id. Ids count up from 1 in the order in which they are
+ * Each frame is a location and a function, which share one id; readers merge functions by name.
+ * Ids count up from 1 in the order in which they are
  * written, because Parca refuses any other numbering. CPU and wall time never share a file, because
  * Pyroscope takes a profile that has any wall column for wall time.
  */
+#include "base/hash.h"
+#include "base/text.h"
 #include "cli/format/render.h"
 #include "proto/trace.h"
 
@@ -46,7 +49,9 @@ enum {
 };
 enum {
 	MAPPING_ID = 1,
-	MAPPING_HAS_FUNCTIONS = 7
+	MAPPING_HAS_FUNCTIONS = 7,
+	MAPPING_HAS_FILES,
+	MAPPING_HAS_LINES
 };
 enum {
 	LOCATION_ID = 1,
@@ -54,19 +59,21 @@ enum {
 	LOCATION_LINE = 4
 };
 enum {
-	LINE_FUNCTION = 1
+	LINE_FUNCTION = 1,
+	LINE_NUMBER
 };
 enum {
 	FUNCTION_ID = 1,
-	FUNCTION_NAME
+	FUNCTION_NAME,
+	FUNCTION_FILE = 4
 };
 #define ONLY_MAPPING 1
 
 struct encoder {
 	const struct profile *profile;
-	struct buffer out, message, part;
+	struct buffer out, message, part, valid;
 	uint64_t n_strings;
-	struct map string_by_constant, string_by_tid;
+	struct map strings; /* their indexes, by hash */
 	uint32_t n_functions;
 	uint32_t
 		*ids; /* of each frame's function and then each activity's; 0 until it is written */
@@ -77,8 +84,8 @@ static void encoder_deinit(struct encoder *encoder)
 	buffer_deinit(&encoder->out);
 	buffer_deinit(&encoder->message);
 	buffer_deinit(&encoder->part);
-	map_deinit(&encoder->string_by_constant);
-	map_deinit(&encoder->string_by_tid);
+	buffer_deinit(&encoder->valid);
+	map_deinit(&encoder->strings);
 	free(encoder->ids);
 }
 
@@ -103,58 +110,53 @@ static void put_message(struct buffer *out, unsigned field, struct buffer *messa
 	buffer_clear(message);
 }
 
+/* Each string is written once. A name from a symbol file may not be UTF-8, which readers demand. */
 static uint64_t add_string(struct encoder *encoder, const char *text)
 {
-	put_bytes(&encoder->out, FIELD_STRING, text, strlen(text));
-	return encoder->n_strings++;
-}
-
-static uint64_t add_string_once(struct encoder *encoder, struct map *known, uint64_t key,
-				const char *text)
-{
-	uint64_t index = map_get(known, key);
-	if (!index) {
-		index = add_string(encoder, text);
-		encoder->out.failed |= map_put(known, key, index) < 0;
-	}
-	return index;
-}
-
-static uint64_t add_constant(struct encoder *encoder, const char *text)
-{
-	return add_string_once(encoder, &encoder->string_by_constant, (uintptr_t)text, text);
+	uint64_t key = hash_string(0, text), known = map_get(&encoder->strings, key);
+	if (known)
+		return known - 1;
+	text_append_valid(&encoder->valid, text);
+	put_message(&encoder->out, FIELD_STRING, &encoder->valid);
+	encoder->out.failed |= map_put(&encoder->strings, key, ++encoder->n_strings) < 0;
+	return encoder->n_strings - 1;
 }
 
 static void put_value_type(struct encoder *encoder, unsigned field, const char *type,
 			   const char *unit)
 {
-	put_number(&encoder->message, VALUE_TYPE_TYPE, add_constant(encoder, type));
-	put_number(&encoder->message, VALUE_TYPE_UNIT, add_constant(encoder, unit));
+	put_number(&encoder->message, VALUE_TYPE_TYPE, add_string(encoder, type));
+	put_number(&encoder->message, VALUE_TYPE_UNIT, add_string(encoder, unit));
 	put_message(&encoder->out, field, &encoder->message);
 }
 
 /* A function has no system name, or pprof would strip from it all that looks like C++ syntax. */
-static uint64_t add_function(struct encoder *encoder, size_t index, const char *name)
+static uint64_t add_function(struct encoder *encoder, size_t index,
+			     const struct profile_frame *frame)
 {
 	if (encoder->ids[index])
 		return encoder->ids[index];
 	uint64_t id = encoder->ids[index] = ++encoder->n_functions;
 	_cleanup_(buffer_deinit) struct buffer message = { 0 }, line = { 0 };
 	put_number(&message, FUNCTION_ID, id);
-	put_number(&message, FUNCTION_NAME, add_string(encoder, name));
+	put_number(&message, FUNCTION_NAME, add_string(encoder, frame->name));
+	if (frame->line)
+		put_number(&message, FUNCTION_FILE, add_string(encoder, frame->file));
 	put_message(&encoder->out, FIELD_FUNCTION, &message);
 	put_number(&message, LOCATION_ID, id);
 	put_number(&message, LOCATION_MAPPING, ONLY_MAPPING);
 	put_number(&line, LINE_FUNCTION, id);
+	if (frame->line)
+		put_number(&line, LINE_NUMBER, frame->line);
 	put_message(&message, LOCATION_LINE, &line);
 	put_message(&encoder->out, FIELD_LOCATION, &message);
 	return id;
 }
 
-static void put_label(struct encoder *encoder, const char *key, uint64_t text)
+static void put_label(struct encoder *encoder, const char *key, const char *text)
 {
-	put_number(&encoder->part, LABEL_KEY, add_constant(encoder, key));
-	put_number(&encoder->part, LABEL_TEXT, text);
+	put_number(&encoder->part, LABEL_KEY, add_string(encoder, key));
+	put_number(&encoder->part, LABEL_TEXT, add_string(encoder, text));
 	put_message(&encoder->message, SAMPLE_LABEL, &encoder->part);
 }
 
@@ -166,12 +168,12 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 	if (leaf || state->node == PROFILE_ROOT)
 		buffer_varint(&encoder->part,
 			      add_function(encoder, profile->n_frames + state->activity,
-					   leaf ?: "[unknown]"));
+					   &(struct profile_frame){ .name = leaf ?: "[unknown]" }));
 	for (uint32_t node = state->node; node != PROFILE_ROOT;
 	     node = profile->nodes[node].parent) {
 		uint32_t frame = profile->nodes[node].frame;
 		buffer_varint(&encoder->part,
-			      add_function(encoder, frame, profile->frames[frame].name));
+			      add_function(encoder, frame, &profile->frames[frame]));
 	}
 	put_message(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
 
@@ -180,12 +182,14 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 	buffer_varint(&encoder->part, tally->ns);
 	put_message(&encoder->message, SAMPLE_VALUES, &encoder->part);
 
+	const struct profile_thread *thread = &profile->threads[tally->thread];
 	char tid[16];
-	snprintf(tid, sizeof(tid), "%u", tally->tid);
-	if (tally->tid)
-		put_label(encoder, "thread",
-			  add_string_once(encoder, &encoder->string_by_tid, tally->tid, tid));
-	put_label(encoder, "mode", add_constant(encoder, profile_type_name(state->type)));
+	snprintf(tid, sizeof(tid), "%u", thread->tid);
+	if (thread->tid)
+		put_label(encoder, "thread", tid);
+	if (*thread->name)
+		put_label(encoder, "thread_name", thread->name);
+	put_label(encoder, "mode", profile_type_name(state->type));
 	put_message(&encoder->out, FIELD_SAMPLE, &encoder->message);
 }
 
@@ -200,12 +204,17 @@ static void put_header(struct encoder *encoder, enum mode mode)
 	put_number(&encoder->out, FIELD_PERIOD, profile->facts.interval_ns);
 	put_number(&encoder->out, FIELD_TIME, profile->facts.start_unix_ns);
 	put_number(&encoder->out, FIELD_DURATION, profile->facts.duration_ns);
-	if (profile->notices)
-		put_number(&encoder->out, FIELD_COMMENT, add_string(encoder, profile->notices));
+	const char *comments[] = { profile->texts[PROFILE_NOTICES],
+				   profile->texts[PROFILE_SOURCES] };
+	for (size_t i = 0; i < ARRAY_SIZE(comments); i++)
+		if (comments[i])
+			put_number(&encoder->out, FIELD_COMMENT, add_string(encoder, comments[i]));
 
 	/* This mapping tells readers that there is nothing left to symbolize. */
 	put_number(&encoder->message, MAPPING_ID, ONLY_MAPPING);
 	put_number(&encoder->message, MAPPING_HAS_FUNCTIONS, true);
+	put_number(&encoder->message, MAPPING_HAS_FILES, true);
+	put_number(&encoder->message, MAPPING_HAS_LINES, true);
 	put_message(&encoder->out, FIELD_MAPPING, &encoder->message);
 }
 

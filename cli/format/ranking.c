@@ -5,9 +5,10 @@
 
 #define HEADING "   SELF    TOTAL  MANAGED  EXTERNAL  METHOD\n"
 #define COLUMNS_BEFORE_NAME 37
+#define MIN_NAME_COLUMNS 12
 
 struct row {
-	const char *name;
+	struct profile_frame frame;
 	uint64_t self_ns, total_ns;
 	uint64_t type_ns[N_SAMPLE_TYPES]; /* they add up to total_ns */
 	size_t last_state;		  /* plus one; so that a recursive method counts once */
@@ -46,7 +47,7 @@ static int compare_rows(const void *left, const void *right, void *by_total)
 {
 	const struct row *a = left, *b = right;
 	int self = descending(a->self_ns, b->self_ns), total = descending(a->total_ns, b->total_ns);
-	return (*(bool *)by_total ? total ?: self : self ?: total) ?: strcmp(a->name, b->name);
+	return (*(bool *)by_total ? total ?: self : self ?: total) ?: strcmp(a->frame.name, b->frame.name) ?: descending(b->frame.line, a->frame.line);
 }
 
 static double percent(uint64_t part, uint64_t whole)
@@ -54,16 +55,27 @@ static double percent(uint64_t part, uint64_t whole)
 	return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-static void append_name(struct buffer *out, const char *name, size_t max_columns)
+/* A name that is too long is cut, and keeps its place if there is room for that. */
+static void append_name(struct buffer *out, const struct profile_frame *frame, size_t max_columns)
 {
-	size_t start = out->size;
-	text_append_printable(out, name);
+	_cleanup_(buffer_deinit) struct buffer place = { 0 };
+	profile_append_place(&place, frame);
+	size_t start = out->size, n_columns;
+	text_fit_columns(buffer_string(&place), SIZE_MAX, &n_columns);
+	bool keeps_place = n_columns + MIN_NAME_COLUMNS <= max_columns;
+	text_append_printable(out, frame->name);
+	if (keeps_place)
+		max_columns -= n_columns;
+	else
+		buffer_puts(out, buffer_string(&place));
+
 	const char *all = buffer_string(out), *printed = out->failed ? "" : all + start;
-	size_t n_columns;
 	if (max_columns && printed[text_fit_columns(printed, max_columns, &n_columns)]) {
 		out->size = start + text_fit_columns(printed, max_columns - 1, &n_columns);
 		buffer_puts(out, "\u2026");
 	}
+	buffer_puts(out, keeps_place ? buffer_string(&place) : "");
+	out->failed |= place.failed;
 }
 
 static void append_totals(struct buffer *out, const struct profile *profile, enum mode mode,
@@ -93,9 +105,9 @@ int format_ranking(struct buffer *out, const struct profile *profile,
 	if (!rows || !state_ns)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->n_frames; i++)
-		rows[i].name = profile->frames[i].name;
+		rows[i].frame = profile->frames[i];
 	for (int activity = 0; activity < N_ACTIVITIES; activity++)
-		rows[profile->n_frames + activity].name =
+		rows[profile->n_frames + activity].frame.name =
 			trace_activity_frame(activity) ?: TRACE_NO_STACK;
 	for (size_t i = 0; i < profile->tallies.count; i++)
 		state_ns[profile->tallies.items[i].state] += profile->tallies.items[i].ns;
@@ -122,7 +134,7 @@ int format_ranking(struct buffer *out, const struct profile *profile,
 			      percent(row->total_ns, all.total_ns),
 			      percent(row->type_ns[SAMPLE_TYPE_MANAGED], all.total_ns),
 			      percent(row->type_ns[SAMPLE_TYPE_EXTERNAL], all.total_ns));
-		append_name(out, row->name, name_columns);
+		append_name(out, &row->frame, name_columns);
 		buffer_u8(out, '\n');
 	}
 	return out->failed ? -ENOMEM : 0;

@@ -4,17 +4,22 @@
 #include "base/buffer.h"
 #include "cli/profile/profile.h"
 
+#include <jansson.h>
+
 #define FORMAT_MAX_BYTES (1 << 30) /* past it, -EFBIG */
 #define FLAME_MAX_NODES 200000	   /* past it, the lightest calls are drawn as [small calls] */
 
 /* One line for each stack, root first, with its microseconds. */
 int format_folded(struct buffer *out, const struct profile *profile, enum mode mode);
-/* Gzipped profile.proto. Samples have a `thread` label unless the threads have been merged. */
+/* Gzipped profile.proto. Samples have labels for their thread unless the threads have been merged.
+ */
 int format_pprof(struct buffer *out, const struct profile *profile, enum mode mode);
 /* A page that holds both modes and opens with `mode`. The profile needs a timeline. */
 int format_flame(struct buffer *out, const struct profile *profile, enum mode mode);
 /* Each thread's first stack; equal ones are grouped, the largest group first. */
 int format_stacks(struct buffer *out, const struct profile *profile);
+/* The same threads in the same order, as an array; NULL if memory ran out. */
+json_t *format_stacks_json(const struct profile *profile);
 
 struct ranking_options {
 	enum mode mode;

@@ -2,7 +2,8 @@
 #include "cli/format/render.h"
 
 struct thread_stack {
-	uint32_t tid, state;
+	const struct profile_thread *thread;
+	uint32_t state;
 	size_t group_size;
 };
 
@@ -13,25 +14,93 @@ static int compare_threads(const void *left, const void *right)
 		return a->group_size > b->group_size ? -1 : 1;
 	if (a->state != b->state)
 		return a->state < b->state ? -1 : 1;
-	return (a->tid > b->tid) - (a->tid < b->tid);
+	return (a->thread->tid > b->thread->tid) - (a->thread->tid < b->thread->tid);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	const struct thread_stack *a = left, *b = right;
+	return strcmp(a->thread->name, b->thread->name) ?: compare_threads(a, b);
+}
+
+static bool has_stack(const struct profile_state *state)
+{
+	return state->node != PROFILE_ROOT && state->activity < ACTIVITY_OFF_CPU;
+}
+
+/* Each thread once, in groups of equal stacks. NULL if memory ran out. */
+static struct thread_stack *list_threads(const struct profile *profile, size_t *count)
+{
+	_cleanup_free_ struct thread_stack *threads =
+		calloc(profile->tallies.count + 1, sizeof(*threads));
+	_cleanup_free_ size_t *group_sizes = calloc(profile->n_states + 1, sizeof(*group_sizes));
+	_cleanup_(map_deinit) struct map seen = { 0 };
+	if (!threads || !group_sizes)
+		return NULL;
+
+	/* A sample without a stack stands for its thread only if there is no other. */
+	size_t n_threads = 0;
+	for (int pass = 0; pass < 2; pass++)
+		for (size_t i = 0; i < profile->tallies.count; i++) {
+			const struct profile_weight *tally = &profile->tallies.items[i];
+			const struct profile_thread *thread = &profile->threads[tally->thread];
+			if (map_get(&seen, thread->tid) ||
+			    (pass == 0 && !has_stack(&profile->states[tally->state])))
+				continue;
+			if (map_put(&seen, thread->tid, true) < 0)
+				return NULL;
+			threads[n_threads++] = (struct thread_stack){ thread, tally->state, 0 };
+			group_sizes[tally->state]++;
+		}
+	for (size_t i = 0; i < n_threads; i++)
+		threads[i].group_size = group_sizes[threads[i].state];
+	qsort(threads, n_threads, sizeof(*threads), compare_threads);
+	*count = n_threads;
+	return TAKE_PTR(threads);
+}
+
+static const char *activity_name(enum activity activity)
+{
+	static const char *const names[] = { "running", "blocked", "runnable", "not running",
+					     "sample lost" };
+	return names[activity];
+}
+
+/* One line for each name, with the ids of its threads unless the whole group has that name. */
+static void append_names(struct buffer *out, struct thread_stack *group)
+{
+	size_t size = group->group_size;
+	qsort(group, size, sizeof(*group), compare_names);
+	for (size_t first = 0, end = 0; first < size; first = end) {
+		const char *name = group[first].thread->name;
+		while (end < size && !strcmp(group[end].thread->name, name))
+			end++;
+		if (!*name)
+			continue;
+		buffer_puts(out, "  named \"");
+		text_append_printable(out, name);
+		buffer_puts(out, end - first < size ? "\":" : "\"");
+		for (size_t i = first; i < end && end - first < size; i++)
+			buffer_printf(out, " %u", group[i].thread->tid);
+		buffer_u8(out, '\n');
+	}
 }
 
 static void append_group(struct buffer *out, const struct profile *profile,
-			 const struct thread_stack *group)
+			 struct thread_stack *group)
 {
-	static const char *const activities[] = { "running", "blocked", "runnable", "not running",
-						  "sample lost" };
 	const struct profile_state *state = &profile->states[group->state];
 	buffer_printf(out, "%zu thread%s, %s, %s:", group->group_size,
-		      group->group_size == 1 ? "" : "s", activities[state->activity],
+		      group->group_size == 1 ? "" : "s", activity_name(state->activity),
 		      profile_type_name(state->type));
 	for (size_t i = 0; i < group->group_size; i++)
-		buffer_printf(out, " %u", group[i].tid);
+		buffer_printf(out, " %u", group[i].thread->tid);
 	buffer_u8(out, '\n');
+	append_names(out, group);
 	for (uint32_t node = state->node; node != PROFILE_ROOT;
 	     node = profile->nodes[node].parent) {
 		buffer_puts(out, "    ");
-		text_append_printable(out, profile->frames[profile->nodes[node].frame].name);
+		profile_append_frame(out, &profile->frames[profile->nodes[node].frame]);
 		buffer_u8(out, '\n');
 	}
 	if (state->node == PROFILE_ROOT)
@@ -40,34 +109,56 @@ static void append_group(struct buffer *out, const struct profile *profile,
 
 int format_stacks(struct buffer *out, const struct profile *profile)
 {
-	_cleanup_free_ struct thread_stack *threads =
-		calloc(profile->tallies.count + 1, sizeof(*threads));
-	_cleanup_free_ size_t *group_sizes = calloc(profile->n_states + 1, sizeof(*group_sizes));
-	_cleanup_(map_deinit) struct map seen = { 0 };
-	if (!threads || !group_sizes)
+	size_t n_threads;
+	_cleanup_free_ struct thread_stack *threads = list_threads(profile, &n_threads);
+	if (!threads)
 		return -ENOMEM;
-
-	/* A sample without a stack stands for its thread only if there is no other. */
-	size_t n_threads = 0;
-	for (int pass = 0; pass < 2; pass++)
-		for (size_t i = 0; i < profile->tallies.count; i++) {
-			const struct profile_weight *tally = &profile->tallies.items[i];
-			if (map_get(&seen, tally->tid) ||
-			    (pass == 0 && profile->states[tally->state].node == PROFILE_ROOT))
-				continue;
-			if (map_put(&seen, tally->tid, true) < 0)
-				return -ENOMEM;
-			threads[n_threads++] = (struct thread_stack){ tally->tid, tally->state, 0 };
-			group_sizes[tally->state]++;
-		}
-	for (size_t i = 0; i < n_threads; i++)
-		threads[i].group_size = group_sizes[threads[i].state];
-	qsort(threads, n_threads, sizeof(*threads), compare_threads);
-
 	for (size_t i = 0; i < n_threads; i += threads[i].group_size) {
 		if (i > 0)
 			buffer_u8(out, '\n');
 		append_group(out, profile, &threads[i]);
 	}
 	return out->failed ? -ENOMEM : 0;
+}
+
+static json_t *text_or_null(const char *text)
+{
+	_cleanup_(buffer_deinit) struct buffer valid = { 0 };
+	text_append_valid(&valid, text);
+	return *text ? json_string(buffer_string(&valid)) : json_null();
+}
+
+static json_t *frames_json(const struct profile *profile, uint32_t node)
+{
+	json_auto_t *frames = json_array();
+	for (; node != PROFILE_ROOT; node = profile->nodes[node].parent) {
+		const struct profile_frame *frame = &profile->frames[profile->nodes[node].frame];
+		json_t *entry =
+			json_pack("{so so so so sb}", "method", text_or_null(frame->name), "module",
+				  text_or_null(frame->module), "file", text_or_null(frame->file),
+				  "line", frame->line ? json_integer(frame->line) : json_null(),
+				  "application", frame->is_own);
+		if (json_array_append_new(frames, entry) < 0)
+			return NULL;
+	}
+	return TAKE_PTR(frames);
+}
+
+json_t *format_stacks_json(const struct profile *profile)
+{
+	size_t n_threads = 0;
+	_cleanup_free_ struct thread_stack *threads = list_threads(profile, &n_threads);
+	json_auto_t *list = threads ? json_array() : NULL;
+	for (size_t i = 0; i < n_threads; i++) {
+		const struct profile_state *state = &profile->states[threads[i].state];
+		json_t *entry =
+			json_pack("{sI so ss ss so}", "tid", (json_int_t)threads[i].thread->tid,
+				  "name", text_or_null(threads[i].thread->name), "activity",
+				  activity_name(state->activity), "sample_type",
+				  profile_type_name(state->type), "frames",
+				  frames_json(profile, state->node));
+		if (json_array_append_new(list, entry) < 0)
+			return NULL;
+	}
+	return TAKE_PTR(list);
 }

@@ -2,13 +2,16 @@
 // Draws what model.js adds up. Names reach the page only through textContent.
 
 const ROW_PX = 20, MIN_FRAME_PX = 1.5, MIN_LABEL_PX = 26, CHARACTER_PX = 7, MAX_METHODS = 200;
+const MAX_LINES = 8, MAX_TIP_LINES = 5;
 const $ = id => document.getElementById(id);
 const hasCpu = data.knowsScheduler && states.some(state => state.activity === RUNNING);
 const hasWall = !hasCpu || states.some(state => leaves[state.activity]?.kind === "waiting" && state.node);
+const hasLines = frames.some(frame => frame.place), hasApp = frames.some(frame => frame.isOwn);
 
 const choice = {
   mode: !hasCpu || (hasWall && data.mode === "wall") ? "wall" : "cpu",
-  managedOnly: false, inverted: false, byTotal: false, query: "",
+  frameChoice: "all", byLine: hasLines && Boolean(data.showsLines), inverted: false, byTotal: false,
+  query: "", isExact: false,
   range: null, // [first bucket, bucket past the last]
   zoom: [],    // frames, from the root down
 };
@@ -74,18 +77,34 @@ function drawGraph() {
   $("graph").replaceChildren(rows ? boxes : element("p", "", "No samples here."));
   $("graph").style.height = `${rows * ROW_PX}px`;
   $("reset").disabled = !depth && !choice.range && !choice.query;
+  drawLines(top.frame.method);
 }
 
-function drawMethods() {
-  const [first, second] = choice.byTotal ? ["total", "self"] : ["self", "total"];
-  const listed = sums.methods.filter(method => !choice.query || method.frame.matches)
-    .sort((a, b) => b[first] - a[first] || b[second] - a[second]).slice(0, MAX_METHODS);
-  $("methods").replaceChildren(...listed.map(method => {
-    const row = Object.assign(document.createElement("tr"), { call: method });
-    row.append(element("td", "", percent(method.self)), element("td", "", percent(method.total)),
-      element("td", `name ${method.frame.kind}`, method.frame.label));
+function drawRows(body, calls, limit, byTotal, textOf) {
+  const [first, second] = byTotal ? ["total", "self"] : ["self", "total"];
+  const listed = calls.sort((a, b) => b[first] - a[first] || b[second] - a[second]).slice(0, limit);
+  body.replaceChildren(...listed.map(call => {
+    const row = Object.assign(document.createElement("tr"), { call });
+    row.append(element("td", "", percent(call.self)), element("td", "", percent(call.total)),
+      element("td", `name ${call.frame.kind}`, textOf(call.frame)));
     return row;
   }));
+}
+
+const fitsSearch = call => !choice.query || call.frame.matches;
+
+function drawMethods() {
+  drawRows($("methods"), sums.methods.filter(fitsSearch), MAX_METHODS, choice.byTotal, frame => frame.label);
+}
+
+// The lines of the method that the graph is zoomed to; or, if that has none, of the listed methods.
+function drawLines(method) {
+  const own = sums.lines.filter(line => line.frame.method === method);
+  const lines = own.length ? own : sums.lines.filter(fitsSearch);
+  $("lines-table").hidden = choice.byLine || !lines.length;
+  $("lines-title").textContent = own.length ? `Hottest lines of ${method.label}` : "Hottest lines";
+  drawRows($("lines"), lines, MAX_LINES, choice.byTotal || own.length > 0 || choice.isExact,
+    frame => own.length ? frame.place : `${frame.place}  ${frame.method.label}`);
 }
 
 function drawStrip(range = choice.range) {
@@ -118,11 +137,12 @@ function drawStrip(range = choice.range) {
 
 function update(changes = {}) {
   Object.assign(choice, changes);
-  const isValid = markMatches(choice.query);
+  const isValid = markMatches(choice);
   sums = summarize(choice);
   buckets = activityOverTime(choice);
   const pressed = {
-    cpu: choice.mode === "cpu", wall: choice.mode === "wall", managed: choice.managedOnly,
+    cpu: choice.mode === "cpu", wall: choice.mode === "wall", managed: choice.frameChoice === "managed",
+    app: choice.frameChoice === "app", "by-line": choice.byLine,
     inverted: choice.inverted, "by-self": !choice.byTotal, "by-total": choice.byTotal,
   };
   for (const [id, isOn] of Object.entries(pressed)) $(id).setAttribute("aria-pressed", isOn);
@@ -148,15 +168,22 @@ function showTip(event, lines) {
   tip.style.top = `${below + tip.offsetHeight < innerHeight ? below : Math.max(above, 0)}px`;
 }
 
+function describeLines(call) {
+  if (call.frame.place) return [call.frame.path];
+  return [...call.lines ?? []].sort((a, b) => b[1] - a[1]).slice(0, MAX_TIP_LINES)
+    .map(([line, us]) => `${percent(us, call.total)} at ${line.place}`);
+}
+
 const callAt = event => event.target.closest(".frame, tr")?.call;
 
 function listenToCalls() {
-  for (const area of [$("graph"), $("methods")]) {
+  for (const area of [$("graph"), $("methods"), $("lines")]) {
     area.onmouseleave = event => showTip(event, null);
     area.onmousemove = event => {
       const call = callAt(event);
       showTip(event, call && [call.frame.name, `${formatTime(call.total)} (${percent(call.total)})` +
-        (call.self ? `, of which self ${formatTime(call.self)} (${percent(call.self)})` : ""), describe(call)]);
+        (call.self ? `, of which self ${formatTime(call.self)} (${percent(call.self)})` : ""), describe(call),
+        ...describeLines(call)]);
     };
   }
   $("graph").onclick = event => {
@@ -165,9 +192,9 @@ function listenToCalls() {
     for (let call = callAt(event); call.parent; call = call.parent) choice.zoom.unshift(call.frame);
     drawGraph();
   };
-  $("methods").onclick = event => {
-    const { name } = callAt(event).frame;
-    update({ query: choice.query === name ? "" : name });
+  $("methods").onclick = $("lines").onclick = event => {
+    const { name } = shownAs(callAt(event).frame, choice.byLine);
+    update({ query: choice.query === name ? "" : name, isExact: choice.query !== name });
   };
 }
 
@@ -200,13 +227,15 @@ function listenToStrip() {
 function listenToControls() {
   $("cpu").onclick = () => update({ mode: "cpu" });
   $("wall").onclick = () => update({ mode: "wall" });
-  $("managed").onclick = () => update({ managedOnly: !choice.managedOnly, zoom: [] });
+  for (const id of ["managed", "app"])
+    $(id).onclick = () => update({ frameChoice: choice.frameChoice === id ? "all" : id, zoom: [] });
+  $("by-line").onclick = () => update({ byLine: !choice.byLine, zoom: [] });
   $("inverted").onclick = () => update({ inverted: !choice.inverted, zoom: [] });
   $("by-self").onclick = () => update({ byTotal: false });
   $("by-total").onclick = () => update({ byTotal: true });
-  $("reset").onclick = () => update({ zoom: [], range: null, query: "" });
-  $("search").oninput = () => update({ query: $("search").value });
-  const buttons = { c: "cpu", w: "wall", m: "managed", i: "inverted" };
+  $("reset").onclick = () => update({ zoom: [], range: null, query: "", isExact: false });
+  $("search").oninput = () => update({ query: $("search").value, isExact: false });
+  const buttons = { c: "cpu", w: "wall", m: "managed", a: "app", l: "by-line", i: "inverted" };
   addEventListener("keydown", event => {
     const isPlain = event.target !== $("search") && !event.ctrlKey && !event.metaKey && !event.altKey;
     if (event.key === "Escape") {
@@ -231,12 +260,16 @@ function showFacts() {
   $("facts").textContent = [start, formatTime(data.durationUs),
     data.intervalUs && `sampled every ${formatTime(data.intervalUs)}`,
     data.lostEvents && `${data.lostEvents} events lost`].filter(Boolean).join(" \u00b7 ");
-  $("notices").textContent = data.notices;
+  $("sources").textContent = data.sources.replaceAll("\n", "; ");
+  $("sources").title = data.sources;
+  $("notices").textContent = [data.notices, data.showsLines && data.lineAdvice].filter(Boolean).join("\n");
   $("from").textContent = clockTime(0);
   $("until").textContent = clockTime(data.durationUs);
   if (!hasCpu) Object.assign($("cpu"), { disabled: true, title: data.knowsScheduler
     ? "No thread ran" : "The runtime's own sampler cannot tell running from waiting" });
   if (!hasWall) Object.assign($("wall"), { disabled: true, title: "This trace has no waits" });
+  if (!hasApp) Object.assign($("app"), { disabled: true, title: "No frame is the application's; see --app" });
+  if (!hasLines) Object.assign($("by-line"), { disabled: true, title: data.lineAdvice });
 }
 
 showFacts();

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/cursor.h"
 #include "base/hash.h"
+#include "cli/profile/naming.h"
 
 #define PAGE_SHIFT 12
 #define UNLOAD_MAX_PAGES 256
@@ -21,19 +22,6 @@ void draft_deinit(struct draft *draft)
 	map_deinit(&draft->frame_by_code);
 	map_deinit(&draft->state_by_stack);
 	map_deinit(&draft->unloads_by_page);
-	buffer_deinit(&draft->name);
-}
-
-static int add_named_frame(struct draft *draft, struct profile *profile, uint64_t address,
-			   uint64_t time)
-{
-	struct function function;
-	if (!trace_reader_find_function(draft->names, address, time, &function))
-		return profile_add_frame(profile, "[unknown]", FRAME_MARKER);
-	buffer_clear(&draft->name);
-	trace_function_text(&draft->name, &function);
-	const char *name = buffer_string(&draft->name);
-	return draft->name.failed ? -ENOMEM : profile_add_frame(profile, name, function.kind);
 }
 
 static int remember(struct draft *draft, int frame, struct unnamed_frame unnamed)
@@ -46,7 +34,6 @@ static int remember(struct draft *draft, int frame, struct unnamed_frame unnamed
 
 static int add_draft_frame(struct draft *draft, uint64_t address, uint64_t time)
 {
-	bool is_named = address >= TRACE_ADDRESS_BASE || address == 0;
 	uint64_t n_unloads = map_get(&draft->unloads_by_page, address >> PAGE_SHIFT);
 	uint64_t code = hash_mix(hash_mix(0, address), n_unloads);
 	uint64_t known = map_get(&draft->frame_by_code, code);
@@ -57,24 +44,25 @@ static int add_draft_frame(struct draft *draft, uint64_t address, uint64_t time)
 
 	char placeholder[24]; /* not UTF-8, so that no real name equals it */
 	snprintf(placeholder, sizeof(placeholder), "\xff%jx", (uintmax_t)code);
-	int frame = is_named ? add_named_frame(draft, draft->profile, address, time)
-			     : profile_add_frame(draft->profile, placeholder, FRAME_MANAGED);
+	int frame =
+		profile_add_frame(draft->profile, &(struct profile_frame){ .name = placeholder,
+									   .kind = FRAME_MANAGED });
 	if (frame < 0)
 		return frame;
 	if (map_put(&draft->frame_by_code, code, frame + 1) < 0)
 		return -ENOMEM;
-	return remember(draft, frame, (struct unnamed_frame){ is_named ? 0 : address, time });
+	return remember(draft, frame, (struct unnamed_frame){ address, time });
 }
 
-int draft_add_stack(struct draft *draft, const struct nettrace_item *item, enum sample_type type,
-		    enum activity activity)
+int draft_add_stack(struct draft *draft, uint32_t root, const struct nettrace_item *item,
+		    enum sample_type type, enum activity activity)
 {
-	uint64_t key = (uint64_t)item->event.stack_id * N_SAMPLE_TYPES + type;
+	uint64_t key = ((uint64_t)root << 32 | item->event.stack_id) * N_SAMPLE_TYPES + type;
 	uint64_t known = map_get(&draft->state_by_stack, key);
 	if (known && item->n_frames > 0)
 		return (int)known - 1;
 
-	struct profile_state state = { .node = PROFILE_ROOT, .type = type, .activity = activity };
+	struct profile_state state = { .node = root, .type = type, .activity = activity };
 	size_t innermost = activity == ACTIVITY_RUNNING ? 0 : 1;
 	for (size_t i = item->n_frames; i-- > innermost;) {
 		int r = add_draft_frame(draft, item->stack[i], item->event.time);
@@ -99,9 +87,9 @@ int draft_copy_state(struct draft *draft, const struct draft *source, uint32_t i
 		path[depth++] = old->nodes[state.node].frame;
 	while (depth-- > 0) {
 		const struct profile_frame *frame = &old->frames[path[depth]];
-		int r = profile_add_frame(draft->profile, frame->name, frame->kind);
-		if (r >= 0)
-			r = remember(draft, r, (struct unnamed_frame){ 0 });
+		int r = profile_add_frame(draft->profile, frame);
+		if (r >= 0 && frame->kind != FRAME_MARKER)
+			r = remember(draft, r, source->unnamed[path[depth]]);
 		if (r >= 0)
 			r = profile_add_node(draft->profile, state.node, r);
 		if (r < 0)
@@ -133,21 +121,27 @@ int draft_note_unload(struct draft *draft, const struct nettrace_event *unload)
 	return draft->unloads_by_page.count > draft->profile->max_items ? -E2BIG : 0;
 }
 
-int draft_name(struct draft *draft, bool managed_only, struct profile *profile)
+static const struct frame *find_frame(void *source, uint32_t index)
 {
-	const struct profile *rough = draft->profile;
-	_cleanup_free_ uint32_t *frame_map = calloc(rough->n_frames + 1, sizeof(*frame_map));
-	if (!frame_map)
-		return -ENOMEM;
-	for (size_t i = 0; i < rough->n_frames; i++) {
-		const struct unnamed_frame *unnamed = &draft->unnamed[i];
-		int r = unnamed->address ? add_named_frame(draft, profile, unnamed->address,
-							   unnamed->first_seen)
-					 : profile_add_frame(profile, rough->frames[i].name,
-							     rough->frames[i].kind);
-		if (r < 0)
-			return r;
-		frame_map[i] = r;
+	struct draft *draft = source;
+	struct function *found = &draft->found;
+	const struct profile_frame *rough = &draft->profile->frames[index];
+	if (rough->kind == FRAME_MARKER) {
+		*found = (struct function)MARKER_FUNCTION(*found, 0, rough->name);
+		return &found->frame;
 	}
-	return profile_take_calls(profile, rough, frame_map, managed_only);
+	const struct unnamed_frame *unnamed = &draft->unnamed[index];
+	const struct frame *located = trace_reader_find_frame(draft->names, unnamed->address);
+	if (located)
+		return located;
+	if (!trace_reader_find_function(draft->names, unnamed->address, unnamed->first_seen, found))
+		*found = (struct function)MARKER_FUNCTION(*found, 0, "[unknown]");
+	found->frame = (struct frame){ .function = found };
+	return &found->frame;
+}
+
+int draft_name(struct draft *draft, const struct view *view, struct profile *profile)
+{
+	return naming_apply(view, &(struct rough_frames){ draft->profile, find_frame, draft },
+			    profile);
 }

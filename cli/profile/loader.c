@@ -2,8 +2,9 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/secrets.h"
 #include "cli/profile/draft.h"
+#include "cli/profile/symbol_folders.h"
 #include "cli/profile/system_trace.h"
 #include "proto/universal.h"
 
@@ -22,7 +23,9 @@ static const char *const unweighed_providers[] = {
 
 struct thread {
 	uint32_t tid;
+	uint32_t named; /* the profile's thread for its next samples; or PROFILE_NO_THREAD */
 	int state;
+	uint32_t state_owner; /* the profile's thread that the time in `state` goes to */
 	uint64_t since_ns;
 	bool since_event; /* `since_ns` is the time of some event other than a sample */
 };
@@ -30,7 +33,7 @@ struct thread {
 /* What a thread does from this time on. */
 struct state_change {
 	uint64_t time_ns, tid;
-	uint32_t order;
+	uint32_t order, owner;
 	int state;
 	bool is_sample;
 };
@@ -40,8 +43,10 @@ struct loader {
 	struct loader_summary summary;
 	struct nettrace_reader *nettrace;
 	struct trace_reader *trace;
-	char *title;
-	bool from_daemon;
+	struct buffer title;
+	struct buffer sources; /* the first LOADER_MAX_SOURCES, as C strings in a row */
+	unsigned n_sources;
+	bool from_daemon, has_locations;
 	struct system_trace *system; /* replaces the draft in a trace of collect-linux */
 
 	struct draft draft;
@@ -76,7 +81,8 @@ void loader_free(struct loader *loader)
 	draft_deinit(&loader->draft);
 	buffer_deinit(&loader->summary.notices);
 	map_deinit(&loader->thread_by_tid);
-	free(loader->title);
+	buffer_deinit(&loader->title);
+	buffer_deinit(&loader->sources);
 	free(loader->threads);
 	free(loader->changes);
 	free(loader);
@@ -129,7 +135,7 @@ static int advance_thread(struct loader *loader, struct thread *thread, uint64_t
 	thread->since_ns = MAX(from_ns, now_ns);
 	if (thread->state == NO_STATE)
 		return 0;
-	return profile_add_time(loader->draft.profile, thread->state, thread->tid,
+	return profile_add_time(loader->draft.profile, thread->state, thread->state_owner,
 				from_ns - loader->draft_start_ns,
 				thread->since_ns - loader->draft_start_ns);
 }
@@ -161,6 +167,7 @@ static int apply_change(struct loader *loader, const struct state_change *change
 	r = advance_thread(loader, thread, change->time_ns);
 	thread->since_event = !change->is_sample;
 	thread->state = change->state;
+	thread->state_owner = change->owner;
 	return r;
 }
 
@@ -175,19 +182,54 @@ static int apply_changes(struct loader *loader)
 	return r;
 }
 
+static int name_thread(struct loader *loader, struct thread *thread, const char *name)
+{
+	int r = profile_add_thread(loader->draft.profile,
+				   &(struct profile_thread){ thread->tid, name });
+	thread->named = MAX(r, PROFILE_NO_THREAD);
+	return MIN(r, 0);
+}
+
+/* Fills in the change's state and owner, unless the slice leaves its thread out. */
+static int add_state(struct loader *loader, const struct nettrace_item *item, struct thread *thread,
+		     struct profile_state kind, struct state_change *change)
+{
+	struct profile *profile = loader->draft.profile;
+	const struct slice *slice = &loader->options.slice;
+	int r = thread->named ? 0 : name_thread(loader, thread, "");
+	if (r < 0 || !slice_takes(slice, &profile->threads[thread->named]))
+		return r;
+	r = slice_add_root(slice, profile, &profile->threads[thread->named]);
+	if (r >= 0)
+		r = draft_add_stack(&loader->draft, r, item, kind.type, kind.activity);
+	change->state = r;
+	change->owner = thread->named;
+	return MIN(r, 0);
+}
+
 static int add_change(struct loader *loader, const struct nettrace_item *item,
 		      enum sample_type type, enum activity activity, bool is_sample)
 {
-	struct state_change change = { time_of(loader, &item->event), item->event.tid,
-				       loader->n_changes, NO_STATE, is_sample };
+	struct state_change change = { .time_ns = time_of(loader, &item->event),
+				       .tid = item->event.tid,
+				       .order = loader->n_changes,
+				       .state = NO_STATE,
+				       .is_sample = is_sample };
 	if (change.time_ns == 0 || loader->options.max_items == 0)
 		return 0;
+	struct thread *thread;
+	int r = find_thread(loader, change.tid, &thread);
+	if (r < 0)
+		return r;
 	/* The daemon closes a thread with a stackless sample; its id may be used again later. */
-	if (item->n_frames > 0 || !loader->from_daemon) {
-		change.state = draft_add_stack(&loader->draft, item, type, activity);
-		if (change.state < 0)
-			return change.state;
-	}
+	if (item->n_frames == 0 && loader->from_daemon)
+		thread->named = PROFILE_NO_THREAD;
+	else
+		r = add_state(loader, item, thread,
+			      (struct profile_state){ .type = type, .activity = activity },
+			      &change);
+	if (r < 0)
+		return r;
 	if (ARRAY_RESERVE(loader->changes, loader->changes_capacity, loader->n_changes + 1) < 0)
 		return -ENOMEM;
 	loader->changes[loader->n_changes++] = change;
@@ -233,7 +275,9 @@ static enum sample_type sample_type_of_event(const struct nettrace_metadata *eve
 static int add_event(struct loader *loader, const struct nettrace_item *item)
 {
 	const struct nettrace_metadata *metadata = item->metadata;
-	if (loader->from_daemon || loader->options.max_items == 0)
+	/* The daemon describes the process on thread 0, before a sample shows who wrote the trace.
+	 */
+	if (loader->from_daemon || loader->options.max_items == 0 || item->event.tid == 0)
 		return 0;
 	if (metadata->event_id == TRACE_EVENT_METHOD_END &&
 	    !strcmp(metadata->provider, PROVIDER_RUNTIME))
@@ -241,6 +285,41 @@ static int add_event(struct loader *loader, const struct nettrace_item *item)
 	enum sample_type type = sample_type_of_event(metadata);
 	return type == SAMPLE_TYPE_ERROR ? 0
 					 : add_change(loader, item, type, ACTIVITY_RUNNING, false);
+}
+
+static int add_thread_name(struct loader *loader, const struct trace_item *name)
+{
+	struct thread *thread;
+	if (loader->options.max_items == 0)
+		return 0;
+	int r = find_thread(loader, name->tid, &thread);
+	return r < 0 ? r : name_thread(loader, thread, name->text);
+}
+
+static int add_title(struct loader *loader, const char *command_line)
+{
+	if (loader->title.size > 0)
+		return 0;
+	secrets_mask_line(&loader->title, command_line);
+	loader->summary.has_secrets = strstr(buffer_string(&loader->title), SECRET_MASK) &&
+				      !strstr(command_line, SECRET_MASK);
+	return loader->title.failed ? -ENOMEM : 0;
+}
+
+static int add_source(struct loader *loader, const struct trace_source *source)
+{
+	const char *const parts[][2] = { { "host ", source->host },
+					 { "pod ", source->pod },
+					 { "", source->runtime },
+					 { "build ", source->build } };
+	if (loader->n_sources++ >= LOADER_MAX_SOURCES)
+		return 0;
+	buffer_printf(&loader->sources, "%s (%s)", source->name, source->pid);
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (*parts[i][1])
+			buffer_printf(&loader->sources, ", %s%s", parts[i][0], parts[i][1]);
+	buffer_u8(&loader->sources, 0);
+	return loader->sources.failed ? -ENOMEM : 0;
 }
 
 static int add_system_item(struct loader *loader, const struct nettrace_item *item)
@@ -263,7 +342,7 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 	if (!loader->system && item->kind == NETTRACE_METADATA && summary->n_samples == 0 &&
 	    !strncmp(item->metadata->provider, UNIVERSAL_PREFIX, strlen(UNIVERSAL_PREFIX)) &&
 	    system_trace_new(&loader->system, loader->options.max_items,
-			     loader->options.with_timeline) < 0)
+			     loader->options.with_timeline, &loader->options.slice) < 0)
 		return -ENOMEM;
 	if (loader->system)
 		return add_system_item(loader, item);
@@ -292,15 +371,18 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 			 *meaning.text ? meaning.text : "it gave no reason");
 		return 0;
 	case TRACE_PROCESS:
-		if (!loader->title && !(loader->title = strdup(meaning.text)))
+		if (add_title(loader, meaning.text) < 0)
 			return -ENOMEM;
 		break;
 	case TRACE_THREAD_NAME:
+		return add_thread_name(loader, &meaning);
 	case TRACE_SOURCE:
-		return 0;
+		return add_source(loader, &meaning.source);
 	case TRACE_OTHER:
-		if (!strcmp(item->metadata->provider, TRACE_PROVIDER_NETTRACED))
+		if (!strcmp(item->metadata->provider, TRACE_PROVIDER_NETTRACED)) {
+			loader->has_locations |= item->metadata->event_id == TRACE_EVENT_LOCATION;
 			return 0;
+		}
 		summary->n_other_events += strcmp(item->metadata->provider, PROVIDER_RUNDOWN) != 0;
 		break;
 	}
@@ -340,19 +422,55 @@ int loader_feed(struct loader *loader, const void *bytes, size_t size, struct pr
 	return r < 0 ? problem_fail(problem, r, "%s", nettrace_reader_error(loader->nettrace)) : 0;
 }
 
-static int copy_notices(const struct buffer *notices, struct profile *profile)
+/* `lines` holds C strings in a row. */
+static int add_lines(struct profile *profile, enum profile_text text, const struct buffer *lines)
 {
-	_cleanup_(buffer_deinit) struct buffer lines = { 0 };
-	const char *text = (const char *)notices->bytes;
-	for (size_t at = 0; at < notices->size; at += strlen(text + at) + 1) {
-		buffer_puts(&lines, at ? "\n" : "");
-		text_append_printable(&lines, text + at);
-	}
-	profile->notices = strdup(buffer_string(&lines));
-	return profile->notices && !lines.failed ? 0 : -ENOMEM;
+	const char *first = (const char *)lines->bytes;
+	int r = 0;
+	for (size_t at = 0; at < lines->size && r == 0; at += strlen(first + at) + 1)
+		r = profile_add_text(profile, text, "%s", first + at);
+	return r;
 }
 
-int loader_make_profile(struct loader *loader, bool managed_only, struct profile **out,
+/* The reason for a profile that has no line at all, where no module gave a better one. */
+static int explain_no_lines(const struct loader *loader, struct profile *profile)
+{
+	for (size_t i = 0; i < profile->n_frames; i++)
+		if (profile->frames[i].line)
+			return 0;
+	if (profile->texts[PROFILE_LINE_ADVICE])
+		return 0;
+	const char *advice = "the application's code is in no sample, and the framework ships "
+			     "without PDBs";
+	if (!loader->from_daemon && profile->n_nodes > 1)
+		advice = "nettraced did not make this trace; take one with 'nettracectl record'";
+	else if (profile_has_own_code(profile) && !loader->has_locations)
+		advice = "the trace has no locations, as with history of nettraced 0.1.0; take a "
+			 "new one";
+	else if (profile_has_own_code(profile))
+		advice = "the runtime kept no offsets for the code in these samples";
+	return profile_add_text(profile, PROFILE_LINE_ADVICE, "no frame has a line: %s", advice);
+}
+
+static int describe(struct loader *loader, const struct view *view, struct profile *profile)
+{
+	int r = explain_no_lines(loader, profile);
+	if (r < 0 || loader->system)
+		return r;
+	r = add_lines(profile, PROFILE_NOTICES, &loader->summary.notices);
+	if (r == 0 && view->symbols)
+		r = add_lines(profile, PROFILE_NOTICES, symbol_folders_problems(view->symbols));
+	if (r == 0 && loader->title.size > 0)
+		r = profile_add_text(profile, PROFILE_TITLE, "%s", buffer_string(&loader->title));
+	if (r == 0)
+		r = add_lines(profile, PROFILE_SOURCES, &loader->sources);
+	if (r == 0 && loader->n_sources > LOADER_MAX_SOURCES)
+		r = profile_add_text(profile, PROFILE_SOURCES, "and %u more processes",
+				     loader->n_sources - LOADER_MAX_SOURCES);
+	return r;
+}
+
+int loader_make_profile(struct loader *loader, const struct view *view, struct profile **out,
 			struct problem *problem)
 {
 	const struct nettrace_header *header = nettrace_reader_header(loader->nettrace);
@@ -367,12 +485,10 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 	if (r == 0)
 		r = profile_new(&profile, loader->options.max_items, false);
 	if (r == 0)
-		r = loader->system ? system_trace_name(loader->system, managed_only, profile)
-				   : draft_name(&loader->draft, managed_only, profile);
-	if (r == 0 && loader->title && !profile->title && !(profile->title = strdup(loader->title)))
-		r = -ENOMEM;
-	if (r == 0 && loader->summary.notices.size > 0 && !profile->notices)
-		r = copy_notices(&loader->summary.notices, profile);
+		r = loader->system ? system_trace_name(loader->system, view, profile)
+				   : draft_name(&loader->draft, view, profile);
+	if (r == 0)
+		r = describe(loader, view, profile);
 	if (r < 0)
 		return explain(loader, r, problem);
 	profile->facts = (struct profile_facts){
@@ -384,8 +500,29 @@ int loader_make_profile(struct loader *loader, bool managed_only, struct profile
 		.is_system_trace = loader->system,
 		.knows_scheduler = loader->from_daemon || loader->system || profile->n_nodes == 1,
 	};
-	*out = TAKE_PTR(profile);
-	return 0;
+	r = view_reduce(view, profile, out);
+	return r < 0 ? explain(loader, r, problem) : 0;
+}
+
+/* Carries a live thread over from the old draft, with its name and its present state. */
+static int copy_thread(struct loader *loader, const struct draft *old, struct thread was)
+{
+	struct profile *profile = loader->draft.profile;
+	struct thread *thread;
+	int r = find_thread(loader, was.tid, &thread);
+	if (r < 0)
+		return r;
+	*thread = was;
+	r = name_thread(loader, thread, old->profile->threads[was.named].name);
+	if (r < 0 || was.state == NO_STATE)
+		return r;
+	r = profile_add_thread(profile, &old->profile->threads[was.state_owner]);
+	if (r < 0)
+		return r;
+	thread->state_owner = r;
+	r = draft_copy_state(&loader->draft, old, was.state);
+	thread->state = MAX(r, NO_STATE);
+	return MIN(r, 0);
 }
 
 int loader_restart(struct loader *loader, struct problem *problem)
@@ -396,14 +533,8 @@ int loader_restart(struct loader *loader, struct problem *problem)
 	loader->draft_start_ns = loader->summary.duration_ns;
 	map_clear(&loader->thread_by_tid);
 	size_t n_old_threads = TAKE(loader->n_threads, 0);
-	for (size_t i = 0; i < n_old_threads && r == 0; i++) {
-		struct thread was = loader->threads[i], *thread;
-		if (was.state == NO_STATE)
-			continue;
-		was.state = draft_copy_state(&loader->draft, &old, was.state);
-		r = was.state < 0 ? was.state : find_thread(loader, was.tid, &thread);
-		if (r == 0)
-			*thread = was;
-	}
+	for (size_t i = 0; i < n_old_threads && r == 0; i++)
+		if (loader->threads[i].named)
+			r = copy_thread(loader, &old, loader->threads[i]);
 	return r < 0 ? explain(loader, r, problem) : 0;
 }

@@ -11,14 +11,16 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "cli/io/problem.h"
-#include "cli/profile/profile.h"
+#include "cli/profile/slice.h"
+#include "cli/profile/view.h"
 
 #define LOADER_MAX_NOTICES 20
+#define LOADER_MAX_SOURCES 20
 
 struct loader_options {
 	size_t max_items; /* 0: only check the stream and keep its summary */
 	bool with_timeline;
+	struct slice slice;
 };
 
 struct loader_summary {
@@ -28,6 +30,7 @@ struct loader_summary {
 	uint64_t whole_bytes;	  /* the stream may be cut here */
 	struct cursor end_marker; /* the bytes that would end a stream cut there */
 	bool has_lost_time;	  /* some sample is ACTIVITY_LOST */
+	bool has_secrets;	  /* its command line has some that are not masked */
 	bool ended;		  /* the stream's last byte was read */
 	char cut_short[256];	  /* why the daemon ended the stream early; empty if it did not */
 	unsigned n_notices;
@@ -47,7 +50,7 @@ const struct loader_summary *loader_summary(const struct loader *loader);
 int loader_check_whole(const struct loader *loader, struct problem *problem);
 
 /* A profile of all that was fed, under the names known by now. */
-int loader_make_profile(struct loader *loader, bool managed_only, struct profile **out,
+int loader_make_profile(struct loader *loader, const struct view *view, struct profile **out,
 			struct problem *problem);
 /* How long a time that profile would cover. */
 uint64_t loader_span_ns(const struct loader *loader);

@@ -3,6 +3,9 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/text.h"
+
+#include <stdarg.h>
 
 #define FIRST_BUCKET_NS (5 * NS_PER_MS)
 
@@ -20,7 +23,7 @@ static void weights_deinit(struct profile_weights *weights)
 
 static int weights_add(struct profile_weights *weights, struct profile_weight weight, size_t limit)
 {
-	uint64_t key = pair(weight.state, weight.tid);
+	uint64_t key = pair(weight.state, weight.thread);
 	uint64_t known = map_get(&weights->index, key);
 	if (known) {
 		weights->items[known - 1].ns += weight.ns;
@@ -38,8 +41,10 @@ static int weights_add(struct profile_weights *weights, struct profile_weight we
 int profile_new(struct profile **out, size_t max_items, bool with_timeline)
 {
 	_cleanup_(profile_freep) struct profile *profile = calloc(1, sizeof(*profile));
-	if (!profile || ARRAY_RESERVE(profile->nodes, profile->nodes_capacity, 1) < 0)
+	if (!profile || ARRAY_RESERVE(profile->nodes, profile->nodes_capacity, 1) < 0 ||
+	    ARRAY_RESERVE(profile->threads, profile->threads_capacity, 1) < 0)
 		return -ENOMEM;
+	profile->threads[profile->n_threads++] = (struct profile_thread){ 0, "" };
 	profile->nodes[profile->n_nodes++] = (struct profile_node){ 0 };
 	profile->max_items = max_items;
 	profile->bucket_ns = with_timeline ? FIRST_BUCKET_NS : 0;
@@ -50,9 +55,13 @@ int profile_new(struct profile **out, size_t max_items, bool with_timeline)
 void profile_free(struct profile *profile)
 {
 	for (size_t i = 0; i < profile->n_frames; i++)
-		free(profile->frames[i].name);
-	free(profile->title);
-	free(profile->notices);
+		free((char *)profile->frames[i].name);
+	for (size_t i = PROFILE_NO_THREAD + 1; i < profile->n_threads; i++)
+		free((char *)profile->threads[i].name);
+	for (size_t i = 0; i < N_PROFILE_TEXTS; i++)
+		free(profile->texts[i]);
+	free(profile->threads);
+	map_deinit(&profile->thread_index);
 	free(profile->frames);
 	free(profile->nodes);
 	free(profile->states);
@@ -69,24 +78,34 @@ void profile_forget_times(struct profile *profile)
 	weights_deinit(&profile->cells);
 }
 
-int profile_add_frame(struct profile *profile, const char *name, enum frame_kind kind)
+int profile_add_frame(struct profile *profile, const struct profile_frame *frame)
 {
-	uint64_t key = hash_string(0, name);
-	for (uint64_t known; (known = map_get(&profile->frame_index, key)); key++)
-		if (!strcmp(profile->frames[known - 1].name, name))
+	const char *module = frame->module ?: "", *file = frame->line ? frame->file : "";
+	uint64_t key = hash_string(hash_string(frame->line, frame->name), file);
+	for (uint64_t known; (known = map_get(&profile->frame_index, key)); key++) {
+		const struct profile_frame *other = &profile->frames[known - 1];
+		if (other->line == frame->line && !strcmp(other->name, frame->name) &&
+		    !strcmp(other->file, file))
 			return (int)known - 1;
+	}
 
-	size_t size = strlen(name) + 1;
+	/* The three texts share the name's allocation. */
+	size_t size = strlen(frame->name) + strlen(module) + strlen(file) + 3;
 	if (profile->n_frames >= profile->max_items ||
 	    profile->n_name_bytes + size > PROFILE_MAX_NAME_BYTES)
 		return -E2BIG;
-	_cleanup_free_ char *copy = strdup(name);
-	if (!copy ||
+	_cleanup_free_ char *name = malloc(size);
+	if (!name ||
 	    ARRAY_RESERVE(profile->frames, profile->frames_capacity, profile->n_frames + 1) < 0 ||
 	    map_put(&profile->frame_index, key, profile->n_frames + 1) < 0)
 		return -ENOMEM;
 	profile->n_name_bytes += size;
-	profile->frames[profile->n_frames] = (struct profile_frame){ TAKE_PTR(copy), kind };
+	char *module_copy = stpcpy(name, frame->name) + 1;
+	char *file_copy = stpcpy(module_copy, module) + 1;
+	stpcpy(file_copy, file);
+	profile->frames[profile->n_frames] = (struct profile_frame){
+		TAKE_PTR(name), module_copy, file_copy, frame->line, frame->kind, frame->is_own,
+	};
 	return (int)profile->n_frames++;
 }
 
@@ -103,6 +122,55 @@ int profile_add_node(struct profile *profile, uint32_t parent, uint32_t frame)
 		return -ENOMEM;
 	profile->nodes[profile->n_nodes] = (struct profile_node){ parent, frame, depth };
 	return (int)profile->n_nodes++;
+}
+
+int profile_add_marker(struct profile *profile, uint32_t parent, const char *name)
+{
+	int r = profile_add_frame(profile, &(struct profile_frame){ name, .kind = FRAME_MARKER });
+	return r < 0 ? r : profile_add_node(profile, parent, r);
+}
+
+int profile_add_thread(struct profile *profile, const struct profile_thread *thread)
+{
+	uint64_t key = hash_string(thread->tid, thread->name);
+	for (uint64_t known; (known = map_get(&profile->thread_index, key)); key++)
+		if (profile->threads[known].tid == thread->tid &&
+		    !strcmp(profile->threads[known].name, thread->name))
+			return (int)known;
+
+	size_t size = strlen(thread->name) + 1;
+	if (profile->n_threads > profile->max_items ||
+	    profile->n_name_bytes + size > PROFILE_MAX_NAME_BYTES)
+		return -E2BIG;
+	_cleanup_free_ char *name = strdup(thread->name);
+	if (!name ||
+	    ARRAY_RESERVE(profile->threads, profile->threads_capacity, profile->n_threads + 1) <
+		    0 ||
+	    map_put(&profile->thread_index, key, profile->n_threads) < 0)
+		return -ENOMEM;
+	profile->n_name_bytes += size;
+	profile->threads[profile->n_threads] =
+		(struct profile_thread){ thread->tid, TAKE_PTR(name) };
+	return (int)profile->n_threads++;
+}
+
+int profile_add_text(struct profile *profile, enum profile_text text, const char *format, ...)
+{
+	char *line;
+	va_list arguments;
+	va_start(arguments, format);
+	int r = vasprintf(&line, format, arguments);
+	va_end(arguments);
+	if (r < 0)
+		return -ENOMEM;
+
+	_cleanup_(buffer_deinit) struct buffer lines = { 0 };
+	if (profile->texts[text])
+		buffer_printf(&lines, "%s\n", profile->texts[text]);
+	text_append_printable(&lines, line);
+	free(line);
+	free(TAKE(profile->texts[text], strdup(buffer_string(&lines))));
+	return profile->texts[text] && !lines.failed ? 0 : -ENOMEM;
 }
 
 int profile_add_state(struct profile *profile, struct profile_state state)
@@ -157,14 +225,16 @@ static int add_to_timeline(struct profile *profile, uint32_t state, uint64_t fro
 	return 0;
 }
 
-int profile_add_time(struct profile *profile, uint32_t state, uint32_t tid, uint64_t from_ns,
+int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
 		     uint64_t until_ns)
 {
 	if (until_ns <= from_ns)
 		return 0;
 	if (until_ns > INT64_MAX / 2)
 		return -E2BIG;
-	struct profile_weight tally = { .state = state, .tid = tid, .ns = until_ns - from_ns };
+	struct profile_weight tally = { .state = state,
+					.thread = thread,
+					.ns = until_ns - from_ns };
 	int r = weights_add(&profile->tallies, tally, profile->max_items);
 	if (r < 0)
 		return r;
@@ -196,41 +266,20 @@ int profile_take_times(struct profile *profile, const struct profile *source,
 {
 	profile->facts = source->facts;
 	profile->bucket_ns = source->bucket_ns;
-	if (source->title && !(profile->title = strdup(source->title)))
-		return -ENOMEM;
-	if (source->notices && !(profile->notices = strdup(source->notices)))
-		return -ENOMEM;
+	profile->shows_lines = source->shows_lines;
+	for (size_t i = 0; i < N_PROFILE_TEXTS; i++)
+		if (source->texts[i] && !(profile->texts[i] = strdup(source->texts[i])))
+			return -ENOMEM;
+	/* The threads keep their indexes, as they are added in the same order. */
+	for (size_t i = PROFILE_NO_THREAD + 1; i < source->n_threads; i++) {
+		int r = profile_add_thread(profile, &source->threads[i]);
+		if (r < 0)
+			return r;
+	}
 	int r = take_weights(profile, &profile->tallies, source, &source->tallies, node_map);
 	if (r < 0)
 		return r;
 	return take_weights(profile, &profile->cells, source, &source->cells, node_map);
-}
-
-static bool is_left_out(const struct profile *profile, uint32_t frame, bool managed_only)
-{
-	if (frame == PROFILE_NO_FRAME)
-		return true;
-	enum frame_kind kind = profile->frames[frame].kind;
-	return managed_only && (kind == FRAME_NATIVE || kind == FRAME_KERNEL);
-}
-
-int profile_take_calls(struct profile *profile, const struct profile *source,
-		       const uint32_t *frame_map, bool managed_only)
-{
-	_cleanup_free_ uint32_t *node_map = calloc(source->n_nodes, sizeof(*node_map));
-	if (!node_map)
-		return -ENOMEM;
-	for (size_t node = 1; node < source->n_nodes; node++) {
-		uint32_t parent = node_map[source->nodes[node].parent];
-		uint32_t frame = frame_map[source->nodes[node].frame];
-		int r = is_left_out(profile, frame, managed_only)
-				? (int)parent
-				: profile_add_node(profile, parent, frame);
-		if (r < 0)
-			return r;
-		node_map[node] = r;
-	}
-	return profile_take_times(profile, source, node_map);
 }
 
 int profile_merge_threads(struct profile *profile)
@@ -239,7 +288,7 @@ int profile_merge_threads(struct profile *profile)
 	profile->tallies = (struct profile_weights){ 0 };
 	int r = 0;
 	for (size_t i = 0; i < apart.count && r == 0; i++) {
-		apart.items[i].tid = 0;
+		apart.items[i].thread = PROFILE_NO_THREAD;
 		r = weights_add(&profile->tallies, apart.items[i], SIZE_MAX);
 	}
 	return r;
@@ -271,8 +320,36 @@ bool profile_has_waits(const struct profile *profile)
 		profile_activity_ns(profile, ACTIVITY_OFF_CPU) > 0);
 }
 
+bool profile_has_own_code(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->n_frames; i++)
+		if (profile->frames[i].is_own)
+			return true;
+	return false;
+}
+
 const char *profile_type_name(enum sample_type type)
 {
 	static const char *const names[] = { "Error", "External", "Managed" };
 	return names[type];
+}
+
+void profile_append_place(struct buffer *out, const struct profile_frame *frame)
+{
+	if (!frame->line)
+		return;
+	/* The program may have been built on Windows. */
+	const char *name = frame->file;
+	for (const char *at = name; *at; at++)
+		if (*at == '/' || *at == '\\')
+			name = at + 1;
+	buffer_puts(out, " at ");
+	text_append_printable(out, name);
+	buffer_printf(out, ":%u", frame->line);
+}
+
+void profile_append_frame(struct buffer *out, const struct profile_frame *frame)
+{
+	text_append_printable(out, frame->name);
+	profile_append_place(out, frame);
 }

@@ -1,33 +1,44 @@
 /*
  * Where threads spent their time. Every output but nettrace itself is made from a profile.
  *
- * Frames are names, and nodes form a tree of calls over them. A state is a node together with the
- * sample's type and activity. Time is added up for each state twice: by thread, in tallies, and by
- * stretch of the timeline, in cells.
+ * A frame is a name and perhaps a line, and nodes form a tree of calls over frames. A state is a
+ * node together with the sample's type and activity. Time is added up for each state twice: by
+ * thread, in tallies, and by stretch of the timeline, in cells.
  *
  * Invariants:
- * - A frame, a node or a state exists once, and is known by its index.
+ * - A frame, a node, a state or a thread exists once, and is known by its index.
  * - With a timeline, the cells add up to the same time as the tallies.
  * - The size follows the variety of stacks, and not the length of the trace.
  */
 #pragma once
 
-#include "base/cleanup.h"
+#include "base/buffer.h"
 #include "base/map.h"
 #include "proto/sample.h"
 
 #include <stdbool.h>
 
-#define PROFILE_MAX_ITEMS 4000000	   /* of frames, nodes, states and tallies, each */
-#define PROFILE_MAX_NAME_BYTES (256 << 20) /* of all frames together */
+#define PROFILE_MAX_ITEMS 4000000	   /* of each kind of item */
+#define PROFILE_MAX_NAME_BYTES (256 << 20) /* of all frames and threads together */
 #define PROFILE_MAX_DEPTH 8200		   /* more than nettrace can carry */
 #define PROFILE_MAX_BUCKETS 600
-#define PROFILE_NO_FRAME UINT32_MAX
-#define PROFILE_ROOT 0 /* the node of the empty stack */
+#define PROFILE_NO_THREAD 0 /* the thread that stands for all, once they are merged */
+#define PROFILE_ROOT 0	    /* the node of the empty stack */
 
+/* All text in a profile is untrusted, and that from symbol files may not be UTF-8. */
 struct profile_frame {
-	char *name; /* "App!Shop.Cart.Total(int32)"; valid UTF-8, but untrusted */
+	const char *name; /* "Shop.Cart.Total" */
+	const char *module;
+	const char *file; /* with its folders; empty without a line */
+	uint32_t line;	  /* or 0 */
 	enum frame_kind kind;
+	bool is_own; /* it is the application's code */
+};
+
+/* A thread that is renamed is a new one from then on. */
+struct profile_thread {
+	uint32_t tid;
+	const char *name; /* or empty */
 };
 
 /* A parent's index is always lower than its children's. */
@@ -46,7 +57,7 @@ struct profile_state {
 struct profile_weight {
 	uint32_t state;
 	union {
-		uint32_t tid, bucket;
+		uint32_t thread, bucket;
 	};
 	uint64_t ns;
 };
@@ -65,10 +76,18 @@ struct profile_facts {
 	bool knows_scheduler; /* if not, CPU time cannot be told from waiting */
 };
 
+enum profile_text {
+	PROFILE_TITLE,	     /* the command line, with its secrets masked */
+	PROFILE_SOURCES,     /* for each process: its host, pod, runtime and build */
+	PROFILE_NOTICES,     /* what is missing from the trace */
+	PROFILE_LINE_ADVICE, /* why frames have no lines, and what to do */
+	N_PROFILE_TEXTS,
+};
+
 struct profile {
 	struct profile_facts facts;
-	char *title;
-	char *notices; /* what is missing from the trace, in printable lines; or NULL */
+	char *texts[N_PROFILE_TEXTS]; /* each is printable lines, or NULL */
+	bool shows_lines;	      /* the user asked for frames to be apart by line */
 	size_t max_items;
 
 	struct profile_frame *frames;
@@ -77,7 +96,9 @@ struct profile {
 	size_t n_nodes, nodes_capacity;
 	struct profile_state *states;
 	size_t n_states, states_capacity;
-	struct map frame_index, node_index, state_index;
+	struct profile_thread *threads; /* also those that a slice left out */
+	size_t n_threads, threads_capacity;
+	struct map frame_index, node_index, state_index, thread_index;
 
 	struct profile_weights tallies;
 	struct profile_weights cells;
@@ -89,22 +110,24 @@ int profile_new(struct profile **out, size_t max_items, bool with_timeline);
 void profile_free(struct profile *profile);
 DEFINE_CLEANUP(struct profile *, profile_free)
 
-int profile_add_frame(struct profile *profile, const char *name, enum frame_kind kind);
+/* The name, file and line tell frames apart. The text is copied, and may be NULL but for the name.
+ */
+int profile_add_frame(struct profile *profile, const struct profile_frame *frame);
 int profile_add_node(struct profile *profile, uint32_t parent, uint32_t frame);
+/* Adds a marker such as [small calls], and returns its node. */
+int profile_add_marker(struct profile *profile, uint32_t parent, const char *name);
+int profile_add_thread(struct profile *profile, const struct profile_thread *thread);
+/* Adds one line to a text. */
+int profile_add_text(struct profile *profile, enum profile_text text, const char *format, ...)
+	_printf_(3, 4);
 int profile_add_state(struct profile *profile, struct profile_state state);
 /* Charges [from_ns, until_ns), counted from the start of the trace. */
-int profile_add_time(struct profile *profile, uint32_t state, uint32_t tid, uint64_t from_ns,
+int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
 		     uint64_t until_ns);
-/* Gives an empty profile the facts and times of `source`, whose node N becomes node_map[N]. */
+/* Gives a profile that has only calls the rest of `source`, whose node N becomes node_map[N]. */
 int profile_take_times(struct profile *profile, const struct profile *source,
 		       const uint32_t *node_map);
-/*
- * The same, and copies the tree too: frame N of `source` becomes frame_map[N]. PROFILE_NO_FRAME
- * leaves a frame out, as `managed_only` does native and kernel ones.
- */
-int profile_take_calls(struct profile *profile, const struct profile *source,
-		       const uint32_t *frame_map, bool managed_only);
-/* Adds up the tallies of all threads under thread id 0. */
+/* Adds up the tallies of all threads under PROFILE_NO_THREAD. */
 int profile_merge_threads(struct profile *profile);
 void profile_forget_times(struct profile *profile);
 
@@ -112,6 +135,7 @@ uint64_t profile_activity_ns(const struct profile *profile, enum activity activi
 uint64_t profile_mode_ns(const struct profile *profile, enum mode mode);
 /* Whether any wait has a stack, as in a trace made in wall mode. */
 bool profile_has_waits(const struct profile *profile);
+bool profile_has_own_code(const struct profile *profile);
 
 static inline bool profile_in_mode(const struct profile_state *state, enum mode mode)
 {
@@ -120,3 +144,7 @@ static inline bool profile_in_mode(const struct profile_state *state, enum mode 
 
 /* "Managed", "External" or "Error". */
 const char *profile_type_name(enum sample_type type);
+/* Appends " at Cart.cs:41", or nothing for a frame that has no line. */
+void profile_append_place(struct buffer *out, const struct profile_frame *frame);
+/* Appends the frame's name and its place, as printable text. */
+void profile_append_frame(struct buffer *out, const struct profile_frame *frame);

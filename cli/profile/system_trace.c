@@ -3,12 +3,14 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/secrets.h"
+#include "cli/profile/naming.h"
 #include "proto/universal.h"
 
 /* A place at this address is the root frame of its process. No code can be mapped there. */
 #define PROCESS_ROOT UINT64_MAX
 
-/* What a frame of `by_address` stands for. */
+/* What a frame of `by_address` stands for, unless it is a marker. */
 struct place {
 	uint64_t address, first_seen;
 	uint32_t pid;
@@ -16,20 +18,25 @@ struct place {
 
 struct system_trace {
 	struct universal *universal;
+	struct slice slice;
 	struct profile *by_address;
 	struct place *places; /* by frame */
 	size_t places_capacity;
 	struct map state_by_stack; /* the index plus one */
 	uint32_t first_pid;
 	bool has_several_processes, has_waits;
+	struct function found; /* what was last looked up */
+	struct buffer found_name;
 };
 
-int system_trace_new(struct system_trace **out, size_t max_items, bool with_timeline)
+int system_trace_new(struct system_trace **out, size_t max_items, bool with_timeline,
+		     const struct slice *slice)
 {
 	_cleanup_(system_trace_freep) struct system_trace *trace = calloc(1, sizeof(*trace));
 	if (!trace || universal_new(&trace->universal) < 0 ||
 	    profile_new(&trace->by_address, max_items, with_timeline) < 0)
 		return -ENOMEM;
+	trace->slice = *slice;
 	*out = TAKE_PTR(trace);
 	return 0;
 }
@@ -39,6 +46,7 @@ void system_trace_free(struct system_trace *trace)
 	universal_freep(&trace->universal);
 	profile_freep(&trace->by_address);
 	free(trace->places);
+	buffer_deinit(&trace->found_name);
 	map_deinit(&trace->state_by_stack);
 	free(trace);
 }
@@ -51,7 +59,8 @@ static int add_call(struct system_trace *trace, uint32_t parent, struct place pl
 	size_t n_known = trace->by_address->n_frames;
 	if (ARRAY_RESERVE(trace->places, trace->places_capacity, n_known + 1) < 0)
 		return -ENOMEM;
-	int frame = profile_add_frame(trace->by_address, key, FRAME_NATIVE);
+	int frame = profile_add_frame(trace->by_address,
+				      &(struct profile_frame){ .name = key, .kind = FRAME_NATIVE });
 	if (frame < 0)
 		return frame;
 	if ((size_t)frame == n_known)
@@ -59,17 +68,18 @@ static int add_call(struct system_trace *trace, uint32_t parent, struct place pl
 	return profile_add_node(trace->by_address, parent, frame);
 }
 
-static int add_state(struct system_trace *trace, const struct nettrace_item *item,
+static int add_state(struct system_trace *trace, uint32_t root, const struct nettrace_item *item,
 		     const struct universal_sample *sample)
 {
 	const struct nettrace_event *event = &item->event;
-	uint64_t key = hash_mix(hash_mix(0, (uint64_t)event->pid << 32 | event->stack_id),
-				(uint64_t)sample->generation * N_ACTIVITIES + sample->activity);
+	uint64_t key =
+		hash_mix(hash_mix(hash_mix(0, root), (uint64_t)event->pid << 32 | event->stack_id),
+			 (uint64_t)sample->generation * N_ACTIVITIES + sample->activity);
 	uint64_t known = map_get(&trace->state_by_stack, key);
 	if (known)
 		return (int)known - 1;
 	struct place place = { PROCESS_ROOT, event->time, event->pid };
-	int r = add_call(trace, PROFILE_ROOT, place, sample->generation);
+	int r = add_call(trace, root, place, sample->generation);
 	for (size_t i = item->n_frames; r >= 0 && i-- > 0;) {
 		place.address = MIN(item->stack[i], PROCESS_ROOT - 1);
 		r = add_call(trace, r, place, sample->generation);
@@ -111,30 +121,41 @@ int system_trace_add(struct system_trace *trace, const struct nettrace_header *h
 	trace->first_pid = trace->first_pid ?: item->event.pid;
 	trace->has_several_processes |= item->event.pid != trace->first_pid;
 	trace->has_waits |= sample.activity != ACTIVITY_RUNNING;
-	r = add_state(trace, item, &sample);
+	const struct profile_thread thread = { item->event.tid, "" };
+	int index = profile_add_thread(trace->by_address, &thread);
+	if (index < 0 || !slice_takes(&trace->slice, &thread))
+		return index < 0 ? index : 1;
+	r = slice_add_root(&trace->slice, trace->by_address, &thread);
 	if (r >= 0)
-		r = profile_add_time(trace->by_address, r, item->event.tid, time_ns,
+		r = add_state(trace, r, item, &sample);
+	if (r >= 0)
+		r = profile_add_time(trace->by_address, r, index, time_ns,
 				     time_ns + weight_ns(header, &sample));
 	return r < 0 ? r : 1;
 }
 
-static int add_named_frame(struct system_trace *trace, const struct place *place,
-			   struct profile *profile)
+static const struct frame *find_frame(void *source, uint32_t index)
 {
-	_cleanup_(buffer_deinit) struct buffer name = { 0 };
-	struct function function = { .kind = FRAME_MARKER };
-	if (place->address == PROCESS_ROOT)
+	struct system_trace *trace = source;
+	struct function *found = &trace->found;
+	const struct profile_frame *rough = &trace->by_address->frames[index];
+	const struct place *place = rough->kind == FRAME_MARKER ? NULL : &trace->places[index];
+	*found = (struct function)MARKER_FUNCTION(*found, 0, place ? "[unknown]" : rough->name);
+	if (place && place->address == PROCESS_ROOT) {
+		if (!trace->has_several_processes)
+			return NULL;
+		buffer_clear(&trace->found_name);
 		buffer_printf(
-			&name, "[%s, pid %u]",
+			&trace->found_name, "[%s, pid %u]",
 			universal_process_name(trace->universal, place->pid, place->first_seen),
 			place->pid);
-	else if (universal_find_function(trace->universal, place->pid, place->address,
-					 place->first_seen, &function))
-		trace_function_text(&name, &function);
-	else
-		buffer_puts(&name, "[unknown]");
-	const char *text = buffer_string(&name);
-	return name.failed ? -ENOMEM : profile_add_frame(profile, text, function.kind);
+		found->name = buffer_string(&trace->found_name);
+	} else if (place) {
+		universal_find_function(trace->universal, place->pid, place->address,
+					place->first_seen, found);
+		found->frame = (struct frame){ .function = found };
+	}
+	return &found->frame;
 }
 
 static int describe(const struct system_trace *trace, struct profile *profile)
@@ -149,35 +170,25 @@ static int describe(const struct system_trace *trace, struct profile *profile)
 		buffer_puts(&notices,
 			    "; the file does not name the code that shows as managed!?, so "
 			    "start the program with DOTNET_PerfMapEnabled=3");
-	profile->notices = strdup(buffer_string(&notices));
-	profile->title = strdup(
-		trace->has_several_processes
-			? "Several processes"
-			: universal_process_name(trace->universal, trace->first_pid, UINT64_MAX));
-	return profile->notices && profile->title && !notices.failed ? 0 : -ENOMEM;
+	_cleanup_(buffer_deinit) struct buffer title = { 0 };
+	secrets_mask_line(&title, trace->has_several_processes
+					  ? "Several processes"
+					  : universal_process_name(trace->universal,
+								   trace->first_pid, UINT64_MAX));
+	int r = profile_add_text(profile, PROFILE_NOTICES, "%s", buffer_string(&notices))
+			?: profile_add_text(profile, PROFILE_TITLE, "%s", buffer_string(&title));
+	return notices.failed || title.failed || trace->found_name.failed ? -ENOMEM : r;
 }
 
-int system_trace_name(struct system_trace *trace, bool managed_only, struct profile *profile)
+int system_trace_name(struct system_trace *trace, const struct view *view, struct profile *profile)
 {
 	struct profile *raw = trace->by_address;
-	_cleanup_free_ uint32_t *frame_map = calloc(raw->n_frames + 1, sizeof(*frame_map));
-	if (!frame_map)
-		return -ENOMEM;
-	for (size_t i = 0; i < raw->n_frames; i++) {
-		int r = add_named_frame(trace, &trace->places[i], profile);
-		if (r < 0)
-			return r;
-		bool is_needless =
-			trace->places[i].address == PROCESS_ROOT && !trace->has_several_processes;
-		frame_map[i] = is_needless ? PROFILE_NO_FRAME : (uint32_t)r;
-	}
 	for (size_t i = 0; i < raw->n_states; i++) {
 		struct profile_state *state = &raw->states[i];
-		uint32_t leaf = frame_map[raw->nodes[state->node].frame];
-		bool is_managed =
-			leaf != PROFILE_NO_FRAME && profile->frames[leaf].kind == FRAME_MANAGED;
+		const struct frame *leaf = find_frame(trace, raw->nodes[state->node].frame);
+		bool is_managed = leaf && leaf->function->kind == FRAME_MANAGED;
 		state->type = is_managed ? SAMPLE_TYPE_MANAGED : SAMPLE_TYPE_EXTERNAL;
 	}
-	return profile_take_calls(profile, raw, frame_map, managed_only)
+	return naming_apply(view, &(struct rough_frames){ raw, find_frame, trace }, profile)
 		       ?: describe(trace, profile);
 }

@@ -7,7 +7,8 @@
  */
 #pragma once
 
-#include "cli/profile/profile.h"
+#include "cli/profile/slice.h"
+#include "cli/profile/view.h"
 #include "proto/nettrace.h"
 
 #define SYSTEM_TRACE_DEFAULT_INTERVAL_NS 1000000 /* where the header states none */
@@ -15,7 +16,8 @@
 struct system_trace;
 
 /* Results are as in profile.h. With `max_items` at 0, samples are recognised but not kept. */
-int system_trace_new(struct system_trace **out, size_t max_items, bool with_timeline);
+int system_trace_new(struct system_trace **out, size_t max_items, bool with_timeline,
+		     const struct slice *slice);
 void system_trace_free(struct system_trace *trace);
 DEFINE_CLEANUP(struct system_trace *, system_trace_free)
 
@@ -26,4 +28,4 @@ DEFINE_CLEANUP(struct system_trace *, system_trace_free)
 int system_trace_add(struct system_trace *trace, const struct nettrace_header *header,
 		     const struct nettrace_item *item, uint64_t time_ns);
 /* Fills an empty profile, and gives it notices of what such a trace cannot show. */
-int system_trace_name(struct system_trace *trace, bool managed_only, struct profile *profile);
+int system_trace_name(struct system_trace *trace, const struct view *view, struct profile *profile);

@@ -25,7 +25,7 @@ struct deadline {
 
 struct http_server {
 	const struct http_access *access;
-	const char *runtime_dir;
+	const struct source_folders *folders;
 	unsigned response_seconds;
 	pthread_mutex_t lock;
 	struct deadline deadlines[HTTP_MAX_CONNECTIONS];
@@ -87,7 +87,7 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
 		     MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 			     ->socket_context,
 		     server->response_seconds);
-	return routes_answer(connection, method, path, server->access, server->runtime_dir);
+	return routes_answer(connection, method, path, server->access, server->folders);
 }
 
 static int open_listener(const struct http_access *access, struct problem *problem)
@@ -116,10 +116,10 @@ static void announce(const struct http_access *access, int fd)
 		 *access->token ? "holders of the token" : "every user of this machine");
 }
 
-int http_serve(const struct http_access *access, const char *runtime_dir, unsigned response_seconds,
-	       struct problem *problem)
+int http_serve(const struct http_access *access, const struct source_folders *folders,
+	       unsigned response_seconds, struct problem *problem)
 {
-	struct http_server server = { access, runtime_dir, response_seconds,
+	struct http_server server = { access, folders, response_seconds,
 				      .lock = PTHREAD_MUTEX_INITIALIZER };
 	int fd = open_listener(access, problem);
 	if (fd < 0)

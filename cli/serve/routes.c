@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "cli/client/targets.h"
 #include "cli/format/formats.h"
+#include "cli/profile/symbol_folders.h"
 #include "cli/serve/listings.h"
-#include "cli/serve/source.h"
 
 #define TEXT "text/plain; charset=utf-8"
 #define HTML "text/html; charset=utf-8"
@@ -13,6 +13,7 @@
 	"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
 #define PID_MAX_DIGITS 9
+#define APP_MAX_BYTES 1024 /* every frame is compared with this list */
 
 static const struct trace_route {
 	const char *path, *format;
@@ -28,9 +29,9 @@ static const struct trace_route {
 
 struct request {
 	struct MHD_Connection *connection;
-	const char *runtime_dir;
+	const struct source_folders *folders;
 	struct source_range range;
-	const char *threads;
+	const char *threads, *thread, *by, *frames, *app, *lines, *names; /* or NULL */
 	struct problem problem;
 	char disposition[64];
 };
@@ -96,24 +97,90 @@ static enum MHD_Result take_parameter(void *userdata, enum MHD_ValueKind kind, c
 				      size_t key_size, const char *value, size_t value_size)
 {
 	struct request *request = userdata;
-	const char **parameter = !strcmp(key, "seconds")   ? &request->range.seconds
-				 : !strcmp(key, "since")   ? &request->range.since
-				 : !strcmp(key, "until")   ? &request->range.until
-				 : !strcmp(key, "threads") ? &request->threads
-							   : NULL;
+	const struct {
+		const char *key, **value;
+	} parameters[] = {
+		{ "seconds", &request->range.seconds }, { "since", &request->range.since },
+		{ "until", &request->range.until },	{ "threads", &request->threads },
+		{ "thread", &request->thread },		{ "by", &request->by },
+		{ "frames", &request->frames },		{ "app", &request->app },
+		{ "lines", &request->lines },		{ "names", &request->names },
+	};
+	const char **parameter = NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(parameters); i++)
+		if (!strcmp(key, parameters[i].key))
+			parameter = parameters[i].value;
 	value = value ?: "";
 	if (!*key || (!strcmp(key, "format") && !strcmp(value, "pprof"))) /* as fgprof takes it */
 		return MHD_YES;
 	if (!parameter)
 		return problem_fail(&request->problem, MHD_NO,
 				    "there is no parameter '%.64s'; use seconds, or since and "
-				    "until, and threads",
+				    "until, and threads, thread, by, frames, app, lines or names",
 				    key);
 	/* Parca repeats a parameter once for each of its targets. */
 	if ((*parameter && strcmp(*parameter, value) != 0) || strlen(value) != value_size)
 		return problem_fail(&request->problem, MHD_NO, "%s wants one value", key);
 	*parameter = value;
 	return MHD_YES;
+}
+
+static const char *parse_switch(bool *is_on, const char *text)
+{
+	*is_on = !strcmp(text, "true");
+	return *is_on || !strcmp(text, "false") ? NULL : "true or false";
+}
+
+/* How a profile is to be made and shown. */
+struct wishes {
+	struct view view;
+	struct slice slice;
+	bool keeps_threads;
+};
+
+static int read_wishes(struct request *request, const struct format *format, struct wishes *out)
+{
+	*out = (struct wishes){ .view.app = request->app, .slice.thread = request->thread };
+	const char *const refusals[][2] = {
+		{ "threads", parse_switch(&out->keeps_threads, request->threads ?: "true") },
+		{ "lines", parse_switch(&out->view.lines, request->lines ?: "false") },
+		{ "frames", view_parse_frames(&out->view, request->frames ?: "all") },
+		{ "names",
+		  request->names ? view_parse_spelling(&out->view, request->names) : NULL },
+		{ "by", request->by ? slice_parse_by(&out->slice, request->by) : NULL },
+		{ "thread", request->thread && !*request->thread ? "a name or an id" : NULL },
+		{ "app", strlen(request->app ?: "") > APP_MAX_BYTES ? "a shorter list" : NULL },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++)
+		if (refusals[i][1])
+			return problem_fail(&request->problem, -EINVAL, "%s wants %s",
+					    refusals[i][0], refusals[i][1]);
+	if (!format->render &&
+	    (request->thread || request->by || request->frames || request->app || request->names))
+		return problem_fail(
+			&request->problem, -EINVAL,
+			"a trace is sent whole, so it takes no thread, by, frames, app or "
+			"names; give those to 'nettracectl report' when you read it");
+	out->view = format_view(format, out->view);
+	return 0;
+}
+
+static int make_profile(struct request *request, struct source *source, const struct wishes *wishes,
+			struct profile **out)
+{
+	_cleanup_(symbol_folders_freep) struct symbol_folders *symbols = NULL;
+	struct problem *problem = &request->problem;
+	int r = symbol_folders_open(&symbols, request->folders->symbols,
+				    request->folders->n_symbols, problem);
+	struct view view = wishes->view;
+	view.symbols = symbols;
+	if (r == 0)
+		r = source_make_profile(source, &view, out, problem);
+	if (r == 0)
+		r = slice_check(&wishes->slice, *out, problem);
+	if (r == 0 && !wishes->keeps_threads && profile_merge_threads(*out) < 0)
+		r = problem_no_memory(problem);
+	return r;
 }
 
 static ssize_t pass_stream(void *source, uint64_t position, char *bytes, size_t size)
@@ -134,12 +201,10 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 {
 	MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, take_parameter,
 				    request);
-	if (*request->problem.text)
-		return send_failure(request, -EINVAL);
-	bool merges_threads = request->threads && !strcmp(request->threads, "false");
-	if (request->threads && !merges_threads && strcmp(request->threads, "true") != 0)
-		return send_line(request, MHD_HTTP_BAD_REQUEST, "threads wants true or false");
 	const struct format *format = format_named(route->format);
+	struct wishes wishes;
+	if (*request->problem.text || read_wishes(request, format, &wishes) < 0)
+		return send_failure(request, -EINVAL);
 	if (!request->range.seconds && !request->range.since && !request->range.until)
 		request->range = route->default_range;
 	if (route->file_suffix)
@@ -148,12 +213,13 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 			 format->extension);
 
 	struct loader_options options = { .max_items = format->render ? SOURCE_MAX_ITEMS : 0,
-					  .with_timeline = format->needs_timeline };
+					  .with_timeline = format->needs_timeline,
+					  .slice = wishes.slice };
 	int client_fd =
 		MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 			->connect_fd;
 	_cleanup_(source_freep) struct source *source = NULL;
-	int r = source_open(&source, request->runtime_dir, pid, &request->range, &options,
+	int r = source_open(&source, request->folders->runtime_dir, pid, &request->range, &options,
 			    client_fd, &request->problem);
 	if (r < 0)
 		return send_failure(request, r);
@@ -167,9 +233,7 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	_cleanup_(buffer_deinit) struct buffer body = { 0 };
-	r = source_make_profile(source, &profile, &request->problem);
-	if (r == 0 && merges_threads && profile_merge_threads(profile) < 0)
-		r = problem_no_memory(&request->problem);
+	r = make_profile(request, source, &wishes, &profile);
 	if (r == 0 && format->render(&body, profile, route->mode) < 0)
 		r = problem_fail(&request->problem, -E2BIG,
 				 "the result is too large; take a shorter range");
@@ -183,9 +247,10 @@ static enum MHD_Result answer_listing(struct request *request, const char *path,
 	_cleanup_(buffer_deinit) struct buffer body = { 0 };
 	json_auto_t *targets = NULL, *status = NULL;
 	bool is_metrics = !strcmp(path, "/metrics");
-	int r = targets_list(request->runtime_dir, &targets, &request->problem);
+	int r = targets_list(request->folders->runtime_dir, &targets, &request->problem);
 	if (r == 0 && is_metrics)
-		r = client_query(request->runtime_dir, CONTROL_STATUS, &status, &request->problem);
+		r = client_query(request->folders->runtime_dir, CONTROL_STATUS, &status,
+				 &request->problem);
 	if (r < 0)
 		return send_failure(request, r);
 	if (is_metrics) {
@@ -207,7 +272,8 @@ static enum MHD_Result answer_listing(struct request *request, const char *path,
 static enum MHD_Result answer_health(struct request *request)
 {
 	json_auto_t *presets = NULL;
-	if (client_query(request->runtime_dir, CONTROL_PROFILES, &presets, &request->problem) < 0)
+	if (client_query(request->folders->runtime_dir, CONTROL_PROFILES, &presets,
+			 &request->problem) < 0)
 		return send_line(request, MHD_HTTP_SERVICE_UNAVAILABLE,
 				 "nettraced does not answer");
 	return send_line(request, MHD_HTTP_OK, "ok");
@@ -215,9 +281,9 @@ static enum MHD_Result answer_health(struct request *request)
 
 enum MHD_Result routes_answer(struct MHD_Connection *connection, const char *method,
 			      const char *path, const struct http_access *access,
-			      const char *runtime_dir)
+			      const struct source_folders *folders)
 {
-	struct request request = { .connection = connection, .runtime_dir = runtime_dir };
+	struct request request = { .connection = connection, .folders = folders };
 	/* The library leaves out the body for HEAD. */
 	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
 		return send_line(&request, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET or HEAD");

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "cli/serve/access.h"
+#include "cli/serve/source.h"
 
 #include <microhttpd.h>
 
 enum MHD_Result routes_answer(struct MHD_Connection *connection, const char *method,
 			      const char *path, const struct http_access *access,
-			      const char *runtime_dir);
+			      const struct source_folders *folders);

@@ -115,7 +115,8 @@ ssize_t source_read(struct source *source, void *bytes, size_t size, struct prob
 	return n < 0 ? n : loader_feed(source->loader, bytes, n, problem) ?: n;
 }
 
-int source_make_profile(struct source *source, struct profile **out, struct problem *problem)
+int source_make_profile(struct source *source, const struct view *view, struct profile **out,
+			struct problem *problem)
 {
 	uint8_t bytes[CLIENT_READ_BYTES];
 	ssize_t n;
@@ -124,5 +125,5 @@ int source_make_profile(struct source *source, struct profile **out, struct prob
 	if (n == 0 && source->n_open == &n_histories && !loader_summary(source->loader)->n_samples)
 		return problem_fail(problem, -ESRCH,
 				    "nothing was recorded of that process in that range");
-	return n < 0 ? (int)n : loader_make_profile(source->loader, false, out, problem);
+	return n < 0 ? (int)n : loader_make_profile(source->loader, view, out, problem);
 }

@@ -9,6 +9,13 @@
 #define SOURCE_MAX_HISTORIES 4
 #define SOURCE_MAX_ITEMS 1000000 /* in a profile; see PROFILE_MAX_ITEMS */
 
+/* What the server's command line names. A request never chooses a path. */
+struct source_folders {
+	const char *runtime_dir;
+	const char *const *symbols;
+	size_t n_symbols;
+};
+
 /* The query's parameters, or NULL. */
 struct source_range {
 	const char *seconds, *since, *until;
@@ -29,4 +36,5 @@ DEFINE_CLEANUP(struct source *, source_free)
 /* Waits for more of the stream, which its loader also gets. 0 after a proper end. */
 ssize_t source_read(struct source *source, void *bytes, size_t size, struct problem *problem);
 /* Reads all of it. */
-int source_make_profile(struct source *source, struct profile **out, struct problem *problem);
+int source_make_profile(struct source *source, const struct view *view, struct profile **out,
+			struct problem *problem);

@@ -16,7 +16,8 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
 				  const char *path, const char *method, const char *version,
 				  const char *body, size_t *body_size, void **state)
 {
-	return routes_answer(connection, method, path, &rules, NO_RUNTIME_DIR);
+	return routes_answer(connection, method, path, &rules,
+			     &(struct source_folders){ .runtime_dir = NO_RUNTIME_DIR });
 }
 
 static bool has_connections(struct MHD_Daemon *server)

@@ -49,10 +49,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	_cleanup_(buffer_deinit) struct buffer out = { 0 };
 	struct problem problem;
-	if (loader_new(&loader, &(struct loader_options){ MAX_ITEMS, true }) < 0)
+	if (loader_new(&loader, &(struct loader_options){
+					MAX_ITEMS, true, { .by_thread = size % 5 == 0 } }) < 0)
 		return 0;
 	loader_feed(loader, data, size, &problem);
-	if (loader_make_profile(loader, size % 2, &profile, &problem) < 0)
+	const struct view view = { .spelling = size % 2 ? SPELLING_SOURCE : SPELLING_RUNTIME,
+				   .frames = size % 3,
+				   .lines = true };
+	if (loader_make_profile(loader, &view, &profile, &problem) < 0)
 		return 0;
 	if (format_folded(&out, profile, MODE_WALL) < 0 ||
 	    format_pprof(&out, profile, MODE_WALL) < 0 ||

@@ -90,7 +90,7 @@ def test_record_writes_every_format_from_one_session(lab, daemon, busy):
     pprof = Pprof((lab.directory / "a.pb.gz").read_bytes())
     assert pprof.types == [("samples", "count"), ("cpu", "nanoseconds")]
     assert weight_under(pprof.stacks, HOT) / 1e6 == pytest.approx(hot_ms, rel=0.001)
-    assert HOT in flame_data((lab.directory / "A.HTML").read_text())["frames"]
+    assert "Busy.Inner" in flame_data((lab.directory / "A.HTML").read_text())["frames"]
 
     rows = ranking(report(lab, "a.nettrace").stdout)
     assert next(iter(rows)) == HOT
@@ -127,7 +127,8 @@ def test_a_key_ends_a_recording_with_a_whole_file(lab, daemon, busy, ending):
 
 
 def test_top_fits_the_terminal_obeys_keys_and_restores_it(lab, daemon, busy):
-    terminal = Terminal(lab, daemon, "top", "-p", busy.pid, "--delay", "300ms", rows=12, columns=70)
+    terminal = Terminal(lab, daemon, "top", "-p", busy.pid, "--delay", "300ms", "--names", "runtime",
+                        rows=12, columns=70)
     terminal.expect(r"METHOD\s+(\S+% +){4}Scenarios!Busy.Inner")
     terminal.press(" s")
     terminal.expect(r"(?s)by total.*METHOD(.*\n){8}")
@@ -138,6 +139,9 @@ def test_top_fits_the_terminal_obeys_keys_and_restores_it(lab, daemon, busy):
     terminal.press("m")
     terminal.expect(r"(?s)managed frames.*Busy\.Run")
     assert ".so" not in terminal.screen
+    terminal.press("al")
+    terminal.expect(r"(?s)app frames.*Busy\.Run")
+    assert "CoreLib" not in terminal.screen
     terminal.press("q")
     assert terminal.wait() == 0
     terminal.expect(r"(?s)\x1b\[\?25h\x1b\[\?1049l.*Busy\.Inner")
@@ -147,7 +151,7 @@ def test_top_fits_the_terminal_obeys_keys_and_restores_it(lab, daemon, busy):
 def test_top_without_a_terminal_prints_plain_tables(daemon, busy):
     output = daemon.ctl("top", "-p", busy.pid, "--duration", 1, "--delay", 0.4, "--rows", 1).stdout
     assert "\x1b" not in output and output.count("METHOD") >= 2
-    hot = ranking(output)[HOT]
+    hot = ranking(output)["Busy.Inner"]
     assert hot.managed > hot.external
 
 
@@ -206,7 +210,7 @@ def test_a_stranger_sees_nothing_and_is_told_why(lab, daemon, busy):
 def test_a_file_carries_the_warning_of_what_it_lacks(lab, daemon, busy):
     result = run(lab, daemon, "record", "-p", busy.pid, "-d", 0.1, "--providers",
                  "Microsoft-DotNETCore-SampleProfiler:::since=5h", "-o", "a.pb.gz", "-o", "a.html")
-    (comment,) = Pprof((lab.directory / "a.pb.gz").read_bytes()).comments
+    comment, _source = Pprof((lab.directory / "a.pb.gz").read_bytes()).comments
     assert "history" in comment and comment.splitlines()[0] in result.stderr
     assert flame_data((lab.directory / "a.html").read_text())["notices"] == comment
 
@@ -215,7 +219,7 @@ def test_format_is_only_for_names_without_an_extension(lab, daemon, busy):
     result = run(lab, daemon, "record", "-p", busy.pid, "-d", 0.3, "-o", "a.html", "-o", "-",
                  "--format", "folded")
     assert weight_under(folded(result.stdout), "Busy.Run") > 0
-    assert "Scenarios!Busy.Park()" in flame_data((lab.directory / "a.html").read_text())["frames"]
+    assert "Busy.Park" in flame_data((lab.directory / "a.html").read_text())["frames"]
 
 
 def test_dev_stdout_adds_to_the_file_that_the_shell_opened(lab, daemon, busy):

@@ -127,7 +127,7 @@ def test_it_goes_into_every_format(lab, written):
     rows = ranking(report(lab, written, "--inclusive", "--rows", 100).stdout)
     assert rows["[Shop, pid 70]"].total + rows["[Größe, pid 80]"].total == pytest.approx(100, abs=0.02)
     report(lab, written, "-o", "a.html", "-o", "a.pb.gz")
-    assert "Größe!Größe.Work.Step3(int32)" in flame_data((lab.directory / "a.html").read_text())["frames"]
+    assert "Größe.Work.Step3" in flame_data((lab.directory / "a.html").read_text())["frames"]
     pprof = Pprof((lab.directory / "a.pb.gz").read_bytes())
     assert pprof.types[-1] == ("cpu", "nanoseconds") and len(pprof.labels["thread"]) == 6
 

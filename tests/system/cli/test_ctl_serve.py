@@ -81,7 +81,7 @@ def test_the_examples_scrape_without_a_label_for_each_thread(server, target):
     path = f"/{target.pid}/debug/fgprof?since=@{until - 600}&until=@{until}"
     apart, merged = (Pprof(server.get(path + more).body)
                      for more in ("", "&" + urllib.parse.urlencode(parameters, doseq=True)))
-    assert set(apart.labels) == {"thread", "mode"} and set(merged.labels) == {"mode"}
+    assert set(apart.labels) == {"thread", "thread_name", "mode"} and set(merged.labels) == {"mode"}
     assert merged.stacks == apart.stacks and merged.n_samples <= apart.n_samples
 
 
@@ -113,7 +113,7 @@ def test_traces_and_flame_graphs_cover_the_past_and_the_future(lab, server, targ
         assert trace.samples.under("Busy.Inner") and trace.sampling_rate == 10_000_000
     reply = server.get(f"/{target.pid}/flame?since=5m")
     assert reply.headers.get_content_type() == "text/html"
-    assert HOT in flame_data(reply.text)["frames"]
+    assert "Busy.Inner" in flame_data(reply.text)["frames"]
 
 
 def test_listings_keep_a_name_as_text(server, target):

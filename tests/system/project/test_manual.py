@@ -161,7 +161,7 @@ class TestWithTheShop:
         assert {file.name for file in files} >= set(re.findall(r"-o (\S+)", command))
         has_samples = "--profile none" not in command
         for text in [self.contents(file) for file in files] or [result]:
-            assert ("Shop!Shop." if has_samples else "Type/BulkType") in text
+            assert re.search(r"\bShop\.[A-Z]\w+\.\w" if has_samples else "Type/BulkType", text)
         if not has_samples:
             assert re.search(r"wrote \S+ \(.*\): [1-9]\d* events, and no samples", client.log)
 

@@ -22,7 +22,9 @@ static void start_with(size_t max_items)
 	struct nettrace_header header = { .sync_ticks = SYNC, .sampling_rate_ns = NS_PER_MS };
 	struct trace_process process = { "App", "Linux", "x64" };
 	ck_assert_int_eq(trace_writer_new(&writer, &bytes, &header, &process), 0);
-	ck_assert_int_eq(loader_new(&loader, &(struct loader_options){ max_items, true }), 0);
+	ck_assert_int_eq(
+		loader_new(&loader, &(struct loader_options){ max_items, .with_timeline = true }),
+		0);
 }
 
 static void start(void)
@@ -113,8 +115,17 @@ static void load(bool managed_only)
 {
 	profile_freep(&profile);
 	ck_assert_int_eq(feed(), 0);
-	ck_assert_int_eq(loader_make_profile(loader, managed_only, &profile, &problem), 0);
+	ck_assert_int_eq(loader_make_profile(loader,
+					     &(struct view){ .frames = managed_only ? FRAMES_MANAGED
+										    : FRAMES_ALL },
+					     &profile, &problem),
+			 0);
 	buffer_clear(&text);
+}
+
+static int add_frame(const char *name)
+{
+	return profile_add_frame(profile, &(struct profile_frame){ name, .kind = FRAME_MANAGED });
 }
 
 static const char *folded(enum mode mode, bool managed_only)
@@ -242,7 +253,7 @@ START_TEST(the_timeline_stays_small_and_loses_no_time)
 	uint64_t seed = 1, now = 0, sum = 0;
 	for (int i = 0; i < 300; i++) {
 		uint64_t next = now + 1 + unit_random(&seed) % (UINT64_C(1) << (10 + i / 10));
-		ck_assert_int_eq(profile_add_time(profile, i % 7, 1, now, next), 0);
+		ck_assert_int_eq(profile_add_time(profile, i % 7, PROFILE_NO_THREAD, now, next), 0);
 		now = next;
 	}
 	for (size_t i = 0; i < profile->cells.count; i++) {
@@ -257,19 +268,19 @@ START_TEST(the_timeline_stays_small_and_loses_no_time)
 START_TEST(a_huge_flame_graph_gathers_its_lightest_calls)
 {
 	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, true), 0);
-	int light = profile_add_frame(profile, "Light", FRAME_MANAGED);
-	int heavy = profile_add_frame(profile, "Heavy", FRAME_MANAGED);
+	int light = add_frame("Light");
+	int heavy = add_frame("Heavy");
 	for (int i = 0; i < 500; i++) {
 		char name[16];
 		snprintf(name, sizeof(name), "Caller%d", i);
-		int node = profile_add_node(profile, PROFILE_ROOT,
-					    profile_add_frame(profile, name, FRAME_MANAGED));
+		int node = profile_add_node(profile, PROFILE_ROOT, add_frame(name));
 		for (int depth = 0; depth < (i ? FLAME_MAX_NODES / 490 : 1); depth++)
 			node = profile_add_node(profile, node, i ? light : heavy);
 		int state = profile_add_state(
 			profile,
 			(struct profile_state){ node, SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING });
-		ck_assert_int_eq(profile_add_time(profile, state, 1, 0, i ? NS_PER_US : NS_PER_MS),
+		ck_assert_int_eq(profile_add_time(profile, state, PROFILE_NO_THREAD, 0,
+						  i ? NS_PER_US : NS_PER_MS),
 				 0);
 	}
 	ck_assert_uint_gt(profile->n_nodes, FLAME_MAX_NODES);
@@ -331,7 +342,8 @@ START_TEST(frame_names_past_the_limit_are_refused)
 {
 	start();
 	ck_assert_int_eq(feed_names(PROFILE_MAX_NAME_BYTES, true), 0);
-	ck_assert_int_eq(loader_make_profile(loader, false, &profile, &problem), -E2BIG);
+	ck_assert_int_eq(loader_make_profile(loader, &(struct view){ 0 }, &profile, &problem),
+			 -E2BIG);
 	ck_assert_ptr_nonnull(strstr(problem.text, "256 MB of names"));
 }
 
@@ -353,17 +365,20 @@ START_TEST(output_past_the_limit_is_refused)
 	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, false), 0);
 	for (int i = 0; i <= N_FRAMES; i++) {
 		snprintf(name, sizeof(name), "%050d", i);
-		frame = profile_add_frame(profile, name, FRAME_MANAGED);
+		frame = add_frame(name);
 	}
 	for (int depth = 0; depth < PROFILE_MAX_DEPTH; depth++) {
 		node = profile_add_node(profile, node, frame);
 		state = profile_add_state(
 			profile,
 			(struct profile_state){ node, SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING });
-		r |= profile_add_time(profile, state, 1, 0, NS_PER_MS);
+		r |= profile_add_time(profile, state, PROFILE_NO_THREAD, 0, NS_PER_MS);
 	}
 	for (unsigned tid = 2; tid < FORMAT_MAX_BYTES / (3 * PROFILE_MAX_DEPTH); tid++)
-		r |= profile_add_time(profile, state, tid, 0, NS_PER_MS);
+		r |= profile_add_time(
+			profile, state,
+			profile_add_thread(profile, &(struct profile_thread){ tid, "" }), 0,
+			NS_PER_MS);
 	ck_assert_int_eq(r, 0);
 	ck_assert_int_eq((_i ? format_pprof : format_folded)(&text, profile, MODE_CPU), -EFBIG);
 }

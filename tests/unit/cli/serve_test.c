@@ -50,8 +50,10 @@ START_TEST(a_connection_whose_answer_is_late_is_closed)
 	if (server == 0) {
 		closep(&silent);
 		log_set_level(LOG_WARNING);
-		_exit(-http_serve(&access, fixture_scratch("").text, RESPONSE_SECONDS,
-				  &(struct problem){ "" }));
+		_exit(-http_serve(
+			&access,
+			&(struct source_folders){ .runtime_dir = fixture_scratch("").text },
+			RESPONSE_SECONDS, &(struct problem){ "" }));
 	}
 
 	_cleanup_close_ int client = socket(AF_INET, SOCK_STREAM, 0);

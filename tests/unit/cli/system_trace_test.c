@@ -20,7 +20,8 @@ static void tear_down(void)
 static int feed(size_t size, size_t step)
 {
 	loader_freep(&loader);
-	ck_assert_int_eq(loader_new(&loader, &(struct loader_options){ 1000, true }), 0);
+	ck_assert_int_eq(
+		loader_new(&loader, &(struct loader_options){ 1000, .with_timeline = true }), 0);
 	int r = 0;
 	for (size_t at = 0; at < size && r == 0; at += step)
 		r = loader_feed(loader, stream.bytes + at, MIN(step, size - at), &problem);
@@ -32,7 +33,11 @@ static const char *render(enum mode mode, bool managed_only, bool as_ranking)
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	struct ranking_options options = { .mode = mode, .max_rows = 1 };
 	buffer_clear(&text);
-	ck_assert_int_eq(loader_make_profile(loader, managed_only, &profile, &problem), 0);
+	ck_assert_int_eq(loader_make_profile(loader,
+					     &(struct view){ .frames = managed_only ? FRAMES_MANAGED
+										    : FRAMES_ALL },
+					     &profile, &problem),
+			 0);
 	ck_assert_int_eq(as_ranking ? format_ranking(&text, profile, &options)
 				    : format_folded(&text, profile, mode),
 			 0);
