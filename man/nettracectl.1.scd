@@ -40,12 +40,14 @@ List the presets, which are named sets of providers, including those of
 
 ## stacks
 
-Print where every thread of a process is now, with equal stacks grouped.
+Print where every thread of a process is now, with equal stacks grouped and
+their threads' names. Takes *--json*.
 
 ## top
 
 Watch the hottest methods of a process. The key *s* sorts by self or total time,
-*m* hides native frames, space pauses and *q* quits.
+*m* hides native frames, *a* hides all but the application's, *l* shows lines,
+space pauses and *q* quits.
 
 *--delay* _TIME_
 	The time between updates. Default: 2s.
@@ -133,8 +135,32 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 *--mode* cpu | wall
 	Running threads only, or waiting ones too.
 
-*--frames* all | managed
-	Whether native and kernel frames are kept.
+*--frames* all | managed | app
+	Which frames are kept: _managed_ leaves out native and kernel ones, and _app_
+	all but the application's own. Their time goes to the caller that is kept.
+
+*--app* _NAME_,...
+	The assemblies, libraries or namespaces that are the application, in place of
+	the built-in rule. _Shop_ covers _Shop.Core_ too, and _Shop\*_ also _Shopping_.
+
+*--lines*
+	Keep frames apart by line, and write each as _NAME at FILE:LINE_. A caller's
+	line is that of its call. pprof and the flame graph hold lines in any case.
+
+*--names* source | runtime
+	The spelling: _Shop.Cart.TotalAsync_, or _Shop!Shop.Cart+<TotalAsync>d\_\_4.MoveNext()_.
+	The default is _source_ for the flame graph and *top*, and else _runtime_.
+	Inlined methods are frames with _source_, with *--lines* and in pprof.
+
+*--symbols* _DIR_
+	Add lines and native names from the PDBs and debug files in this folder, at
+	any depth; may be repeated. A file of another build is not used, with a warning.
+
+*--thread* _NAME_ | _ID_
+	Only the samples of threads with this whole name, or of this thread.
+
+*--by* thread
+	Start each stack with a frame _[thread NAME]_.
 
 *-o*, *--output* _FILE_
 	Write here; may be repeated. The name picks the format: _.nettrace_, _.html_ (a
@@ -178,6 +204,10 @@ Results go to standard output, and messages to standard error. If the daemon say
 that something is missing from a trace, the flame graph shows that at its top,
 and pprof as a comment. Control characters in names are written as \\u001b on the
 terminal and in .folded, where a semicolon becomes a full-width one.
+
+The flame graph, pprof and the table of *report* say which host, pod, runtime and
+build they are from. A .nettrace is always the whole trace: *--thread*, *--by*,
+*--names*, *--symbols* and *--frames app* apply when *report* reads it.
 
 A file appears only once it is whole. If the daemon stops or dies during *record*
 or *dump*, what had arrived is saved as _NAME.partial.EXTENSION_, numbered if that
