@@ -3,3 +3,7 @@
 $(BUILD)/replay: $(call objects,release,$(wildcard tests/bench/replay*.c)) \
 		$(BUILD)/release/libnettraced.a
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+# The daemon's side of the comparison with tests/oracle.
+$(BUILD)/locate: $(call objects,release,tests/oracle/locate.c) $(BUILD)/release/libnettraced.a
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)

@@ -53,17 +53,6 @@ static int read_bytes(void *source, uint64_t offset, void *out, size_t size)
 	return 0;
 }
 
-static int read_file(void *source, uint64_t offset, void *out, size_t size)
-{
-	for (size_t done = 0; done < size;) {
-		ssize_t n = pread(*(int *)source, (char *)out + done, size - done, offset + done);
-		if (n <= 0)
-			return n < 0 ? -errno : -EBADMSG;
-		done += n;
-	}
-	return 0;
-}
-
 static void print_id(const uint8_t id[ID_BYTES], char out[PDB_ID_MAX])
 {
 	for (size_t i = 0; i < ID_BYTES; i++)
@@ -226,7 +215,7 @@ int pdb_read_file(struct pdb **out, int fd, struct payer payer)
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return -errno;
-	return read_any(out, &(struct target_memory){ read_file, &fd }, status.st_size, payer);
+	return read_any(out, &MEMORY_OF_FILE(&fd), status.st_size, payer);
 }
 
 int pdb_read_bytes(struct pdb **out, const void *bytes, size_t size, struct payer payer)
@@ -251,6 +240,9 @@ const char *pdb_problem(int error)
 	case -ENOMEM:
 		return "does not fit in the memory that is left for its user; raise max-memory, or "
 		       "give it to nettracectl --symbols";
+	case -ENOSPC:
+		return "is not read, as the process has too many PDBs; give it to nettracectl "
+		       "--symbols";
 	case -ENODATA:
 		return "holds no embedded PDB; use the .pdb file of its build";
 	case -EBADMSG:

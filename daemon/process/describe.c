@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #define KUBELET_POD_LOGS "/var/log/pods"
@@ -135,6 +136,27 @@ static void read_pod_from_inside(const struct process *process, struct process_i
 	if (length > 0 && text[length - 1] == '\n')
 		text[length - 1] = 0;
 	labels_from_pod(info, text, name);
+}
+
+int process_find_program(const struct process *process, struct buffer *path)
+{
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	char link[PATH_MAX];
+
+	int r = procfs_read(process, "cmdline", &text);
+	if (r < 0 && r != -EFBIG)
+		return r;
+	const char *arguments = buffer_string(&text);
+	const char *assembly = labels_find_assembly(arguments, arguments + text.size);
+	if (!assembly || assembly[0] != '/') {
+		r = procfs_read_link(process, assembly ? "cwd" : "exe", link, sizeof(link));
+		if (r < 0)
+			return r;
+		*(strstr(link, DELETED_SUFFIX) ?: strchr(link, 0)) = 0;
+		buffer_printf(path, "%s%s", process_inner_path(process, link), assembly ? "/" : "");
+	}
+	buffer_printf(path, "%.*s", PATH_MAX, assembly ?: "");
+	return path->failed ? -ENOMEM : 0;
 }
 
 int process_describe(const struct process *process, struct process_info *info)

@@ -58,21 +58,25 @@ static const char *skip_dynamic_loader(const char *arguments, const char *end)
 	return arguments;
 }
 
-static void set_name(struct process_info *info, const char *arguments, const char *end)
+const char *labels_find_assembly(const char *arguments, const char *end)
 {
 	arguments = skip_dynamic_loader(arguments, end);
-	const char *program = last_component(arguments);
-	SET_LABEL(info->name, program, strlen(program));
-	if (strcmp(program, "dotnet") != 0)
-		return;
+	if (strcmp(last_component(arguments), "dotnet") != 0)
+		return NULL;
 	for (const char *next = arguments; next < end; next += strlen(next) + 1) {
 		const char *file = last_component(next);
 		size_t length = strlen(file);
-		if (ends_with(file, length, ".dll") || ends_with(file, length, ".exe")) {
-			SET_LABEL(info->name, file, length - strlen(".dll"));
-			return;
-		}
+		if (ends_with(file, length, ".dll") || ends_with(file, length, ".exe"))
+			return next;
 	}
+	return NULL;
+}
+
+static void set_name(struct process_info *info, const char *arguments, const char *end)
+{
+	const char *assembly = labels_find_assembly(arguments, end);
+	const char *file = last_component(assembly ?: skip_dynamic_loader(arguments, end));
+	SET_LABEL(info->name, file, strlen(file) - (assembly ? strlen(".dll") : 0));
 }
 
 void labels_from_arguments(struct process_info *info, const char *arguments, size_t size)

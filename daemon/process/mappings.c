@@ -8,8 +8,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#define DELETED_SUFFIX " (deleted)"
-
 /* Reads a number that `terminator` follows. A failure leaves *at NULL. */
 static uint64_t take_number(char **at, int base, char terminator)
 {

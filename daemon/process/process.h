@@ -37,6 +37,7 @@ struct process_info {
 	char host[65]; /* the name of the machine, as the daemon sees it */
 };
 
+struct buffer;
 struct process;
 
 /* Never blocks. -ESRCH if there is no such process. With no ledger, nothing is charged for it. */
@@ -60,6 +61,11 @@ int process_read_owner(const struct process *process, struct process_info *info)
 bool process_runs_as(const struct process *process, uid_t uid);
 /* Never blocks. */
 int process_read_cgroup(const struct process *process, char *path, size_t size);
+/*
+ * Appends the path, inside its own root, of Shop.dll for `dotnet Shop.dll`, and else of its
+ * executable. A relative argument is taken from the folder that the process is in now.
+ */
+int process_find_program(const struct process *process, struct buffer *path);
 /* From the environment that it started with. -ENOENT if unset. */
 int process_getenv(const struct process *process, const char *name, char *value, size_t size);
 /* Reads fail with -EFAULT at a bad address, and -ESRCH after exit or exec. */

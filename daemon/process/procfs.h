@@ -13,6 +13,7 @@
 
 /* Enough for a `status` with the most groups. A longer `cmdline` is cut, with -EFBIG. */
 #define PROCFS_MAX_BYTES (1 << 20)
+#define DELETED_SUFFIX " (deleted)" /* follows a path that no longer leads to the file */
 
 struct process {
 	pid_t pid;

@@ -1,5 +1,6 @@
 #include "symbols/metadata/metadata.h"
 
+#include "base/array.h"
 #include "proto/frame.h"
 #include "symbols/metadata/compressed.h"
 #include "symbols/metadata/schema.h"
@@ -206,6 +207,24 @@ uint32_t metadata_enclosing_type(struct reader *reader, const struct metadata *m
 	uint32_t row = metadata->nesting_is_sorted ? search_nesting(reader, metadata, type)
 						   : scan_nesting(reader, metadata, type);
 	return metadata_cell(reader, metadata, METADATA_NESTED_CLASS, row, NESTING_COLUMN_OUTER);
+}
+
+bool metadata_string_is(struct reader *reader, const struct metadata *metadata, uint32_t index,
+			const char *text)
+{
+	_cleanup_(buffer_deinit) struct buffer found = { 0 };
+	metadata_string(reader, metadata, index, &found);
+	return !strcmp(buffer_string(&found), text);
+}
+
+uint32_t metadata_method_owner(struct reader *reader, const struct metadata *metadata,
+			       uint32_t method)
+{
+	if (metadata->tables[METADATA_METHOD_POINTER].count > 0)
+		reader_fail(reader, -EPROTONOSUPPORT);
+	return ARRAY_COUNT_LEADING(metadata->tables[METADATA_TYPE_DEF].count, i,
+				   metadata_cell(reader, metadata, METADATA_TYPE_DEF, i + 1,
+						 TYPE_COLUMN_FIRST_METHOD) <= method);
 }
 
 bool metadata_type_may_own(struct reader *reader, const struct metadata *metadata, uint32_t type,

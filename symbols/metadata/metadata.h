@@ -38,6 +38,12 @@ void metadata_blob(struct reader *reader, const struct metadata *metadata, uint3
 /* 0 unless the type is nested. */
 uint32_t metadata_enclosing_type(struct reader *reader, const struct metadata *metadata,
 				 uint32_t type);
+/* Whether the string that a cell points to is `text`. */
+bool metadata_string_is(struct reader *reader, const struct metadata *metadata, uint32_t index,
+			const char *text);
+/* The type that defines a method. */
+uint32_t metadata_method_owner(struct reader *reader, const struct metadata *metadata,
+			       uint32_t method);
 /* False only if the tables show that the method is another type's. */
 bool metadata_type_may_own(struct reader *reader, const struct metadata *metadata, uint32_t type,
 			   uint32_t method);

@@ -36,3 +36,26 @@ void reader_string(struct reader *reader, uint64_t address, size_t unit_size, si
 		max_bytes -= size;
 	}
 }
+
+int memory_read_file(void *fd, uint64_t offset, void *out, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t n = pread(*(int *)fd, (char *)out + done, size - done, offset + done);
+		if (n <= 0)
+			return n < 0 ? -errno : -EBADMSG;
+		done += n;
+	}
+	return 0;
+}
+
+void reader_append(struct reader *reader, uint64_t address, size_t size, struct buffer *out)
+{
+	if (size == 0 || reader->error)
+		return;
+	if (!buffer_reserve(out, size)) {
+		reader_fail(reader, -ENOMEM);
+		return;
+	}
+	reader_bytes(reader, address, out->bytes + out->size, size);
+	out->size += size;
+}

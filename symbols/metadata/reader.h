@@ -46,3 +46,9 @@ static inline uint64_t reader_number(struct reader *reader, uint64_t address, si
  */
 void reader_string(struct reader *reader, uint64_t address, size_t unit_size, size_t max_bytes,
 		   struct buffer *out);
+/* Appends `size` bytes, which the caller has bounded. */
+void reader_append(struct reader *reader, uint64_t address, size_t size, struct buffer *out);
+
+/* Lets a reader read a file, whose addresses are its offsets. */
+#define MEMORY_OF_FILE(fd_pointer) ((struct target_memory){ memory_read_file, (fd_pointer) })
+int memory_read_file(void *fd, uint64_t offset, void *out, size_t size);

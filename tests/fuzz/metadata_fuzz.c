@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	_cleanup_(buffer_deinit) struct buffer text = { 0 }, blob = { 0 };
 	reader = (struct reader){ .memory = &fixture.memory };
-	signature_print(&reader, &metadata, data + size / 2, size - size / 2, &text);
+	signature_print(&reader, &metadata, data + size / 2, size - size / 2, NULL, &text);
 	if (text.size > 3 * FUNCTION_TEXT_MAX)
 		abort();
 
@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					       METHOD_COLUMN_SIGNATURE);
 		buffer_clear(&blob);
 		metadata_blob(&reader, &metadata, index, &blob);
-		signature_print(&reader, &metadata, blob.bytes, blob.size, &text);
+		signature_print(&reader, &metadata, blob.bytes, blob.size, NULL, &text);
 	}
 	return 0;
 }

@@ -10,7 +10,7 @@
 
 struct body {
 	uint64_t base; /* of the addresses in `extent` */
-	const struct function *function;
+	struct compiled_method *method;
 	struct runtime_function extent;
 	struct frame_rule rule; /* between the prolog and an epilog */
 	uint8_t prolog_size;

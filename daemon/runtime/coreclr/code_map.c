@@ -235,6 +235,7 @@ static int locate_in_heap(const struct code_map *map, const struct code_section 
 				     &location->function, &index);
 	location->kind = CODE_JIT;
 	location->jit.start = start;
+	location->jit.header = header;
 	location->jit.heap = heap->heap;
 	return r;
 }

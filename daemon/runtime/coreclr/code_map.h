@@ -29,7 +29,7 @@ struct code_location {
 	struct runtime_function function;
 	union {
 		struct {
-			uint64_t start, method_desc, heap;
+			uint64_t start, header, method_desc, heap;
 		} jit;
 		struct ready_to_run_location ready_to_run;
 		unsigned stub_kind;

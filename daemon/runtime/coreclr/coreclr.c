@@ -44,9 +44,9 @@ static int read_layout(struct coreclr *clr, struct runtime_info *info)
 			: 0;
 	r = r ?: clr_layout_read(&layout, memory, descriptor, clr->dac_table, info);
 	r = r ?: names_layout_read(&names_layout, descriptor, info);
-	if (r == 0 && !clr->managed.names)
-		r = clr_names_new(&clr->managed.names, &clr->managed.name_memory, &names_layout,
-				  clr->context.process, clr->context.functions);
+	if (r == 0 && !clr->managed.lines.names)
+		r = clr_names_new(&clr->managed.lines.names, &clr->managed.name_memory,
+				  &names_layout, clr->context.process, clr->context.functions);
 	if (r < 0)
 		return r;
 	clr->layout = layout;
@@ -69,9 +69,12 @@ static int coreclr_attach(struct runtime *runtime, const struct thread_address *
 		return runtime_explain(info, -EAGAIN,
 				       "its code map is empty, or not laid out as in .NET %u",
 				       info->major);
-	if (r == 0)
-		clr->probe = *probe;
-	return r;
+	if (r < 0)
+		return r;
+	clr->probe = *probe;
+	snprintf(info->build, sizeof(info->build), "%s",
+		 program_build(&clr->managed.lines.assemblies.program));
+	return 0;
 }
 
 static void coreclr_refresh(struct runtime *runtime, uint64_t now_ns)

@@ -1,7 +1,7 @@
 /*
  * CoreCLR, from .NET 8 on. layout.h says where its structures are, and threads.h checks that
  * against the live threads. managed_code.h then leads from an address through the runtime's code
- * map to a frame rule and, with names/, to a name.
+ * map to a frame rule and, with names/ and lines/, to a name and a line.
  */
 #pragma once
 

@@ -167,13 +167,21 @@ static uint64_t count_reused_bytes(const struct freeable_code *freeable,
 	return size <= largest_below && n_reused < n_free ? 0 : n_reused;
 }
 
+bool freeable_holds(const struct freeable_method *entry, uint64_t start,
+		    const struct clr_method *method)
+{
+	return entry->start == start && entry->function == method->function &&
+	       entry->serial == method->serial;
+}
+
 void freeable_update(struct freeable_code *freeable, struct freeable_method *entry, uint64_t start,
 		     const struct code_location *location, const struct clr_method *method)
 {
-	if (entry->start == start && entry->function == method->function)
+	if (freeable_holds(entry, start, method))
 		return;
 	struct freeable_method found = { start, method->function, .since_ns = clock_now(),
-					 .n_reused_bytes = ANY_NUMBER_OF_BYTES };
+					 .n_reused_bytes = ANY_NUMBER_OF_BYTES,
+					 .serial = method->serial };
 	/* If this address was seen to hold another method, the new name holds only from now. */
 	if (entry->start != start && lies_in_reserve(freeable, location->base))
 		found.n_reused_bytes = method->dynamic ? count_reused_bytes(freeable, location) : 0;

@@ -30,6 +30,7 @@ struct freeable_method {
 	uint64_t since_ns;	 /* from when it is sure to have been there */
 	uint64_t n_reused_bytes; /* at most so much of its start can have been another method */
 	uint64_t batch_ns;	 /* of the last batch that read it */
+	uint64_t serial;	 /* as in struct clr_method */
 };
 
 /* Empty when only the first three members are set. */
@@ -51,6 +52,8 @@ void freeable_deinit(struct freeable_code *freeable);
 void freeable_start_batch(struct freeable_code *freeable, uint64_t now_ns);
 /* Returns the cache entry for `start`, which may hold another method. NULL when out of memory. */
 struct freeable_method *freeable_entry(struct freeable_code *freeable, uint64_t start);
+bool freeable_holds(const struct freeable_method *entry, uint64_t start,
+		    const struct clr_method *method);
 /* Fills in the entry for a method that has just been read from live memory. */
 void freeable_update(struct freeable_code *freeable, struct freeable_method *entry, uint64_t start,
 		     const struct code_location *location, const struct clr_method *method);

@@ -1,5 +1,5 @@
 /*
- * Gives a name and a frame rule for each address in CoreCLR's code map. The name of code that is
+ * Gives a frame and a frame rule for each address in CoreCLR's code map. The name of code that is
  * never freed is read once. That of any other is read again in each batch: see freeable.h.
  */
 #pragma once
@@ -7,18 +7,22 @@
 #include "daemon/runtime/coreclr/body_cache.h"
 #include "daemon/runtime/coreclr/code_map.h"
 #include "daemon/runtime/coreclr/freeable.h"
+#include "daemon/runtime/coreclr/lines/lines.h"
 
-#define MANAGED_CODE_MAX_METHODS 24576 /* past it, the remembered names are all forgotten */
+/* Past either, the remembered methods are all forgotten. */
+#define MANAGED_CODE_MAX_METHODS 24576
+#define MANAGED_CODE_MAX_BYTES (16 << 20)
 
 struct managed_code {
 	struct code_map map;
-	struct clr_names *names; /* the owner sets it before the first lookup */
-	struct target_memory
-		name_memory; /* what `names` reads: cached or live, as the code needs */
+	/* What names and lines are read from: cached or live memory, as the code needs. */
+	struct target_memory name_memory;
 	const struct target_memory *live_memory;
 	struct frame_table *functions;
-	struct body_cache bodies;
-	struct map by_start; /* the functions of code that is never freed */
+	struct clr_lines lines;
+	struct body_cache bodies; /* points into `by_start` */
+	struct map by_start;	  /* owns each struct compiled_method */
+	size_t n_method_bytes;
 	struct charge by_start_memory;
 	struct freeable_code freeable;
 };

@@ -3,8 +3,6 @@
 #include "daemon/model/frame_table.h"
 #include "symbols/metadata/compressed.h"
 
-#include <inttypes.h>
-
 #define CONVENTION_MASK 0x0f
 #define CONVENTION_GENERIC 0x10
 #define CONVENTION_HAS_THIS 0x20
@@ -69,6 +67,7 @@ static const char *const conventions[CONVENTION_MASK + 1] = {
 struct printer {
 	struct reader *reader;
 	const struct metadata *metadata;
+	const struct handle_printer *handles;
 	struct buffer *out;
 	unsigned depth;
 };
@@ -195,7 +194,11 @@ static void print_around(struct printer *printer, struct cursor *cursor, const c
 
 static void print_handle(struct printer *printer, struct cursor *cursor)
 {
-	buffer_printf(printer->out, "pMT: %#" PRIx64, cursor_u64(cursor));
+	uint64_t handle = cursor_u64(cursor);
+	if (printer->handles)
+		printer->handles->print(printer->handles->userdata, handle, printer->out);
+	else
+		buffer_puts(printer->out, SIGNATURE_UNKNOWN_TYPE);
 }
 
 static void print_element(struct printer *printer, struct cursor *cursor, uint8_t element)
@@ -277,9 +280,9 @@ static void print_type(struct printer *printer, struct cursor *cursor)
 }
 
 void signature_print(struct reader *reader, const struct metadata *metadata, const void *bytes,
-		     size_t size, struct buffer *out)
+		     size_t size, const struct handle_printer *handles, struct buffer *out)
 {
-	struct printer printer = { reader, metadata, out, .depth = 0 };
+	struct printer printer = { reader, metadata, handles, out, .depth = 0 };
 	struct cursor cursor = cursor_over(bytes, size);
 	print_method(&printer, &cursor, "  ");
 	if (cursor.failed && !is_full(&printer))

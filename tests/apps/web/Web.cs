@@ -11,6 +11,7 @@ builder.Services.AddScoped<Orders>();
 
 var app = builder.Build();
 app.MapGet("/orders/{customer:int}", (int customer, Orders orders) => orders.Summarize(customer));
+app.MapGet("/wait/{code}", (Code code) => Waiting.Forever(code));
 await app.StartAsync();
 
 Console.WriteLine(app.Urls.Single());
@@ -47,5 +48,19 @@ sealed class Orders(Catalog catalog)
             catalog.Products.Where(product => product.Id % 25 == customer % 25));
         await Task.Yield();
         return JsonSerializer.Deserialize<Product[]>(stored);
+    }
+}
+
+record Code(string Text)
+{
+    public static bool TryParse(string text, out Code code) => (code = new Code(text)) != null;
+}
+
+static class Waiting
+{
+    public static string Forever(Code code)
+    {
+        Thread.Sleep(Timeout.Infinite);
+        return code.Text;
     }
 }

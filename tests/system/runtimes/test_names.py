@@ -12,6 +12,7 @@ import pytest
 from harness import deployments, ipc, testbed, workloads
 from harness.chains import UNGOVERNED, run_chains
 from harness.processes import wait_until
+from harness.traces import Function
 
 RUNTIMES = ["8", "9", "10", "11"]
 OTHER_FORMS = [
@@ -45,8 +46,8 @@ COMPILED = {
     "stub": "dynamicClass.IL_STUB_ReversePInvoke(",
 }
 MADE_AT_RUN_TIME = {
-    "dynamic": "Scenarios!dynamicClass.Made 1(pMT: 0x",
-    "expression": "Anonymously Hosted DynamicMethods Assembly!dynamicClass.lambda_method",
+    "dynamic": f"Scenarios!dynamicClass.Made 1{CALLER}",
+    "expression": "Anonymously Hosted DynamicMethods Assembly!dynamicClass.lambda_method(",
     "emitted": rf"Emitted!Made.A\,\[B\]+Nested.Call{CALLER}",
     "emitted-collectible": rf"Emitted!Made.A\,\[B\]+Nested.CallBriefly{CALLER}",
     "file": f"Renamed.Plugin!Naming.Plugin.Call0000{CALLER}",
@@ -90,8 +91,18 @@ def assert_parked_in(trace, threads, expected):
         assert samples and samples[0].has(frame), f"{kind}:\n{samples.describe(depth=30)}"
 
 
+def comparable(function):
+    """The runtime numbers compiled expressions, and gives a dynamic method's types by their addresses."""
+    if function.scope != "dynamicClass":
+        return function
+    return function._replace(
+        name=re.sub(r"(?<=^lambda_method)\d+$", "", function.name),
+        signature=re.sub(r"pMT: \w+|(value )?class [\w.+`]+(\[[\w.+`,\[\]]+\])?|\[\]", "", function.signature))
+
+
 def managed_functions(trace):
-    return {function for function in trace.functions if function.signature}
+    assert not [function for function in trace.functions if re.search(r"0x\w{8}|\?", function.signature)]
+    return {comparable(function) for function in trace.functions if function.signature}
 
 
 def compiled_methods(trace):
@@ -104,7 +115,7 @@ def let_run(target, cpu_seconds):
 
 
 def rundown(lab, target):
-    return lab.direct_session(target, [NO_EVENTS], rundown=True).finish().functions
+    return set(map(comparable, lab.direct_session(target, [NO_EVENTS], rundown=True).finish().functions))
 
 
 def assert_only_imports(lab, target, different):
@@ -178,9 +189,11 @@ def assert_names_agree(lab, target, least):
     let_run(target, cpu_seconds=2)
     ours, theirs = managed_functions(session.finish()), oracle.finish()
 
-    compiled = {(method["MethodNamespace"], method["MethodName"], method["MethodSignature"])
-                for method in compiled_methods(theirs)}
-    different = {function for function in ours - theirs.functions if function[1:] not in compiled}
+    parts = ["MethodNamespace", "MethodName", "MethodSignature"]
+    compiled = {comparable(Function("", *map(method.get, parts)))[1:] for method in compiled_methods(theirs)}
+    # A minimal API's compiled expression has the name of its handler.
+    different = {function for function in ours - set(map(comparable, theirs.functions))
+                 if function[1:] not in compiled and "CompilerServices.Closure," not in function.signature}
     print(f"{len(ours)} names, of which {len(different)} differ")
     assert len(ours) >= least
     assert_only_imports(lab, target, different)

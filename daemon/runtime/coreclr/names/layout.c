@@ -2,6 +2,7 @@
 
 #define OLDEST_MAJOR 8
 #define N_MAJORS 3
+#define UNPUBLISHED_CLASS_FIELDS 24 /* up to .NET 9 */
 
 #define NONE LAYOUT_ABSENT
 #define FIELD(member) offsetof(struct names_layout, member)
@@ -57,6 +58,24 @@ static const struct field {
 	{ FIELD(hash_map_buckets), "HashMap", "Buckets", { 16, 16, 16 } },
 };
 
+static void read_details(struct names_layout *layout, const struct descriptor *descriptor,
+			 unsigned major)
+{
+	static const enum bounds_format tabled[N_MAJORS] = { BOUNDS_OF_NET8, BOUNDS_OF_NET8,
+							     BOUNDS_OF_NET10 };
+	static const char *const known[] = { "c1", NULL };
+	struct runtime_info unused = { 0 };
+
+	if (major < OLDEST_MAJOR + N_MAJORS)
+		layout->bounds_format = tabled[major - OLDEST_MAJOR];
+	else if (descriptor_contract(descriptor, "DebugInfo", known, &unused) == 0 &&
+		 descriptor_offset(descriptor, "RealCodeHeader", "DebugInfo",
+				   &layout->header_debug_info))
+		layout->bounds_format = BOUNDS_OF_NET11;
+	layout->class_fields = UNPUBLISHED_CLASS_FIELDS;
+	descriptor_offset(descriptor, "EEClass", "FieldDescList", &layout->class_fields);
+}
+
 int names_layout_read(struct names_layout *layout, const struct descriptor *descriptor,
 		      struct runtime_info *info)
 {
@@ -81,5 +100,6 @@ int names_layout_read(struct names_layout *layout, const struct descriptor *desc
 			return descriptor_lacks(descriptor, fields[i].type, fields[i].name, info);
 		*offset = fields[i].known[major - OLDEST_MAJOR];
 	}
+	read_details(layout, descriptor, major);
 	return 0;
 }

@@ -5,6 +5,14 @@
 
 #define LAYOUT_ABSENT UINT32_MAX
 
+/* How the runtime stores which IL each piece of machine code came from. See lines/bounds.h. */
+enum bounds_format {
+	BOUNDS_UNKNOWN,
+	BOUNDS_OF_NET8, /* and 9 */
+	BOUNDS_OF_NET10,
+	BOUNDS_OF_NET11,
+};
+
 struct names_layout {
 	bool predates_descriptor; /* .NET 8, where a few structures have other fields */
 
@@ -25,6 +33,10 @@ struct names_layout {
 
 	uint32_t ready_to_run_header, ready_to_run_composite, ready_to_run_entry_points;
 	uint32_t hash_map_buckets;
+
+	/* A runtime that lacks these is still traced, with fewer details. */
+	enum bounds_format bounds_format;
+	uint32_t header_debug_info, class_fields;
 };
 
 /* Fails as descriptor_lacks() if a field is in neither the descriptor nor a table. */

@@ -99,16 +99,23 @@ static void check_file(struct modules *modules, struct reader *reader, const str
 		reader_fail(reader, -ESTALE);
 }
 
-/* Appends nothing for a module that has no file of its own. */
-static void read_path(struct reader *reader, const struct names_layout *layout, uint64_t module,
-		      uint64_t image, struct buffer *path)
+static uint64_t find_image(struct reader *reader, const struct names_layout *layout,
+			   uint64_t module)
+{
+	return reader_u64(reader,
+			  reader_u64(reader, module + layout->module_file) + layout->file_image);
+}
+
+void module_read_path(struct reader *reader, const struct names_layout *layout, uint64_t address,
+		      struct buffer *path)
 {
 	_cleanup_(buffer_deinit) struct buffer units = { 0 };
-	uint64_t address =
-		reader_u64(reader, layout->predates_descriptor ? image + NET8_IMAGE_PATH
-							       : module + layout->module_path);
-	if (address)
-		reader_string(reader, address, sizeof(uint16_t), MODULE_PATH_MAX_BYTES, &units);
+	uint64_t text =
+		reader_u64(reader, layout->predates_descriptor
+					   ? find_image(reader, layout, address) + NET8_IMAGE_PATH
+					   : address + layout->module_path);
+	if (text)
+		reader_string(reader, text, sizeof(uint16_t), MODULE_PATH_MAX_BYTES, &units);
 	text_from_utf16(path, units.bytes, units.size / sizeof(uint16_t));
 	if (units.failed || path->failed)
 		reader_fail(reader, -ENOMEM);
@@ -153,22 +160,21 @@ static void read_afresh(struct modules *modules, struct reader *reader,
 	uint8_t collectible = reader_u8(reader, assembly + layout->assembly_is_collectible);
 	if (reader_u64(reader, assembly + layout->assembly_module) != address || collectible > 1)
 		reader_fail(reader, -EBADMSG);
-	uint64_t file = reader_u64(reader, address + layout->module_file);
-	uint64_t image = reader_u64(reader, file + layout->file_image);
+	uint64_t image = find_image(reader, layout, address);
 
-	*out = (struct module){ .collectible = collectible, .emitted = !image };
+	*out = (struct module){ .address = address, .collectible = collectible, .emitted = !image };
 	if (image)
-		read_path(reader, layout, address, image, &path);
+		module_read_path(reader, layout, address, &path);
 	read_name(reader, layout, address, buffer_string(&path), out->name);
 	if (!image) {
 		open_emitted_metadata(reader, layout, address, out);
 		return;
 	}
-	struct pe_image pe = read_image(reader, layout, image);
+	out->image = read_image(reader, layout, image);
 	if (path.size > 0 && modules->process && !reader->error)
-		out->file_key = watch_file(modules, buffer_string(&path), pe.span.address);
+		out->file_key = watch_file(modules, buffer_string(&path), out->image.span.address);
 	check_file(modules, reader, out);
-	metadata_open(reader, pe_find_metadata(reader, &pe), &out->metadata);
+	metadata_open(reader, pe_find_metadata(reader, &out->image), &out->metadata);
 }
 
 void modules_read(struct modules *modules, struct reader *reader, const struct names_layout *layout,

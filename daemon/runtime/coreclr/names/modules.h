@@ -16,6 +16,8 @@
 #define MODULE_PATH_MAX_BYTES 8192
 
 struct module {
+	uint64_t address;
+	struct pe_image image; /* empty if it is emitted */
 	struct metadata metadata;
 	uint64_t file_key; /* in `files`, or 0 if it was not loaded from a file */
 	bool collectible;
@@ -38,3 +40,6 @@ void modules_deinit(struct modules *modules);
 /* Failures go to the reader. */
 void modules_read(struct modules *modules, struct reader *reader, const struct names_layout *layout,
 		  uint64_t address, struct module *out);
+/* Appends nothing for a module that has no file of its own. */
+void module_read_path(struct reader *reader, const struct names_layout *layout, uint64_t address,
+		      struct buffer *path);

@@ -1,7 +1,6 @@
 #include "daemon/runtime/coreclr/names/names.h"
 
 #include "daemon/runtime/coreclr/names/ready_to_run.h"
-#include "daemon/runtime/coreclr/names/types.h"
 #include "daemon/runtime/metadata/signature.h"
 
 #define METHOD_KIND_MASK 7
@@ -55,6 +54,18 @@ void clr_names_free(struct clr_names *names)
 	free(names);
 }
 
+static uint64_t remove_serial(struct buffer *name)
+{
+	const size_t length = strlen(COMPILED_EXPRESSION_NAME);
+	const char *text = buffer_string(name);
+	if (strncmp(text, COMPILED_EXPRESSION_NAME, length) != 0 ||
+	    text[length + strspn(text + length, "0123456789")])
+		return 0;
+	uint64_t serial = strtoull(text + length, NULL, 10);
+	name->size = length;
+	return serial;
+}
+
 static void read_dynamic_method(struct lookup *lookup, uint64_t method, struct method_text *text,
 				struct buffer *signature)
 {
@@ -66,12 +77,8 @@ static void read_dynamic_method(struct lookup *lookup, uint64_t method, struct m
 		      FUNCTION_TEXT_MAX, &text->name);
 
 	uint32_t size = reader_u32(reader, method + layout->stored_signature_size);
-	size = MIN(size, METADATA_MAX_BLOB_BYTES);
-	if (size == 0 || !buffer_reserve(signature, size))
-		return;
-	reader_bytes(reader, reader_u64(reader, method + layout->stored_signature),
-		     signature->bytes, size);
-	signature->size = size;
+	reader_append(reader, reader_u64(reader, method + layout->stored_signature),
+		      MIN(size, METADATA_MAX_BLOB_BYTES), signature);
 }
 
 /* A method holds the low bits of its token, and its chunk the rest. */
@@ -84,14 +91,9 @@ static uint32_t read_method_row(struct lookup *lookup, uint64_t method, uint64_t
 	return (high << layout->method_token_bits | low) & ((1u << TOKEN_ROW_BITS) - 1);
 }
 
-static void read_defined_method(struct lookup *lookup, const struct type *type, uint32_t row,
-				struct method_text *text, struct buffer *signature)
+static void read_definition(struct reader *reader, const struct metadata *metadata, uint32_t row,
+			    struct method_text *text, struct buffer *signature)
 {
-	struct reader *reader = &lookup->reader;
-	const struct metadata *metadata = &type->module.metadata;
-	if (!metadata_type_may_own(reader, metadata, type->row, row))
-		reader_fail(reader, -EBADMSG);
-	type_print(lookup, type, &text->scope);
 	uint32_t name =
 		metadata_cell(reader, metadata, METADATA_METHOD_DEF, row, METHOD_COLUMN_NAME);
 	uint32_t blob =
@@ -100,28 +102,19 @@ static void read_defined_method(struct lookup *lookup, const struct type *type, 
 	metadata_blob(reader, metadata, blob, signature);
 }
 
-static int read_method(struct clr_names *names, struct lookup *lookup, uint64_t method,
+static void start_text(struct clr_names *names, struct method_text *text)
+{
+	for_each_part(text, buffer_clear);
+	buffer_clear(&names->signature_bytes);
+}
+
+static int finish_text(struct clr_names *names, struct lookup *lookup, const struct module *module,
 		       struct method_text *text, struct function *out)
 {
-	const struct names_layout *layout = &names->layout;
-	struct reader *reader = &lookup->reader;
-	struct buffer *signature = &names->signature_bytes;
-	for_each_part(text, buffer_clear);
-	buffer_clear(signature);
-
-	uint64_t index = reader_u8(reader, method + layout->method_chunk_index);
-	uint64_t chunk = method - index * layout->method_alignment - layout->chunk_size;
-	uint16_t flags = reader_u16(reader, method + layout->method_flags);
-	struct type type;
-	type_read(lookup, reader_u64(reader, chunk + layout->chunk_type), &type);
-	buffer_puts(&text->module, type.module.name);
-	if ((flags & METHOD_KIND_MASK) == METHOD_KIND_DYNAMIC)
-		read_dynamic_method(lookup, method, text, signature);
-	else
-		read_defined_method(lookup, &type, read_method_row(lookup, method, chunk), text,
-				    signature);
-	signature_print(reader, &type.module.metadata, signature->bytes, signature->size,
-			&text->signature);
+	const struct buffer *signature = &names->signature_bytes;
+	buffer_puts(&text->module, module->name);
+	signature_print(&lookup->reader, &module->metadata, signature->bytes, signature->size,
+			&(struct handle_printer){ type_print_handle, lookup }, &text->signature);
 
 	*out = (struct function){
 		.kind = FRAME_MANAGED,
@@ -132,8 +125,38 @@ static int read_method(struct clr_names *names, struct lookup *lookup, uint64_t 
 	};
 	if (text->module.failed || text->scope.failed || text->name.failed ||
 	    text->signature.failed)
-		reader_fail(reader, -ENOMEM);
-	return reader->error;
+		reader_fail(&lookup->reader, -ENOMEM);
+	return lookup->reader.error;
+}
+
+/* Fills in all of `method` that its address leads to, but for its function. */
+static int read_method(struct clr_names *names, struct lookup *lookup, struct clr_method *method,
+		       struct method_text *text, struct function *out)
+{
+	const struct names_layout *layout = &names->layout;
+	struct reader *reader = &lookup->reader;
+	start_text(names, text);
+
+	uint64_t index = reader_u8(reader, method->address + layout->method_chunk_index);
+	uint64_t chunk = method->address - index * layout->method_alignment - layout->chunk_size;
+	uint16_t flags = reader_u16(reader, method->address + layout->method_flags);
+	struct type type;
+	type_read(lookup, reader_u64(reader, chunk + layout->chunk_type), &type);
+	if ((flags & METHOD_KIND_MASK) == METHOD_KIND_DYNAMIC) {
+		read_dynamic_method(lookup, method->address, text, &names->signature_bytes);
+		method->serial = remove_serial(&text->name);
+	} else {
+		method->row = read_method_row(lookup, method->address, chunk);
+		if (!metadata_type_may_own(reader, &type.module.metadata, type.row, method->row))
+			reader_fail(reader, -EBADMSG);
+		type_print(lookup, &type, &text->scope);
+		read_definition(reader, &type.module.metadata, method->row, text,
+				&names->signature_bytes);
+	}
+	method->module = type.module.address;
+	method->dynamic = lookup->dynamic;
+	method->collectible = lookup->collectible;
+	return finish_text(names, lookup, &type.module, text, out);
 }
 
 static bool same_text(const struct function *a, const struct function *b)
@@ -142,33 +165,54 @@ static bool same_text(const struct function *a, const struct function *b)
 	       !strcmp(a->name, b->name) && !strcmp(a->signature, b->signature);
 }
 
-int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_method *out)
+struct lookup clr_names_start_lookup(struct clr_names *names)
 {
-	struct lookup lookup = {
+	return (struct lookup){
 		.reader.memory = names->memory,
 		.layout = &names->layout,
 		.modules = &names->modules,
 	};
+}
+
+int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_method *out)
+{
+	struct lookup lookup = clr_names_start_lookup(names);
+	struct clr_method method = { .address = method_desc }, second = method;
 	struct function found, again;
-	int r = read_method(names, &lookup, method_desc, &names->text, &found);
+	int r = read_method(names, &lookup, &method, &names->text, &found);
 	if (r < 0)
 		return r;
 
 	/* If memory is reused during a read, two names mix. So a second read must agree. */
 	if (lookup.may_change) {
 		lookup.reader = (struct reader){ .memory = names->memory };
-		r = read_method(names, &lookup, method_desc, &names->second_text, &again);
+		r = read_method(names, &lookup, &second, &names->second_text, &again);
 		if (r < 0)
 			return r;
-		if (!same_text(&found, &again))
+		if (!same_text(&found, &again) || method.serial != second.serial)
 			return -ESTALE;
 	}
-	*out = (struct clr_method){
-		.function = function_intern(names->functions, &found),
-		.dynamic = lookup.dynamic,
-		.collectible = lookup.collectible,
-	};
+	method.function = function_intern(names->functions, &found);
+	*out = method;
 	return 0;
+}
+
+int clr_names_definition(struct clr_names *names, const struct module *module, uint32_t row,
+			 const struct function **out)
+{
+	struct lookup lookup = clr_names_start_lookup(names);
+	const struct metadata *metadata = &module->metadata;
+	struct function found;
+
+	start_text(names, &names->text);
+	type_print_definition(&lookup, metadata,
+			      metadata_method_owner(&lookup.reader, metadata, row),
+			      &names->text.scope);
+	read_definition(&lookup.reader, metadata, row, &names->text, &names->signature_bytes);
+	int r = finish_text(names, &lookup, module, &names->text, &found);
+	if (r == 0)
+		*out = function_intern(names->functions, &found);
+	return r;
 }
 
 int clr_names_ready_to_run(struct clr_names *names, const struct ready_to_run_location *location,

@@ -1,5 +1,6 @@
 /*
- * Names CoreCLR's methods from its memory, spelled as in the runtime's own method events.
+ * Names CoreCLR's methods from its memory, spelled as in the runtime's own method events. Unlike
+ * those, a name holds no address or serial number, so that it is the same in every run.
  *
  * A MethodDesc leads to a MethodTable (types.h), which leads to a Module (modules.h), whose
  * metadata has the text. Precompiled code first needs its MethodDesc found (ready_to_run.h).
@@ -11,13 +12,20 @@
 
 #include "daemon/model/frame_table.h"
 #include "daemon/runtime/coreclr/names/ready_to_run.h"
+#include "daemon/runtime/coreclr/names/types.h"
+
+/* The runtime numbers these in the order of their making, which differs between runs. */
+#define COMPILED_EXPRESSION_NAME "lambda_method"
 
 struct clr_names;
 
 struct clr_method {
 	const struct function *function;
-	bool dynamic;	  /* a DynamicMethod or an IL stub */
-	bool collectible; /* its type comes from a collectible assembly */
+	uint64_t address, module; /* of its MethodDesc and its Module */
+	uint32_t row;		  /* in the MethodDef table; 0 if it is dynamic */
+	uint64_t serial;	  /* tells compiled expressions of the same name apart */
+	bool dynamic;		  /* a DynamicMethod or an IL stub */
+	bool collectible;	  /* its type comes from a collectible assembly */
 };
 
 /*
@@ -37,3 +45,9 @@ DEFINE_CLEANUP(struct clr_names *, clr_names_free)
 int clr_names_method(struct clr_names *names, uint64_t method_desc, struct clr_method *out);
 int clr_names_ready_to_run(struct clr_names *names, const struct ready_to_run_location *location,
 			   struct clr_method *out);
+/* Names a method of a type that is not generic from its metadata, whether it has run or not. */
+int clr_names_definition(struct clr_names *names, const struct module *module, uint32_t row,
+			 const struct function **out);
+
+/* Starts an attempt at reading something else of the runtime's, with the same modules. */
+struct lookup clr_names_start_lookup(struct clr_names *names);

@@ -1,10 +1,12 @@
 #include "daemon/runtime/coreclr/names/ready_to_run.h"
 
+#include "base/array.h"
 #include "daemon/arch/arch.h"
 
 #define HEADER_MAGIC 0x525452 /* "RTR" */
 #define SECTION_RUNTIME_FUNCTIONS 102
 #define SECTION_EXCEPTIONS 104
+#define SECTION_DEBUG_INFO 105
 #define SECTION_HOT_COLD_MAP 120
 #define BUCKET_ENTRIES 4
 #define BUCKET_OVERFLOWED (UINT64_C(1) << 63) /* in its first value */
@@ -12,7 +14,7 @@
 
 struct header {
 	uint32_t magic;
-	uint32_t version;
+	uint16_t major_version, minor_version;
 	uint32_t flags;
 	uint32_t n_sections;
 };
@@ -43,8 +45,9 @@ struct clause {
 
 struct image {
 	uint64_t base;
-	uint64_t buckets;
-	struct section functions, exceptions, hot_cold;
+	uint64_t info, buckets;
+	unsigned major_version;
+	struct section functions, exceptions, debug_info, hot_cold;
 };
 
 /* The runtime's HashMap uses double hashing. Its first bucket holds the number of buckets. */
@@ -69,8 +72,10 @@ static uint64_t find_entry_point(struct reader *reader, const struct image *imag
 	return 0;
 }
 
-static void find_sections(struct reader *reader, uint64_t address, struct image *image)
+static void find_sections(struct reader *reader, const struct names_layout *layout,
+			  struct image *image)
 {
+	uint64_t address = reader_u64(reader, image->info + layout->ready_to_run_header);
 	struct header header;
 	struct section sections[READY_TO_RUN_MAX_SECTIONS];
 	reader_bytes(reader, address, &header, sizeof(header));
@@ -80,11 +85,14 @@ static void find_sections(struct reader *reader, uint64_t address, struct image 
 	}
 	reader_bytes(reader, address + sizeof(header), sections,
 		     header.n_sections * sizeof(*sections));
+	image->major_version = header.major_version;
 	for (unsigned i = 0; i < header.n_sections; i++)
 		if (sections[i].kind == SECTION_RUNTIME_FUNCTIONS)
 			image->functions = sections[i];
 		else if (sections[i].kind == SECTION_EXCEPTIONS)
 			image->exceptions = sections[i];
+		else if (sections[i].kind == SECTION_DEBUG_INFO)
+			image->debug_info = sections[i];
 		else if (sections[i].kind == SECTION_HOT_COLD_MAP)
 			image->hot_cold = sections[i];
 }
@@ -105,6 +113,12 @@ static uint64_t search_pairs(struct reader *reader, const struct image *image,
 	return low > 0 ? pairs + (low - 1) * sizeof(struct pair) : 0;
 }
 
+static uint32_t function_start(struct reader *reader, const struct image *image, uint64_t index)
+{
+	return reader_u32(reader,
+			  image->base + image->functions.rva + index * RUNTIME_FUNCTION_BYTES);
+}
+
 /* Cold parts follow all other code. The map leads from a method's first one to its start. */
 static bool find_hot_part(struct reader *reader, const struct image *image, uint32_t index,
 			  uint32_t *rva)
@@ -112,9 +126,8 @@ static bool find_hot_part(struct reader *reader, const struct image *image, uint
 	uint64_t pair = search_pairs(reader, image, &image->hot_cold, index);
 	if (!pair)
 		return false;
-	uint64_t hot = reader_u32(reader, pair + offsetof(struct pair, value));
-	*rva = reader_u32(reader,
-			  image->base + image->functions.rva + hot * RUNTIME_FUNCTION_BYTES);
+	*rva = function_start(reader, image,
+			      reader_u32(reader, pair + offsetof(struct pair, value)));
 	return true;
 }
 
@@ -145,26 +158,49 @@ static bool find_funclet_parent(struct reader *reader, const struct image *image
 	return false;
 }
 
-uint64_t ready_to_run_find_method(struct reader *reader, const struct names_layout *layout,
-				  const struct ready_to_run_location *location)
+static struct image open_image(struct reader *reader, const struct names_layout *layout,
+			       const struct ready_to_run_location *location)
 {
 	uint64_t own = reader_u64(reader, location->module + layout->module_ready_to_run);
 	uint64_t info = reader_u64(reader, own + layout->ready_to_run_composite);
-	struct image image = {
+	return (struct image){
 		.base = location->image_base,
+		.info = info,
 		.buckets = reader_u64(reader, info + layout->ready_to_run_entry_points +
 						      layout->hash_map_buckets),
 	};
+}
+
+uint64_t ready_to_run_find_method(struct reader *reader, const struct names_layout *layout,
+				  const struct ready_to_run_location *location)
+{
+	struct image image = open_image(reader, layout, location);
 	uint32_t rva = location->begin_rva;
 	uint64_t method = find_entry_point(reader, &image, rva);
 	if (method)
 		return method;
 
-	find_sections(reader, reader_u64(reader, info + layout->ready_to_run_header), &image);
+	find_sections(reader, layout, &image);
 	if (find_hot_part(reader, &image, location->index, &rva) ||
 	    find_funclet_parent(reader, &image, &rva))
 		method = find_entry_point(reader, &image, rva);
 	if (!method)
 		reader_fail(reader, -ENOENT);
 	return method;
+}
+
+struct ready_to_run_debug_index
+ready_to_run_find_debug_index(struct reader *reader, const struct names_layout *layout,
+			      const struct ready_to_run_location *location)
+{
+	struct image image = open_image(reader, layout, location);
+	uint32_t rva = location->begin_rva, index = location->index;
+
+	find_sections(reader, layout, &image);
+	if (image.debug_info.size == 0 || find_hot_part(reader, &image, index, &rva))
+		reader_fail(reader, -ENODATA);
+	if (!find_entry_point(reader, &image, rva) && find_funclet_parent(reader, &image, &rva))
+		index = ARRAY_COUNT_LEADING(index, i, function_start(reader, &image, i) < rva);
+	return (struct ready_to_run_debug_index){ image.base + image.debug_info.rva, index,
+						  image.base + rva, image.major_version };
 }

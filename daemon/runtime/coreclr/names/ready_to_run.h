@@ -23,3 +23,16 @@ struct ready_to_run_location {
 /* Fails the reader with -ENOENT if the code has never been made ready to run. */
 uint64_t ready_to_run_find_method(struct reader *reader, const struct names_layout *layout,
 				  const struct ready_to_run_location *location);
+
+/* Where an image keeps the debug info of a method, which also covers its funclets. */
+struct ready_to_run_debug_index {
+	uint64_t table;	       /* an array in the image's "native format" */
+	uint32_t index;	       /* of the method in it */
+	uint64_t method_start; /* the address that its offsets count from */
+	unsigned major_version;
+};
+
+/* Fails the reader for a cold part, or if the image has no debug info. */
+struct ready_to_run_debug_index
+ready_to_run_find_debug_index(struct reader *reader, const struct names_layout *layout,
+			      const struct ready_to_run_location *location);

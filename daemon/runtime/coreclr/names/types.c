@@ -1,14 +1,15 @@
 #include "daemon/runtime/coreclr/names/types.h"
 
 #include "daemon/model/frame_table.h"
+#include "daemon/runtime/metadata/signature.h"
 
 #define FLAG_HAS_COMPONENT_SIZE 0x80000000 /* the size then replaces the low flags */
 #define FLAG_GENERIC_MASK 0x30
 #define FLAG_CATEGORY_MASK 0xc0000
 #define FLAG_CATEGORY_ARRAY 0x80000
+#define FLAG_CATEGORY_VALUE 0x40000
 #define FLAG_IS_VECTOR 0x20000
 #define POINTS_TO_CANONICAL 1
-#define POINTER_TAG_MASK 3
 #define IS_TYPE_DESC 2 /* a pointer, a reference or a type variable */
 #define ARRAY_BASE_SIZE 24
 #define ARRAY_BYTES_PER_RANK 8
@@ -16,13 +17,23 @@
 #define DICTIONARY_COUNTS_BEFORE 4 /* two u16 just before the list of dictionaries */
 #define RESERVED_CHARACTERS ",[]&*+\\"
 
-#define NET8_POINTS_TO_CANONICAL 2
+#define OBJECT_MARK_BITS 7     /* the collector's, in an object's pointer to its type */
+#define FIELD_ROW_MASK 0x1ffff /* .NET 8 may keep a hash above it */
+#define FIELD_IS_STATIC (1 << 24)
+#define FIELD_OFFSET_MASK 0x7ffffff
+
 #define NET8_ROW_IS_ELSEWHERE 0xffff
 #define NET8_HAS_INTERFACES 0x02
 #define NET8_EARLIER_FIELDS 0x0f
 #define NET8_HAS_MODULE_FIELD 0x10
 #define NET8_FIXED_FIELDS 2
 #define NET8_VIRTUALS_PER_CHUNK 8
+
+/* The runtime's FieldDesc. A class has an array of them, with its instance fields first. */
+struct field {
+	uint64_t owner;
+	uint32_t row_and_flags, offset_and_type;
+};
 
 /*
  * On .NET 8 the Module field names the module whose heap holds the type. If another module defines
@@ -50,10 +61,9 @@ static uint64_t find_canonical(struct lookup *lookup, uint64_t method_table)
 {
 	const struct names_layout *layout = lookup->layout;
 	struct reader *reader = &lookup->reader;
-	uint64_t tag = layout->predates_descriptor ? NET8_POINTS_TO_CANONICAL : POINTS_TO_CANONICAL;
 	uint64_t class = reader_u64(reader, method_table + layout->type_class_or_canonical);
-	if (class & tag) {
-		method_table = class & ~(uint64_t)POINTER_TAG_MASK;
+	if (class & POINTS_TO_CANONICAL) {
+		method_table = class & ~(uint64_t)POINTS_TO_CANONICAL;
 		class = reader_u64(reader, method_table + layout->type_class_or_canonical);
 	}
 	if (reader_u64(reader, class + layout->class_type) != method_table)
@@ -189,4 +199,70 @@ static void print_type(struct lookup *lookup, const struct type *type, unsigned 
 void type_print(struct lookup *lookup, const struct type *type, struct buffer *out)
 {
 	print_type(lookup, type, 0, out);
+}
+
+void type_print_definition(struct lookup *lookup, const struct metadata *metadata, uint32_t row,
+			   struct buffer *out)
+{
+	print_definition(lookup, metadata, row, 0, out);
+}
+
+void type_print_handle(void *userdata, uint64_t handle, struct buffer *out)
+{
+	struct lookup *lookup = userdata, attempt = *lookup;
+	size_t start = out->size;
+	struct type type;
+
+	if (handle & IS_TYPE_DESC)
+		reader_fail(&attempt.reader, -EBADMSG);
+	type_read(&attempt, handle, &type);
+	uint32_t category = type.flags & FLAG_CATEGORY_MASK;
+	buffer_puts(out, category == FLAG_CATEGORY_VALUE ? "value class " : "class ");
+	/* The arguments of a generic type follow it in the signature. */
+	if (category == FLAG_CATEGORY_ARRAY)
+		print_array(&attempt, &type, 0, out);
+	else
+		print_definition(&attempt, &type.module.metadata, type.row, 0, out);
+	lookup->reader.n_reads = attempt.reader.n_reads;
+	if (attempt.reader.error == -ESRCH)
+		reader_fail(&lookup->reader, -ESRCH);
+	if (attempt.reader.error) {
+		out->size = start;
+		buffer_puts(out, SIGNATURE_UNKNOWN_TYPE);
+	}
+}
+
+void object_read_type(struct lookup *lookup, uint64_t object, struct type *out)
+{
+	type_read(lookup, reader_u64(&lookup->reader, object) & ~(uint64_t)OBJECT_MARK_BITS, out);
+}
+
+uint64_t object_read_field(struct lookup *lookup, uint64_t object, const char *name)
+{
+	const struct names_layout *layout = lookup->layout;
+	struct reader *reader = &lookup->reader;
+	struct type type;
+
+	object_read_type(lookup, object, &type);
+	const struct metadata *metadata = &type.module.metadata;
+	uint64_t canonical = find_canonical(lookup, type.address);
+	uint64_t class = reader_u64(reader, canonical + layout->type_class_or_canonical);
+	uint64_t fields = reader_u64(reader, class + layout->class_fields);
+
+	for (unsigned i = 0; i < TYPE_MAX_FIELDS; i++) {
+		struct field field;
+		reader_bytes(reader, fields + i * sizeof(field), &field, sizeof(field));
+		if (reader->error || field.owner != canonical ||
+		    field.row_and_flags & FIELD_IS_STATIC)
+			break;
+		uint32_t text =
+			metadata_cell(reader, metadata, METADATA_FIELD,
+				      field.row_and_flags & FIELD_ROW_MASK, FIELD_COLUMN_NAME);
+		if (metadata_string_is(reader, metadata, text, name))
+			return reader_u64(reader,
+					  object + sizeof(uint64_t) +
+						  (field.offset_and_type & FIELD_OFFSET_MASK));
+	}
+	reader_fail(reader, -ENOENT);
+	return 0;
 }

@@ -3,7 +3,8 @@
 
 #include "daemon/runtime/coreclr/names/modules.h"
 
-#define TYPE_MAX_DEPTH 64 /* of type arguments, and of nesting */
+#define TYPE_MAX_DEPTH 64  /* of type arguments, and of nesting */
+#define TYPE_MAX_FIELDS 64 /* that are searched for a name */
 
 /* One attempt at a name. Failures go to its reader. */
 struct lookup {
@@ -24,3 +25,13 @@ struct type {
 void type_read(struct lookup *lookup, uint64_t method_table, struct type *out);
 /* Appends "System.Collections.Generic.List`1+Enumerator[System.Int32]". */
 void type_print(struct lookup *lookup, const struct type *type, struct buffer *out);
+/* The same for a row of the TypeDef table, without any type arguments. */
+void type_print_definition(struct lookup *lookup, const struct metadata *metadata, uint32_t row,
+			   struct buffer *out);
+/* A `struct handle_printer` for a lookup. A type that it cannot read does not fail the lookup. */
+void type_print_handle(void *userdata, uint64_t handle, struct buffer *out);
+
+/* These two take a managed object. A collection may move it meanwhile, which fails the reader. */
+void object_read_type(struct lookup *lookup, uint64_t object, struct type *out);
+/* The word in a field that the object's own type declares. */
+uint64_t object_read_field(struct lookup *lookup, uint64_t object, const char *name);

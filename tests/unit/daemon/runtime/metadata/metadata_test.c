@@ -29,7 +29,7 @@ static const char *print(const uint8_t *bytes, size_t size)
 	static char text[FUNCTION_TEXT_MAX + 1];
 	_cleanup_(buffer_deinit) struct buffer out = { 0 };
 	ck_assert_int_eq(open_image(file), 0);
-	signature_print(&reader, &metadata, bytes, size, &out);
+	signature_print(&reader, &metadata, bytes, size, NULL, &out);
 	snprintf(text, sizeof(text), "%s", buffer_string(&out));
 	return reader.error ? strerrorname_np(-reader.error) : text;
 }
@@ -99,7 +99,7 @@ START_TEST(signatures_are_spelt_as_the_runtime_does)
 	ck_assert_str_eq(print(BYTES(5, 2, 0x01, 0x14, 0x08, 3, 0, 0, 0x41, 0x0f, 0x03)),
 			 "vararg void  (int32[,,],...,wchar*)");
 	ck_assert_str_eq(print(BYTES(0, 1, 0x1b, 1, 0, 0x01, 0x21, 0, 0x10, 0, 0, 0, 0x7f, 0, 0)),
-			 "fnptr unmanaged cdecl void()  (pMT: 0x7f0000001000)");
+			 "fnptr unmanaged cdecl void()  (?)");
 }
 
 START_TEST(broken_signatures_are_refused)

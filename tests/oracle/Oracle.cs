@@ -1,0 +1,75 @@
+// Oracle PID prints, for each range of compiled code outside the shared framework, what ClrMD and
+// System.Reflection.Metadata say of it: "START END KIND METHOD", a tab, and "TOKEN PLACE".
+// PLACE is "FILE:LINE" if the assembly has a PDB, and else the IL offset; or "-" if there is none.
+
+using System.Reflection.Metadata;
+using System.Reflection.Metadata.Ecma335;
+using System.Reflection.PortableExecutable;
+using Microsoft.Diagnostics.Runtime;
+
+const int NoMapping = -1, Prolog = -2, Epilog = -3;
+
+using var output = new StreamWriter(Console.OpenStandardOutput());
+using DataTarget target = DataTarget.AttachToProcess(int.Parse(args[0]), suspend: false);
+target.FileLocator = null;
+ClrInfo version = target.ClrVersions.Single();
+string dac = Path.Combine(Path.GetDirectoryName(version.ModuleInfo.FileName), "libmscordaccore.so");
+ClrRuntime runtime = version.CreateRuntime(dac, ignoreMismatch: true);
+
+foreach (ClrModule module in runtime.EnumerateModules())
+{
+    if (!File.Exists(module.Name) || module.Name.Contains("/shared/") ||
+        Path.GetFileName(module.Name).StartsWith("System.") && !module.Name.Contains("System.Management.Automation"))
+        continue;
+    using var image = new PEReader(File.OpenRead(module.Name));
+    image.TryOpenAssociatedPortablePdb(module.Name, path => File.Exists(path) ? File.OpenRead(path) : null,
+                                       out MetadataReaderProvider pdb, out _);
+    var methods = module.EnumerateTypeDefToMethodTableMap()
+        .Select(type => runtime.GetTypeByMethodTable(type.MethodTable)).Where(type => type != null)
+        .SelectMany(type => type.Methods).Where(method => method.Type.Module == module && method.HotColdInfo.HotSize > 0)
+        .DistinctBy(method => method.NativeCode);
+    foreach (ClrMethod method in methods)
+        Print(method, image, pdb?.GetMetadataReader());
+}
+
+void Print(ClrMethod method, PEReader image, MetadataReader pdb)
+{
+    var handle = MetadataTokens.MethodDefinitionHandle(method.MetadataToken & 0xffffff);
+    int rva = image.GetMetadataReader().GetMethodDefinition(handle).RelativeVirtualAddress;
+    if (rva == 0)
+        return;
+    ILToNativeMap[] map = [.. method.ILOffsetMap];
+    for (int i = 0; i < map.Length; i++)
+    {
+        ulong start = map[i].StartAddress;
+        ulong end = i + 1 < map.Length ? map[i + 1].StartAddress : method.NativeCode + method.HotColdInfo.HotSize;
+        if (start >= end)
+            continue;
+        int offset = Offset(map, i);
+        string place = offset == NoMapping ? "-"
+            : pdb == null ? offset.ToString()
+            : Line(pdb, handle, offset, image.GetMethodBody(rva));
+        string kind = map[i].ILOffset switch { Prolog => "prolog", Epilog => "epilog", _ => "body" };
+        output.WriteLine($"{start:x} {end:x} {kind} {method.NativeCode:x} {method.Type.Name}.{method.Name}\t{method.MetadataToken:x} {place}");
+    }
+}
+
+// An epilog belongs to the code before it, and a prolog to the code after it.
+static int Offset(ILToNativeMap[] map, int index) => map[index].ILOffset switch
+{
+    Epilog => index > 0 ? Offset(map, index - 1) : NoMapping,
+    Prolog => map.Skip(index).Select(entry => entry.ILOffset).FirstOrDefault(offset => offset >= 0, NoMapping),
+    int offset => offset,
+};
+
+// Hidden code has the line before it, unless it is in a handler.
+static string Line(MetadataReader pdb, MethodDefinitionHandle method, int offset, MethodBodyBlock body)
+{
+    bool inHandler = body.ExceptionRegions.Any(region =>
+        offset >= (region.Kind == ExceptionRegionKind.Filter ? region.FilterOffset : region.HandlerOffset) &&
+        offset < region.HandlerOffset + region.HandlerLength);
+    SequencePoint point = pdb.GetMethodDebugInformation(method).GetSequencePoints()
+        .LastOrDefault(point => point.Offset <= offset && (inHandler || !point.IsHidden));
+    return point.Document.IsNil || point.IsHidden
+        ? "-" : $"{pdb.GetString(pdb.GetDocument(point.Document).Name)}:{point.StartLine}";
+}

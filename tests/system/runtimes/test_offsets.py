@@ -1,0 +1,84 @@
+"""At every address of a method, the IL offset is ClrMD's and the line is System.Reflection.Metadata's."""
+
+import collections
+import os
+import subprocess
+
+import pytest
+
+from harness import deployments, testbed, workloads
+
+RUNTIMES = ["8", "9", "10", "11"]
+TIERS = {
+    "precompiled": {"DOTNET_TieredCompilation": "0"},
+    "quick": {"DOTNET_ReadyToRun": "0"},
+    "optimised": {"DOTNET_ReadyToRun": "0", "DOTNET_TieredCompilation": "0"},
+    "with-inline-tree": {"DOTNET_ReadyToRun": "0", "DOTNET_RichDebugInfo": "1"},
+}
+ASP_NET = ["Microsoft.AspNetCore.Server.Kestrel.Core", "Microsoft.AspNetCore.Routing"]
+WITH_EMBEDDED_PDBS = ["Microsoft.TestPlatform.CrossPlatEngine", "Microsoft.VisualStudio.TestPlatform.Common"]
+
+
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+def compare(lab, target, with_offsets=0, with_lines=0):
+    """The arguments are the least numbers of methods."""
+    oracle = testbed.publish("oracle", testbed.ROOT / "tests/oracle", {}) / "Oracle.dll"
+    build = os.path.relpath(testbed.BUILD, testbed.ROOT)
+    testbed.run("make", "--silent", f"BUILD={build}", f"{build}/locate", cwd=testbed.ROOT)
+
+    theirs = lab.run([testbed.runtime(), oracle, target.pid], timeout=600).stdout
+    ours = subprocess.run([testbed.BUILD / "locate", str(target.pid)], input=theirs, text=True, check=True,
+                          stdout=subprocess.PIPE).stdout
+    methods, different, n_bytes = collections.defaultdict(set), [], 0
+    for line, answer in zip(theirs.splitlines(), ours.splitlines(), strict=True):
+        code, expected = line.split("\t")
+        start, end, _, method, _ = code.split(maxsplit=4)
+        n_bytes += int(end, 16) - int(start, 16)
+        if answer != expected:
+            different.append(f"{line} but {answer!r}")
+        elif not expected.endswith("-"):
+            methods["line" if ":" in expected else "offset"].add(method)
+    print(f"{n_bytes} addresses: {len(methods['offset'])} methods with offsets, {len(methods['line'])} with lines")
+    assert not different, f"{len(different)} ranges differ:\n" + "\n".join(different[:12])
+    assert len(methods["offset"]) >= with_offsets and len(methods["line"]) >= with_lines
+
+
+@pytest.mark.parametrize("runtime, tier", [
+    ("10", "quick"), ("8", "optimised"), full("9", "quick"), full("11", "quick"), full("8", "quick"),
+    full("8.0.0", "quick"), full("10.0.0", "quick"), full("10", "with-inline-tree"), full("11", "with-inline-tree")])
+def test_the_scenarios_with_and_without_their_pdb(lab, runtime, tier):
+    program = testbed.scenarios()
+    copy = lab.directory / "Scenarioz.dll"
+    copy.write_bytes(program.read_bytes().replace(b"\0Scenarios\0", b"\0Scenarioz\0"))
+    target = lab.start("PrepareAll", 300, program, copy, runtime=runtime, env=TIERS[tier])
+    compare(lab, target, with_offsets=200, with_lines=200)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("tier", ["precompiled", "quick", "optimised"])
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_asp_net_and_libraries_with_embedded_pdbs(lab, runtime, tier):
+    """Outside the shared framework's folder, ASP.NET Core counts as the application and keeps its offsets."""
+    pack = testbed.package(f"Microsoft.AspNetCore.App.Runtime.linux-{testbed.ARCHITECTURE}",
+                           testbed.full_version(runtime))
+    sdk = max(testbed.sdk_root().glob("sdk/10.*"))
+    assemblies = [*(next(pack.glob(f"runtimes/*/lib/*/{name}.dll")) for name in ASP_NET),
+                  *(sdk / f"{name}.dll" for name in WITH_EMBEDDED_PDBS)]
+    target = lab.start("PrepareAll", 1500, *assemblies, runtime=runtime, env=TIERS[tier])
+    compare(lab, target, with_offsets=2000, with_lines=1000)
+
+
+@pytest.mark.full
+def test_powershell(lab):
+    compare(lab, workloads.start_powershell(lab), with_offsets=3000)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("deployment, runtime", [("ready-to-run", "9"), ("composite", "8"), ("composite", "10")])
+def test_precompiled_programs(lab, deployment, runtime):
+    program = deployments.published(deployment, runtime).with_suffix(".dll")
+    target = lab.start("PrepareAll", 1000, program, runtime=runtime, deployment=deployment, env=TIERS["precompiled"])
+    compare(lab, target, with_lines=200)
