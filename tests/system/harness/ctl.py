@@ -12,9 +12,11 @@ import struct
 import subprocess
 import termios
 import threading
+import time
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple
 
+from harness import ipc
 from harness.daemon import NETTRACECTL, Daemon
 from harness.lab import Lab
 from harness.processes import PATIENCE, Process, wait_until
@@ -36,6 +38,16 @@ def ranking(text: str) -> dict[str, Row]:
 
 def report(lab: Lab, *arguments: object, **options: Any) -> subprocess.CompletedProcess:
     return lab.run([NETTRACECTL, "report", *arguments], **options)
+
+
+def stock_trace(lab: Lab, target: Process) -> Path:
+    """A short trace by the runtime's own sampler, with its rundown and at least one round of samples."""
+    def take() -> Path | None:
+        session = lab.direct_session(target, [ipc.sampler()], rundown=True)
+        time.sleep(0.2)
+        path = session.stop()
+        return path if ranking(report(lab, path, check=False).stdout) else None
+    return wait_until(take, "samples from the runtime")
 
 
 def folded(text: str) -> collections.Counter:
@@ -83,6 +95,10 @@ class Pprof:
         self.start, self.duration, self.period = (fields[number][0] for number in (9, 10, 12))
         self.comments = [strings[index] for index in fields[13]]
         names = {function[1][0]: strings[function[2][0]] for function in map(protobuf_fields, fields[5])}
+        files = {function[1][0]: strings[function[4][0]]
+                 for function in map(protobuf_fields, fields[5]) if function[4]}
+        lines = (protobuf_fields(protobuf_fields(location)[4][0]) for location in fields[4])
+        self.lines = {(names[line[1][0]], files[line[1][0]], line[2][0]) for line in lines if line[2]}
         self.ids = {table: [protobuf_fields(entry)[1][0] for entry in fields[number]]
                     for table, number in (("mapping", 3), ("location", 4), ("function", 5))}
         self.n_samples = len(fields[2])
