@@ -23,7 +23,7 @@ enum owner {
 struct speller {
 	struct buffer *out;
 	size_t start; /* where this name begins in `out` */
-	bool shows_arguments;
+	bool shows_arguments, numbers_are_lines;
 	struct span arguments; /* the type arguments that no type has taken yet */
 	struct span type;      /* the innermost type of the source, which names its constructors */
 	enum owner owner;
@@ -103,7 +103,7 @@ static bool split_generated(struct span name, struct span *inside, struct span *
 		return false;
 	*inside = (struct span){ name.at + 1, name.end };
 	inside->end = find_outside(*inside, ">");
-	*after = (struct span){ MIN(inside->end + 1, name.end), name.end };
+	*after = (struct span){ inside->end + (inside->end < name.end), name.end };
 	return inside->end < name.end;
 }
 
@@ -217,10 +217,13 @@ static void append_scope_part(struct speller *speller, struct span part)
 	} else if (is_generated && length(inside) > 0 && starts_with(after, "d")) {
 		append_member(speller, inside, 1);
 		speller->owner = OWNER_METHOD;
-	} else if (is_generated && find(after, "__") + 2 < after.end) {
+	} else if (is_generated && after.end - find(after, "__") > 2) {
 		/* A file-local type, an anonymous one, or a helper of the compiler's. */
 		append_type(speller, (struct span){ find(after, "__") + 2, after.end });
 	} else if (append_fsharp_binding(speller, part)) {
+		speller->owner = OWNER_METHOD;
+	} else if (speller->numbers_are_lines && find(part, "`") < part.end) {
+		append_part(speller, (struct span){ part.at, find(part, "`") });
 		speller->owner = OWNER_METHOD;
 	} else {
 		part.at += *part.at == '$' && length(part) > 1; /* F#'s class for a source file */
@@ -235,11 +238,42 @@ static bool is_body(struct span name)
 	       equals(name, "Specialize") || find(name, "m__Finally") < name.end;
 }
 
-/* NativeAOT turns F#'s "total@15" into "total`15": a generic type's name, but with no arguments. */
-static bool is_native_fsharp_closure(const struct function *function)
+/*
+ * NativeAOT writes F#'s "total@15" as "total`15", like a generic type. Such a number is known for a
+ * line by the type arguments that it lacks.
+ */
+static bool has_lines_for_arities(struct span scope, struct span arguments)
 {
-	return !*function->signature && strchr(function->scope, '`') &&
-	       !strchr(function->scope, '[') && is_body(span_of(function->name));
+	long balance = 0;
+	while (scope.at < scope.end) {
+		struct span part = take_part(&scope, ".+");
+		balance += find(part, "`") < part.end ? last_number(part) : 0;
+	}
+	for (; arguments.at < arguments.end; balance--)
+		take_part(&arguments, ",");
+	return balance > 0;
+}
+
+/*
+ * An F# class's closures are in "<StartupCode$App>.$Till+PayAsync@40". NativeAOT leaves all of that
+ * in the method's name: "StartupCode_App___Till_PayAsync_40__MoveNext".
+ */
+static bool append_native_startup_code(struct speller *speller, struct span name)
+{
+	const char *file = find(name, "___");
+	if (!starts_with(name, "StartupCode_") || file == name.end)
+		return false;
+	name.at = file + strlen("___");
+	struct span type = { name.at, find(name, "__") };
+	name.at = type.end < name.end ? type.end + strlen("__") : name.end;
+	while (type.at < type.end) {
+		struct span part = take_part(&type, "_");
+		if (length(part) > 0 && !isdigit(*part.at))
+			append_part(speller, part);
+	}
+	if (!is_body(name))
+		append_part(speller, name);
+	return true;
 }
 
 static void append_source(struct buffer *out, const struct function *function, bool shows_arguments)
@@ -251,13 +285,15 @@ static void append_source(struct buffer *out, const struct function *function, b
 				   .type = span_of("new") };
 	struct span scope = take_part(&speller.arguments, "["), name = span_of(function->name);
 	speller.arguments.end -= length(speller.arguments) > 0;
-	bool is_closure = is_native_fsharp_closure(function);
-	if (is_closure)
-		scope.end = find(scope, "`");
+	if (!*function->signature) { /* only NativeAOT has none */
+		if (append_native_startup_code(&speller, name))
+			return;
+		speller.numbers_are_lines = has_lines_for_arities(scope, speller.arguments);
+	}
 	while (scope.at < scope.end)
 		append_scope_part(&speller, take_part(&scope, ".+"));
 
-	if (is_closure || (speller.owner == OWNER_METHOD && is_body(name)))
+	if (speller.owner == OWNER_METHOD && is_body(name))
 		return;
 	if (speller.owner != OWNER_TYPE && starts_with(name, "."))
 		append_part(&speller, span_of(speller.owner == OWNER_CLOSURE ? "closure" : "new"));

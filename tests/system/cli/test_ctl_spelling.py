@@ -58,6 +58,10 @@ def test_each_kind_of_method_has_the_name_in_its_source(lab, build):
     stacks = {thread["name"]: [frame["method"] for frame in thread["frames"]] for thread in threads["threads"]}
     park = next(name for stack in stacks.values() for name in stack if name.endswith("Parking.Park"))
     callers = {name: stack[stack.index(park) + 1] for name, stack in stacks.items() if park in stack}
+    if is_native:
+        # The main thread has the program's name, and "descend@33" cannot be told from an overload.
+        callers = {"Program.Main" if name == "Spelling" else name: re.sub(r"(descend)_\d+$", r"\1", caller)
+                   for name, caller in callers.items()}
     assert len(callers) == n_parked and callers == {name: name for name in callers}
     if is_native:
         return

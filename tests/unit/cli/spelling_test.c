@@ -56,6 +56,22 @@ START_TEST(a_name_reads_as_in_its_source)
 	ck_assert_str_eq(spell(&out, function, SPELLING_SOURCE), names[_i].source);
 }
 
+START_TEST(native_aot_closures_of_fsharp_lose_their_lines)
+{
+	static const char *const cases[][3] = {
+		{ "Shop.Cart.fetch`13`1", "Invoke", "Shop.Cart.fetch" },
+		{ "Seq.map`12[System.Int32]", "DoMoveNext", "Seq.map.DoMoveNext" },
+		{ "A.List`1+Enumerator[System.Int32]", "MoveNext",
+		  "A.List<int>.Enumerator.MoveNext" },
+		{ "App", "StartupCode_App___Till_Pay_40_1__MoveNext", "Till.Pay" },
+	};
+	_cleanup_(buffer_deinit) struct buffer out = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		ck_assert_str_eq(
+			spell(&out, managed(cases[i][0], cases[i][1], ""), SPELLING_SOURCE),
+			cases[i][2]);
+}
+
 START_TEST(the_runtimes_spelling_loses_only_addresses)
 {
 	_cleanup_(buffer_deinit) struct buffer out = { 0 };
@@ -72,9 +88,10 @@ START_TEST(the_runtimes_spelling_loses_only_addresses)
 /* Under the sanitizers, this shows that no name makes it read outside the text. */
 START_TEST(any_name_gives_a_bounded_result)
 {
-	static const char *const pieces[] = { "<", ">",	  "[",	 "]",  "`",   "2",    "+",
-					      ".", "\\",  "@",	 ",",  "|",   "$",    "A",
-					      "d", "b__", "g__", "__", "<>c", ".ctor" };
+	static const char *const pieces[] = {
+		"<", ">", "[", "]",   "`",   "2",  "+",	  ".",	   "\\",	   "@", ",", "|",
+		"$", "A", "d", "b__", "g__", "__", "<>c", ".ctor", "StartupCode_", "_"
+	};
 	_cleanup_(buffer_deinit) struct buffer out = { 0 }, text = { 0 };
 	uint64_t seed = 1;
 	for (int round = 0; round < 20000; round++) {
@@ -97,5 +114,6 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_name_reads_as_in_its_source, 0, ARRAY_SIZE(names));
 	tcase_add_test(tests, the_runtimes_spelling_loses_only_addresses);
+	tcase_add_test(tests, native_aot_closures_of_fsharp_lose_their_lines);
 	tcase_add_test(tests, any_name_gives_a_bounded_result);
 }

@@ -27,7 +27,8 @@ module Cart =
 
     let rows count = seq { for i in 1..count do yield Parking.Park() + i }
 
-    let total (prices: int seq) = Seq.sum (Seq.map (fun price -> Parking.Park() + price) prices)
+    // The handler keeps the lambda from being inlined.
+    let total (prices: int seq) = Seq.sum (Seq.map (fun price -> try Parking.Park() + price with _ -> 0) prices)
 
     let outer depth =
         let rec descend left = if left = 0 then Parking.Park() + 1 else descend (left - 1) * 2
