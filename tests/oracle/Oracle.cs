@@ -10,8 +10,8 @@ using Microsoft.Diagnostics.Runtime;
 const int NoMapping = -1, Prolog = -2, Epilog = -3;
 
 using var output = new StreamWriter(Console.OpenStandardOutput());
-using DataTarget target = DataTarget.AttachToProcess(int.Parse(args[0]), suspend: false);
-target.FileLocator = null;
+// The test has stopped the process. Without symbol paths, nothing is downloaded.
+using DataTarget target = DataTarget.AttachToProcess(int.Parse(args[0]), suspend: false, new() { SymbolPaths = [] });
 ClrInfo version = target.ClrVersions.Single();
 string dac = Path.Combine(Path.GetDirectoryName(version.ModuleInfo.FileName), "libmscordaccore.so");
 ClrRuntime runtime = version.CreateRuntime(dac, ignoreMismatch: true);

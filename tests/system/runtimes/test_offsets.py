@@ -2,6 +2,7 @@
 
 import collections
 import os
+import signal
 import subprocess
 
 import pytest
@@ -29,6 +30,7 @@ def compare(lab, target, with_offsets=0, with_lines=0):
     build = os.path.relpath(testbed.BUILD, testbed.ROOT)
     testbed.run("make", "--silent", f"BUILD={build}", f"{build}/locate", cwd=testbed.ROOT)
 
+    target.send_signal(signal.SIGSTOP)
     theirs = lab.run([testbed.runtime(), oracle, target.pid], timeout=600).stdout
     ours = subprocess.run([testbed.BUILD / "locate", str(target.pid)], input=theirs, text=True, check=True,
                           stdout=subprocess.PIPE).stdout
