@@ -5,7 +5,7 @@
  * build id with that of a frame's binary: the symbols of another build look just as plausible.
  * This reads the file in the calling process, and so is for nettracectl only.
  *
- * Invariant: a frame comes out as the daemon would have made it from the same file.
+ * Invariant: a function gets the name that the daemon would have given it from the same file.
  */
 #pragma once
 

@@ -71,6 +71,24 @@ void correct_native_aot_fault_rule(const struct target_memory *memory, uint64_t 
 /* Whether `pc` is in the page to which CoreCLR has copied its write barriers. */
 bool is_in_write_barrier_page(const struct target_memory *memory, uint64_t pc);
 
+/* What compiled C++ refers to. */
+
+enum reference_kind {
+	REFERENCE_ADDRESS, /* it takes the address `to` */
+	REFERENCE_CALL,
+	REFERENCE_JUMP,
+	REFERENCE_VIRTUAL_CALL, /* `to` is the slot's offset in its table */
+};
+
+typedef void reference_visitor(void *userdata, uint64_t from, uint64_t to);
+
+/*
+ * Visits the references of one kind in `size` bytes of code that lie at `address`. It matches bytes
+ * and decodes nothing, so it reports some that do not exist: compare `to` with a known value.
+ */
+void code_visit_references(const uint8_t *code, size_t size, uint64_t address,
+			   enum reference_kind kind, reference_visitor *visit, void *userdata);
+
 /* Thread-local storage. */
 
 enum c_library {

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "daemon/native/elf_reader.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/queue.h>
 #include <sys/random.h>
@@ -21,6 +22,7 @@ struct build {
 	unsigned n_references;
 	struct buffer bytes;
 	struct tables tables;
+	struct line_table lines; /* instead of the tables, for ELF_ASK_LINES */
 	struct charge memory;
 };
 
@@ -38,6 +40,16 @@ struct cached_file {
 	struct build *build;
 };
 
+/* A thread that builds one file's lines. */
+struct line_job {
+	struct native_cache *cache;
+	struct cached_file *file; /* NULL while it is free */
+	struct payer payer;
+	int fd;
+	pthread_t thread;
+	bool needs_join;
+};
+
 struct native_cache {
 	pthread_mutex_t lock;
 	pthread_cond_t built;
@@ -47,6 +59,8 @@ struct native_cache {
 	uint64_t seed;
 	struct map notes;
 	struct kernel_symbols *kernel;
+	struct line_job line_jobs[CACHE_MAX_LINE_JOBS];
+	_Atomic bool is_ending;
 };
 
 int native_cache_new(struct native_cache **out)
@@ -55,7 +69,11 @@ int native_cache_new(struct native_cache **out)
 	if (!cache)
 		return -ENOMEM;
 	pthread_mutex_init(&cache->lock, NULL);
-	pthread_cond_init(&cache->built, NULL);
+	pthread_condattr_t attributes;
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(&cache->built, &attributes);
+	pthread_condattr_destroy(&attributes);
 	TAILQ_INIT(&cache->files);
 	if (getrandom(&cache->seed, sizeof(cache->seed), 0) < 0)
 		return -errno;
@@ -90,6 +108,10 @@ void native_cache_free(struct native_cache *cache)
 {
 	if (!cache)
 		return;
+	cache->is_ending = true;
+	for (size_t i = 0; i < CACHE_MAX_LINE_JOBS; i++)
+		if (cache->line_jobs[i].needs_join)
+			pthread_join(cache->line_jobs[i].thread, NULL);
 	while (!TAILQ_EMPTY(&cache->files))
 		remove_file(cache, TAILQ_FIRST(&cache->files));
 	kernel_symbols_free(cache->kernel);
@@ -115,17 +137,23 @@ static void trim_idle_files(struct native_cache *cache)
 	}
 }
 
-void cache_release(struct native_cache *cache, struct cached_file *file)
+/* Called with the lock held. */
+static void drop_reference(struct native_cache *cache, struct cached_file *file)
 {
-	if (!file)
-		return;
-	pthread_mutex_lock(&cache->lock);
 	if (--file->n_references == 0) {
 		file->released_ns = clock_now();
 		TAILQ_REMOVE(&cache->files, file, link);
 		TAILQ_INSERT_HEAD(&cache->files, file, link);
 		trim_idle_files(cache);
 	}
+}
+
+void cache_release(struct native_cache *cache, struct cached_file *file)
+{
+	if (!file)
+		return;
+	pthread_mutex_lock(&cache->lock);
+	drop_reference(cache, file);
 	pthread_mutex_unlock(&cache->lock);
 }
 
@@ -141,7 +169,9 @@ static int build_new(struct build **out, struct elf_reader *reader, int fd,
 	elf_reader_deinit(reader);
 	if (r == 0)
 		r = charge_set(&build->memory, build->bytes.size);
-	if (r == 0)
+	if (r == 0 && question == ELF_ASK_LINES)
+		r = line_table_parse(&build->lines, build->bytes.bytes, build->bytes.size);
+	else if (r == 0)
 		r = tables_parse(&build->tables, build->bytes.bytes, build->bytes.size);
 	if (r == 0)
 		*out = TAKE_PTR(build);
@@ -154,7 +184,8 @@ static void attach_build(struct native_cache *cache, struct cached_file *file, s
 	const struct buffer *bytes = &(*fresh)->bytes;
 	struct build *build;
 	LIST_FOREACH(build, &cache->builds, link)
-		if (build->bytes.size == bytes->size &&
+		if (!build->tables.header == !(*fresh)->tables.header &&
+		    build->bytes.size == bytes->size &&
 		    !memcmp(build->bytes.bytes, bytes->bytes, bytes->size))
 			break;
 	if (!build) {
@@ -166,25 +197,41 @@ static void attach_build(struct native_cache *cache, struct cached_file *file, s
 	file->build = build;
 }
 
-/* Called with the lock held, which it lets go of while the reader process runs. */
-static struct cached_file *add_file(struct native_cache *cache, const struct file_key *key,
-				    struct elf_reader *reader, int fd)
+/* Called with the lock held. The file is listed as being built, and has one reference. */
+static struct cached_file *list_file(struct native_cache *cache, const struct file_key *key)
 {
 	struct cached_file *file = malloc(sizeof(*file));
 	if (!file)
 		return NULL;
 	*file = (struct cached_file){ .key = *key, .n_references = 1, .result = BUILDING };
 	TAILQ_INSERT_HEAD(&cache->files, file, link);
+	return file;
+}
 
+/* Called with the lock held, which it lets go of while the reader process runs. */
+static void build_file(struct native_cache *cache, struct cached_file *file,
+		       struct elf_reader *reader, int fd)
+{
 	pthread_mutex_unlock(&cache->lock);
 	_cleanup_(build_freep) struct build *build = NULL;
-	int r = build_new(&build, reader, fd, (enum elf_question)key->question);
+	int r = build_new(&build, reader, fd, (enum elf_question)file->key.question);
 	pthread_mutex_lock(&cache->lock);
 
 	file->result = r;
 	if (r == 0)
 		attach_build(cache, file, &build);
 	pthread_cond_broadcast(&cache->built);
+}
+
+/* Called with the lock held. Adds a reference. */
+static struct cached_file *look_up(struct native_cache *cache, const struct file_key *key)
+{
+	struct cached_file *file;
+	TAILQ_FOREACH(file, &cache->files, link)
+		if (file->result != -EDQUOT && !memcmp(&file->key, key, sizeof(*key)))
+			break;
+	if (file)
+		file->n_references++;
 	return file;
 }
 
@@ -194,13 +241,9 @@ static struct cached_file *add_file(struct native_cache *cache, const struct fil
  */
 static struct cached_file *find_file(struct native_cache *cache, const struct file_key *key)
 {
-	struct cached_file *file;
-	TAILQ_FOREACH(file, &cache->files, link)
-		if (file->result != -EDQUOT && !memcmp(&file->key, key, sizeof(*key)))
-			break;
+	struct cached_file *file = look_up(cache, key);
 	if (!file)
 		return NULL;
-	file->n_references++;
 	while (file->result == BUILDING)
 		pthread_cond_wait(&cache->built, &cache->lock);
 	if (file->result != -EDQUOT)
@@ -209,14 +252,19 @@ static struct cached_file *find_file(struct native_cache *cache, const struct fi
 	return NULL;
 }
 
+static struct file_key key_of(const struct stat *status, uint64_t question)
+{
+	return (struct file_key){ status->st_dev, status->st_ino, (uint64_t)status->st_size,
+				  question, status->st_ctim };
+}
+
 int cache_acquire(struct native_cache *cache, struct payer payer, int fd,
 		  enum elf_question question, struct cached_file **out)
 {
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return -errno;
-	struct file_key key = { status.st_dev, status.st_ino, (uint64_t)status.st_size, question,
-				status.st_ctim };
+	struct file_key key = key_of(&status, question);
 	_cleanup_(elf_reader_deinit) struct elf_reader reader = { .payer = payer };
 
 	pthread_mutex_lock(&cache->lock);
@@ -229,7 +277,9 @@ int cache_acquire(struct native_cache *cache, struct payer payer, int fd,
 		if (r < 0)
 			return r;
 		pthread_mutex_lock(&cache->lock);
-		file = find_file(cache, &key) ?: add_file(cache, &key, &reader, fd);
+		file = find_file(cache, &key);
+		if (!file && (file = list_file(cache, &key)))
+			build_file(cache, file, &reader, fd);
 	}
 	int r = file ? file->result : -ENOMEM;
 	pthread_mutex_unlock(&cache->lock);
@@ -239,6 +289,88 @@ int cache_acquire(struct native_cache *cache, struct payer payer, int fd,
 	else
 		*out = file;
 	return r;
+}
+
+static void *run_line_job(void *userdata)
+{
+	struct line_job *job = userdata;
+	struct native_cache *cache = job->cache;
+	struct elf_reader reader = { .payer = job->payer, .cancelled = &cache->is_ending };
+	pthread_mutex_lock(&cache->lock);
+	build_file(cache, job->file, &reader, job->fd);
+	closep(&job->fd);
+	drop_reference(cache, TAKE_PTR(job->file));
+	pthread_mutex_unlock(&cache->lock);
+	return NULL;
+}
+
+/* Called with the lock held. */
+static int start_line_job(struct native_cache *cache, struct payer payer,
+			  const struct file_key *key, int fd, struct cached_file **out)
+{
+	struct line_job *job = NULL;
+	for (size_t i = 0; i < CACHE_MAX_LINE_JOBS; i++) {
+		if (!cache->line_jobs[i].file)
+			job = &cache->line_jobs[i];
+		else if (cache->line_jobs[i].payer.uid == payer.uid)
+			return -EBUSY;
+	}
+	if (!job)
+		return -EBUSY;
+	if (TAKE(job->needs_join, false))
+		pthread_join(job->thread, NULL);
+
+	_cleanup_close_ int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	struct cached_file *file = copy >= 0 ? list_file(cache, key) : NULL;
+	if (!file)
+		return -errno;
+	*job = (struct line_job){ .cache = cache, .file = file, .payer = payer, .fd = copy };
+	int error = pthread_create(&job->thread, NULL, run_line_job, job);
+	if (error) {
+		remove_file(cache, TAKE_PTR(job->file));
+		return -error;
+	}
+	TAKE_FD(copy);
+	job->needs_join = true;
+	file->n_references++;
+	*out = file;
+	return 0;
+}
+
+int cache_request_lines(struct native_cache *cache, struct payer payer, int fd,
+			const struct cached_file *tables, struct cached_file **out)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	struct file_key key = key_of(&status, tables->key.question);
+	if (memcmp(&key, &tables->key, sizeof(key)) != 0)
+		return -ESTALE;
+	key.question = ELF_ASK_LINES;
+
+	pthread_mutex_lock(&cache->lock);
+	*out = look_up(cache, &key);
+	int r = *out ? 0 : start_line_job(cache, payer, &key, fd, out);
+	pthread_mutex_unlock(&cache->lock);
+	return r;
+}
+
+int cache_wait_for_lines(struct native_cache *cache, const struct cached_file *file,
+			 uint64_t until_ns)
+{
+	struct timespec until = { (time_t)(until_ns / NS_PER_SECOND),
+				  (long)(until_ns % NS_PER_SECOND) };
+	pthread_mutex_lock(&cache->lock);
+	while (file->result == BUILDING && clock_now() < until_ns)
+		pthread_cond_timedwait(&cache->built, &cache->lock, &until);
+	int r = file->result == BUILDING ? -EINPROGRESS : file->result;
+	pthread_mutex_unlock(&cache->lock);
+	return r;
+}
+
+const struct line_table *cached_file_lines(const struct cached_file *file)
+{
+	return &file->build->lines;
 }
 
 const struct tables *cached_file_tables(const struct cached_file *file)

@@ -5,20 +5,9 @@
 #include "daemon/native/elf_reader.h"
 
 #include <limits.h>
-#include <stdarg.h>
 #include <sys/stat.h>
 
 #define DEBUG_FOLDER "/usr/lib/debug"
-
-struct search {
-	struct native_cache *cache;
-	const struct process *process;
-	const char *module_path;
-	const struct tables_header *module;
-	uint64_t *next_reject; /* of the place that is tried next */
-	struct cached_file *found;
-	int shortage;
-};
 
 static bool belongs_to(const struct tables_header *debug, const struct tables_header *module)
 {
@@ -29,91 +18,91 @@ static bool belongs_to(const struct tables_header *debug, const struct tables_he
 	return module->debug_link[0] && debug->crc == module->crc;
 }
 
-/* Returns whether the file is of no use, however often it is read. */
-static bool read_file(struct search *search, int fd, const char *path)
+/* Returns the length of the path, or 0 if the module has no such place. */
+static int print_place(char out[PATH_MAX], enum debug_place place, const char *path,
+		       const struct tables_header *module)
 {
-	struct cached_file *file;
-	int r = cache_acquire(search->cache, process_payer(search->process), fd,
-			      ELF_ASK_DEBUG_TABLES, &file);
-	if (elf_reader_may_recover(r)) {
-		search->shortage = r;
-		return false;
+	const char *link = module->debug_link, *name = basename(path);
+	int folder = (int)(name - path);
+	if (place == DEBUG_BY_ID || place == DEBUG_BY_ID_ON_HOST) {
+		char id[TABLES_BUILD_ID_TEXT];
+		tables_print_build_id(module, id);
+		return id[0] ? snprintf(out, PATH_MAX, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id,
+					id + 2)
+			     : 0;
 	}
-	if (r < 0) {
-		log_warning("ignoring the debug file %s: %s", path, elf_reader_strerror(r));
-		return true;
+	/* dotnet-symbol and NativeAOT write FILE.dbg, which the link has usually named already. */
+	if (place == DEBUG_BY_NAME) {
+		size_t length = strlen(name);
+		bool is_linked = !strncmp(link, name, length) && !strcmp(link + length, ".dbg");
+		return is_linked ? 0 : snprintf(out, PATH_MAX, "%s.dbg", path);
 	}
-	const struct tables_header *header = cached_file_tables(file)->header;
-	if (!belongs_to(header, search->module))
-		log_warning("ignoring the debug file %s: it is of another build than %s", path,
-			    search->module_path);
-	else if (header->has_symtab)
-		search->found = TAKE_PTR(file);
-	cache_release(search->cache, file);
-	return !search->found;
+	return link[0] ? snprintf(out, PATH_MAX, "%s%.*s%s%s",
+				  place == DEBUG_BY_PATH ? DEBUG_FOLDER : "", folder, path,
+				  place == DEBUG_IN_SUBFOLDER ? ".debug/" : "", link)
+		       : 0;
 }
 
-/* Called once for each place, with a negative `fd` if it holds nothing. */
-static void try_file(struct search *search, int fd, const char *path)
+static int open_place(const struct process *process, const char *module_path,
+		      const struct tables_header *module, enum debug_place place,
+		      char path[PATH_MAX])
 {
-	uint64_t *reject = search->next_reject++;
-	struct stat status;
-	if (fd < 0 || fstat(fd, &status) < 0)
-		return;
-	uint64_t version = hash_bytes(status.st_ino, &status.st_ctim, sizeof(status.st_ctim));
-	if (version != *reject && read_file(search, fd, path))
-		*reject = version;
+	int length = print_place(path, place, process_inner_path(process, module_path), module);
+	if (length <= 0 || length >= PATH_MAX)
+		return -ENOENT;
+	return place == DEBUG_BY_ID_ON_HOST ? process_open_host_file(process, path)
+					    : process_open_file(process, path);
 }
 
-static _printf_(2, 3) void try_in_target(struct search *search, const char *format, ...)
+int debug_file_reopen(const struct process *process, const char *module_path,
+		      const struct tables_header *module, const struct debug_search *search)
 {
 	char path[PATH_MAX];
-	va_list arguments;
-	va_start(arguments, format);
-	int length = vsnprintf(path, sizeof(path), format, arguments);
-	va_end(arguments);
-	if (search->found || (size_t)length >= sizeof(path))
-		return;
-	_cleanup_close_ int fd = process_open_file(search->process, path);
-	try_file(search, fd, path);
-}
-
-/* The host is searched too, where an operator can put symbols for an image that cannot be changed.
- */
-static void try_build_id(struct search *search)
-{
-	const struct tables_header *module = search->module;
-	char hex[2 * TABLES_MAX_BUILD_ID + 1], path[PATH_MAX];
-	for (size_t i = 0; i < module->build_id_size; i++)
-		snprintf(hex + 2 * i, 3, "%02x", module->build_id[i]);
-	snprintf(path, sizeof(path), DEBUG_FOLDER "/.build-id/%.2s/%s.debug", hex, hex + 2);
-
-	try_in_target(search, "%s", path);
-	_cleanup_close_ int fd = search->found ? -1 : process_open_host_file(search->process, path);
-	try_file(search, fd, path);
+	return open_place(process, module_path, module, search->found, path);
 }
 
 int debug_file_find(struct native_cache *cache, const struct process *process,
 		    const char *module_path, const struct tables_header *module,
-		    struct debug_rejects *rejects, struct cached_file **out)
+		    struct debug_search *search, struct cached_file **out)
 {
-	const char *path = process_inner_path(process, module_path), *name = basename(path);
-	const char *link = module->debug_link;
-	int folder_length = (int)(name - path);
-	struct search search = { cache, process, module_path, module,
-				 .next_reject = rejects->versions };
+	int shortage = 0;
+	*out = NULL;
+	for (enum debug_place place = 0; place < N_DEBUG_PLACES; place++) {
+		char path[PATH_MAX];
+		struct stat status;
+		_cleanup_close_ int fd = open_place(process, module_path, module, place, path);
+		if (fd < 0 || fstat(fd, &status) < 0)
+			continue;
+		uint64_t version =
+			hash_bytes(status.st_ino, &status.st_ctim, sizeof(status.st_ctim));
+		if (version == search->rejects[place])
+			continue;
 
-	if (module->build_id_size > 0)
-		try_build_id(&search);
-	if (link[0]) {
-		try_in_target(&search, "%.*s%s", folder_length, path, link);
-		try_in_target(&search, "%.*s.debug/%s", folder_length, path, link);
-		try_in_target(&search, DEBUG_FOLDER "%.*s%s", folder_length, path, link);
+		struct cached_file *file = NULL;
+		int r = cache_acquire(cache, process_payer(process), fd, ELF_ASK_DEBUG_TABLES,
+				      &file);
+		if (elf_reader_may_recover(r)) {
+			shortage = r;
+			continue;
+		}
+		const struct tables_header *header =
+			r < 0 ? NULL : cached_file_tables(file)->header;
+		if (!header) {
+			log_warning("ignoring the debug file %s: %s", path, elf_reader_strerror(r));
+			search->problem = "has a debug file that cannot be read; deploy it again";
+		} else if (!belongs_to(header, module)) {
+			log_warning("ignoring the debug file %s: it is of another build than %s",
+				    path, module_path);
+			search->problem =
+				"has a debug file of another build; deploy the two together";
+		} else if (header->has_symtab || header->has_lines) {
+			search->problem = NULL;
+			search->found = place;
+			*out = file;
+			return 0;
+		}
+		search->rejects[place] = version;
+		cache_release(cache, file);
 	}
-	/* dotnet-symbol and NativeAOT write FILE.dbg, which the link has usually named already. */
-	size_t length = strlen(name);
-	if (strncmp(link, name, length) != 0 || strcmp(link + length, ".dbg") != 0)
-		try_in_target(&search, "%s.dbg", path);
-	*out = search.found;
-	return search.found ? 0 : search.shortage;
+	return shortage;
 }

@@ -7,11 +7,23 @@
 #include "daemon/native/cache.h"
 #include "daemon/process/process.h"
 
-#define DEBUG_PLACES 6
+enum debug_place {
+	DEBUG_BY_ID,
+	/* An operator can put symbols there for an image that cannot be changed. */
+	DEBUG_BY_ID_ON_HOST,
+	DEBUG_BESIDE,
+	DEBUG_IN_SUBFOLDER,
+	DEBUG_BY_PATH,
+	DEBUG_BY_NAME,
+	N_DEBUG_PLACES,
+};
 
-/* Remembers a useless file in each place, so that it is not read and logged at every search. */
-struct debug_rejects {
-	uint64_t versions[DEBUG_PLACES];
+/* The searches for one module's debug file. It is zeroed at first. */
+struct debug_search {
+	/* Remembers a useless file in each place, so that it is not read and logged every time. */
+	uint64_t rejects[N_DEBUG_PLACES];
+	const char *problem;	/* of the latest such file, as in `struct binary`; or NULL */
+	enum debug_place found; /* where the debug file is, once there is one */
 };
 
 /*
@@ -20,4 +32,7 @@ struct debug_rejects {
  */
 int debug_file_find(struct native_cache *cache, const struct process *process,
 		    const char *module_path, const struct tables_header *module,
-		    struct debug_rejects *rejects, struct cached_file **out);
+		    struct debug_search *search, struct cached_file **out);
+/* Opens whatever is now in the place where the debug file was found. */
+int debug_file_reopen(const struct process *process, const char *module_path,
+		      const struct tables_header *module, const struct debug_search *search);

@@ -16,6 +16,7 @@
 /* The stack and the page tables lie outside the reader's limit. */
 #define OVERHEAD_BYTES (UINT64_C(2) << 20)
 #define TURN_TIMEOUT_NS (5 * NS_PER_SECOND)
+#define POLL_MS 100
 
 /* A constructor, so that whichever program asks for a reader can also be one. */
 __attribute__((constructor)) static void become_reader(int argc, char **argv, char **environment)
@@ -127,10 +128,9 @@ static int receive(struct elf_reader *reader, void *bytes, size_t size, uint64_t
 {
 	for (size_t received = 0; received < size;) {
 		struct pollfd wanted = { .fd = reader->fd, .events = POLLIN };
-		uint64_t now = clock_now();
-		if (now >= deadline)
+		if (clock_now() >= deadline || (reader->cancelled && *reader->cancelled))
 			return -ECHILD;
-		if (poll(&wanted, 1, (int)((deadline - now) / NS_PER_MS) + 1) <= 0)
+		if (poll(&wanted, 1, POLL_MS) <= 0)
 			continue;
 		ssize_t n = recv(reader->fd, (char *)bytes + received, size - received, 0);
 		if (n <= 0)
@@ -184,12 +184,15 @@ int elf_reader_ask(struct elf_reader *reader, struct elf_request *request, int f
 
 	int r = reader->pid ? 0 : start(reader, FIRST_MEMORY_LIMIT);
 	r = r ?: exchange(reader, request, file_fd, answer);
-	while (r == -ENOBUFS && reader->memory_limit < ELF_READER_MAX_MEMORY) {
+	uint64_t most = request->question == ELF_ASK_LINES ? ELF_READER_MAX_LINES_MEMORY
+							   : ELF_READER_MAX_MEMORY;
+	while (r == -ENOBUFS && reader->memory_limit < most) {
 		stop(reader);
-		r = start(reader,
-			  MIN(reader->memory_limit * MEMORY_LIMIT_GROWTH, ELF_READER_MAX_MEMORY));
+		r = start(reader, MIN(reader->memory_limit * MEMORY_LIMIT_GROWTH, most));
 		r = r ?: exchange(reader, request, file_fd, answer);
 	}
+	if (r == -ENOBUFS)
+		r = -ECHILD;
 	if (r < 0 && r != -ENOEXEC)
 		elf_reader_deinit(reader);
 	return r;

@@ -18,7 +18,9 @@
 /* Starts as { .payer }. It should live no longer than the questions about one process. */
 struct elf_reader {
 	struct payer payer;
-	pid_t pid; /* 0 while it is not running */
+	const _Atomic bool
+		*cancelled; /* may be NULL; once it is true, a wait for an answer fails */
+	pid_t pid;	    /* 0 while it is not running */
 	int fd;
 	uint64_t memory_limit;
 	struct charge turn, memory;

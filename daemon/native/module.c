@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "daemon/native/elf_reader.h"
+#include "daemon/native/origin.h"
 
 #include <elf.h>
 #include <inttypes.h>
@@ -51,6 +52,9 @@ void module_free(struct module_context *context, struct module *module)
 {
 	context->table_bytes -=
 		cached_file_size(module->file) + cached_file_size(module->debug_file);
+	if (module->lines.state == LINES_READY)
+		context->line_bytes -= cached_file_size(module->lines.file);
+	cache_release(context->cache, module->lines.file);
 	cache_release(context->cache, module->file);
 	cache_release(context->cache, module->debug_file);
 	charge_release(&module->memory);
@@ -104,20 +108,24 @@ static int load_tables(struct module_context *context, struct module *module)
 		cache_release(context->cache, file);
 		return 0;
 	}
+	module->origin = elf_origin(context->process, mapping, header);
 	return keep(context, file, &module->file);
 }
 
 static bool lacks_symbols(const struct module *module)
 {
-	return module->file && !module->debug_file && module->code.mapping.inode &&
-	       !cached_file_tables(module->file)->header->has_symtab;
+	if (!module->file || module->debug_file || !module->code.mapping.inode)
+		return false;
+	const struct tables_header *header = cached_file_tables(module->file)->header;
+	return !header->has_symtab || (!header->has_lines && module->origin != ORIGIN_FRAMEWORK);
 }
 
 static int load_debug_file(struct module_context *context, struct module *module)
 {
 	struct cached_file *file;
 	int r = debug_file_find(context->cache, context->process, module->path,
-				cached_file_tables(module->file)->header, &module->rejects, &file);
+				cached_file_tables(module->file)->header, &module->debug_search,
+				&file);
 	return r < 0 ? r : keep(context, file, &module->debug_file);
 }
 
@@ -127,6 +135,7 @@ bool module_load(struct module_context *context, struct module *module)
 		return false;
 
 	size_t before = context->table_bytes;
+	const char *problem = module->debug_search.problem;
 	int r = module->file ? 0 : load_tables(context, module);
 	if (lacks_symbols(module))
 		r = load_debug_file(context, module);
@@ -139,7 +148,7 @@ bool module_load(struct module_context *context, struct module *module)
 	uint64_t wait_ns = RETRY_NS << (r < 0 ? MIN(module->n_shortages, RETRY_MAX_DOUBLINGS) : 0);
 	module->n_shortages = r < 0 ? module->n_shortages + 1 : 0;
 	module->next_attempt_ns = again ? clock_now() + wait_ns : NEVER;
-	return context->table_bytes != before;
+	return context->table_bytes != before || module->debug_search.problem != problem;
 }
 
 static const char *find_name(const struct module *module, uint32_t offset, uint32_t *start)
@@ -169,10 +178,12 @@ void module_find(struct module_context *context, struct module *module, uint64_t
 	if (module->file && address - module->base < UINT32_MAX) {
 		uint32_t offset = (uint32_t)(address - module->base), start;
 		code->rule = tables_find_rule(cached_file_tables(module->file), offset, &start);
+		code->work = tables_find_work(cached_file_tables(module->file), offset);
 		wanted.name = find_name(module, offset, &start);
 		/* A signal trampoline is returned to at its first byte, and not after a call. */
 		if (!wanted.name && code->rule && code->rule->signal_frame)
 			wanted.name = find_name(module, offset + 1, &start);
+		code->has_symbol = wanted.name;
 		if (!wanted.name) {
 			snprintf(unnamed, sizeof(unnamed), "%s+0x%" PRIx32, file_name, start);
 			wanted.name = unnamed;

@@ -7,13 +7,29 @@
 #include "daemon/native/mapped.h"
 
 #define PROCESS_MAX_TABLE_BYTES (48 << 20)
+#define PROCESS_MAX_LINE_BYTES (32 << 20)
 
 /* What the modules of one process have in common. */
 struct module_context {
 	struct native_cache *cache;
 	const struct process *process;
 	struct frame_table *functions;
-	size_t table_bytes;
+	size_t table_bytes, line_bytes;
+	uint64_t line_wait_ns; /* for how long unwinding has waited for lines */
+};
+
+enum lines_state {
+	LINES_UNASKED,
+	LINES_BUILDING,
+	LINES_READY,
+	LINES_FAILED,
+};
+
+struct module_lines {
+	enum lines_state state;
+	struct cached_file *file; /* while they are building or ready */
+	uint64_t next_attempt_ns;
+	const char *problem; /* as in `struct binary`; or NULL */
 };
 
 struct module {
@@ -25,7 +41,9 @@ struct module {
 	unsigned n_shortages; /* in a row; each doubles the wait for the next attempt */
 	uint64_t base;
 	struct cached_file *file, *debug_file; /* NULL until needed, and if they cannot be had */
-	struct debug_rejects rejects;
+	struct debug_search debug_search;
+	enum origin origin;
+	struct module_lines lines;
 	struct charge memory;
 	char path[];
 };
@@ -34,7 +52,8 @@ int module_new(struct module **out, struct module_context *context, const struct
 void module_free(struct module_context *context, struct module *module);
 /* Whether the module is still mapped at its address. Also true once the process has gone. */
 bool module_is_present(const struct module_context *context, const struct module *module);
-/* Gets the tables that it lacks, or tries again every few seconds. Returns whether it got any. */
+/* Gets the tables that it lacks, or tries again every few seconds. Returns whether answers change.
+ */
 bool module_load(struct module_context *context, struct module *module);
 void module_find(struct module_context *context, struct module *module, uint64_t address,
 		 struct native_code *code);

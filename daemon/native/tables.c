@@ -9,6 +9,7 @@ static bool header_is_valid(const struct tables_header *header)
 {
 	return header->build_id_size <= TABLES_MAX_BUILD_ID &&
 	       header->n_rules <= TABLES_MAX_RULES && header->code.count <= TABLES_MAX_SEGMENTS &&
+	       header->n_work <= TABLES_MAX_WORK &&
 	       memchr(header->debug_link, 0, sizeof(header->debug_link)) &&
 	       !strchr(header->debug_link, '/');
 }
@@ -16,6 +17,9 @@ static bool header_is_valid(const struct tables_header *header)
 static bool arrays_are_valid(const struct tables *tables)
 {
 	const struct tables_header *header = tables->header;
+	for (uint32_t i = 0; i < header->n_work; i++)
+		if (header->work[i].kind >= N_RUNTIME_WORK)
+			return false;
 	for (uint32_t i = 0; i < header->n_rules; i++)
 		if (!cfi_rule_is_valid(&tables->rules[i]))
 			return false;
@@ -51,6 +55,13 @@ int tables_parse(struct tables *tables, const void *bytes, size_t size)
 	return !cursor.failed && cursor.left == 0 && arrays_are_valid(tables) ? 0 : -EBADMSG;
 }
 
+void tables_print_build_id(const struct tables_header *header, char text[TABLES_BUILD_ID_TEXT])
+{
+	text[0] = 0;
+	for (size_t i = 0; i < header->build_id_size; i++)
+		snprintf(text + 2 * i, 3, "%02x", header->build_id[i]);
+}
+
 const struct cfi_rule *tables_find_rule(const struct tables *tables, uint32_t address,
 					uint32_t *function_start)
 {
@@ -74,6 +85,14 @@ const struct function_symbol *tables_find_symbol(const struct tables *tables, ui
 {
 	return function_symbol_find(tables->symbols, tables->header->n_symbols, address,
 				    function_start);
+}
+
+enum runtime_work tables_find_work(const struct tables *tables, uint32_t address)
+{
+	for (uint32_t i = 0; i < tables->header->n_work; i++)
+		if (address - tables->header->work[i].address < tables->header->work[i].size)
+			return (enum runtime_work)tables->header->work[i].kind;
+	return WORK_NONE;
 }
 
 int code_segments_find_base(const struct code_segments *code, uint64_t start, uint64_t offset,

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "daemon/native/module.h"
+#include "daemon/native/location.h"
 
 #define N_ANSWERS 2048
 /* Reading the mappings holds up the target's mmap() calls, so it takes 5% of the time at most. */
@@ -22,6 +22,7 @@ struct answer {
 	uint64_t address;
 	struct module *module; /* NULL for the kernel */
 	struct native_code code;
+	const struct frame *frame; /* from the latest native_view_locate(), or NULL */
 };
 
 struct native_view {
@@ -45,7 +46,9 @@ int native_view_new(struct native_view **out, struct native_cache *cache,
 	int r = charge_set(&view->memory, sizeof(*view));
 	if (r < 0)
 		return r;
-	view->context = (struct module_context){ cache, process, functions, 0 };
+	view->context = (struct module_context){ .cache = cache,
+						 .process = process,
+						 .functions = functions };
 	view->batch = 1;
 	*out = TAKE_PTR(view);
 	return 0;
@@ -202,7 +205,8 @@ static bool prepare_module(struct native_view *view, struct module *module)
 			scan_modules(view);
 		return false;
 	}
-	if (module_load(&view->context, module))
+	bool has_changed = module_load(&view->context, module);
+	if (location_load_lines(&view->context, module) || has_changed)
 		memset(view->answers, 0, sizeof(view->answers));
 	module->used_batch = view->batch;
 	return module->fingerprint != 0;
@@ -228,7 +232,21 @@ bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_
 		module_find(&view->context, module, address, &answer->code);
 	}
 	*code = answer->code;
+	code->awaits_lines = location_awaits_lines(module);
 	return true;
+}
+
+const struct frame *native_view_locate(struct native_view *view, uint64_t address, uint64_t time_ns,
+				       const struct function *function)
+{
+	struct native_code code;
+	if (!native_view_find(view, address, time_ns, &code))
+		return &function->frame;
+	struct answer *answer = answer_slot(view, address);
+	if (!answer->frame || answer->frame->function != function)
+		answer->frame =
+			location_find(&view->context, answer->module, address, &code, function);
+	return answer->frame;
 }
 
 static const struct function *name_kernel_address(struct native_view *view, uint64_t address)

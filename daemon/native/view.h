@@ -27,6 +27,9 @@ void native_view_refresh(struct native_view *view);
  */
 bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_ns,
 		      struct native_code *code);
+/* The frame of `function` there, which may be a runtime's name for the one that was found. */
+const struct frame *native_view_locate(struct native_view *view, uint64_t address, uint64_t time_ns,
+				       const struct function *function);
 /*
  * Scans for newly loaded modules, unless the last scan was too recent. Call it for an address in no
  * known code. True if it found some, so that native_view_find() is worth another try.

@@ -60,6 +60,7 @@ struct code {
 	enum code_lifetime lifetime; /* of this answer */
 	uint64_t valid_from_ns;	     /* other code may have been at the address until then */
 	bool freeable;
+	enum runtime_work work; /* the unwinder fills this in */
 };
 
 /* Where managed code last called out, as the runtime recorded it on the stack. */

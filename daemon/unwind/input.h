@@ -3,6 +3,7 @@
 
 #include "bpf/thread_probe.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,7 +17,8 @@ struct stack_window {
 struct unwind_input {
 	uint64_t time_ns;
 	uint32_t tid;	  /* 0 if the stack has just been copied from a waiting thread */
-	const char *comm; /* the kernel's name for the thread, in COMM_BYTES; for the observer */
+	const char *comm; /* the kernel's name for the thread, in COMM_BYTES */
+	bool is_running;  /* it is no wait; if so, `comm` must be set */
 	const struct registers *registers;
 	struct thread_reading reading;
 	/* From just under the stack pointer; a stack too large for that also has its far end. */

@@ -36,7 +36,8 @@ bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window 
 	const struct frame_state *states = matcher->last_stack->states;
 	size_t n_beyond = matcher->n_ahead - 1, count = *n_frames;
 	if (states[n_beyond].sp < window->address ||
-	    states[0].sp - window->address > window->size || count + n_beyond > STACK_MAX_FRAMES)
+	    states[0].sp - window->address > window->size ||
+	    count + 2 * n_beyond > STACK_MAX_FRAMES)
 		return false;
 
 	for (size_t i = n_beyond; i-- > 0;) {
@@ -48,6 +49,8 @@ bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window 
 		}
 		if (old->frame)
 			frames[count++] = old->frame;
+		if (old->marker)
+			frames[count++] = old->marker;
 	}
 	*n_frames = count;
 	save_stack(matcher, n_beyond);

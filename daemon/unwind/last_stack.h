@@ -18,8 +18,9 @@
 /* The registers with which a walk reached a frame. The rest of the walk used no others. */
 struct frame_state {
 	uint64_t pc, sp, fp;
-	uint64_t fp_read_at;	   /* where the callee had saved fp, or 0 if it had not */
-	const struct frame *frame; /* NULL if the walk added none here */
+	uint64_t fp_read_at;	    /* where the callee had saved fp, or 0 if it had not */
+	const struct frame *frame;  /* NULL if the walk added none here */
+	const struct frame *marker; /* which the walk added after the frame, or NULL */
 };
 
 struct last_stack {

@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 #include "daemon/arch/arch.h"
+#include "daemon/unwind/work_markers.h"
 
 #define FIRST_N_SETS 128
 #define SET_BYTES (STEPS_PER_SET * sizeof(struct step))
 
 _Static_assert(sizeof(struct step) == 32, "a set is two cache lines");
+_Static_assert(N_RUNTIME_WORK <= 8, "a step has three bits for it");
 
 static struct step *new_table(size_t n_sets)
 {
@@ -136,7 +138,6 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 		return false;
 	*code = (struct code){
 		.function = native.function,
-		.frame = native.frame,
 		.rule = native.rule ? reduce_rule(native.rule)
 				    : infer_rule(&steps->pages->memory, address, SHAPE_FUNCTION),
 	};
@@ -146,6 +147,10 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 									   : CODE_FOR_BATCH;
 	else if (runtime->kind->amend_code)
 		runtime->kind->amend_code(runtime, address, native.function_start, code);
+	if (native.awaits_lines)
+		code->lifetime = MAX(code->lifetime, CODE_FOR_BATCH);
+	code->frame = native_view_locate(steps->natives, inside, time_ns, code->function);
+	code->work = native.work ?: runtime ? work_of_function(code->function) : WORK_NONE;
 	return true;
 }
 
@@ -181,8 +186,10 @@ static int find_code(struct steps *steps, struct code_address address, uint64_t 
 	int r = runtime_set_owner(steps->runtimes, code_address_inside(address))
 			? -ENOENT
 			: runtime_set_find_code(steps->runtimes, address, time_ns, code);
-	if (r == 0)
+	if (r == 0) {
+		code->work = code->function ? work_of_function(code->function) : WORK_NONE;
 		return 0;
+	}
 	if (r == -ENOENT) {
 		bool generated = find_generated(steps, address, code);
 		if (generated && code->function->kind != FRAME_MARKER)
@@ -232,6 +239,7 @@ struct step *steps_resolve(struct steps *steps, struct code_address address, uin
 		.rule = code.rule,
 		.flags = (r != -ENOENT ? STEP_MANAGED_HEAP : 0) |
 			 (code.freeable ? STEP_FREEABLE : 0) | (r == -EBUSY ? STEP_TOO_NEW : 0),
+		.work = code.work,
 	};
 	return step;
 }

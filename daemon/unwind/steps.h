@@ -32,7 +32,8 @@ struct step {
 	const struct frame *frame; /* NULL if the address is in no known code */
 	uint32_t last_batch;	   /* the last in which the step holds, or STEPS_LASTING */
 	struct frame_rule rule;
-	uint8_t flags;
+	uint8_t flags : 5;
+	uint8_t work : 3; /* enum runtime_work */
 };
 
 struct steps {

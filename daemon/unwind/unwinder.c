@@ -5,6 +5,7 @@
 #include "daemon/runtime/thread_names.h"
 #include "daemon/unwind/static_tls.h"
 #include "daemon/unwind/walk.h"
+#include "daemon/unwind/work_markers.h"
 
 #define N_LAST_STACKS 61
 #define MAX_WALKS 8 /* of one sample */
@@ -186,7 +187,9 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 		result.n_frames = MIN(result.n_frames + 1, STACK_MAX_FRAMES);
 		frames[result.n_frames - 1] = frame_marker(MARKER_TRUNCATED);
 	}
-	return stack_new(frames, result.n_frames);
+	if (input->is_running)
+		result.n_frames = work_mark_thread(frames, result.n_frames, input->comm);
+	return stack_new(frames, work_drop_repeats(frames, result.n_frames));
 }
 
 const struct function *unwinder_name(struct unwinder *unwinder, uint64_t address)

@@ -1,5 +1,7 @@
 #include "daemon/unwind/walk.h"
 
+#include "daemon/unwind/work_markers.h"
+
 #define MAX_STEPS (2 * STACK_MAX_FRAMES) /* a step may add no frame */
 #define STUB_SEARCH_WORDS 8		 /* a stub pushes a few registers at most */
 #define FUNCTION_SEARCH_WORDS 64	 /* for a function that never returns */
@@ -305,12 +307,17 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 
 /* Returns whether the walk is complete: this is the root, or the rest was as in the last stack. */
 static inline bool match_last_stack(struct walk *walk, const struct step *step,
-				    const struct frame *added, struct walk_result *result)
+				    const struct frame *added, const struct frame *marker,
+				    struct walk_result *result)
 {
 	const __u64 *values = walk->registers.values;
 	struct stack_matcher *matcher = walk->matcher;
-	const struct frame_state here = { values[REGISTER_PC], values[REGISTER_SP],
-					  values[REGISTER_FP], walk->fp_read_at, added };
+	const struct frame_state here = { values[REGISTER_PC],
+					  values[REGISTER_SP],
+					  values[REGISTER_FP],
+					  walk->fp_read_at,
+					  added,
+					  marker };
 
 	if (!walk->is_return || !(walk->known & FP_BIT) || step->last_batch == 0 ||
 	    walk->input->reading.hijacked_location) {
@@ -374,10 +381,12 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 			continue;
 		}
 
-		const struct frame *added = NULL;
+		const struct frame *added = NULL, *marker = NULL;
 		if (!called_its_handler(&walk, &step, &callee))
 			result->frames[result->n_frames++] = added = step.frame;
-		if (match_last_stack(&walk, &step, added, result))
+		if (step.work && result->n_frames < STACK_MAX_FRAMES)
+			result->frames[result->n_frames++] = marker = work_marker(step.work);
+		if (match_last_stack(&walk, &step, added, marker, result))
 			return UNWIND_COMPLETE;
 		callee = (struct callee){ step.frame, address, values[REGISTER_FP] };
 		enum unwind_stop stop = step_out(&walk, &step);

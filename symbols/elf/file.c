@@ -1,7 +1,5 @@
 #include "symbols/elf/file.h"
 
-#include "base/cursor.h"
-
 #include <sys/mman.h>
 
 /*
@@ -75,8 +73,7 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
 	return NULL;
 }
 
-/* The bytes from `address` to the end of its segment. */
-static struct cursor bytes_at(const struct elf_file *file, uint64_t address)
+struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address)
 {
 	for (size_t i = 0; i < file->n_segments; i++) {
 		const Elf64_Phdr *segment = &file->segments[i];
@@ -92,7 +89,7 @@ static struct cursor bytes_at(const struct elf_file *file, uint64_t address)
 Elf_Data *elf_file_data_at(const struct elf_file *file, uint64_t address, uint64_t size,
 			   Elf_Type type)
 {
-	struct cursor cursor = bytes_at(file, address);
+	struct cursor cursor = elf_file_bytes_at(file, address);
 	const uint8_t *bytes = cursor_take(&cursor, size);
 	if (!bytes || size == 0)
 		return NULL;
@@ -147,9 +144,9 @@ static uint64_t count_dynamic_symbols(const struct elf_file *file)
 {
 	uint64_t address = elf_file_dynamic(file, DT_GNU_HASH);
 	if (address)
-		return count_by_gnu_hash(bytes_at(file, address));
+		return count_by_gnu_hash(elf_file_bytes_at(file, address));
 	address = elf_file_dynamic(file, DT_HASH);
-	struct cursor chain_count = bytes_at(file, address + sizeof(uint32_t));
+	struct cursor chain_count = elf_file_bytes_at(file, address + sizeof(uint32_t));
 	return address ? cursor_u32(&chain_count) : 0;
 }
 

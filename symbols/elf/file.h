@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/cursor.h"
 
 #include <gelf.h>
 
@@ -32,6 +33,8 @@ void elf_file_deinit(struct elf_file *file);
 const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type);
 /* The first section of that name and its header, or NULL. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
+/* The bytes from `address` to the end of its segment. */
+struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address);
 /* What would be loaded at `address`, or NULL. */
 Elf_Data *elf_file_data_at(const struct elf_file *file, uint64_t address, uint64_t size,
 			   Elf_Type type);

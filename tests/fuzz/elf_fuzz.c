@@ -1,6 +1,7 @@
 /* An ELF file, as the reader reads it from disk and as the daemon copies it from memory. */
 #include "daemon/native/elf/answer.h"
 #include "daemon/native/mapped.h"
+#include "symbols/elf/line_table.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <assert.h>
@@ -35,13 +36,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		mapped_code_copy(&(struct target_memory){ read_loaded, &file }, LOAD_ADDRESS, size);
 	closep(&fd);
 
-	for (uint32_t question = ELF_ASK_TABLES; question <= ELF_ASK_EXPORTS; question++) {
+	for (uint32_t question = ELF_ASK_TABLES; question <= ELF_ASK_LINES; question++) {
 		_cleanup_(buffer_deinit) struct buffer answer = { 0 };
 		struct elf_request request = {
 			size, question, 2, { "fixture_marker", "section:.text" }
 		};
 		struct tables tables;
-		if (elf_answer(&request, file.bytes, &answer) == 0 && question != ELF_ASK_EXPORTS)
+		struct line_table lines;
+		if (elf_answer(&request, file.bytes, &answer) < 0 || question == ELF_ASK_EXPORTS)
+			continue;
+		if (question == ELF_ASK_LINES)
+			assert(line_table_parse(&lines, answer.bytes, answer.size) == 0);
+		else
 			assert(tables_parse(&tables, answer.bytes, answer.size) == 0);
 	}
 	return 0;
@@ -52,4 +58,7 @@ void fuzz_add_seeds(void)
 	fuzz_seed_file(fuzz_fixture("full.so"));
 	fuzz_seed_file(fuzz_fixture("old-style.so"));
 	fuzz_seed_file(fuzz_fixture("linked.so"));
+	fuzz_seed_file(fuzz_fixture("lines.so"));
+	fuzz_seed_file(fuzz_fixture("coreclr-like.so"));
+	fuzz_seed_file(fuzz_fixture("aot-like.so"));
 }

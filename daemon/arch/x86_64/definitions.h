@@ -12,6 +12,8 @@
 #define ARCH_SECCOMP_ID AUDIT_ARCH_X86_64 /* of <linux/audit.h> */
 /* The relocation that receives a module's index in the dynamic thread vector. */
 #define ARCH_TLS_MODULE_RELOCATION R_X86_64_DTPMOD64
+/* The relocation that receives an address within the module itself. */
+#define ARCH_RELATIVE_RELOCATION R_X86_64_RELATIVE
 /* All of the kernel's code, modules included, lies in the 4 GB from here. */
 #define ARCH_KERNEL_TEXT_BASE UINT64_C(0xffffffff80000000)
 

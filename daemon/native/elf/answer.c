@@ -2,6 +2,9 @@
 
 #include "daemon/arch/arch.h"
 #include "daemon/native/elf/frames.h"
+#include "daemon/native/elf/work.h"
+#include "symbols/elf/aot_names.h"
+#include "symbols/elf/dwarf_lines.h"
 #include "symbols/elf/symbols.h"
 
 #include <elfutils/libdwelf.h>
@@ -42,6 +45,21 @@ static void read_identity(const struct elf_file *file, bool is_debug_file,
 		snprintf(header->debug_link, sizeof(header->debug_link), "%s", basename(link));
 }
 
+static enum tables_runtime find_runtime(const struct elf_file *file)
+{
+	struct elf_symbols symbols;
+	GElf_Sym symbol;
+	const char *name;
+	if (elf_file_section(file, AOT_CODE_SECTION, &(GElf_Shdr){ 0 }))
+		return HOLDS_NATIVE_AOT;
+	bool has_symbols = elf_file_dynsym(file, &symbols);
+	for (int i = 0; has_symbols && elf_symbols_get(&symbols, i, &symbol, &name); i++)
+		if (!strcmp(name, "g_dacTable") || !strcmp(name, "coreclr_initialize") ||
+		    !strcmp(name, "GC_VersionInfo"))
+			return HOLDS_CORECLR;
+	return HOLDS_NO_RUNTIME;
+}
+
 static void answer_tables(const struct elf_file *file, bool is_debug_file, struct buffer *answer)
 {
 	_cleanup_(frame_arrays_deinit) struct frame_arrays frames = { 0 };
@@ -56,7 +74,13 @@ static void answer_tables(const struct elf_file *file, bool is_debug_file, struc
 	if (!is_debug_file) {
 		read_code_segments(file, &header.code);
 		frame_arrays_read(&frames, file);
+		header.runtime = find_runtime(file);
 	}
+	if (header.runtime != HOLDS_NO_RUNTIME)
+		work_find(&header, file, &frames);
+	header.has_lines = dwarf_lines_exist(file);
+	header.base_low = (uint32_t)file->base;
+	header.base_high = (uint32_t)(file->base >> 32);
 	header.n_rules = (uint32_t)(frames.rules.size / sizeof(struct cfi_rule));
 	header.n_symbols = (uint32_t)(symbols.symbols.size / sizeof(struct function_symbol));
 	header.n_rows = (uint32_t)(frames.rows.size / sizeof(uint16_t));
@@ -140,6 +164,8 @@ int elf_answer(const struct elf_request *request, void *bytes, struct buffer *an
 	if (elf64_getehdr(file.elf)->e_machine != ARCH_ELF_MACHINE)
 		return -ENOEXEC;
 
+	if (request->question == ELF_ASK_LINES)
+		return dwarf_lines_read(answer, &file);
 	if (request->question == ELF_ASK_EXPORTS) {
 		struct elf_exports exports = { 0 };
 		answer_exports(&file, request, &exports);

@@ -1,4 +1,5 @@
-/* What the daemon may ask about an ELF file, and the answers. */
+/* What the daemon may ask about an ELF file, and the answers. This folder runs in a reader process.
+ */
 #pragma once
 
 #include "daemon/native/tables.h"
@@ -10,6 +11,7 @@ enum elf_question {
 	ELF_ASK_TABLES,	      /* the answer is in the form of tables.h */
 	ELF_ASK_DEBUG_TABLES, /* likewise, for a separate debug file: symbols only */
 	ELF_ASK_EXPORTS,      /* struct elf_exports */
+	ELF_ASK_LINES,	      /* in the form of line_table.h */
 };
 
 struct elf_request {

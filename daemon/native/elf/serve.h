@@ -7,6 +7,7 @@
 #define ELF_READER_NAME "nettraced-elf"
 #define ELF_READER_SOCKET 0
 #define ELF_READER_MAX_MEMORY (UINT64_C(512) << 20)
+#define ELF_READER_MAX_LINES_MEMORY (UINT64_C(128) << 20) /* to leave room for other readers */
 #define ELF_READER_MAX_CPU_SECONDS 10
 #define ELF_READER_MAX_SECONDS 30
 

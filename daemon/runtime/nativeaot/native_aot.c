@@ -52,6 +52,20 @@ static bool has_managed_symbols(struct native_aot *aot)
 	return false;
 }
 
+/* The build is the file's build id, which every frame in the file has. */
+static void read_build(struct native_aot *aot, struct runtime_info *info)
+{
+	struct native_view *natives = aot->context.natives;
+	struct native_code code;
+	uint64_t now = clock_now();
+	if (!native_view_find(natives, aot->managed_code, now, &code))
+		return;
+	const struct location *location =
+		native_view_locate(natives, aot->managed_code, now, code.function)->location;
+	if (location)
+		snprintf(info->build, sizeof(info->build), "%s", location->binary->id);
+}
+
 static int native_aot_attach(struct runtime *runtime, const struct thread_address *threads,
 			     size_t n_threads, struct runtime_probe *probe,
 			     struct runtime_info *info)
@@ -69,6 +83,8 @@ static int native_aot_attach(struct runtime *runtime, const struct thread_addres
 				"frames show as offsets, because %s.dbg is missing: put it beside "
 				"the program",
 				aot->file_name);
+	if (r == 0)
+		read_build(aot, info);
 	return r;
 }
 

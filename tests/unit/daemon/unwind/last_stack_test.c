@@ -44,9 +44,12 @@ static uint64_t code(size_t rule)
 static void plant_step(size_t rule, bool is_return, const struct function *function)
 {
 	struct code_address address = { code(rule), is_return };
-	*steps_find(&fixture.steps, address, 0) =
-		(struct step){ steps_key(address), &function->frame, STEPS_LASTING, rules[rule],
-			       0 };
+	*steps_find(&fixture.steps, address, 0) = (struct step){ steps_key(address),
+								 &function->frame,
+								 STEPS_LASTING,
+								 rules[rule],
+								 0,
+								 rule == 2 ? WORK_JIT : WORK_NONE };
 }
 
 static void set_up(void)

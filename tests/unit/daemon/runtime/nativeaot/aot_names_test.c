@@ -69,8 +69,19 @@ START_TEST(an_overlong_symbol_is_left_alone)
 	ck_assert_ptr_null(aot_function(&functions, "A", symbol));
 }
 
+START_TEST(an_assembly_s_name_says_whose_it_is)
+{
+	ck_assert_int_eq(aot_origin("Shop.Api", "Shop.Api"), ORIGIN_APPLICATION);
+	ck_assert_int_eq(aot_origin("Shop.Api", "Shop.Core"), ORIGIN_APPLICATION);
+	ck_assert_int_eq(aot_origin("Shop.Api", "Shopify"), ORIGIN_PACKAGE);
+	ck_assert_int_eq(aot_origin("Shop.Api", "Microsoft.Data.Sqlite"), ORIGIN_PACKAGE);
+	ck_assert_int_eq(aot_origin("Shop.Api", "Microsoft.AspNetCore.Http"), ORIGIN_FRAMEWORK);
+	ck_assert_int_eq(aot_origin("System.Monitor", "System.Linq"), ORIGIN_FRAMEWORK);
+}
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, an_assembly_s_name_says_whose_it_is);
 	tcase_add_test(tests, symbols_read_like_csharp);
 	tcase_add_test(tests, an_overlong_symbol_is_left_alone);
 }

@@ -1,0 +1,39 @@
+#include "daemon/arch/arch.h"
+
+#include <string.h>
+
+/* Each instruction is an opcode, perhaps a second byte, and a 32-bit displacement. */
+static const struct form {
+	enum reference_kind kind;
+	uint8_t opcode;
+	uint8_t mask, second; /* a mask of 0: there is no second byte */
+} forms[] = {
+	{ REFERENCE_ADDRESS, 0x8d, 0xc7, 0x05 }, /* lea reg, [rip + n] */
+	{ REFERENCE_CALL, 0xe8, 0, 0 },
+	{ REFERENCE_JUMP, 0xe9, 0, 0 },
+	{ REFERENCE_JUMP, 0x0f, 0xf0, 0x80 },	      /* with a condition */
+	{ REFERENCE_VIRTUAL_CALL, 0xff, 0xf8, 0x90 }, /* call [reg + n] */
+};
+
+void code_visit_references(const uint8_t *code, size_t size, uint64_t address,
+			   enum reference_kind kind, reference_visitor *visit, void *userdata)
+{
+	for (const struct form *form = forms; form < forms + sizeof(forms) / sizeof(*form);
+	     form++) {
+		int32_t displacement;
+		size_t length = (form->mask ? 2 : 1) + sizeof(displacement);
+		if (form->kind != kind || size < length)
+			continue;
+		const uint8_t *end = code + size - length + 1;
+		for (const uint8_t *at = code; (at = memchr(at, form->opcode, (size_t)(end - at)));
+		     at++) {
+			if ((at[1] & form->mask) != form->second)
+				continue;
+			memcpy(&displacement, at + length - sizeof(displacement),
+			       sizeof(displacement));
+			uint64_t from = address + (uint64_t)(at - code);
+			uint64_t origin = kind == REFERENCE_VIRTUAL_CALL ? 0 : from + length;
+			visit(userdata, from, origin + (uint64_t)(int64_t)displacement);
+		}
+	}
+}
