@@ -55,18 +55,18 @@ def no_errors_and_no_requests(browser):
 
 @pytest.fixture(scope="module")
 def spike(module_lab):
-    """Calm, then a spike, then calm again: the page, and the samples as TraceEvent reads them."""
+    """Calm, then a spike, then calm again: the page, the samples as TraceEvent reads them, and the file."""
     target = module_lab.start("Phases")
     session = module_lab.daemon(target).session(target)
     for phase in ("Calm 2000", "Spike 1000", "Calm 1000"):
         target.ask(phase)
     path, page = session.stop(), module_lab.path(".html")
     report(module_lab, path, "-o", page)
-    return page.as_uri(), read_trace(path).samples
+    return page.as_uri(), read_trace(path).samples, path
 
 
 def test_widths_are_shares_of_cpu_or_of_wall_time(browser, spike):
-    url, samples = spike
+    url, samples, _ = spike
     page = Page(browser, url)
     assert page.width("Phases.Spike") == pytest.approx(samples.running().share("Phases.Spike"), abs=0.5)
     assert not page.boxes("[blocked]")
@@ -89,15 +89,18 @@ def mixed(module_lab):
     return page.as_uri(), path
 
 
-@pytest.mark.parametrize("frames", ["all", "managed"])
-@pytest.mark.parametrize("mode", ["cpu", "wall"])
-def test_every_row_has_the_figures_of_report(lab, browser, mixed, mode, frames):
+@pytest.mark.parametrize("frames", ["all", "managed", "app"])
+@pytest.mark.parametrize("mode, lines", [("cpu", False), ("wall", False), ("wall", True)])
+def test_every_row_has_the_figures_of_report(lab, browser, mixed, mode, lines, frames):
     url, path = mixed
-    expected = ranking(report(lab, path, "--mode", mode, "--frames", frames, "--rows", 100000).stdout)
+    expected = ranking(report(lab, path, "--mode", mode, "--frames", frames, "--names", "source",
+                              "--rows", 100000, *(["--lines"] if lines else [])).stdout)
     page = Page(browser, url)
     page[mode].click()
-    if frames == "managed":
-        page["managed"].click()
+    if frames != "all":
+        page[frames].click()
+    if lines:
+        page["by-line"].click()
 
     def read_table(query: str) -> dict:
         """The table is cut off at 200 rows, and a search brings up any other."""
@@ -120,6 +123,27 @@ def test_every_row_has_the_figures_of_report(lab, browser, mixed, mode, frames):
         assert page.boxes("libcoreclr.so (no symbols)")
 
 
+def test_a_method_shows_its_hottest_lines(lab, browser, spike):
+    url, _, path = spike
+    rows = ranking(report(lab, path, "--names", "source", "--lines", "--inclusive", "--rows", 1000).stdout)
+    name = next(name for name in rows if name.startswith("Phases.Spike at "))
+    place = name.partition(" at ")[2]
+    page = Page(browser, url)
+    assert "Phases.Burn" in page.boxes("", "#lines tr")[0].text and "CoreCLR 10." in page["sources"].text
+    page.pointer().move_to_element(page.boxes("Phases.Spike")[0]).perform()
+    assert f"% at {place}" in page["tip"].text
+    page.boxes("Phases.Spike")[0].click()
+    assert page["lines-title"].text == "Hottest lines of Phases.Spike"
+    _, total, shown = page.boxes("", "#lines tr")[0].text.split()
+    assert shown == place and float(total[:-1]) == pytest.approx(rows[name].total, abs=0.06)
+
+    report(lab, path, "--lines", "-o", split := lab.path(".html"))
+    page = Page(browser, split.as_uri())
+    assert page.width(f"Phases.Spike:{place.rpartition(':')[2]}") == pytest.approx(rows[name].total, abs=0.5)
+    page.pointer().send_keys("l").perform()
+    assert not page.boxes("Phases.Spike:")
+
+
 def test_a_click_zooms_and_escape_undoes_it(browser, spike):
     page = Page(browser, spike[0])
     before = page.width("Phases.Spike")
@@ -130,9 +154,9 @@ def test_a_click_zooms_and_escape_undoes_it(browser, spike):
 
 
 def test_search_marks_frames_and_adds_them_up(browser, spike):
-    url, samples = spike
+    url, samples, _ = spike
     page = Page(browser, url)
-    page.pointer().send_keys("/phases.spike(").perform()
+    page.pointer().send_keys("/phases.spike").perform()
     assert [box.text for box in page.boxes("", ".frame.match")] == ["Phases.Spike"]
     share = float(re.search(r"([\d.]+)%", page["matches"].text)[1])
     assert share == pytest.approx(samples.running().share("Phases.Spike"), abs=0.1)
@@ -143,7 +167,7 @@ def test_search_marks_frames_and_adds_them_up(browser, spike):
 
 
 def test_the_strip_picks_out_the_spike(browser, spike):
-    url, samples = spike
+    url, samples, _ = spike
     page = Page(browser, url)
     end, inside = samples[-1].time, samples.under("Phases.Spike")
     page.drag(inside[0].time / end + 0.02, inside[-1].time / end - 0.02)

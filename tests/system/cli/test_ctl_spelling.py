@@ -45,7 +45,8 @@ def native_fsharp():
 
 
 @pytest.mark.parametrize("build", [
-    csharp, fsharp, *(pytest.param(build, marks=pytest.mark.full) for build in (native_csharp, native_fsharp))])
+    csharp, fsharp, pytest.param(native_csharp, marks=pytest.mark.full),
+    pytest.param(native_fsharp, marks=pytest.mark.full)])
 def test_each_kind_of_method_has_the_name_in_its_source(lab, build):
     program = build()
     is_native = program.suffix != ".dll"
@@ -54,10 +55,11 @@ def test_each_kind_of_method_has_the_name_in_its_source(lab, build):
     n_parked = int(target.read_line())
     daemon = lab.daemon(target)
     daemon.socket(target)
-    threads = json.loads(daemon.ctl("stacks", "-p", target.pid, "--names", "source", "--json").stdout)
-    stacks = {thread["name"]: [frame["method"] for frame in thread["frames"]] for thread in threads["threads"]}
-    park = next(name for stack in stacks.values() for name in stack if name.endswith("Parking.Park"))
-    callers = {name: stack[stack.index(park) + 1] for name, stack in stacks.items() if park in stack}
+    listing = json.loads(daemon.ctl("stacks", "-p", target.pid, "--names", "source", "--json").stdout)
+    stacks = [(thread["name"], [frame["method"] for frame in thread["frames"]])
+              for thread in listing["threads"]]
+    park = next(name for _, stack in stacks for name in stack if name.endswith("Parking.Park"))
+    callers = {name: stack[stack.index(park) + 1] for name, stack in stacks if park in stack}
     if is_native:
         # The main thread has the program's name, and "descend@33" cannot be told from an overload.
         callers = {"Program.Main" if name == "Spelling" else name: re.sub(r"(descend)_\d+$", r"\1", caller)
