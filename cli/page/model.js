@@ -85,13 +85,16 @@ const IS_SHOWN = { all: () => true, managed: frame => frame.kind === "managed", 
 // cli/profile/view.c.
 function linesOf(state, frameChoice) {
   const stack = [];
-  let hasCalls = false;
+  let hasCalls = false, hasWork = false, callee = null;
   for (let node = state.node; node !== 0; node = parentOf(node)) {
     const frame = frameOf(node);
     hasCalls ||= frame.kind !== "other";
+    hasWork ||= frame.kind !== "other" && callee?.kind === "other" && callee.name !== "[unknown]";
+    callee = frame;
     if (frame.kind === "other" || IS_SHOWN[frameChoice](frame)) stack.push(frame);
   }
-  if (frameChoice === "app" && hasCalls && !stack.some(frame => frame.isOwn)) stack.unshift(notAppFrame);
+  if (frameChoice === "app" && hasCalls && !hasWork && !stack.some(frame => frame.isOwn))
+    stack.unshift(notAppFrame);
   if (leaves[state.activity]) stack.unshift(leaves[state.activity]);
   return stack.length ? stack : [noStackFrame];
 }

@@ -18,6 +18,7 @@ struct chain {
 	uint32_t first, count;
 	uint32_t n_certain;   /* how many at its start are in every stack */
 	bool proves_inlining; /* of a caller's callee, by being called in its place */
+	bool is_nameless; /* it is not the application's, and its name is an offset in its module */
 };
 
 struct naming {
@@ -27,6 +28,7 @@ struct naming {
 	struct application application;
 	struct missing_lines missing;
 	struct chain *chains; /* by rough frame */
+	bool *in_work;	      /* by rough node: it is a marker of work, or was left out under one */
 	struct link *links;
 	size_t n_links, links_capacity;
 	uint32_t max_inlined; /* in one stack, so that the deepest one still fits */
@@ -38,6 +40,7 @@ static void naming_deinit(struct naming *naming)
 	application_deinit(&naming->application);
 	missing_lines_deinit(&naming->missing);
 	free(naming->chains);
+	free(naming->in_work);
 	free(naming->links);
 	buffer_deinit(&naming->text);
 }
@@ -101,9 +104,20 @@ static int add_link(struct naming *naming, const struct frame *frame, bool is_ce
 	return MIN(r, 0);
 }
 
+static bool is_nameless(const struct naming *naming, const struct frame *frame)
+{
+	const struct function *function = frame->function;
+	size_t length = strlen(function->module);
+	return function->kind == FRAME_NATIVE &&
+	       !strncmp(function->name, function->module, length) &&
+	       !strncmp(function->name + length, "+0x", strlen("+0x")) &&
+	       !application_owns(&naming->application, frame);
+}
+
 static int add_chain(struct naming *naming, const struct frame *frame, struct chain *chain)
 {
 	chain->first = naming->n_links;
+	chain->is_nameless = frame && is_nameless(naming, frame);
 	chain->proves_inlining = frame && frame->function->kind == FRAME_MANAGED &&
 				 !is_called_by_runtime(frame->function);
 	for (bool is_certain = true; frame; frame = callee_of(naming, frame)) {
@@ -176,6 +190,26 @@ static int add_calls(struct naming *naming, const struct profile_node *rough, in
 	return node;
 }
 
+static const struct profile_frame *first_frame(const struct naming *naming, uint32_t node)
+{
+	const struct chain *chain = &naming->chains[naming->rough->profile->nodes[node].frame];
+	return node != PROFILE_ROOT && chain->count > 0
+		       ? &naming->profile->frames[naming->links[chain->first].frame]
+		       : NULL;
+}
+
+/* Call it for each rough node in turn. */
+static bool folds_into_work(struct naming *naming, uint32_t index)
+{
+	const struct profile_node *node = &naming->rough->profile->nodes[index];
+	const struct profile_frame *frame = first_frame(naming, index);
+	if (naming->view->spelling != SPELLING_SOURCE || !frame)
+		return false;
+	bool folds = naming->in_work[node->parent] && naming->chains[node->frame].is_nameless;
+	naming->in_work[index] = folds || profile_is_work(frame, first_frame(naming, node->parent));
+	return folds;
+}
+
 int naming_apply(const struct view *view, const struct rough_frames *rough, struct profile *profile)
 {
 	const struct profile *source = rough->profile;
@@ -186,8 +220,9 @@ int naming_apply(const struct view *view, const struct rough_frames *rough, stru
 		.profile = profile,
 		.application.names = view->app,
 		.chains = calloc(source->n_frames + 1, sizeof(*naming.chains)),
+		.in_work = calloc(source->n_nodes, sizeof(*naming.in_work)),
 	};
-	int r = node_map && naming.chains ? add_chains(&naming) : -ENOMEM;
+	int r = node_map && naming.chains && naming.in_work ? add_chains(&naming) : -ENOMEM;
 	if (r < 0)
 		return r;
 
@@ -196,7 +231,9 @@ int naming_apply(const struct view *view, const struct rough_frames *rough, stru
 		deepest = MAX(deepest, source->nodes[node].depth + 1);
 	naming.max_inlined = PROFILE_MAX_DEPTH - MIN(deepest, PROFILE_MAX_DEPTH);
 	for (size_t node = 1; node < source->n_nodes; node++) {
-		r = add_calls(&naming, &source->nodes[node], node_map[source->nodes[node].parent]);
+		r = (int)node_map[source->nodes[node].parent];
+		if (!folds_into_work(&naming, node))
+			r = add_calls(&naming, &source->nodes[node], r);
 		if (r < 0)
 			return r;
 		node_map[node] = r;

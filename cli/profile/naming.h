@@ -3,6 +3,9 @@
  *
  * One address may give several frames, as each method that was inlined there is a frame of its
  * own. proto/frame.h says when that is certain.
+ *
+ * With source names, the nameless frames under a marker such as [garbage collection] are left out,
+ * so that the marker has their self time.
  */
 #pragma once
 

@@ -320,6 +320,12 @@ bool profile_has_waits(const struct profile *profile)
 		profile_activity_ns(profile, ACTIVITY_OFF_CPU) > 0);
 }
 
+bool profile_is_work(const struct profile_frame *frame, const struct profile_frame *caller)
+{
+	return frame->kind == FRAME_MARKER && caller && caller->kind != FRAME_MARKER &&
+	       strcmp(frame->name, "[unknown]") != 0;
+}
+
 bool profile_has_own_code(const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->n_frames; i++)

@@ -137,6 +137,12 @@ uint64_t profile_mode_ns(const struct profile *profile, enum mode mode);
 bool profile_has_waits(const struct profile *profile);
 bool profile_has_own_code(const struct profile *profile);
 
+/*
+ * Whether the frame is a marker for the runtime's own work, such as [garbage collection]. Every
+ * other marker but [unknown] is at the root of its stack. `caller` is NULL for the first frame.
+ */
+bool profile_is_work(const struct profile_frame *frame, const struct profile_frame *caller);
+
 static inline bool profile_in_mode(const struct profile_state *state, enum mode mode)
 {
 	return mode == MODE_WALL || state->activity == ACTIVITY_RUNNING;

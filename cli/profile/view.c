@@ -29,6 +29,7 @@ static bool is_shown(const struct view *view, const struct profile_frame *frame)
 enum {
 	HAS_CALLS = 1,
 	HAS_OWN_CALLS = 2,
+	HAS_WORK = 4, /* which says more than VIEW_NOT_APP would */
 };
 
 struct reduction {
@@ -49,9 +50,13 @@ static int reduce_node(struct reduction *reduction, const struct view *view,
 {
 	const struct profile_node *node = &full->nodes[index];
 	struct profile_frame frame = full->frames[node->frame];
+	const struct profile_frame *caller =
+		node->parent == PROFILE_ROOT ? NULL
+					     : &full->frames[full->nodes[node->parent].frame];
 	reduction->paths[index] = reduction->paths[node->parent] |
 				  (frame.kind != FRAME_MARKER ? HAS_CALLS : 0) |
-				  (frame.is_own ? HAS_OWN_CALLS : 0);
+				  (frame.is_own ? HAS_OWN_CALLS : 0) |
+				  (profile_is_work(&frame, caller) ? HAS_WORK : 0);
 	if (!is_shown(view, &frame))
 		return (int)reduction->node_map[node->parent];
 	if (!view->lines && !view->keeps_lines)

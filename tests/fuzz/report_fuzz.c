@@ -16,6 +16,12 @@ void fuzz_add_seeds(void)
 		FUNCTION_INIT(functions[2], 3, FRAME_MANAGED, "App", "Shop", "<Main>",
 			      "void  (int32)"),
 	};
+	static const struct binary binary = {
+		4, BINARY_ASSEMBLY, ORIGIN_APPLICATION, "App.pdb", "ab", ""
+	};
+	static const struct location location = { &binary, 1, 2, "A.cs", 3, &functions[2].frame,
+						  true };
+	static const struct frame located = { 5, &functions[2], &location };
 	for (int compressed = 0; compressed <= 1; compressed++) {
 		_cleanup_(buffer_deinit) struct buffer version_6 = { 0 };
 		system_trace_fixture(&version_6, compressed, compressed);
@@ -32,6 +38,10 @@ void fuzz_add_seeds(void)
 		for (size_t i = 0; i < ARRAY_SIZE(stack); i++)
 			stack[i] = from_daemon ? trace_writer_address(writer, &functions[i].frame)
 					       : i + 1;
+		if (from_daemon) {
+			stack[2] = trace_writer_address(writer, &located);
+			trace_writer_name_thread(writer, 1, "worker");
+		}
 		for (size_t i = 0; i <= ARRAY_SIZE(stack); i++) {
 			uint32_t id = nettrace_writer_add_stack(nettrace, i, stack + i,
 								ARRAY_SIZE(stack) - i);
@@ -63,6 +73,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    format_flame(&out, profile, MODE_WALL) < 0 || format_stacks(&out, profile) < 0 ||
 	    format_ranking(&out, profile, &(struct ranking_options){ MODE_WALL, true, 10, 50 }) < 0)
 		abort();
+	json_decref(format_stacks_json(profile));
 	profile_merge_threads(profile);
 	loader_restart(loader, &problem);
 	return 0;

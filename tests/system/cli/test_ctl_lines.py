@@ -36,7 +36,8 @@ class TestWithThePdbOnTheHost:
 
     def test_every_command_takes_lines(self, traced):
         target, daemon, trace = traced
-        for command in (["record", "-p", target.pid, "-d", 0.3], ["dump", "-p", target.pid], ["report", trace]):
+        for command in (["record", "-p", target.pid, "-d", 0.3], ["dump", "-p", target.pid],
+                        ["report", trace]):
             result = daemon.ctl(*command, "--lines", "-o", "-", "--format", "folded")
             assert PARK in frames(result) and "no lines" not in result.stderr
         assert f"    {PARK}\n" in daemon.ctl("stacks", "-p", target.pid, "--lines").stdout

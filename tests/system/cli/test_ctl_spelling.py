@@ -74,7 +74,8 @@ def test_each_kind_of_method_has_the_name_in_its_source(lab, build):
 
 
 def test_no_name_in_a_stock_trace_holds_an_address(lab):
-    target = lab.spawn([*deployments.command(), "NameZoo", shutil.copy(testbed.scenarios(), lab.path(".dll"))])
+    copy = shutil.copy(testbed.scenarios(), lab.path(".dll"))
+    target = lab.spawn([*deployments.command(), "NameZoo", copy])
     while target.read_line() != "ready":
         pass
     path = stock_trace(lab, target)

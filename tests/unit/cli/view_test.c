@@ -198,6 +198,26 @@ START_TEST(the_application_is_known_by_origin_by_name_or_by_the_users_list)
 			 "[not the application] 1000\n");
 }
 
+START_TEST(the_runtimes_work_has_the_time_of_its_nameless_frames)
+{
+	static const struct function heap = MARKER_FUNCTION(heap, 101, "[allocation]");
+	static const struct function gc = MARKER_FUNCTION(gc, 102, "[garbage collection]");
+	start("App", (struct slice){ 0 });
+	const struct frame *offset = bare("libclr", "libclr+0x10");
+	sample(1, STACK(offset, &gc.frame, offset, offset));
+	sample(1, STACK(bare("Shop", "Main"), &heap.frame, offset, &gc.frame, offset,
+			bare("libc", "memset")));
+	end_thread(1);
+	ck_assert_str_eq(folded(SOURCE()),
+			 "libclr!libclr+0x10;[garbage collection] 1000\n"
+			 "Shop.Main;[allocation];[garbage collection];libc!memset 1000\n");
+	ck_assert_str_eq(
+		folded(SOURCE(.frames = FRAMES_APP)),
+		"[garbage collection] 1000\nShop.Main;[allocation];[garbage collection] 1000\n");
+	ck_assert_ptr_nonnull(
+		strstr(folded((struct view){ 0 }), "[allocation];libclr!libclr+0x10;"));
+}
+
 START_TEST(a_module_without_lines_gets_a_reason)
 {
 	static const struct binary plain = { 3, BINARY_ASSEMBLY, ORIGIN_APPLICATION, "", "", "" };
@@ -304,6 +324,7 @@ void unit_add_tests(TCase *tests)
 		tests, a_callee_is_a_frame_only_where_the_stack_proves_that_it_was_inlined, 0, 7);
 	tcase_add_test(tests, inlined_frames_never_make_a_stack_too_deep);
 	tcase_add_test(tests, the_application_is_known_by_origin_by_name_or_by_the_users_list);
+	tcase_add_test(tests, the_runtimes_work_has_the_time_of_its_nameless_frames);
 	tcase_add_test(tests, a_module_without_lines_gets_a_reason);
 	tcase_add_loop_test(tests, a_sample_has_the_name_that_its_thread_had_then, 0, 5);
 	tcase_add_test(tests, a_restart_keeps_threads_names);
