@@ -18,6 +18,7 @@ enum landmark {
 	HEAP_INITIALIZE,
 	ENGINE_STARTUP,
 	WAIT_FOR_SUSPENSION,
+	YIELD_TO_SUSPENSION,
 	COMPILE_METHOD,
 	PREPARE_METHOD,
 	LOAD_TYPE,
@@ -41,6 +42,8 @@ static const struct {
 	[ENGINE_STARTUP] = { "GC heap initialization failed", WORK_NONE, 0 },
 	/* Thread::RareDisablePreemptiveGC */
 	[WAIT_FOR_SUSPENSION] = { "RareDisablePreemptiveGC: entering", WORK_SUSPENSION, 0 },
+	/* Thread::RareEnablePreemptiveGC, in .NET 8 */
+	[YIELD_TO_SUSPENSION] = { "RareEnablePreemptiveGC: entering", WORK_SUSPENSION, 0 },
 	/* MethodDesc::JitCompileCode */
 	[COMPILE_METHOD] = { "jit lock", WORK_JIT, 0 },
 	/* MethodDesc::DoPrestub */

@@ -29,7 +29,7 @@ static class RuntimeWork
     {
         ["compute"] = Compute, ["collect"] = Collect, ["survive"] = Survive, ["objects"] = Objects,
         ["arrays"] = Arrays, ["compile"] = Compile, ["types"] = Types, ["throw"] = Catch,
-        ["paused"] = Compute,
+        ["paused"] = Paused,
     };
 
     /// <summary>The process's CPU time in microseconds.</summary>
@@ -56,8 +56,7 @@ static class RuntimeWork
     static string Repeat(Action work, int milliseconds)
     {
         TimeSpan paused = GC.GetTotalPauseDuration();
-        int collections = collecting ? GC.CollectionCount(2) + 5 : 0;
-        for (long end = clock() + 1000 * milliseconds; clock() < end || GC.CollectionCount(2) < collections;)
+        for (long end = clock() + 1000 * milliseconds; clock() < end;)
             for (int i = 0; i < 10; i++)
                 work();
         paused = GC.GetTotalPauseDuration() - paused;
@@ -69,6 +68,14 @@ static class RuntimeWork
     {
         for (int i = 0; i < 100_000; i++)
             count = count * 31 + i;
+    }
+
+    /// <summary>Stays in managed code until another thread has collected.</summary>
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Paused()
+    {
+        for (int before = GC.CollectionCount(2); GC.CollectionCount(2) == before;)
+            Compute();
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]

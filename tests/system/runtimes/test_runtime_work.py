@@ -23,7 +23,7 @@ KINDS = {
     "types": ("Types", TYPES, {ALLOCATION, GC}),
     "throw": ("Catch", EXCEPTIONS, {ALLOCATION, GC}),
     "collect": ("Collect", GC, {ALLOCATION}),
-    "paused": ("Repeat", SUSPENSION, {ALLOCATION, GC}),
+    "paused": ("Paused", SUSPENSION, set()),
 }
 # The default budget depends on the size of the CPU's cache.
 SMALL_BUDGET = {"DOTNET_GCgen0size": "400000"}
