@@ -22,7 +22,7 @@ enum debug_place {
 struct debug_search {
 	/* Remembers a useless file in each place, so that it is not read and logged every time. */
 	uint64_t rejects[N_DEBUG_PLACES];
-	const char *problem;	/* of the latest such file, as in `struct binary`; or NULL */
+	const char *problem;	/* with the latest, to follow the module's name; or NULL */
 	enum debug_place found; /* where the debug file is, once there is one */
 };
 

@@ -4,6 +4,8 @@
 #include "daemon/native/elf_reader.h"
 #include "symbols/elf/aot_names.h"
 
+#include <limits.h>
+
 #define BUSY_RETRY_NS (200 * NS_PER_MS)
 #define SHORTAGE_RETRY_NS (30 * NS_PER_SECOND)
 
@@ -126,11 +128,15 @@ const struct frame *location_find(struct module_context *context, const struct m
 	const struct tables_header *header = cached_file_tables(module->file)->header;
 	char id[TABLES_BUILD_ID_TEXT];
 	tables_print_build_id(header, id);
+	const char *cause = module->lines.problem ?: module->debug_search.problem;
+	char problem[2 * NAME_MAX] = "";
+	if (cause)
+		snprintf(problem, sizeof(problem), "%s %s", code->function->module, cause);
 	struct binary binary = { .kind = BINARY_ELF,
 				 .origin = find_origin(module, code, function),
 				 .name = code->function->module,
 				 .id = id,
-				 .problem = module->lines.problem ?: module->debug_search.problem };
+				 .problem = problem };
 	struct location location = { .binary = binary_intern(context->functions, &binary),
 				     .offset = LOCATION_NO_OFFSET };
 	if (!location.binary)

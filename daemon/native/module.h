@@ -29,7 +29,7 @@ struct module_lines {
 	enum lines_state state;
 	struct cached_file *file; /* while they are building or ready */
 	uint64_t next_attempt_ns;
-	const char *problem; /* as in `struct binary`; or NULL */
+	const char *problem; /* to follow the file's name and a space; or NULL */
 };
 
 struct module {
