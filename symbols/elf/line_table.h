@@ -44,7 +44,7 @@ struct source_line {
 };
 
 /* `bytes` must be aligned for 32 bits. After this check no lookup can leave them. */
-int line_table_parse(struct line_table *table, const void *bytes, size_t size);
+int line_table_parse(struct line_table *out, const void *bytes, size_t size);
 /* Gives the function's own line, and then the line in each inlined callee. Returns how many. */
 size_t line_table_find(const struct line_table *table, uint32_t address,
 		       struct source_line lines[LINE_MAX_FRAMES]);

@@ -18,7 +18,8 @@ def library_frame(name, text):
     return f"lib.so!{name} at library.c:{number}"
 
 
-CALLS = ";".join([library_frame("fixture_run", "= mangled(next"), library_frame("shop::Cart::total", "= HIDDEN("),
+CALLS = ";".join([library_frame("fixture_run", "= mangled(next"),
+                  library_frame("shop::Cart::total", "= HIDDEN("),
                   library_frame("hidden_work", "add_up(rounds)"), "lib.so!add_up at library.c:"])
 
 
@@ -59,8 +60,8 @@ def test_another_builds_debug_file_is_reported_and_the_right_one_helps_later(lab
 
 
 def frames_of(daemon, target, *arguments):
-    threads = json.loads(daemon.ctl("stacks", "-p", target.pid, "--lines", "--json", *arguments).stdout)["threads"]
-    return [frame for thread in threads for frame in thread["frames"]]
+    result = daemon.ctl("stacks", "-p", target.pid, "--lines", "--json", *arguments)
+    return [frame for thread in json.loads(result.stdout)["threads"] for frame in thread["frames"]]
 
 
 @pytest.mark.full
@@ -71,7 +72,8 @@ def frames_of(daemon, target, *arguments):
 def test_native_aot_lines_get_their_shares(lab, deployment, runtime, is_deployed):
     """Live, and after the program is gone. Symbols that were not deployed are added afterwards."""
     built = deployments.published(deployment, runtime).parent
-    folder = shutil.copytree(built, lab.path(), ignore=None if is_deployed else shutil.ignore_patterns("*.dbg"))
+    left_out = None if is_deployed else shutil.ignore_patterns("*.dbg")
+    folder = shutil.copytree(built, lab.path(), ignore=left_out)
     symbols = [] if is_deployed else ["--symbols", built]
     target = lab.spawn([folder / "Scenarios", "ThreeLoops"])
     target.expect("ready")
