@@ -27,6 +27,8 @@ static const struct name_rule symbols[] = {
 	{ "WKS::GCHeap::GarbageCollect", WORK_GARBAGE_COLLECTION },
 	{ "SVR::GCHeap::GarbageCollect", WORK_GARBAGE_COLLECTION },
 	{ "WKS::gc_heap::wait_for_gc_done", WORK_SUSPENSION },
+	{ "SVR::gc_heap::wait_for_gc_done", WORK_SUSPENSION },
+	{ "Thread::HijackCallback", WORK_SUSPENSION },
 	{ "Thread::WaitForGC", WORK_SUSPENSION },
 	{ "Thread::InlineSuspend", WORK_SUSPENSION },
 	{ "RhpWaitForGC", WORK_SUSPENSION },
