@@ -1,5 +1,5 @@
 // Oracle PID prints, for each range of compiled code outside the shared framework, what ClrMD and
-// System.Reflection.Metadata say of it: "START END KIND METHOD", a tab, and "TOKEN PLACE".
+// System.Reflection.Metadata say of it: "START END KIND ENTRY NAME", a tab, and "TOKEN PLACE".
 // PLACE is "FILE:LINE" if the assembly has a PDB, and else the IL offset; or "-" if there is none.
 
 using System.Reflection.Metadata;
@@ -8,6 +8,7 @@ using System.Reflection.PortableExecutable;
 using Microsoft.Diagnostics.Runtime;
 
 const int NoMapping = -1, Prolog = -2, Epilog = -3;
+const int RuntimeAsync = 0x2000;
 
 using var output = new StreamWriter(Console.OpenStandardOutput());
 // The test has stopped the process. Without symbol paths, nothing is downloaded.
@@ -18,24 +19,35 @@ ClrRuntime runtime = version.CreateRuntime(dac, ignoreMismatch: true);
 
 foreach (ClrModule module in runtime.EnumerateModules())
 {
-    if (!File.Exists(module.Name) || module.Name.Contains("/shared/") ||
-        Path.GetFileName(module.Name).StartsWith("System.") && !module.Name.Contains("System.Management.Automation"))
+    string name = Path.GetFileName(module.Name) ?? "";
+    bool isFramework = name.StartsWith("System.") && name != "System.Management.Automation.dll";
+    if (isFramework || !File.Exists(module.Name) || module.Name.Contains("/shared/"))
         continue;
     using var image = new PEReader(File.OpenRead(module.Name));
     image.TryOpenAssociatedPortablePdb(module.Name, path => File.Exists(path) ? File.OpenRead(path) : null,
                                        out MetadataReaderProvider pdb, out _);
     var methods = module.EnumerateTypeDefToMethodTableMap()
         .Select(type => runtime.GetTypeByMethodTable(type.MethodTable)).Where(type => type != null)
-        .SelectMany(type => type.Methods).Where(method => method.Type.Module == module && method.HotColdInfo.HotSize > 0)
+        .SelectMany(type => type.Methods)
+        .Where(method => method.HotColdInfo.HotSize > 0 && Defines(image.GetMetadataReader(), method))
         .DistinctBy(method => method.NativeCode);
     foreach (ClrMethod method in methods)
         Print(method, image, pdb?.GetMetadataReader());
 }
 
+// A type also lists the methods that it inherits, with the tokens of their own modules.
+static bool Defines(MetadataReader metadata, ClrMethod method) =>
+    (method.Type.MetadataToken & 0xffffff) is int row and > 0 &&
+    metadata.GetTypeDefinition(MetadataTokens.TypeDefinitionHandle(row)).GetMethods()
+        .Any(handle => MetadataTokens.GetToken(handle) == method.MetadataToken &&
+                       metadata.StringComparer.Equals(metadata.GetMethodDefinition(handle).Name, method.Name));
+
 void Print(ClrMethod method, PEReader image, MetadataReader pdb)
 {
     var handle = MetadataTokens.MethodDefinitionHandle(method.MetadataToken & 0xffffff);
-    int rva = image.GetMetadataReader().GetMethodDefinition(handle).RelativeVirtualAddress;
+    MethodDefinition definition = image.GetMetadataReader().GetMethodDefinition(handle);
+    string kind = ((int)definition.ImplAttributes & RuntimeAsync) != 0 ? "async" : "plain";
+    int rva = definition.RelativeVirtualAddress;
     if (rva == 0)
         return;
     ILToNativeMap[] map = [.. method.ILOffsetMap];
@@ -49,8 +61,8 @@ void Print(ClrMethod method, PEReader image, MetadataReader pdb)
         string place = offset == NoMapping ? "-"
             : pdb == null ? offset.ToString()
             : Line(pdb, handle, offset, image.GetMethodBody(rva));
-        string kind = map[i].ILOffset switch { Prolog => "prolog", Epilog => "epilog", _ => "body" };
-        output.WriteLine($"{start:x} {end:x} {kind} {method.NativeCode:x} {method.Type.Name}.{method.Name}\t{method.MetadataToken:x} {place}");
+        output.WriteLine($"{start:x} {end:x} {kind} {method.NativeCode:x} {method.Type.Name}.{method.Name}" +
+                         $"\t{method.MetadataToken:x} {place}");
     }
 }
 

@@ -56,7 +56,7 @@ def test_the_scenarios_with_and_without_their_pdb(lab, runtime, tier):
     copy = lab.directory / "Scenarioz.dll"
     copy.write_bytes(program.read_bytes().replace(b"\0Scenarios\0", b"\0Scenarioz\0"))
     target = lab.start("PrepareAll", 300, program, copy, runtime=runtime, env=TIERS[tier])
-    compare(lab, target, with_offsets=200, with_lines=200)
+    compare(lab, target, with_offsets=150, with_lines=150)
 
 
 @pytest.mark.full

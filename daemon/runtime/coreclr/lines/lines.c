@@ -197,9 +197,8 @@ struct compiled_method *clr_lines_read_method(struct clr_lines *lines,
 	head.frame = assembly_intern_frame(
 		head.assembly, lines->assemblies.frames, method->function,
 		(struct location){ .token = head.token, .offset = LOCATION_NO_OFFSET });
-	return (assembly_wants_offsets(head.assembly) ? read_ranges(&source, location, &head)
-						      : NULL)
-		       ?: copy_head(&head, 0);
+	bool has_offsets = !method->is_thunk && assembly_wants_offsets(head.assembly);
+	return (has_offsets ? read_ranges(&source, location, &head) : NULL) ?: copy_head(&head, 0);
 }
 
 static const struct frame *make_frame(struct clr_lines *lines, const struct compiled_method *method,

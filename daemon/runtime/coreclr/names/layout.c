@@ -64,6 +64,8 @@ static void read_details(struct names_layout *layout, const struct descriptor *d
 	static const enum bounds_format tabled[N_MAJORS] = { BOUNDS_OF_NET8, BOUNDS_OF_NET8,
 							     BOUNDS_OF_NET10 };
 	static const char *const known[] = { "c1", NULL };
+	static const char *const parts[N_METHOD_PARTS] = { "NonVtableSlot", "MethodImpl",
+							   "NativeCodeSlot" };
 	struct runtime_info unused = { 0 };
 
 	if (major < OLDEST_MAJOR + N_MAJORS)
@@ -74,6 +76,13 @@ static void read_details(struct names_layout *layout, const struct descriptor *d
 		layout->bounds_format = BOUNDS_OF_NET11;
 	layout->class_fields = UNPUBLISHED_CLASS_FIELDS;
 	descriptor_offset(descriptor, "EEClass", "FieldDescList", &layout->class_fields);
+
+	descriptor_offset(descriptor, "MethodDesc", "!", &layout->plain_method_size);
+	descriptor_offset(descriptor, "InstantiatedMethodDesc", "!", &layout->generic_method_size);
+	for (size_t i = 0; i < N_METHOD_PARTS; i++)
+		descriptor_offset(descriptor, parts[i], "!", &layout->method_part_sizes[i]);
+	layout->async_flags = LAYOUT_ABSENT;
+	descriptor_offset(descriptor, "AsyncMethodData", "Flags", &layout->async_flags);
 }
 
 int names_layout_read(struct names_layout *layout, const struct descriptor *descriptor,

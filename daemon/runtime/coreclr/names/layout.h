@@ -4,6 +4,7 @@
 #include "daemon/runtime/descriptor.h"
 
 #define LAYOUT_ABSENT UINT32_MAX
+#define N_METHOD_PARTS 3
 
 /* How the runtime stores which IL each piece of machine code came from. See lines/bounds.h. */
 enum bounds_format {
@@ -37,6 +38,9 @@ struct names_layout {
 	/* A runtime that lacks these is still traced, with fewer details. */
 	enum bounds_format bounds_format;
 	uint32_t header_debug_info, class_fields;
+	/* From .NET 11 on. Sizes of a MethodDesc, and of the optional parts that follow it. */
+	uint32_t plain_method_size, generic_method_size, method_part_sizes[N_METHOD_PARTS];
+	uint32_t async_flags; /* in the part after those; LAYOUT_ABSENT if there is none */
 };
 
 /* Fails as descriptor_lacks() if a field is in neither the descriptor nor a table. */

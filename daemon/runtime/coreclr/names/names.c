@@ -5,6 +5,10 @@
 
 #define METHOD_KIND_MASK 7
 #define METHOD_KIND_DYNAMIC 7 /* DynamicMethod and IL stubs */
+#define METHOD_KIND_GENERIC 5
+#define METHOD_HAS_FIRST_PART 0x08 /* each further part has the next bit */
+#define METHOD_HAS_ASYNC_PART 0x40
+#define ASYNC_IS_THUNK 0x10
 #define DYNAMIC_SCOPE "dynamicClass"
 
 struct method_text {
@@ -91,6 +95,21 @@ static uint32_t read_method_row(struct lookup *lookup, uint64_t method, uint64_t
 	return (high << layout->method_token_bits | low) & ((1u << TOKEN_ROW_BITS) - 1);
 }
 
+/* The runtime's own async methods come in pairs, of which one only calls the other. */
+static bool is_async_thunk(struct lookup *lookup, uint64_t method, uint16_t flags)
+{
+	const struct names_layout *layout = lookup->layout;
+	if (layout->async_flags == LAYOUT_ABSENT || !(flags & METHOD_HAS_ASYNC_PART))
+		return false;
+	uint64_t part = method + ((flags & METHOD_KIND_MASK) == METHOD_KIND_GENERIC
+					  ? layout->generic_method_size
+					  : layout->plain_method_size);
+	for (unsigned i = 0; i < N_METHOD_PARTS; i++)
+		if (flags & METHOD_HAS_FIRST_PART << i)
+			part += layout->method_part_sizes[i];
+	return reader_u32(&lookup->reader, part + layout->async_flags) & ASYNC_IS_THUNK;
+}
+
 static void read_definition(struct reader *reader, const struct metadata *metadata, uint32_t row,
 			    struct method_text *text, struct buffer *signature)
 {
@@ -149,6 +168,7 @@ static int read_method(struct clr_names *names, struct lookup *lookup, struct cl
 		method->row = read_method_row(lookup, method->address, chunk);
 		if (!metadata_type_may_own(reader, &type.module.metadata, type.row, method->row))
 			reader_fail(reader, -EBADMSG);
+		method->is_thunk = is_async_thunk(lookup, method->address, flags);
 		type_print(lookup, &type, &text->scope);
 		read_definition(reader, &type.module.metadata, method->row, text,
 				&names->signature_bytes);

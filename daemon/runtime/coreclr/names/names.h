@@ -25,6 +25,7 @@ struct clr_method {
 	uint32_t row;		  /* in the MethodDef table; 0 if it is dynamic */
 	uint64_t serial;	  /* tells compiled expressions of the same name apart */
 	bool dynamic;		  /* a DynamicMethod or an IL stub */
+	bool is_thunk;		  /* it shares the token of an async method, but not its IL */
 	bool collectible;	  /* its type comes from a collectible assembly */
 };
 
