@@ -319,6 +319,9 @@ static struct sequence_point find_point(struct cursor *cursor, uint32_t document
 		cursor_compressed(cursor); /* the column */
 		if (point.line == 0 || point.line > INT32_MAX)
 			cursor_fail(cursor);
+		if (wanted == PDB_ANYWHERE && found.line &&
+		    (found.line != point.line || found.document != point.document))
+			return (struct sequence_point){ 0 };
 		found = point;
 	}
 	return cursor->failed || is_cut ? (struct sequence_point){ 0 } : found;

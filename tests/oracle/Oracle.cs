@@ -58,8 +58,8 @@ void Print(ClrMethod method, PEReader image, MetadataReader pdb)
         if (start >= end)
             continue;
         int offset = Offset(map, i);
-        string place = offset == NoMapping ? "-"
-            : pdb == null ? offset.ToString()
+        string place = pdb == null ? (offset == NoMapping ? "-" : offset.ToString())
+            : offset == NoMapping ? OnlyLine(pdb, handle)
             : Line(pdb, handle, offset, image.GetMethodBody(rva));
         output.WriteLine($"{start:x} {end:x} {kind} {method.NativeCode:x} {method.Type.Name}.{method.Name}" +
                          $"\t{method.MetadataToken:x} {place}");
@@ -82,6 +82,12 @@ static string Line(MetadataReader pdb, MethodDefinitionHandle method, int offset
         offset < region.HandlerOffset + region.HandlerLength);
     SequencePoint point = pdb.GetMethodDebugInformation(method).GetSequencePoints()
         .LastOrDefault(point => point.Offset <= offset && (inHandler || !point.IsHidden));
-    return point.Document.IsNil || point.IsHidden
-        ? "-" : $"{pdb.GetString(pdb.GetDocument(point.Document).Name)}:{point.StartLine}";
+    return point.Document.IsNil || point.IsHidden ? "-" : Describe(pdb, point);
 }
+
+static string OnlyLine(MetadataReader pdb, MethodDefinitionHandle method) =>
+    pdb.GetMethodDebugInformation(method).GetSequencePoints().Where(point => !point.IsHidden)
+        .Select(point => Describe(pdb, point)).Distinct().ToArray() is [string only] ? only : "-";
+
+static string Describe(MetadataReader pdb, SequencePoint point) =>
+    $"{pdb.GetString(pdb.GetDocument(point.Document).Name)}:{point.StartLine}";

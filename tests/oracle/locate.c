@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "daemon/runtime/runtime_set.h"
 #include "daemon/unwind/page_cache.h"
+#include "symbols/pdb.h"
 
 #include <inttypes.h>
 
@@ -18,7 +19,7 @@ static void print_location(const struct location *location)
 		printf("nothing");
 	else if (location->line)
 		printf("%x %s:%u", location->token, location->file, location->line);
-	else if (location->offset != LOCATION_NO_OFFSET)
+	else if (location->offset != LOCATION_NO_OFFSET && location->offset != PDB_ANYWHERE)
 		printf("%x %u", location->token, (uint32_t)location->offset);
 	else
 		printf("%x -", location->token);

@@ -62,6 +62,7 @@ def start_copy(lab, change, **options):
 
 @pytest.mark.parametrize("deployment, runtime, optimised", [
     *(("shared", runtime, True) for runtime in ["8", "9", "10", "11"]), ("shared", "10", False),
+    full("shared", "8.0.0", True), full("shared", "10.0.0", True),
     full("shared", "8", False), full("single-file", "8", True), full("single-file", "10", True),
     full("single-file-compressed", "10", True), full("ready-to-run", "9", True), full("composite", "10", True),
     full("composite", "11", True), full("musl", "10", True)])
@@ -167,11 +168,10 @@ def test_a_minimal_apis_compiled_expression_is_named_after_its_handler(lab):
 
     def sleeping_handlers():
         return [frames for frames in stacks(daemon, service)[0]
-                if "Thread.Sleep" in str(frames) and "EndpointMiddleware" in str(frames)]
+                if "Thread.Sleep" in str(frames) and "Kestrel" in str(frames)]
     wait_until(sleeping_handlers, "the handler to sleep")
     [frames] = sleeping_handlers()
     [caller] = [frame for frame in frames if "CompilerServices.Closure" in frame["method"]]
-    print(*(f"{frame['method']} {frame['line']}" for frame in frames[:14]), sep="\n")
     source = (testbed.APPS / "web/Web.cs").read_text().splitlines()
     assert "<<Main>$>b__" in caller["method"] and caller["application"]
     assert "/wait/" in source[caller["line"] - 1]

@@ -2,6 +2,7 @@
 
 import collections
 import os
+import re
 import signal
 import subprocess
 
@@ -34,18 +35,24 @@ def compare(lab, target, with_offsets=0, with_lines=0):
     theirs = lab.run([testbed.runtime(), oracle, target.pid], timeout=600).stdout
     ours = subprocess.run([testbed.BUILD / "locate", str(target.pid)], input=theirs, text=True, check=True,
                           stdout=subprocess.PIPE).stdout
-    methods, different, n_bytes = collections.defaultdict(set), [], 0
+    methods, n_bytes = collections.defaultdict(list), 0
     for line, answer in zip(theirs.splitlines(), ours.splitlines(), strict=True):
         code, expected = line.split("\t")
-        start, end, _, method, _ = code.split(maxsplit=4)
+        start, end, kind, method = code.split(maxsplit=3)
+        methods[kind, method].append((expected, answer))
         n_bytes += int(end, 16) - int(start, 16)
-        if answer != expected:
-            different.append(f"{line} but {answer!r}")
-        elif not expected.endswith("-"):
-            methods["line" if ":" in expected else "offset"].add(method)
-    print(f"{n_bytes} addresses: {len(methods['offset'])} methods with offsets, {len(methods['line'])} with lines")
-    assert not different, f"{len(different)} ranges differ:\n" + "\n".join(different[:12])
-    assert len(methods["offset"]) >= with_offsets and len(methods["line"]) >= with_lines
+    # An async method of .NET 11 is listed a second time, as a thunk whose IL is in no file.
+    compared = {method: ranges for (kind, method), ranges in methods.items()
+                if kind == "plain" or not all(answer.endswith("-") for _, answer in ranges)}
+    assert len(methods) - len(compared) <= sum(kind == "async" for kind, _ in methods) * 3 / 4
+
+    different = [(method, expected, answer) for method, ranges in compared.items()
+                 for expected, answer in ranges if answer != expected]
+    n_lines, n_offsets = (sum(any(re.search(pattern, expected) for expected, _ in ranges)
+                              for ranges in compared.values()) for pattern in [r":\d+$", r" \d+$"])
+    print(f"{n_bytes} addresses: {n_offsets} methods with offsets, {n_lines} with lines")
+    assert not different, f"{len(different)} ranges differ: {different[:12]}"
+    assert n_offsets >= with_offsets and n_lines >= with_lines
 
 
 @pytest.mark.parametrize("runtime, tier", [

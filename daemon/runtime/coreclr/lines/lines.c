@@ -51,6 +51,8 @@ static int read_il(struct source *source, uint32_t row, struct il_body *out)
 
 static uint64_t location_offset(uint32_t il_offset, bool is_in_handler)
 {
+	if (il_offset == BOUND_NO_IL)
+		return PDB_ANYWHERE;
 	return il_offset | (is_in_handler ? PDB_IN_HANDLER : 0);
 }
 
@@ -78,27 +80,12 @@ static const struct frame *find_callee(struct clr_lines *lines, struct source *s
 	struct statement whole = statement_of_method(&body, &offset);
 	struct location location = {
 		.token = caller.callee,
-		.offset = whole.callee ? location_offset(offset, whole.is_in_handler)
-				       : LOCATION_NO_OFFSET,
+		.offset =
+			whole.callee ? location_offset(offset, whole.is_in_handler) : PDB_ANYWHERE,
 		.callee = find_callee(lines, source, whole, depth + 1),
 	};
 	return assembly_intern_frame(source->assembly, lines->assemblies.frames, function,
 				     location);
-}
-
-/* A dynamic method has no bounds, so the handler's line is known only if it has but one. */
-static uint64_t find_only_line(struct source *source, uint32_t row)
-{
-	_cleanup_(il_body_deinit) struct il_body body = { 0 };
-	const struct pdb *pdb = source->assembly->pdb;
-	uint32_t token = token_of(METADATA_METHOD_DEF, row);
-	struct pdb_line first, last;
-
-	return pdb && read_il(source, row, &body) == 0 && pdb_find_line(pdb, token, 0, &first) &&
-			       pdb_find_line(pdb, token, body.code.size, &last) &&
-			       first.line == last.line
-		       ? 0
-		       : LOCATION_NO_OFFSET;
 }
 
 /* The frame keeps its own signature, which tells it from the handler where that is not inlined. */
@@ -114,7 +101,7 @@ static const struct frame *name_after_handler(struct clr_lines *lines, const str
 	if (!source.assembly)
 		return &function->frame;
 	struct location location = { .token = token_of(METADATA_METHOD_DEF, handler->row),
-				     .offset = find_only_line(&source, handler->row) };
+				     .offset = PDB_ANYWHERE /* a dynamic method has no bounds */ };
 	return assembly_intern_frame(source.assembly, lines->assemblies.frames, function, location);
 }
 
@@ -224,7 +211,7 @@ const struct frame *clr_lines_find_frame(struct clr_lines *lines, struct compile
 	uint64_t offset = code_address_inside(address) - method->start;
 	size_t count = ARRAY_COUNT_LEADING(method->n_ranges, i,
 					   method->ranges[i].bound.native_offset <= offset);
-	if (count == 0 || method->ranges[count - 1].bound.il_offset == BOUND_NO_IL)
+	if (count == 0)
 		return method->frame;
 	struct code_range *range = &method->ranges[count - 1];
 	const struct frame **frame = &range->frames[address.is_return];
