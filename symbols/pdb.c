@@ -226,7 +226,7 @@ int pdb_read_bytes(struct pdb **out, const void *bytes, size_t size, struct paye
 
 const char *pdb_problem(int error)
 {
-	_Static_assert(PDB_MAX_BYTES == 64 << 20, "the text below gives the limit");
+	_Static_assert(PDB_MAX_BYTES >> 20 == 64, "the text below gives the limit");
 	switch (error) {
 	case PDB_MISMATCH:
 		return "is from another build than its assembly, so it is not used; deploy the two "

@@ -36,8 +36,7 @@ struct frame_table {
 
 void frame_table_deinit(struct frame_table *table);
 
-/* These two copy the text of `wanted`, whose hash is ignored and whose NULL texts count as empty.
- */
+/* These two copy the texts of `wanted`, in which NULL counts as empty. They ignore its hash. */
 const struct function *function_intern(struct frame_table *table, const struct function *wanted);
 /* NULL if there is no room. */
 const struct binary *binary_intern(struct frame_table *table, const struct binary *wanted);
@@ -48,6 +47,6 @@ const struct binary *binary_intern(struct frame_table *table, const struct binar
  * the function's own frame.
  */
 const struct frame *frame_intern(struct frame_table *table, const struct function *function,
-				 const struct location *location);
+				 const struct location *wanted);
 /* Equal texts give the same pointer. NULL if there is no room. */
 const char *text_intern(struct frame_table *table, const char *text);

@@ -64,8 +64,8 @@ def start_copy(lab, change, **options):
     *(("shared", runtime, True) for runtime in ["8", "9", "10", "11"]), ("shared", "10", False),
     full("shared", "8.0.0", True), full("shared", "10.0.0", True),
     full("shared", "8", False), full("single-file", "8", True), full("single-file", "10", True),
-    full("single-file-compressed", "10", True), full("ready-to-run", "9", True), full("composite", "10", True),
-    full("composite", "11", True), full("musl", "10", True)])
+    full("single-file-compressed", "10", True), full("ready-to-run", "9", True),
+    full("composite", "10", True), full("composite", "11", True), full("musl", "10", True)])
 def test_a_caller_is_at_the_line_of_its_call(lab, deployment, runtime, optimised):
     target = lab.start("Calls", runtime=runtime, deployment=deployment, env=OPTIMISED if optimised else {})
     threads, told = stacks(lab.daemon(target), target)

@@ -97,7 +97,8 @@ def comparable(function):
         return function
     return function._replace(
         name=re.sub(r"(?<=^lambda_method)\d+$", "", function.name),
-        signature=re.sub(r"pMT: \w+|(value )?class [\w.+`]+(\[[\w.+`,\[\]]+\])?|\[\]", "", function.signature))
+        signature=re.sub(r"pMT: \w+|(value )?class [\w.+`]+(\[[\w.+`,\[\]]+\])?|\[\]", "",
+                         function.signature))
 
 
 def managed_functions(trace):

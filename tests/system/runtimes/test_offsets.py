@@ -57,7 +57,8 @@ def compare(lab, target, with_offsets=0, with_lines=0):
 
 @pytest.mark.parametrize("runtime, tier", [
     ("10", "quick"), ("8", "optimised"), full("9", "quick"), full("11", "quick"), full("8", "quick"),
-    full("8.0.0", "quick"), full("10.0.0", "quick"), full("10", "with-inline-tree"), full("11", "with-inline-tree")])
+    full("8.0.0", "quick"), full("10.0.0", "quick"),
+    full("10", "with-inline-tree"), full("11", "with-inline-tree")])
 def test_the_scenarios_with_and_without_their_pdb(lab, runtime, tier):
     program = testbed.scenarios()
     copy = lab.directory / "Scenarioz.dll"
@@ -86,8 +87,10 @@ def test_powershell(lab):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("deployment, runtime", [("ready-to-run", "9"), ("composite", "8"), ("composite", "10")])
+@pytest.mark.parametrize("deployment, runtime",
+                         [("ready-to-run", "9"), ("composite", "8"), ("composite", "10")])
 def test_precompiled_programs(lab, deployment, runtime):
     program = deployments.published(deployment, runtime).with_suffix(".dll")
-    target = lab.start("PrepareAll", 1000, program, runtime=runtime, deployment=deployment, env=TIERS["precompiled"])
+    target = lab.start("PrepareAll", 1000, program, runtime=runtime, deployment=deployment,
+                       env=TIERS["precompiled"])
     compare(lab, target, with_lines=200)

@@ -11,7 +11,8 @@ from harness.processes import wait_until
 from harness.traces import read_trace
 
 SECRET = "hunter2-Zq81"
-ARGUMENTS = ["--password", SECRET, f"--db=Server=sql;Pwd={SECRET}", f"amqp://shop:{SECRET}@queue", "--port=8080"]
+ARGUMENTS = ["--password", SECRET, f"--db=Server=sql;Pwd={SECRET}", f"amqp://shop:{SECRET}@queue",
+             "--port=8080"]
 SUFFIXES = [".nettrace", ".html", ".pb.gz", ".folded"]
 
 

@@ -166,7 +166,7 @@ START_TEST(a_useless_debug_file_is_read_once_whatever_happens_in_other_places)
 {
 	fixture_copy("other.so", "linked.debug");
 	struct module *module = load_module("linked.so");
-	for (unsigned i = 0; i < 2 * DEBUG_PLACES; i++) {
+	for (unsigned i = 0; i < 2 * N_DEBUG_PLACES; i++) {
 		char name[16];
 		snprintf(name, sizeof(name), "%u", i);
 		fixture_write(name, "not ELF");
@@ -176,7 +176,7 @@ START_TEST(a_useless_debug_file_is_read_once_whatever_happens_in_other_places)
 		attempt(module);
 	}
 	ck_assert_uint_eq(count_in_log("linked.debug: "), 1);
-	ck_assert_uint_eq(count_in_log("lib.so.dbg: "), 2 * DEBUG_PLACES);
+	ck_assert_uint_eq(count_in_log("lib.so.dbg: "), 2 * N_DEBUG_PLACES);
 	module_free(&context, module);
 }
 
