@@ -118,40 +118,46 @@ static void add_lines(struct frame_table *functions, struct location *location,
 	}
 }
 
-const struct frame *location_find(struct module_context *context, const struct module *module,
+static const struct binary *find_binary(struct module_context *context, struct module *module,
+					const char *name, enum origin origin)
+{
+	if (module->binaries[origin])
+		return module->binaries[origin];
+
+	char id[TABLES_BUILD_ID_TEXT], problem[2 * NAME_MAX] = "";
+	tables_print_build_id(cached_file_tables(module->file)->header, id);
+	const char *cause = module->lines.problem ?: module->debug_search.problem;
+	if (cause)
+		snprintf(problem, sizeof(problem), "%s %s", name, cause);
+	struct binary binary = {
+		.kind = BINARY_ELF, .origin = origin, .name = name, .id = id, .problem = problem
+	};
+	return module->binaries[origin] = binary_intern(context->functions, &binary);
+}
+
+const struct frame *location_find(struct module_context *context, struct module *module,
 				  uint64_t address, const struct native_code *code,
 				  const struct function *function)
 {
 	uint64_t offset = address - module->base;
 	if (!module->file || offset >= UINT32_MAX)
 		return &function->frame;
-	const struct tables_header *header = cached_file_tables(module->file)->header;
-	char id[TABLES_BUILD_ID_TEXT];
-	tables_print_build_id(header, id);
-	const char *cause = module->lines.problem ?: module->debug_search.problem;
-	char problem[2 * NAME_MAX] = "";
-	if (cause)
-		snprintf(problem, sizeof(problem), "%s %s", code->function->module, cause);
-	struct binary binary = { .kind = BINARY_ELF,
-				 .origin = find_origin(module, code, function),
-				 .name = code->function->module,
-				 .id = id,
-				 .problem = problem };
-	struct location location = { .binary = binary_intern(context->functions, &binary),
-				     .offset = LOCATION_NO_OFFSET };
-	if (!location.binary)
+	const struct binary *binary = find_binary(context, module, code->function->module,
+						  find_origin(module, code, function));
+	if (!binary)
 		return &function->frame;
 
-	bool is_framework = binary.origin == ORIGIN_FRAMEWORK;
+	const struct tables_header *header = cached_file_tables(module->file)->header;
+	struct location location = { .binary = binary, .offset = LOCATION_NO_OFFSET };
+	bool is_framework = binary->origin == ORIGIN_FRAMEWORK;
 	if (module->lines.state == LINES_READY &&
 	    (!is_framework || function->kind == FRAME_MANAGED)) {
 		struct source_line lines[LINE_MAX_FRAMES];
 		size_t count = line_table_find(cached_file_lines(module->lines.file),
 					       (uint32_t)offset, lines);
-		add_lines(context->functions, &location, binary.name, lines, count);
-	} else if (id[0] && (!is_framework || (!code->has_symbol && !code->rule))) {
-		/* Without a rule, the start in a function's name is only that of a run of
-		 * functions. */
+		add_lines(context->functions, &location, binary->name, lines, count);
+	} else if (binary->id[0] && (!is_framework || (!code->has_symbol && !code->rule))) {
+		/* Code without a rule is named after the start of a whole run of functions. */
 		location.offset = ((uint64_t)header->base_high << 32 | header->base_low) + offset;
 	}
 	return frame_intern(context->functions, function, &location);

@@ -19,6 +19,6 @@
 bool location_load_lines(struct module_context *context, struct module *module);
 bool location_awaits_lines(const struct module *module);
 /* `function` is that of `code`, or the managed function that a runtime has made of it. */
-const struct frame *location_find(struct module_context *context, const struct module *module,
+const struct frame *location_find(struct module_context *context, struct module *module,
 				  uint64_t address, const struct native_code *code,
 				  const struct function *function);

@@ -44,6 +44,8 @@ struct module {
 	struct debug_search debug_search;
 	enum origin origin;
 	struct module_lines lines;
+	/* Made when first needed. A NativeAOT program holds code of several origins. */
+	const struct binary *binaries[N_ORIGINS];
 	struct charge memory;
 	char path[];
 };
@@ -52,8 +54,7 @@ int module_new(struct module **out, struct module_context *context, const struct
 void module_free(struct module_context *context, struct module *module);
 /* Whether the module is still mapped at its address. Also true once the process has gone. */
 bool module_is_present(const struct module_context *context, const struct module *module);
-/* Gets the tables that it lacks, or tries again every few seconds. Returns whether answers change.
- */
+/* Gets missing tables, or tries again every few seconds. Returns whether answers change. */
 bool module_load(struct module_context *context, struct module *module);
 void module_find(struct module_context *context, struct module *module, uint64_t address,
 		 struct native_code *code);

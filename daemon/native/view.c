@@ -206,8 +206,10 @@ static bool prepare_module(struct native_view *view, struct module *module)
 		return false;
 	}
 	bool has_changed = module_load(&view->context, module);
-	if (location_load_lines(&view->context, module) || has_changed)
+	if (location_load_lines(&view->context, module) || has_changed) {
 		memset(view->answers, 0, sizeof(view->answers));
+		memset(module->binaries, 0, sizeof(module->binaries));
+	}
 	module->used_batch = view->batch;
 	return module->fingerprint != 0;
 }

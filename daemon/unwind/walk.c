@@ -274,8 +274,8 @@ static inline bool called_its_handler(const struct walk *walk, const struct step
 {
 	uint64_t fp = walk->registers.values[REGISTER_FP], sp = walk->registers.values[REGISTER_SP];
 	return fp == callee->fp && callee->address.is_return &&
-	       step->frame->function == callee->frame->function &&
-	       (step->rule.cfa_base == REGISTER_FP || fp - sp < (uint64_t)step->rule.cfa_offset);
+	       (step->rule.cfa_base == REGISTER_FP || fp - sp < (uint64_t)step->rule.cfa_offset) &&
+	       step->frame->function == callee->frame->function;
 }
 
 static void append_unknown(struct walk_result *result)
