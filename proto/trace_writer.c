@@ -13,10 +13,12 @@
 #define KEYWORD_JIT 0x10
 #define MARKER_MODULE "nettraced"
 /*
- * Stock reports weigh an event with fields, like a sample, by the time to its thread's next one.
+ * Stock reports weigh each of our events, like a sample, by the time to its thread's next one.
  * So each notice has a thread of its own, with an id that Linux never gives out.
  */
 #define FIRST_NOTICE_THREAD (UINT64_C(1) << 30)
+/* The events for programs are too many for that. TraceEvent takes this id to mean no thread. */
+#define NO_THREAD UINT64_MAX
 
 enum event_kind {
 	EVENT_PROCESS,
@@ -69,7 +71,7 @@ static const struct {
 			     .event_id = TRACE_EVENT_SOURCE,
 			     .level = PROVIDER_INFORMATIONAL },
 			   { "Name", "Pid", "Host", "Pod", "Runtime", "Build" } },
-	/* These are many. They declare no fields, so that stock reports do not weigh them. */
+	/* These are for programs. docs/reference/formats.md gives their payloads. */
 	[EVENT_BINARY] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
 					 .event_id = TRACE_EVENT_BINARY,
 					 .level = PROVIDER_VERBOSE } },
@@ -105,15 +107,28 @@ static void add_event(struct trace_writer *writer, enum event_kind kind,
 	nettrace_writer_add_event(writer->nettrace, event);
 }
 
+static uint64_t thread_for(struct trace_writer *writer, enum event_kind kind)
+{
+	switch (kind) {
+	case EVENT_NOTICE:
+	case EVENT_CUT_SHORT:
+	case EVENT_SOURCE:
+		return FIRST_NOTICE_THREAD + writer->n_notices++;
+	case EVENT_BINARY:
+	case EVENT_LOCATION:
+	case EVENT_THREAD_NAME:
+		return NO_THREAD;
+	default:
+		return 0;
+	}
+}
+
 /* Sends and clears `writer->payload`, at the stream's present time. */
 static void send_payload(struct trace_writer *writer, enum event_kind kind)
 {
 	writer->output->failed |= writer->payload.failed;
-	bool is_for_people =
-		kind == EVENT_NOTICE || kind == EVENT_CUT_SHORT || kind == EVENT_SOURCE;
-	uint64_t tid = is_for_people ? FIRST_NOTICE_THREAD + writer->n_notices++ : 0;
 	add_event(writer, kind,
-		  &(struct nettrace_event){ .tid = tid,
+		  &(struct nettrace_event){ .tid = thread_for(writer, kind),
 					    .payload = writer->payload.bytes,
 					    .payload_size = writer->payload.size });
 	buffer_clear(&writer->payload);
@@ -191,8 +206,7 @@ static void announce_location(struct trace_writer *writer, const struct location
 	send_payload(writer, EVENT_LOCATION);
 }
 
-/* Each frame is a method of its own. Readers add up methods by name, as they do a method's tiers.
- */
+/* Each frame is a method of its own. Readers add up methods by name, as they do JIT tiers. */
 static uint64_t announce(struct trace_writer *writer, const struct frame *frame,
 			 enum activity activity)
 {

@@ -41,6 +41,8 @@ CHAINS = {
 def run_chains(daemon, target, names, milliseconds: int = 200) -> dict[str, Samples]:
     """Each chain's samples that have a stack, waits included."""
     target.ask("small 1")  # compiles what all chains share
+    # While the daemon reads the libraries' tables, samples as frequent as these could overflow its inbox.
+    daemon.trace(target, 0)
     session = daemon.session(target, f"interval={INTERVAL_MS}")
     threads = {name: int(target.ask(f"{name} {milliseconds}")) for name in names}
     samples = session.finish().samples.where(has_stack)

@@ -24,9 +24,10 @@ def test_trace_event_names_every_kind_of_frame(trace, version):
     assert not samples.under("?!?") and not samples.under("ManagedModule")
 
 
-def test_events_with_fields_have_no_weight_in_top_n(module_lab, trace):
-    assert trace.counts["Nettraced/Notice"] > 0
-    names = [row.name for row in clients.top_n(module_lab, trace.path, "--inclusive", count=1000)]
+@pytest.mark.parametrize("tool", ["dotnet-trace", pytest.param("dotnet-trace-9", marks=pytest.mark.full)])
+def test_our_own_events_have_no_weight_in_top_n(module_lab, trace, tool):
+    assert all(trace.counts[f"Nettraced/{name}"] > 0 for name in ["Notice", "Source", "EventID(4)"])
+    names = [row.name for row in clients.top_n(module_lab, trace.path, "--inclusive", count=1000, tool=tool)]
     assert "nettraced!.[blocked]" in names
     assert not [name for name in names if name.startswith(("EventData", "EventName"))]
 
