@@ -29,7 +29,7 @@ static bool is_character(char32_t code)
 }
 
 /* Decodes one character and returns how many bytes it took, at least one. */
-static size_t decode(const char *text, size_t size, char32_t *character)
+static inline size_t decode(const char *text, size_t size, char32_t *character)
 {
 	const uint8_t *bytes = (const uint8_t *)text;
 	*character = bytes[0];
@@ -64,18 +64,28 @@ static void encode(struct buffer *out, char32_t character)
 	}
 }
 
+static uint8_t *put_unit(uint8_t *at, char16_t unit)
+{
+	return mempcpy(at, &unit, sizeof(unit));
+}
+
 void text_to_utf16(struct buffer *out, const char *text, size_t size)
 {
+	/* No character has more units than bytes. */
+	if (size == 0 || !buffer_reserve(out, size * sizeof(char16_t)))
+		return;
+	uint8_t *end = out->bytes + out->size;
 	for (size_t i = 0; i < size;) {
 		char32_t character;
 		i += decode(text + i, size - i, &character);
 		if (character >= FIRST_ASTRAL) {
-			buffer_u16(out,
-				   HIGH_SURROGATE | (character - FIRST_ASTRAL) >> SURROGATE_BITS);
+			end = put_unit(end, HIGH_SURROGATE |
+						    (character - FIRST_ASTRAL) >> SURROGATE_BITS);
 			character = LOW_SURROGATE | (character & SURROGATE_PAYLOAD);
 		}
-		buffer_u16(out, (uint16_t)character);
+		end = put_unit(end, (char16_t)character);
 	}
+	out->size = end - out->bytes;
 }
 
 static char16_t unit_at(const void *units, size_t index)

@@ -167,28 +167,47 @@ static const char *find_name(const struct module *module, uint32_t offset, uint3
 	return NULL;
 }
 
+static const struct function *intern(struct module_context *context, const struct module *module,
+				     const char *symbol, const uint32_t *start)
+{
+	const char *file_name = module->code.mapping.inode ? basename(module->path) : "vdso";
+	struct function wanted = { .kind = FRAME_NATIVE,
+				   .module = file_name,
+				   .name = symbol ?: file_name };
+	char unnamed[NAME_MAX + sizeof("+0xffffffff")];
+
+	if (!symbol && start) {
+		snprintf(unnamed, sizeof(unnamed), "%s+0x%" PRIx32, file_name, *start);
+		wanted.name = unnamed;
+	}
+	return function_intern(context->functions, &wanted);
+}
+
 void module_find(struct module_context *context, struct module *module, uint64_t address,
 		 struct native_code *code)
 {
-	const char *file_name = module->code.mapping.inode ? basename(module->path) : "vdso";
-	struct function wanted = { .kind = FRAME_NATIVE, .module = file_name, .name = file_name };
-	char unnamed[NAME_MAX + sizeof("+0xffffffff")];
-	*code = (struct native_code){ .function_start = module->code.mapping.start };
-
-	if (module->file && address - module->base < UINT32_MAX) {
-		uint32_t offset = (uint32_t)(address - module->base), start;
-		code->rule = tables_find_rule(cached_file_tables(module->file), offset, &start);
-		code->work = tables_find_work(cached_file_tables(module->file), offset);
-		wanted.name = find_name(module, offset, &start);
-		/* A signal trampoline is returned to at its first byte, and not after a call. */
-		if (!wanted.name && code->rule && code->rule->signal_frame)
-			wanted.name = find_name(module, offset + 1, &start);
-		code->has_symbol = wanted.name;
-		if (!wanted.name) {
-			snprintf(unnamed, sizeof(unnamed), "%s+0x%" PRIx32, file_name, start);
-			wanted.name = unnamed;
-		}
-		code->function_start = module->base + start;
+	if (!module->file || address - module->base >= UINT32_MAX) {
+		*code = (struct native_code){ .function = intern(context, module, NULL, NULL),
+					      .function_start = module->code.mapping.start };
+		return;
 	}
-	code->function = function_intern(context->functions, &wanted);
+	const struct tables *tables = cached_file_tables(module->file);
+	uint32_t offset = (uint32_t)(address - module->base), start;
+	const struct cfi_rule *rule = tables_find_rule(tables, offset, &start);
+	const char *symbol = find_name(module, offset, &start);
+	/* A signal trampoline is returned to at its first byte, and not after a call. */
+	if (!symbol && rule && rule->signal_frame)
+		symbol = find_name(module, offset + 1, &start);
+
+	uint64_t function_start = module->base + start;
+	struct recent_function *recent =
+		&context->recent[hash_mix(0, function_start) % N_RECENT_FUNCTIONS];
+	if (!recent->function || recent->start != function_start || recent->symbol != symbol)
+		*recent = (struct recent_function){ function_start, symbol,
+						    intern(context, module, symbol, &start) };
+	*code = (struct native_code){ .function = recent->function,
+				      .rule = rule,
+				      .function_start = function_start,
+				      .work = tables_find_work(tables, offset),
+				      .has_symbol = symbol };
 }

@@ -8,6 +8,7 @@
 
 #define PROCESS_MAX_TABLE_BYTES (48 << 20)
 #define PROCESS_MAX_LINE_BYTES (32 << 20)
+#define N_RECENT_FUNCTIONS 512
 
 /* What the modules of one process have in common. */
 struct module_context {
@@ -16,6 +17,13 @@ struct module_context {
 	struct frame_table *functions;
 	size_t table_bytes, line_bytes;
 	uint64_t line_wait_ns; /* for how long unwinding has waited for lines */
+	/* Most new addresses are in a function that has been seen. Cleared when a module changes.
+	 */
+	struct recent_function {
+		uint64_t start;
+		const char *symbol; /* NULL if the function has none */
+		const struct function *function;
+	} recent[N_RECENT_FUNCTIONS];
 };
 
 enum lines_state {

@@ -54,6 +54,12 @@ int native_view_new(struct native_view **out, struct native_cache *cache,
 	return 0;
 }
 
+static void forget_answers(struct native_view *view)
+{
+	memset(view->answers, 0, sizeof(view->answers));
+	memset(view->context.recent, 0, sizeof(view->context.recent));
+}
+
 void native_view_free(struct native_view *view)
 {
 	if (!view)
@@ -166,7 +172,7 @@ static bool scan_modules(struct native_view *view)
 			added = true;
 		}
 	if (drop_list(view, &view->modules, &scan.found))
-		memset(view->answers, 0, sizeof(view->answers));
+		forget_answers(view);
 	view->modules = scan.found;
 	return added;
 }
@@ -207,7 +213,7 @@ static bool prepare_module(struct native_view *view, struct module *module)
 	}
 	bool has_changed = module_load(&view->context, module);
 	if (location_load_lines(&view->context, module) || has_changed) {
-		memset(view->answers, 0, sizeof(view->answers));
+		forget_answers(view);
 		memset(module->binaries, 0, sizeof(module->binaries));
 	}
 	module->used_batch = view->batch;

@@ -3,8 +3,8 @@
 #include "daemon/arch/arch.h"
 #include "daemon/runtime/coreclr/stubs.h"
 
-/* A map that has just grown is under half full, and the allocator adds a header. */
-#define OVERHEAD_PER_METHOD (4 * sizeof(struct map_entry))
+/* Both maps are under half full when they have just grown, and the allocator adds a header. */
+#define OVERHEAD_PER_METHOD (7 * sizeof(struct map_entry))
 /* Keeps a method that has been freed apart from lasting code that takes its address. */
 #define KEY_IS_FREEABLE (UINT64_C(1) << 63)
 
@@ -27,6 +27,7 @@ static void forget_methods(struct managed_code *managed)
 	MAP_FOREACH(entry, &managed->by_start)
 		free(entry->pointer);
 	map_deinit(&managed->by_start);
+	map_deinit(&managed->by_definition);
 	managed->n_method_bytes = 0;
 	charge_release(&managed->by_start_memory);
 }
@@ -104,14 +105,32 @@ static void remember_body(struct managed_code *managed, const struct code_locati
 		body_cache_add(&managed->bodies, code_address_inside(address), &body);
 }
 
+/* A hot method is compiled three or four times, and its name need be read only once. */
+static struct compiled_method *read_lasting_method(struct managed_code *managed,
+						   const struct code_location *location)
+{
+	const struct compiled_method *earlier =
+		location->kind == CODE_JIT
+			? map_get_pointer(&managed->by_definition, location->jit.method_desc)
+			: NULL;
+	struct clr_method named;
+
+	managed->name_memory = *managed->map.memory;
+	if (earlier)
+		named = earlier->definition;
+	else if (read_name(managed, managed->map.memory, location, &named) < 0)
+		return NULL;
+	struct compiled_method *method = remember_method(managed, location, &named);
+	if (method && !named.dynamic && !named.collectible)
+		(void)map_put_pointer(&managed->by_definition, named.address, method);
+	return method;
+}
+
 static void name_lasting_code(struct managed_code *managed, const struct code_location *location,
 			      struct code_address address, struct code *code)
 {
-	struct compiled_method *method = map_get_pointer(&managed->by_start, key_of(location));
-	struct clr_method named;
-
-	if (!method && read_name(managed, managed->map.memory, location, &named) == 0)
-		method = remember_method(managed, location, &named);
+	struct compiled_method *method = map_get_pointer(&managed->by_start, key_of(location))
+						 ?: read_lasting_method(managed, location);
 	if (!method) {
 		code->function = function_marker(MARKER_UNKNOWN);
 		code->lifetime = CODE_FOR_BATCH;

@@ -22,6 +22,7 @@ struct managed_code {
 	struct clr_lines lines;
 	struct body_cache bodies; /* points into `by_start` */
 	struct map by_start;	  /* owns each struct compiled_method */
+	struct map by_definition; /* points to a lasting one of them, by its MethodDesc */
 	size_t n_method_bytes;
 	struct charge by_start_memory;
 	struct freeable_code freeable;

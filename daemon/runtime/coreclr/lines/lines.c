@@ -168,8 +168,7 @@ struct compiled_method *clr_lines_read_method(struct clr_lines *lines,
 					      const struct code_location *location,
 					      const struct clr_method *method)
 {
-	struct compiled_method head = { .frame = &method->function->frame,
-					.module = method->module };
+	struct compiled_method head = { .definition = *method, .frame = &method->function->frame };
 	struct source source;
 
 	if (method->dynamic) {
@@ -197,7 +196,7 @@ static const struct frame *make_frame(struct clr_lines *lines, const struct comp
 	};
 	if (is_return && token_row(range->statement.callee, METADATA_METHOD_DEF)) {
 		struct source source;
-		open_source(lines, method->module, &source);
+		open_source(lines, method->definition.module, &source);
 		if (source.assembly == method->assembly)
 			location.callee = find_callee(lines, &source, range->statement, 0);
 	}

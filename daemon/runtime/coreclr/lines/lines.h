@@ -26,9 +26,10 @@ struct clr_lines {
 
 /* One compilation of a method, or one funclet of a precompiled one. */
 struct compiled_method {
+	struct clr_method definition;
 	const struct frame *frame; /* for an address of which nothing more is known */
 	const struct assembly *assembly;
-	uint64_t start, module;
+	uint64_t start;
 	uint32_t token, n_ranges;
 	struct code_range {
 		struct bound bound;

@@ -73,8 +73,7 @@ int statements_find(const struct il_body *body, const struct bound *bounds, size
 		if (!scan(body, &code, i + 1 < n ? stretches[i + 1].start : body->code.size,
 			  &stretches[i]))
 			return -EBADMSG;
-		/* The JIT may move the computation of a local to the next statement, which uses it.
-		 */
+		/* The JIT may compute a local as late as the next statement, which uses it. */
 		if (i > 0 && stretches[i - 1].ends_in_store && stretches[i - 1].may_call)
 			stretches[i].may_call_others = true;
 	}
