@@ -115,7 +115,8 @@ static bool decode(struct bits *bits, enum bounds_format format, struct buffer *
 		il_bits = take_number(bits) + 1;
 		take_bits(bits, bits->n_held); /* the entries start at a whole byte */
 	}
-	if (count > BOUNDS_MAX || native_bits > 32 || il_bits > 32)
+	if (count > BOUNDS_MAX || native_bits > 32 || il_bits > 32 ||
+	    !buffer_reserve(out, count * sizeof(bound)))
 		return false;
 	for (uint32_t i = 0; i < count && !bits->bytes.failed; i++) {
 		if (format == BOUNDS_OF_NET8) {

@@ -187,6 +187,27 @@ struct compiled_method *clr_lines_read_method(struct clr_lines *lines,
 	return (has_offsets ? read_ranges(&source, location, &head) : NULL) ?: copy_head(&head, 0);
 }
 
+/* Many lines call the same few methods, and each tier of a caller asks again. */
+static const struct frame *recall_callee(struct clr_lines *lines,
+					 const struct compiled_method *method,
+					 struct statement caller)
+{
+	uint64_t key = hash_mix(hash_mix(0, (uintptr_t)method->assembly),
+				(uint64_t)caller.callee << 1 | caller.is_virtual);
+	struct recent_callee *recent = &lines->recent_callees[key % LINES_RECENT_CALLEES];
+	struct source source;
+
+	if (recent->key == key)
+		return recent->frame;
+	open_source(lines, method->definition.module, &source);
+	if (source.assembly != method->assembly)
+		return NULL;
+	const struct frame *frame = find_callee(lines, &source, caller, 0);
+	if (!source.lookup.reader.error)
+		*recent = (struct recent_callee){ key, frame };
+	return frame;
+}
+
 static const struct frame *make_frame(struct clr_lines *lines, const struct compiled_method *method,
 				      const struct code_range *range, bool is_return)
 {
@@ -194,12 +215,8 @@ static const struct frame *make_frame(struct clr_lines *lines, const struct comp
 		.token = method->token,
 		.offset = location_offset(range->bound.il_offset, range->statement.is_in_handler),
 	};
-	if (is_return && token_row(range->statement.callee, METADATA_METHOD_DEF)) {
-		struct source source;
-		open_source(lines, method->definition.module, &source);
-		if (source.assembly == method->assembly)
-			location.callee = find_callee(lines, &source, range->statement, 0);
-	}
+	if (is_return && token_row(range->statement.callee, METADATA_METHOD_DEF))
+		location.callee = recall_callee(lines, method, range->statement);
 	return assembly_intern_frame(method->assembly, lines->assemblies.frames,
 				     method->frame->function, location);
 }

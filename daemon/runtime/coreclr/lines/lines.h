@@ -17,11 +17,16 @@
 
 #define LINES_MAX_INLINED 4	/* methods, one within the other */
 #define LINES_MAX_HANDLERS 4096 /* past it they are all forgotten, and found again when needed */
+#define LINES_RECENT_CALLEES 1024
 
 struct clr_lines {
 	struct clr_names *names; /* the owner makes it before the first method; it is freed here */
 	struct assemblies assemblies;
 	struct map handlers; /* the frames of compiled expressions, by their serial numbers */
+	struct recent_callee {
+		uint64_t key;		   /* a hash of the assembly and the call */
+		const struct frame *frame; /* NULL if the callee can have none */
+	} recent_callees[LINES_RECENT_CALLEES];
 };
 
 /* One compilation of a method, or one funclet of a precompiled one. */
