@@ -3,7 +3,7 @@
 FIXTURES := $(BUILD)/fixtures
 FIXTURE_FILES := $(addprefix $(FIXTURES)/,full.so other.so forged.so old-style.so \
 	stripped.so stripped.so.dbg linked.so linked.debug lines.so lines-stripped.so lines.so.dbg \
-	coreclr-like.so aot-like.so)
+	coreclr-like.so aot-like.so rowless.so)
 FIXTURE_BUILD_ID := 0xf1c50123456789abcdef0123456789abcdef0123
 OBJCOPY ?= objcopy
 
@@ -43,3 +43,7 @@ $(FIXTURES)/aot-like.so: VARIANT := -DNATIVE_AOT -fno-asynchronous-unwind-tables
 $(FIXTURES)/coreclr-like.so $(FIXTURES)/aot-like.so: tests/fixtures/runtime.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -fPIC -shared -s -falign-functions=16 $(VARIANT) -o $@ $<
+
+$(FIXTURES)/rowless.so: tests/fixtures/rowless.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -g -fPIC -shared -o $@ $<

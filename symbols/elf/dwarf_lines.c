@@ -1,5 +1,6 @@
 #include "symbols/elf/dwarf_lines.h"
 
+#include "base/array.h"
 #include "base/hash.h"
 #include "base/map.h"
 #include "symbols/elf/demangle.h"
@@ -28,6 +29,7 @@ struct builder {
 	const struct elf_file *file;
 	Dwarf *dwarf;
 	uint64_t code_start;
+	struct buffer function_starts; /* in order */
 	struct buffer pieces, rows, scopes, texts;
 	struct map scope_numbers, text_offsets; /* by hash */
 	bool lacks_memory;
@@ -42,8 +44,8 @@ static _Thread_local jmp_buf out_of_memory;
 
 static void builder_free(struct builder *builder)
 {
-	struct buffer *buffers[] = { &builder->pieces, &builder->rows, &builder->scopes,
-				     &builder->texts, &builder->calls };
+	struct buffer *buffers[] = { &builder->pieces, &builder->rows,	&builder->scopes,
+				     &builder->texts,  &builder->calls, &builder->function_starts };
 	for (size_t i = 0; i < ARRAY_SIZE(buffers); i++)
 		buffer_deinit(buffers[i]);
 	map_deinit(&builder->scope_numbers);
@@ -189,6 +191,38 @@ static void add_pieces(struct builder *builder, uint64_t start, uint64_t end, ui
 	}
 }
 
+static int compare_addresses(const void *left, const void *right)
+{
+	const uint64_t *a = left, *b = right;
+	return (*a > *b) - (*a < *b);
+}
+
+static int collect_function_starts(struct builder *builder)
+{
+	struct buffer *starts = &builder->function_starts;
+	struct elf_symbols symbols;
+	GElf_Sym symbol;
+	const char *name;
+	if (!elf_file_symtab(builder->file, &symbols))
+		return 0;
+	for (int i = 0; elf_symbols_get(&symbols, i, &symbol, &name) && !starts->failed; i++)
+		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && name[0])
+			buffer_append(starts, &symbol.st_value, sizeof(uint64_t));
+	if (starts->size > 0)
+		qsort(starts->bytes, starts->size / sizeof(uint64_t), sizeof(uint64_t),
+		      compare_addresses);
+	return starts->failed ? -ENOMEM : 0;
+}
+
+/* NativeAOT writes no row for code without a line, so a row may reach into other functions. */
+static uint64_t find_next_function(const struct builder *builder, uint64_t address)
+{
+	const uint64_t *starts = (const uint64_t *)builder->function_starts.bytes;
+	size_t count = builder->function_starts.size / sizeof(*starts);
+	size_t n = ARRAY_COUNT_LEADING(count, i, starts[i] <= address);
+	return n < count ? starts[n] : UINT64_MAX;
+}
+
 struct program_row {
 	Dwarf_Line *line;
 	Dwarf_Addr address;
@@ -231,7 +265,8 @@ static void add_lines(struct builder *builder, Dwarf_Lines *lines, size_t count)
 		if (TAKE(path, source) != source)
 			file = add_text(builder, source, false);
 		dwarf_lineno(row.line, &line);
-		add_pieces(builder, row.address, next.address, file, (uint32_t)MAX(line, 0));
+		uint64_t end = MIN(next.address, find_next_function(builder, row.address));
+		add_pieces(builder, row.address, end, file, (uint32_t)MAX(line, 0));
 	}
 }
 
@@ -386,7 +421,7 @@ int dwarf_lines_read(struct buffer *table, const struct elf_file *file)
 		return -ENOMEM;
 	builder->file = file;
 	buffer_u8(&builder->texts, 0);
-	int r = prepare_sections(builder) ?: read_units(builder);
+	int r = prepare_sections(builder) ?: collect_function_starts(builder) ?: read_units(builder);
 	if (r < 0)
 		return r;
 	merge_pieces(builder);

@@ -102,6 +102,21 @@ START_TEST(a_function_is_named_by_its_offset_or_by_the_start_in_its_name)
 	ck_assert_uint_ne(frame->location->line, 0);
 }
 
+START_TEST(a_function_without_a_row_does_not_get_the_line_of_the_one_before_it)
+{
+	_cleanup_(elf_debug_freep) struct elf_debug *debug =
+		open_debug(fixture_built("rowless.so").text);
+	_cleanup_(buffer_deinit) struct buffer output = { 0 }, command = { 0 };
+	buffer_printf(&command, "nm %s | grep without_row", fixture_built("rowless.so").text);
+	FILE *nm = popen(buffer_string(&command), "r"); /* NOLINT(cert-env33-c) */
+	ck_assert_int_eq(buffer_read_fd(&output, fileno(nm), 1 << 10), 0);
+	ck_assert_int_eq(pclose(nm), 0);
+
+	uint64_t start = strtoull(buffer_string(&output), NULL, 16);
+	ck_assert_uint_ne(resolve(debug, "with_row", start - 1)->location->line, 0);
+	ck_assert_uint_eq(resolve(debug, "without_row", start)->location->line, 0);
+}
+
 START_TEST(a_stripped_binary_has_its_debug_file_s_id_and_no_symbols)
 {
 	_cleanup_(elf_debug_freep) struct elf_debug *binary =
@@ -118,5 +133,6 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, every_address_has_the_lines_that_addr2line_gives, 0, 2);
 	tcase_add_test(tests, a_function_is_named_by_its_offset_or_by_the_start_in_its_name);
+	tcase_add_test(tests, a_function_without_a_row_does_not_get_the_line_of_the_one_before_it);
 	tcase_add_test(tests, a_stripped_binary_has_its_debug_file_s_id_and_no_symbols);
 }
