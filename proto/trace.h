@@ -11,6 +11,8 @@
 
 /* Stands for the stack of a sample whose frames were all left out, as by frames=managed. */
 #define TRACE_NO_STACK "[no stack]"
+/* Starts the notice that a program has no symbols. */
+#define TRACE_NOTICE_OF_OFFSETS "frames show as offsets"
 
 enum trace_event_id {
 	TRACE_EVENT_THREAD_SAMPLE = 0,	/* sampler */

@@ -165,8 +165,10 @@ void sink_warn_of_gaps(const struct sink *sink)
 {
 	const struct loader_summary *summary = loader_summary(sink->loader);
 	const char *notices = (const char *)summary->notices.bytes;
+	/* With --symbols, sink_warn_of_view() says which files are still missing. */
 	for (size_t at = 0; at < summary->notices.size; at += strlen(notices + at) + 1)
-		log_warning("%s", notices + at);
+		if (!sink->view.symbols || !loader_is_notice_of_offsets(notices + at))
+			log_warning("%s", notices + at);
 	if (summary->n_notices > LOADER_MAX_NOTICES)
 		log_warning("the trace holds %u more such notices",
 			    summary->n_notices - LOADER_MAX_NOTICES);

@@ -93,6 +93,11 @@ const struct loader_summary *loader_summary(const struct loader *loader)
 	return &loader->summary;
 }
 
+bool loader_is_notice_of_offsets(const char *notice)
+{
+	return !strncmp(notice, TRACE_NOTICE_OF_OFFSETS, strlen(TRACE_NOTICE_OF_OFFSETS));
+}
+
 int loader_check_whole(const struct loader *loader, struct problem *problem)
 {
 	if (*loader->summary.cut_short)
@@ -457,7 +462,12 @@ static int describe(struct loader *loader, const struct view *view, struct profi
 	int r = explain_no_lines(loader, profile);
 	if (r < 0 || loader->system)
 		return r;
-	r = add_lines(profile, PROFILE_NOTICES, &loader->summary.notices);
+	const char *notices = (const char *)loader->summary.notices.bytes;
+	bool has_all_symbols = view->symbols && !profile->texts[PROFILE_LINE_ADVICE];
+	for (size_t at = 0; at < loader->summary.notices.size && r == 0;
+	     at += strlen(notices + at) + 1)
+		if (!has_all_symbols || !loader_is_notice_of_offsets(notices + at))
+			r = profile_add_text(profile, PROFILE_NOTICES, "%s", notices + at);
 	if (r == 0 && view->symbols)
 		r = add_lines(profile, PROFILE_NOTICES, symbol_folders_problems(view->symbols));
 	if (r == 0 && loader->title.size > 0)

@@ -45,6 +45,8 @@ DEFINE_CLEANUP(struct loader *, loader_free)
 
 /* -EBADMSG if the stream is damaged from here on. What came before stays in the loader. */
 int loader_feed(struct loader *loader, const void *bytes, size_t size, struct problem *problem);
+/* Whether the notice says that frames have no names, which --symbols may have made untrue. */
+bool loader_is_notice_of_offsets(const char *notice);
 const struct loader_summary *loader_summary(const struct loader *loader);
 /* For a stream of the daemon's that has closed. -ECONNRESET if it holds less than was asked for. */
 int loader_check_whole(const struct loader *loader, struct problem *problem);

@@ -5,6 +5,7 @@
 #include "daemon/runtime/nativeaot/names.h"
 #include "daemon/runtime/nativeaot/thread_name.h"
 #include "daemon/runtime/nativeaot/threads.h"
+#include "proto/trace.h"
 
 #include <string.h>
 
@@ -80,8 +81,8 @@ static int native_aot_attach(struct runtime *runtime, const struct thread_addres
 		aot->probe = *probe;
 	if (r == 0 && !has_managed_symbols(aot))
 		runtime_explain(info, 0,
-				"frames show as offsets, because %s.dbg is missing: put it beside "
-				"the program",
+				TRACE_NOTICE_OF_OFFSETS
+				", because %s.dbg is missing: put it beside the program",
 				aot->file_name);
 	if (r == 0)
 		read_build(aot, info);

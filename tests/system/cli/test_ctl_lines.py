@@ -110,6 +110,7 @@ def test_symbols_name_a_stripped_native_aot_program(lab):
     _, _, trace = recorded(lab, [copy / built.name])
     bare = report(lab, trace, "--lines", "--format", "folded")
     assert "Busy.Park" not in bare.stdout and "no usable debug file" in bare.stderr
+    assert "frames show as offsets" in bare.stderr
 
     (wrong := lab.path()).mkdir()
     shutil.copy(testbed.helper_library(), wrong / "Scenarios.dbg")
@@ -119,3 +120,9 @@ def test_symbols_name_a_stripped_native_aot_program(lab):
     result = report(lab, trace, "--symbols", built.parent, "--lines", "--names", "source", "--frames", "app",
                     "--format", "folded")
     assert f"Busy.Park at Basic.cs:{LINE}" in frames(result) and "System.Threading" not in result.stdout
+
+    for folder, is_named in (wrong, False), (built.parent, True):
+        told = report(lab, trace, "--symbols", folder, "-o", "a.html").stderr
+        notices = flame_data((lab.directory / "a.html").read_text())["notices"]
+        assert ("as offsets" in notices, "no usable debug file" in told) == (not is_named, not is_named)
+        assert "as offsets" not in told
