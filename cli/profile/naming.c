@@ -19,6 +19,8 @@ struct chain {
 	uint32_t n_certain;   /* how many at its start are in every stack */
 	bool proves_inlining; /* of a caller's callee, by being called in its place */
 	bool is_nameless; /* it is not the application's, and its name is an offset in its module */
+	bool is_expression; /* a compiled expression, which may be named after its request handler
+			     */
 };
 
 struct naming {
@@ -118,6 +120,8 @@ static int add_chain(struct naming *naming, const struct frame *frame, struct ch
 {
 	chain->first = naming->n_links;
 	chain->is_nameless = frame && is_nameless(naming, frame);
+	chain->is_expression =
+		frame && strstr(frame->function->signature, "CompilerServices.Closure");
 	chain->proves_inlining = frame && frame->function->kind == FRAME_MANAGED &&
 				 !is_called_by_runtime(frame->function);
 	for (bool is_certain = true; frame; frame = callee_of(naming, frame)) {
@@ -168,6 +172,16 @@ static uint32_t count_proven(const struct naming *naming, const struct chain *ca
 	return count;
 }
 
+/* A request handler that was not inlined would show twice, since its caller has its name too. */
+static bool replaces_caller(const struct naming *naming, const struct chain *caller,
+			    const struct chain *chain)
+{
+	const struct profile_frame *frames = naming->profile->frames;
+	return caller->is_expression && !chain->is_expression && chain->count > 0 &&
+	       !strcmp(frames[naming->links[caller->first].frame].name,
+		       frames[naming->links[chain->first].frame].name);
+}
+
 /* `node` stands for the rough node's parent. Returns the node that stands for `rough`. */
 static int add_calls(struct naming *naming, const struct profile_node *rough, int node)
 {
@@ -179,6 +193,8 @@ static int add_calls(struct naming *naming, const struct profile_node *rough, in
 	uint32_t max_depth = parent->depth + naming->max_inlined;
 
 	uint32_t n_proven = count_proven(naming, caller, chain);
+	if (replaces_caller(naming, caller, chain))
+		node = (int)profile->nodes[node].parent;
 	for (uint32_t i = caller->n_certain; i < n_proven && node >= 0; i++)
 		if (profile->nodes[node].depth < max_depth)
 			node = profile_add_node(profile, node,

@@ -168,6 +168,23 @@ START_TEST(a_callee_is_a_frame_only_where_the_stack_proves_that_it_was_inlined)
 	ck_assert_str_eq(folded(SOURCE()), cases[_i][2]);
 }
 
+START_TEST(a_handler_that_its_compiled_expression_did_not_inline_shows_once)
+{
+	start("App", (struct slice){ 0 });
+	const struct frame *expression = at("Get", 0, NULL, false);
+	frames[0].function.signature = "void  (class System.Runtime.CompilerServices.Closure)";
+	frames[0].function.hash++;
+	const struct frame *entry = at("Main", 5, NULL, false),
+			   *handler = at("Get", 9, NULL, false);
+	sample(1, STACK(entry, expression, handler));
+	sample(1, STACK(entry, expression, handler, handler));
+	sample(1, STACK(entry, expression, bare("System", "Sleep")));
+	end_thread(1);
+	ck_assert_str_eq(folded(SOURCE()), "Shop.Main;Shop.Get 1000\n"
+					   "Shop.Main;Shop.Get;Shop.Get 1000\n"
+					   "Shop.Main;Shop.Get;System.Sleep 1000\n");
+}
+
 START_TEST(inlined_frames_never_make_a_stack_too_deep)
 {
 	static const struct frame *stack[NETTRACE_STACK_MAX_FRAMES + 1];
@@ -322,6 +339,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_recorded_inlined_call_is_a_frame_but_not_in_the_released_outputs);
 	tcase_add_loop_test(
 		tests, a_callee_is_a_frame_only_where_the_stack_proves_that_it_was_inlined, 0, 7);
+	tcase_add_test(tests, a_handler_that_its_compiled_expression_did_not_inline_shows_once);
 	tcase_add_test(tests, inlined_frames_never_make_a_stack_too_deep);
 	tcase_add_test(tests, the_application_is_known_by_origin_by_name_or_by_the_users_list);
 	tcase_add_test(tests, the_runtimes_work_has_the_time_of_its_nameless_frames);
