@@ -79,5 +79,6 @@ def outcome(path: Path, request: bytes, user: int | None = None) -> int:
 
 
 def notices(trace: Trace) -> str:
-    return "\n".join(text for event in trace.events if event.provider == "Nettraced" and event.name != "Source"
+    return "\n".join(text for event in trace.events
+                     if event.provider == "Nettraced" and event.name != "Source"
                      for text in event.payload.values())

@@ -101,9 +101,16 @@ def comparable(function):
                          function.signature))
 
 
+def as_frame(function):
+    return f"{function.module}!{function.scope}.{function.name}({function.signature.partition('(')[2]}"
+
+
 def managed_functions(trace):
     assert not [function for function in trace.functions if re.search(r"0x\w{8}|\?", function.signature)]
-    return {comparable(function) for function in trace.functions if function.signature}
+    # A trace also names the methods that a line may have inlined, and those may never have been compiled.
+    sampled = {frame for sample in trace.samples for frame in sample.frames}
+    return {comparable(function) for function in trace.functions
+            if function.signature and as_frame(function) in sampled}
 
 
 def compiled_methods(trace):
