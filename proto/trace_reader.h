@@ -18,6 +18,7 @@ enum trace_item_kind {
 	TRACE_THREAD_NAME, /* it holds for the later samples of `tid`, until that thread ends */
 	TRACE_SOURCE,
 };
+#define N_TRACE_ITEM_KINDS (TRACE_SOURCE + 1)
 
 struct trace_item {
 	enum trace_item_kind kind;

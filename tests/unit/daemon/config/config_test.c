@@ -103,6 +103,7 @@ static const char every_setting[] = "include-name = Shop, \"My App\", Worker.*\n
 				    "history-age = 90min\n"
 				    "group = 4242\n"
 				    "group-may-forward = yes\n"
+				    "mask-secrets = no\n"
 				    "connect = /run/a.sock, /run/b.sock\n"
 				    "min-user-interval = 5ms\n"
 				    "max-connections-per-user = 7\n"
@@ -131,6 +132,7 @@ START_TEST(each_setting_reaches_its_field)
 	ck_assert_uint_eq(scope->n_pids + scope->n_cgroups, 0);
 	ck_assert_double_eq(config->profiler.session_budget, 0.125);
 	ck_assert_double_eq_tol(config->profiler.record_budget, 0.001, 1e-12);
+	ck_assert(!config->profiler.mask_secrets);
 	ck_assert_int_eq(config->wait_capture, WAIT_CAPTURE_SWITCH_OUT);
 	ck_assert_int_eq(config->log_level, LOG_DEBUG);
 	ck_assert_str_eq(config->runtime_dir, "/run/other");
@@ -164,7 +166,7 @@ START_TEST(defaults_are_the_promised_ones)
 	ck_assert_str_eq(config->state_dir, "/var/lib/nettraced");
 	ck_assert_uint_eq(config->server.interval_ns, 1000000);
 	ck_assert_uint_eq(config->recorder.interval_ns, 10000000);
-	ck_assert(config->recorder.enabled);
+	ck_assert(config->recorder.enabled && config->profiler.mask_secrets);
 	ck_assert_double_eq(config->profiler.record_budget, 0.01);
 	ck_assert_double_eq(config->profiler.session_budget, 0.05);
 	ck_assert_uint_ge(config->server.max_sessions_per_user, 8);

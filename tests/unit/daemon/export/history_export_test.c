@@ -7,7 +7,7 @@
 #define TID 5
 
 struct contents {
-	unsigned n_items[TRACE_PROCESS + 1];
+	unsigned n_items[N_TRACE_ITEM_KINDS];
 	unsigned n_samples_of_tid;
 };
 
