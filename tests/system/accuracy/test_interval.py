@@ -45,7 +45,7 @@ def test_sessions_argument_comes_first(lab, daemon, cgroup):
     for argument in ["0.09", "2001", "-1", "fast"]:
         with pytest.raises(ipc.IpcError):
             daemon.session(target, f"interval={argument}")
-        assert "interval" in daemon.wait_for_log(argument)
+        assert "give milliseconds" in daemon.wait_for_log(f"interval cannot be '{argument}'")
 
 
 def test_samples_really_come_at_the_variables_interval(lab, daemon, cgroup):

@@ -191,12 +191,13 @@ class TestSince:
         assert time_in(samples, "Spiky.Early") == pytest.approx(self.early_ms, abs=EDGES_MS)
 
     def test_what_a_process_does_after_it_hides_is_kept_from_its_user(self):
-        before = dump(self.daemon, self.target, user=NOBODY).samples.under("Spiky.Early").weight
         # Hiding drops what is not yet saved. The first of these flushes may have begun too early.
         for _ in range(2):
             saved = recorder(self.daemon)["samples"]
             self.target.ask("late 200")
             wait_until(lambda: self.daemon.status()["recorder"]["samples"] > saved, "a flush")
+        # A sample lasts until the thread's next one, so only now is the time of the early phase final.
+        before = dump(self.daemon, self.target, user=NOBODY).samples.under("Spiky.Early").weight
         self.target.ask("hide")
         self.target.ask("early 1000")
         wait_for_history(self.daemon, self.target)
