@@ -2,22 +2,19 @@
 
 #include "daemon/runtime/managed_string.h"
 
-#define MAX_SEARCHES 16
 #define MAX_TLS_BYTES 4096
 #define MAX_STATICS_BYTES 8192
 #define MAX_THREAD_BYTES 256
-#define MAX_REFERENCES_FOLLOWED 20000 /* in one search */
+#define MAX_REFERENCES_FOLLOWED 4096 /* in one search */
 #define TYPE_SIZE_OFFSET 4
+#define TYPE_HASH_OFFSET 20
 #define OBJECT_HEADER_BYTES 8
 #define GC_MARK_BITS 7
 #define WORD_BYTES 8
 
-struct search {
-	const struct target_memory *memory;
-	const char *comm;
-	unsigned n_followed;
-	struct aot_name_path path; /* what is being tried */
-};
+/* A type holds a hash of its name. These are for System.Threading.Thread. */
+#define THREAD_HASH_BEFORE_11 0xcde9092e
+#define THREAD_HASH 0x0dc5bc1c
 
 struct object {
 	uint64_t address, type;
@@ -37,57 +34,59 @@ static bool read_object(const struct target_memory *memory, uint64_t field, stru
 	return true;
 }
 
-static bool follow(struct search *search, uint64_t field, uint32_t max_size, struct object *object)
+static bool read_thread(const struct target_memory *memory, uint64_t field, struct object *thread)
 {
-	return search->n_followed++ < MAX_REFERENCES_FOLLOWED &&
-	       read_object(search->memory, field, object) && object->size <= max_size;
+	uint32_t hash;
+	return read_object(memory, field, thread) && thread->size <= MAX_THREAD_BYTES &&
+	       memory_read_u32(memory, thread->type + TYPE_HASH_OFFSET, &hash) == 0 &&
+	       (hash == THREAD_HASH || hash == THREAD_HASH_BEFORE_11);
 }
 
-/* A Thread's wait state points back at it. That tells it from the program's own objects. */
-static bool is_pointed_back_at(struct search *search, const struct object *thread)
+/* The runtime keeps the thread's id in the block. A later thread may have taken the block over. */
+static bool belongs_to(const struct target_memory *memory, uint64_t block, size_t size,
+		       uint32_t tid)
 {
-	struct object part, other;
-	for (uint32_t at = WORD_BYTES; at < thread->size; at += WORD_BYTES) {
-		if (!follow(search, thread->address + at, MAX_THREAD_BYTES, &part))
-			continue;
-		for (uint32_t inner = WORD_BYTES; inner < part.size; inner += WORD_BYTES)
-			if (follow(search, part.address + inner, MAX_THREAD_BYTES, &other) &&
-			    other.address == thread->address)
-				return true;
-	}
+	uint64_t words[MAX_TLS_BYTES / WORD_BYTES];
+	if (memory_read(memory, block, words, size) < 0)
+		return false;
+	for (size_t i = 0; i < size / WORD_BYTES; i++)
+		if (words[i] == tid)
+			return true;
 	return false;
 }
 
-static bool search_thread(struct search *search, const struct object *thread)
+static bool search_for_thread(const struct target_memory *memory, uint64_t block, size_t size,
+			      struct aot_name_path *path)
 {
-	_cleanup_(buffer_deinit) struct buffer text = { 0 };
-	struct aot_name_path *path = &search->path;
-	path->thread_type = thread->type;
-	for (path->name = WORD_BYTES; path->name < thread->size; path->name += WORD_BYTES) {
-		search->n_followed++;
-		buffer_clear(&text);
-		if (managed_string_read(search->memory, thread->address + path->name, &text) == 0 &&
-		    is_comm_of(search->comm, buffer_string(&text)))
-			return is_pointed_back_at(search, thread);
-	}
-	return false;
-}
-
-static bool search_block(struct search *search, uint64_t block, uint64_t size)
-{
-	struct aot_name_path *path = &search->path;
 	struct object statics, thread;
-	for (path->statics = 0; path->statics < size; path->statics += WORD_BYTES) {
-		if (!follow(search, block + path->statics, MAX_STATICS_BYTES, &statics))
+	unsigned n_followed = 0;
+	for (uint32_t outer = 0; outer < size; outer += WORD_BYTES) {
+		if (!read_object(memory, block + outer, &statics) ||
+		    statics.size > MAX_STATICS_BYTES)
 			continue;
-		for (path->thread = WORD_BYTES; path->thread < statics.size;
-		     path->thread += WORD_BYTES)
-			if (follow(search, statics.address + path->thread, MAX_THREAD_BYTES,
-				   &thread) &&
-			    search_thread(search, &thread))
+		for (uint32_t inner = WORD_BYTES; inner < statics.size; inner += WORD_BYTES) {
+			if (n_followed++ == MAX_REFERENCES_FOLLOWED)
+				return false;
+			if (read_thread(memory, statics.address + inner, &thread)) {
+				*path = (struct aot_name_path){ .statics = outer, .thread = inner };
 				return true;
+			}
+		}
 	}
 	return false;
+}
+
+/* The name is a Thread's only string, so it can be found once any thread has one. */
+static int search_for_name(const struct target_memory *memory, const struct object *thread,
+			   struct aot_name_path *path, struct buffer *name)
+{
+	for (uint32_t at = WORD_BYTES; at < thread->size; at += WORD_BYTES) {
+		if (managed_string_read(memory, thread->address + at, name) == 0) {
+			path->name = at;
+			return 0;
+		}
+	}
+	return -ENOENT;
 }
 
 int aot_thread_name_read(struct aot_name_path *path, const struct runtime_context *context,
@@ -96,23 +95,14 @@ int aot_thread_name_read(struct aot_name_path *path, const struct runtime_contex
 {
 	const struct target_memory *memory = context->memory;
 	uint64_t block = tls_find_block(memory, probe, thread->thread_pointer);
+	size_t size = MIN(module->size, MAX_TLS_BYTES);
 	struct object statics, object;
-	if (!block)
-		return -ENOENT;
 
-	/* A shorter comm is the whole name. */
-	if (!path->is_known && strlen(thread->comm) == COMM_MAX_LENGTH &&
-	    path->n_searches++ < MAX_SEARCHES) {
-		struct search search = { .memory = context->cached_memory, .comm = thread->comm };
-		search.path.is_known = true;
-		if (search_block(&search, block, MIN(module->size, MAX_TLS_BYTES)))
-			*path = search.path;
-	}
-	if (!path->is_known || !read_object(memory, block + path->statics, &statics) ||
-	    !read_object(memory, statics.address + path->thread, &object) ||
-	    object.type != path->thread_type)
+	if (!block || !belongs_to(memory, block, size, thread->tid) ||
+	    (!path->thread && !search_for_thread(context->cached_memory, block, size, path)) ||
+	    !read_object(memory, block + path->statics, &statics) ||
+	    !read_thread(memory, statics.address + path->thread, &object))
 		return -ENOENT;
-	int r = managed_string_read(memory, object.address + path->name, name);
-	/* The block may be a later thread's by now, and only the comm can tell. */
-	return r == 0 && !is_comm_of(thread->comm, buffer_string(name)) ? -ESTALE : r;
+	return path->name ? managed_string_read(memory, object.address + path->name, name)
+			  : search_for_name(memory, &object, path, name);
 }

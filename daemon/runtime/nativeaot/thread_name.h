@@ -3,18 +3,15 @@
  *
  * A word of the thread's TLS block leads to the object that holds all thread statics, one of those
  * is the managed Thread, and one of its fields is the name. The compiler decides all three offsets,
- * so they are searched for, on a thread whose comm shows how its name begins.
+ * so they are searched for. The comm is no help: .NET 8 and 9 do not set it.
  */
 #pragma once
 
 #include "daemon/runtime/tls.h"
 
-/* Empty when zeroed. */
+/* Each is an offset in what the one before leads to. `thread` and `name` are 0 until found. */
 struct aot_name_path {
-	bool is_known;
-	unsigned n_searches;
-	uint32_t statics, thread, name; /* each is an offset in what the one before leads to */
-	uint64_t thread_type;
+	uint32_t statics, thread, name;
 };
 
 /* As read_thread_name() of a runtime_kind. */

@@ -19,7 +19,7 @@ static class NamedThreads
         for (int i = 0; i < 6; i++)
             parked.Wait();
         Stage.Ready();
-        Thread.Sleep(Timeout.Infinite);
+        sink += Park();
     }
 
     static void Start(string name, ThreadStart work) => new Thread(work) { Name = name, IsBackground = true }.Start();

@@ -46,11 +46,7 @@ def assert_named(lab, trace, names):
 def test_names_are_whole_and_not_inherited(lab, runtime, deployment):
     target = lab.start("NamedThreads", runtime=runtime, deployment=deployment)
     trace = trace_of_every_thread(lab.daemon(target), target)
-    names = dict(NAMES)
-    if deployment == "native-aot":
-        # NativeAOT's names are checked against the kernel's, and it never renames its main thread there.
-        del names["NamedThreads.Run"]
-    assert_named(lab, trace.path, names)
+    assert_named(lab, trace.path, NAMES)
     assert "[thread short]" not in thread_frames(lab, trace.path, "NamedThreads.Unnamed")
 
 
