@@ -19,7 +19,8 @@ def full(*values):
 @pytest.mark.parametrize("deployment, runtime, tier", [
     ("shared", "10", "optimised"), *(full("shared", runtime, "optimised") for runtime in ["8", "9", "11"]),
     *(full("shared", runtime, "osr") for runtime in ["8", "9", "10", "11"]),
-    full("ready-to-run", "9", "optimised"), full("composite", "11", "optimised")])
+    full("ready-to-run", "9", "optimised"),
+    *(full("composite", runtime, "optimised") for runtime in ["8", "11"])])
 def test_lines_get_their_shares_live_and_after_the_program_is_gone(lab, deployment, runtime, tier):
     """With tiering, a loop that is entered once moves to optimised code by on-stack replacement."""
     if deployment == "shared":

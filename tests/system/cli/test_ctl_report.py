@@ -27,7 +27,8 @@ def assert_agrees_with_top_n(lab, path):
     compared = 0
     for row in theirs:
         # It shortens a name to Type.Method(arguments), and cuts what is still too long.
-        same = [mine for name, mine in ours.items() if re.search(rf"(^|[.!]){re.escape(row.name)}", name)]
+        wanted = "[unknown]" if row.name == "Missing Symbol" else row.name
+        same = [mine for name, mine in ours.items() if re.search(rf"(^|[.!]){re.escape(wanted)}", name)]
         if row.name.startswith(("Threads", "(Non-Activities)")):
             continue
         assert same, f"{row.name} is missing from {list(ours)}"

@@ -88,8 +88,9 @@ def test_powershell(lab):
 
 @pytest.mark.full
 @pytest.mark.parametrize("deployment, runtime",
-                         [("ready-to-run", "9"), ("composite", "8"), ("composite", "10")])
+                         [("ready-to-run", "9"), ("composite", "10"), ("composite", "11")])
 def test_precompiled_programs(lab, deployment, runtime):
+    """ClrMD lists no code of a composite image on .NET 8, so test_line_accuracy.py covers that."""
     program = deployments.published(deployment, runtime).with_suffix(".dll")
     target = lab.start("PrepareAll", 1000, program, runtime=runtime, deployment=deployment,
                        env=TIERS["precompiled"])

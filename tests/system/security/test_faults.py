@@ -126,7 +126,7 @@ def test_a_cpu_that_is_offline_at_the_start_and_added_later(lab):
         capture = machine.ctl_json("status")["capture"]
         return capture["cpus_sampled"], capture["cpus_unsampled"]
 
-    machine = machines.virtual_machine(lab)
+    machine = machines.virtual_machine(lab, "6.1")
     machine.run("echo 0 >/sys/devices/system/cpu/cpu1/online")
     machine.install_package()
     pid = machine.start_service("idle", "Idle")
