@@ -29,6 +29,7 @@ static void forget_all(struct modules *modules)
 {
 	free_entries(&modules->by_address);
 	free_entries(&modules->files);
+	free_entries(&modules->type_names);
 	modules->n_bytes = 0;
 	charge_release(&modules->charge);
 }
@@ -39,11 +40,12 @@ void modules_deinit(struct modules *modules)
 	block_cache_deinit(&modules->metadata_cache);
 }
 
-/* Makes room for one more module and its file. */
+/* Makes room for one more item in each map. */
 static void make_room(struct modules *modules)
 {
 	if (modules->by_address.count >= MODULES_MAX_KEPT ||
 	    modules->files.count >= MODULES_MAX_KEPT ||
+	    modules->type_names.count >= MODULES_MAX_TYPE_NAMES ||
 	    charge_cover(&modules->charge, modules->n_bytes) < 0)
 		forget_all(modules);
 }
@@ -57,6 +59,14 @@ static bool keep(struct modules *modules, struct map *map, uint64_t key, void *i
 	}
 	modules->n_bytes += size;
 	return true;
+}
+
+void modules_keep_type_name(struct modules *modules, uint64_t method_table, const char *name)
+{
+	make_room(modules);
+	char *copy = strdup(name);
+	if (copy)
+		keep(modules, &modules->type_names, method_table, copy, strlen(name) + 1);
 }
 
 /* The runtime writes out such a module's metadata for debuggers whenever it loads a type of it. */

@@ -11,7 +11,8 @@
 #include "daemon/runtime/coreclr/names/layout.h"
 #include "symbols/metadata/metadata.h"
 
-#define MODULES_MAX_KEPT 1024 /* past it they are all forgotten, and read again when needed */
+#define MODULES_MAX_KEPT 1024	    /* past it they are all forgotten, and read again when needed */
+#define MODULES_MAX_TYPE_NAMES 4096 /* likewise */
 #define MODULE_NAME_MAX 256
 #define MODULE_PATH_MAX_BYTES 8192
 
@@ -29,7 +30,8 @@ struct modules {
 	const struct process *process;
 	struct map by_address; /* for an emitted module, all but the metadata */
 	struct map files;      /* struct assembly_file */
-	size_t n_bytes;	       /* of what both maps point to */
+	struct map type_names; /* strings, by MethodTable, of types whose modules are read once */
+	size_t n_bytes;	       /* of what the maps point to */
 	struct charge charge;
 	struct block_cache metadata_cache;
 };
@@ -40,6 +42,8 @@ void modules_deinit(struct modules *modules);
 /* Failures go to the reader. */
 void modules_read(struct modules *modules, struct reader *reader, const struct names_layout *layout,
 		  uint64_t address, struct module *out);
+/* Adds a copy of `name` to `type_names`. */
+void modules_keep_type_name(struct modules *modules, uint64_t method_table, const char *name);
 /* Appends nothing for a module that has no file of its own. */
 void module_read_path(struct reader *reader, const struct names_layout *layout, uint64_t address,
 		      struct buffer *path);

@@ -5,8 +5,8 @@
  * A MethodDesc leads to a MethodTable (types.h), which leads to a Module (modules.h), whose
  * metadata has the text. Precompiled code first needs its MethodDesc found (ready_to_run.h).
  *
- * Invariant: nothing is remembered about a method, or about a module that can be unloaded, so an
- * answer is always about what the address holds at that moment. Callers cache by code address.
+ * Invariant: nothing is remembered about a method, or about what can be unloaded, so an answer is
+ * always about what the address holds at that moment. Callers cache by code address.
  */
 #pragma once
 

@@ -213,6 +213,13 @@ void type_print_handle(void *userdata, uint64_t handle, struct buffer *out)
 	size_t start = out->size;
 	struct type type;
 
+	/* A dynamic method's signature is read again in every batch, and is full of these. */
+	const char *known = map_get_pointer(&lookup->modules->type_names, handle);
+	if (known) {
+		buffer_puts(out, known);
+		return;
+	}
+	attempt.may_change = false;
 	if (handle & IS_TYPE_DESC)
 		reader_fail(&attempt.reader, -EBADMSG);
 	type_read(&attempt, handle, &type);
@@ -229,6 +236,8 @@ void type_print_handle(void *userdata, uint64_t handle, struct buffer *out)
 	if (attempt.reader.error) {
 		out->size = start;
 		buffer_puts(out, SIGNATURE_UNKNOWN_TYPE);
+	} else if (!attempt.may_change && !out->failed && out->size < FUNCTION_TEXT_MAX) {
+		modules_keep_type_name(lookup->modules, handle, buffer_string(out) + start);
 	}
 }
 

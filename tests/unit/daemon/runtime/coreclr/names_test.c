@@ -112,6 +112,40 @@ START_TEST(a_collectible_module_is_never_remembered)
 	ck_assert_str_eq(method.function->name, "Other");
 }
 
+/* Returns how many reads it took. */
+static unsigned assert_handle_is(uint64_t handle, const char *expected)
+{
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	struct lookup lookup = clr_names_start_lookup(names);
+	buffer_puts(&text, "(");
+	type_print_handle(&lookup, handle, &text);
+	ck_assert_str_eq(buffer_string(&text) + 1, expected);
+	return lookup.reader.n_reads;
+}
+
+START_TEST(a_type_in_a_signature_is_read_once_unless_it_is_collectible)
+{
+	start(_i);
+	ck_assert_uint_gt(assert_handle_is(FIXTURE_CART_TYPE, "class Shop.Cart"), 0);
+	ck_assert_uint_eq(assert_handle_is(FIXTURE_CART_TYPE, "class Shop.Cart"), 0);
+
+	start(_i);
+	make_collectible();
+	assert_handle_is(FIXTURE_CART_TYPE, "class Shop.Cart");
+	fixture_rename(&fixture, "Cart", "Bill");
+	assert_handle_is(FIXTURE_CART_TYPE, "class Shop.Bill");
+}
+
+START_TEST(only_so_many_type_names_are_kept)
+{
+	struct modules modules = { 0 };
+	for (uint64_t i = 0; i <= MODULES_MAX_TYPE_NAMES; i++) {
+		modules_keep_type_name(&modules, i, "class Shop.Cart");
+		ck_assert_uint_eq(modules.type_names.count, i % MODULES_MAX_TYPE_NAMES + 1);
+	}
+	modules_deinit(&modules);
+}
+
 static unsigned read_to_interrupt;
 
 static void replace_module(struct names_fixture *changed)
@@ -244,6 +278,9 @@ void unit_add_tests(TCase *tests)
 			    11);
 	tcase_add_test(tests, a_table_of_entry_points_is_not_searched_for_ever);
 	tcase_add_loop_test(tests, a_collectible_module_is_never_remembered, 8, 11);
+	tcase_add_loop_test(tests, a_type_in_a_signature_is_read_once_unless_it_is_collectible, 8,
+			    11);
+	tcase_add_test(tests, only_so_many_type_names_are_kept);
 	tcase_add_test(tests, a_module_replaced_at_any_moment_gives_no_mixed_name);
 	tcase_add_loop_test(tests, structures_that_disagree_give_no_name, 8, 11);
 	tcase_add_test(tests, a_type_that_is_its_own_argument_is_refused);
