@@ -2,9 +2,9 @@
  * profile.proto, of which a writer needs only varints and nested messages.
  *
  * Each frame is a location and a function, which share one id; readers merge functions by name.
- * Ids count up from 1 in the order in which they are
- * written, because Parca refuses any other numbering. CPU and wall time never share a file, because
- * Pyroscope takes a profile that has any wall column for wall time.
+ * Ids count up from 1 in the order in which they are written, because Parca refuses any other
+ * numbering. CPU and wall time never share a file, because Pyroscope takes a profile that has any
+ * wall column for wall time.
  */
 #include "base/hash.h"
 #include "base/text.h"
@@ -75,8 +75,7 @@ struct encoder {
 	uint64_t n_strings;
 	struct map strings; /* their indexes, by hash */
 	uint32_t n_functions;
-	uint32_t
-		*ids; /* of each frame's function and then each activity's; 0 until it is written */
+	uint32_t *ids; /* of each frame's function, then each activity's; 0 until it is written */
 };
 
 static void encoder_deinit(struct encoder *encoder)

@@ -357,15 +357,18 @@ START_TEST(a_stream_whose_names_pass_the_limit_is_refused)
 /* The profile is small, but both formats repeat a whole stack for each of its uses. */
 START_TEST(output_past_the_limit_is_refused)
 {
-	enum {
-		N_FRAMES = 1 << 14
-	}; /* so that pprof takes three bytes for the last */
+	/* pprof numbers frames as it meets them, so it takes three bytes for the last of these. */
+	const int n_frames = 1 << 14;
 	char name[64];
 	int frame = 0, node = PROFILE_ROOT, state = 0, r = 0;
 	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, false), 0);
-	for (int i = 0; i <= N_FRAMES; i++) {
+	for (int i = 0; i <= n_frames; i++) {
 		snprintf(name, sizeof(name), "%050d", i);
 		frame = add_frame(name);
+		struct profile_state alone = { profile_add_node(profile, PROFILE_ROOT, frame),
+					       SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING };
+		r |= profile_add_time(profile, profile_add_state(profile, alone), PROFILE_NO_THREAD,
+				      0, NS_PER_MS);
 	}
 	for (int depth = 0; depth < PROFILE_MAX_DEPTH; depth++) {
 		node = profile_add_node(profile, node, frame);
