@@ -12,6 +12,16 @@ void matcher_start(struct stack_matcher *matcher, struct last_stack *last_stack,
 	matcher->n_fresh = 0;
 }
 
+void matcher_prefetch(const struct stack_matcher *matcher, const struct stack_window *window)
+{
+	const struct frame_state *states = matcher->last_stack->states;
+	for (size_t i = 0; i < matcher->n_ahead; i++) {
+		uint64_t offset = states[i].sp - sizeof(states[i].pc) - window->address;
+		if (offset < window->size)
+			__builtin_prefetch(window->bytes + offset);
+	}
+}
+
 static void save_stack(struct stack_matcher *matcher, size_t n_kept)
 {
 	struct last_stack *last_stack = matcher->last_stack;

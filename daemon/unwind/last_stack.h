@@ -38,6 +38,8 @@ struct stack_matcher {
 };
 
 void matcher_start(struct stack_matcher *matcher, struct last_stack *last_stack, uint32_t batch);
+/* Loads the words that will be compared into the CPU's cache, while the walk is on its way. */
+void matcher_prefetch(const struct stack_matcher *matcher, const struct stack_window *window);
 /* The walk has reached the root by itself, and its states become the last_stack. */
 void matcher_finish(struct stack_matcher *matcher);
 /* Copies the remaining frames if the stack still holds them. Only matcher_add() calls it. */

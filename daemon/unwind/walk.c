@@ -360,6 +360,7 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 		return UNWIND_UNKNOWN_CODE;
 	steps_start_sample(steps, input->time_ns);
 	matcher_start(&matcher, last_stack, steps->batch);
+	matcher_prefetch(&matcher, &input->windows[0]);
 	for (unsigned n_steps = 0; n_steps < MAX_STEPS && result->n_frames < STACK_MAX_FRAMES;
 	     n_steps++) {
 		struct code_address address = { values[REGISTER_PC], walk.is_return };
