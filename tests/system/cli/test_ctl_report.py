@@ -29,7 +29,8 @@ def assert_agrees_with_top_n(lab, path):
         # It shortens a name to Type.Method(arguments), and cuts what is still too long.
         wanted = "[unknown]" if row.name == "Missing Symbol" else row.name
         same = [mine for name, mine in ours.items() if re.search(rf"(^|[.!]){re.escape(wanted)}", name)]
-        if row.name.startswith(("Threads", "(Non-Activities)")):
+        # These rows are no methods: topN adds them for groups of threads and for other providers' events.
+        if row.name.startswith(("Threads", "(Non-Activities)", "EventName: ")):
             continue
         assert same, f"{row.name} is missing from {list(ours)}"
         assert min(abs(mine.total - row.inclusive) for mine in same) <= 1, (row, same)
