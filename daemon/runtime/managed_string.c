@@ -4,7 +4,6 @@
 
 #define LENGTH_OFFSET 8
 #define UNITS_OFFSET 12
-#define GC_MARK_BITS 7 /* the collector borrows them from an object's pointer to its type */
 /* The first word of a type says that its objects have elements, and how large each is. */
 #define TYPE_HAS_ELEMENTS 0x80000000
 #define TYPE_ELEMENT_SIZE_MASK 0xffff

@@ -6,6 +6,7 @@
 
 #define MANAGED_STRING_MAX_LENGTH 256 /* UTF-16 units; the rest is left out */
 #define COMM_MAX_LENGTH 15
+#define GC_MARK_BITS 7 /* the collector borrows them from an object's pointer to its type */
 
 /*
  * Appends, as UTF-8, the string that the reference at `field` leads to. -ENODATA if that is null.

@@ -9,7 +9,6 @@
 #define TYPE_SIZE_OFFSET 4
 #define TYPE_HASH_OFFSET 20
 #define OBJECT_HEADER_BYTES 8
-#define GC_MARK_BITS 7
 #define WORD_BYTES 8
 
 /* A type holds a hash of its name. These are for System.Threading.Thread. */

@@ -1,6 +1,7 @@
 #include "daemon/runtime/coreclr/names/types.h"
 
 #include "daemon/model/frame_table.h"
+#include "daemon/runtime/managed_string.h"
 #include "daemon/runtime/metadata/signature.h"
 
 #define FLAG_HAS_COMPONENT_SIZE 0x80000000 /* the size then replaces the low flags */
@@ -17,7 +18,6 @@
 #define DICTIONARY_COUNTS_BEFORE 4 /* two u16 just before the list of dictionaries */
 #define RESERVED_CHARACTERS ",[]&*+\\"
 
-#define OBJECT_MARK_BITS 7     /* the collector's, in an object's pointer to its type */
 #define FIELD_ROW_MASK 0x1ffff /* .NET 8 may keep a hash above it */
 #define FIELD_IS_STATIC (1 << 24)
 #define FIELD_OFFSET_MASK 0x7ffffff
@@ -243,7 +243,7 @@ void type_print_handle(void *userdata, uint64_t handle, struct buffer *out)
 
 void object_read_type(struct lookup *lookup, uint64_t object, struct type *out)
 {
-	type_read(lookup, reader_u64(&lookup->reader, object) & ~(uint64_t)OBJECT_MARK_BITS, out);
+	type_read(lookup, reader_u64(&lookup->reader, object) & ~(uint64_t)GC_MARK_BITS, out);
 }
 
 uint64_t object_read_field(struct lookup *lookup, uint64_t object, const char *name)
