@@ -8,6 +8,10 @@
 #define TASK_RUNNING 0
 #define MAX_PID_NAMESPACE_DEPTH 32
 
+enum cgroup_subsys_id {
+	memory_cgrp_id,
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct ns_common {
@@ -54,12 +58,47 @@ struct sched_entity {
 
 struct signal_struct {
 	int nr_threads;
+	int group_exit_code;
+	unsigned int flags;
+	struct mm_struct *oom_mm;
+};
+
+struct cfs_bandwidth {
+	__s64 period;
+	__u64 quota;
+	int nr_periods;
+	int nr_throttled;
+	__u64 throttled_time;
+};
+
+struct task_group {
+	struct task_group *parent;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
+typedef struct {
+	__s64 counter;
+} atomic_long_t;
+
+struct page_counter {
+	atomic_long_t usage;
+	unsigned long max;
+	struct page_counter *parent;
+};
+
+struct mem_cgroup {
+	struct page_counter memory;
+};
+
+struct css_set {
+	struct cgroup_subsys_state *subsys[1];
 };
 
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
 	int on_cpu;
+	int exit_code;
 	int pid;
 	int tgid;
 	__u64 start_time;
@@ -69,6 +108,8 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct mm_struct *mm;
 	struct signal_struct *signal;
+	struct task_group *sched_task_group;
+	struct css_set *cgroups;
 	struct sched_entity se;
 	struct sched_info sched_info;
 };

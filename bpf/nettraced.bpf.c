@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The BPF programs. Those that sample return at once for a task that is not a target's. */
-#include "bpf/waits.bpf.h"
+#include "bpf/breakpoints.bpf.h"
+#include "bpf/death.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -44,6 +45,35 @@ int on_tick(void *context)
 	return 0;
 }
 
+/* Only a result of 1 counts against the number of traps that the daemon has allowed. */
+SEC("perf_event")
+int on_allocation(void *context)
+{
+	take_hit(context, BREAKPOINT_FOR_ALLOCATIONS);
+	return 1;
+}
+
+SEC("perf_event")
+int on_throw(void *context)
+{
+	take_hit(context, BREAKPOINT_FOR_THROWS);
+	return 1;
+}
+
+SEC("tp_btf/signal_deliver")
+int on_signal(__u64 *arguments)
+{
+	take_crash(arguments, (__u32)arguments[0], (void *)arguments[1], (void *)arguments[2]);
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int on_wakeup(__u64 *arguments)
+{
+	note_wakeup((struct task_struct *)arguments[0]);
+	return 0;
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
@@ -69,6 +99,7 @@ int on_exit_task(__u64 *arguments)
 	struct target_entry *target = target_of(task);
 	if (!target || !target->period_ns)
 		return 0;
+	note_exit(task, target);
 	__u64 period_ns = target->period_ns;
 	struct record record = {
 		.kind = RECORD_THREAD_EXIT,

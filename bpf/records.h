@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/arch/arch.h"
+#include "bpf/site.h"
 #include "bpf/thread_probe.h"
 #include "bpf/tick.h"
 
@@ -38,7 +39,15 @@ enum record_kind {
 	RECORD_THREAD_EXIT,
 	RECORD_EXEC,
 	RECORD_CANDIDATE, /* a process may have loaded a runtime; `tid` is its pid for the daemon */
+	RECORD_WOKEN,	  /* a wait whose stack the daemon has goes on, but now for a CPU */
+	/* From here on, a record is an event. It has a stack, and stands for no time. */
+	RECORD_SMALL_ALLOCATION,
+	RECORD_LARGE_ALLOCATION,
+	RECORD_THROW,
+	RECORD_CRASH,
 };
+
+#define RECORD_IS_EVENT(kind) ((kind) >= RECORD_SMALL_ALLOCATION)
 
 /* A record stands for the grid slots from `from_ns` up to `to_ns`. */
 struct record {
@@ -58,8 +67,8 @@ struct stack_extent {
 };
 
 /*
- * A RECORD_RUNNING or RECORD_WAIT with its stack. A wait whose stack the daemon already has, or
- * whose stack was missed, is sent as a bare record: a struct record alone.
+ * A record with its stack. A wait whose stack the daemon already has, or whose stack was missed, is
+ * sent as a bare record: a struct record alone.
  */
 struct stack_record {
 	struct record record;
@@ -70,7 +79,9 @@ struct stack_record {
 	__u64 n_kernel_frames;
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
 	char comm[COMM_BYTES];
-	__u64 padding[5];
+	struct thread_clues clues;
+	/* The weight of a sampled event, or whether a crash is a stack overflow. */
+	__u64 detail;
 	/* The bytes of both parts of the extent follow. */
 };
 _Static_assert(sizeof(struct record) == 48, "BPF and the daemon must agree");
@@ -87,6 +98,20 @@ struct thread_snapshot {
 	char comm[COMM_BYTES];
 	struct registers registers;
 	__u64 kernel_frames[24]; /* it is built on a BPF stack, which is small */
+};
+
+/* BPF writes this as the target runs. The totals start at 0 with the entry. */
+struct cgroup_limits {
+	__u64 read_ns;
+	__u64 cpu_group; /* the kernel's address of it; 0 if the kernel has no CPU limits */
+	__u64 millicores, throttled_ns, n_periods, n_throttled_periods;
+	__u64 last_ns, last_periods, last_throttled_periods; /* the kernel's own totals */
+	__u64 max_pages, n_pages; /* `max_pages` is 0 if it is not known, and huge for no limit */
+};
+
+struct exit_note {
+	__u64 time_ns; /* 0 until a thread has exited */
+	__u32 wait_status, is_oom_victim;
 };
 
 /*
@@ -106,6 +131,10 @@ struct target_entry {
 	__u64 n_dropped;	  /* records for which even a RECORD_LOST had no room */
 	__u64 n_unfollowed_waits; /* of threads that got no thread_entry */
 	__u64 last_wakeup_ns, wakeups_repaid_ns; /* these limit the wake-ups for new code */
+	__u64 watched_locks[MAX_WATCHED_LOCKS];
+	struct cgroup_limits limits;
+	__u64 last_crash_ns;
+	struct exit_note exit;
 };
 
 /* Keeps one user's threads from taking every thread_entry. */
@@ -135,8 +164,26 @@ _Static_assert(sizeof(struct thread_entry) == 64, "a thread's entry is one cache
 #define WAIT_BUFFER_FREE 0
 #define WAIT_BUFFER_BUSY 0xffffffff
 
+#define WEIGHT_ONE 1024
+#define WINDOW_STAYS_OPEN (~0ULL)
+
+/* Where a breakpoint is set. The daemon changes it only while the breakpoint is off. */
+struct armed_site {
+	struct site site;
+	__u64 factor; /* how many hits each one stands for, times WEIGHT_ONE */
+	__u64 target_id;
+};
+
+/* The time for which a breakpoint is on, on one CPU. */
+struct window {
+	__u64 until_ns;
+	__u64 n_traps, n_hits;	   /* in any process; and those that became samples */
+	__u64 opened_ns, delay_ns; /* by how much its hits have delayed their threads */
+};
+
 struct cpu_state {
 	struct tick_history ticks;
+	struct window windows[N_BREAKPOINTS];
 	__u64 timer; /* the kernel's address of this CPU's perf event, as of the last tick */
 	__u64 timer_period_ns;
 	__u64 capture_ns;     /* time spent taking stacks */
@@ -150,6 +197,8 @@ struct shared_tables {
 	struct user_entry users[MAX_USERS];
 	__u64 wait_buffer_owners[MAX_WAIT_BUFFERS];
 	__u16 seen_code[N_SEEN_CODE_TAGS];
+	struct armed_site armed[N_BREAKPOINTS];
+	__u64 trap_ns;		/* what a breakpoint's trap costs on this machine, without BPF */
 	__u64 n_threads_used;	/* no entry past this was ever handed out */
 	__u64 n_scratch_cpus;	/* CPUs that have asked for scratch memory */
 	__u64 n_dropped_urgent; /* RECORD_EXEC and RECORD_CANDIDATE that found the ring full */

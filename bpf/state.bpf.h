@@ -123,6 +123,7 @@ static __always_inline void send_stack(struct target_entry *target, struct stack
 	bool wake = head->record.is_in_new_code ||
 		    bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > ring_wakeup_bytes;
 	if (bpf_ringbuf_output(&ring, head, sizeof(*head) + size,
-			       wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+			       wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) &&
+	    !RECORD_IS_EVENT(head->record.kind))
 		send_lost(target, &head->record);
 }

@@ -1,6 +1,7 @@
 /* Reading a task: who it is, its registers and its stack. */
 #pragma once
 
+#include "bpf/limits.bpf.h"
 #include "bpf/new_code.bpf.h"
 
 #include ARCH_TASK_HEADER
@@ -87,9 +88,23 @@ static __always_inline void copy_pages(__u8 *out, __u64 address, __u64 size, con
 	}
 }
 
+/*
+ * This function is global, so the verifier checks it once, and not again for each path that leads
+ * to it. Such a function takes only numbers and pointers to plain memory.
+ */
+__noinline int read_clues(__u64 target_id, __u64 thread, __u64 tid, __u64 is_wait,
+			  struct thread_clues *clues)
+{
+	const struct target_entry *target = &shared.targets[target_id & (MAX_TARGETS - 1)];
+	if (clues)
+		clue_probe_read(&target->probe.clues, target->watched_locks, NULL, thread, tid,
+				is_wait, clues);
+	return 0;
+}
+
 /* For the current task only. `bytes` has room for `limit`, a power of two, and a page more. */
 static __always_inline void take_user_state(struct task_struct *task, struct target_entry *target,
-					    __u32 tid, struct thread_memo *memo,
+					    __u32 tid, struct thread_memo *memo, bool is_wait,
 					    struct stack_record *head, __u8 *bytes,
 					    const __u32 limit)
 {
@@ -98,6 +113,7 @@ static __always_inline void take_user_state(struct task_struct *task, struct tar
 	if (!thread_probe_reread(&target->probe, NULL, tid, memo, bytes, &head->reading))
 		thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid, memo,
 				  &head->reading);
+	read_clues(target->id, memo->thread, tid, is_wait, &head->clues);
 	head->extent = stack_extent_of(head->registers.values[REGISTER_SP],
 				       stack_top_of(task, target->static_tls_bytes), limit);
 	copy_pages(bytes, head->extent.address[0], head->extent.size[0], limit);
@@ -110,26 +126,37 @@ static __always_inline __u32 frames_in(long n_bytes)
 	return n_bytes > 0 ? n_bytes / sizeof(__u64) : 0;
 }
 
-/* Sends `record` with the current task's state and both its stacks. */
-static __always_inline void send_current(void *context, struct task_struct *task,
-					 struct target_entry *target, struct record *record,
-					 struct thread_memo *memo, __u64 now,
-					 enum scratch_user user)
+/* Gives `record` the current task's state and both its stacks. NULL if there is no room. */
+static __always_inline struct stack_record *
+take_current(void *context, struct task_struct *task, struct target_entry *target,
+	     struct record *record, struct thread_memo *memo, __u64 now, enum scratch_user user)
 {
 	struct scratch *scratch = this_scratch(user);
-	if (!scratch || ring_is_full()) {
-		send_lost(target, record);
-		return;
-	}
+	if (!scratch || ring_is_full())
+		return NULL;
 	struct stack_record *head = &scratch->head;
 	head->record = *record;
 	head->time_ns = now;
 	head->n_kernel_frames = frames_in(
 		bpf_get_stack(context, head->kernel_frames, sizeof(head->kernel_frames), 0));
-	take_user_state(task, target, record->tid, memo, head, scratch->bytes, STACK_COPY_MAX);
+	take_user_state(task, target, record->tid, memo, record->kind == RECORD_WAIT, head,
+			scratch->bytes, STACK_COPY_MAX);
 	head->record.is_in_new_code =
 		should_wake_for(target, head->registers.values[REGISTER_PC],
 				stack_top_of(task, 0) - head->registers.values[REGISTER_SP], now);
-	send_stack(target, head, STACK_COPY_MAX);
+	return head;
+}
+
+static __always_inline void send_current(void *context, struct task_struct *task,
+					 struct target_entry *target, struct record *record,
+					 struct thread_memo *memo, __u64 now,
+					 enum scratch_user user)
+{
+	struct stack_record *head = take_current(context, task, target, record, memo, now, user);
+	if (head)
+		send_stack(target, head, STACK_COPY_MAX);
+	else
+		send_lost(target, record);
+	update_limits(target->id, now);
 	this_cpu()->capture_ns += bpf_ktime_get_ns() - now;
 }

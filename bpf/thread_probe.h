@@ -14,6 +14,7 @@
 #pragma once
 
 #include "bpf/arch/arch.h"
+#include "bpf/clue_probe.h"
 #include "proto/sample.h"
 
 enum thread_layout {
@@ -53,6 +54,7 @@ struct runtime_probe {
 
 struct thread_probe {
 	struct runtime_probe runtimes[PROBE_MAX_RUNTIMES];
+	struct clue_probe clues; /* of the first runtime */
 	__u64 n_runtimes;
 };
 
@@ -76,6 +78,7 @@ struct thread_memo {
 static inline void thread_probe_publish(struct thread_probe *shared,
 					const struct thread_probe *probe)
 {
+	shared->clues = probe->clues;
 	for (__u64 i = shared->n_runtimes; i < probe->n_runtimes; i++)
 		shared->runtimes[i] = probe->runtimes[i];
 	__atomic_store_n(&shared->n_runtimes, probe->n_runtimes, __ATOMIC_RELEASE);

@@ -107,8 +107,8 @@ static __always_inline void put_stack_aside(struct task_struct *task, struct tar
 	if (!buffer)
 		return;
 	buffer->head.time_ns = thread->off_since_ns;
-	take_user_state(task, target, thread->tid, &thread->memo, &buffer->head, buffer->bytes,
-			WAIT_BUFFER_COPY_MAX);
+	take_user_state(task, target, thread->tid, &thread->memo, true, &buffer->head,
+			buffer->bytes, WAIT_BUFFER_COPY_MAX);
 }
 
 /* Returns the time, or 0 if the task is not followed and the clock was not read. */
@@ -147,6 +147,22 @@ static __always_inline struct thread_entry *waiting_thread(struct task_struct *t
 {
 	struct thread_entry *thread = followed_thread(task, target);
 	return thread && thread->off_since_ns ? thread : NULL;
+}
+
+/* The daemon has given out a long wait as blocked so far, so it must hear at once of its end. */
+static __always_inline void note_wakeup(struct task_struct *task)
+{
+	struct target_entry *target = target_of_pid_alone(task);
+	struct thread_entry *thread = waiting_thread(task, target);
+	if (!thread || thread->reported_since_ns != thread->off_since_ns)
+		return;
+	__u64 period_ns = target->period_ns;
+	send_bare(target, &(struct record){ .kind = RECORD_WOKEN,
+					    .target_id = target->id,
+					    .tid = thread->tid,
+					    .period_ns = period_ns,
+					    .from_ns = tick_after(bpf_ktime_get_ns(), period_ns),
+					    .to_ns = ~0ULL });
 }
 
 /* Returns whether the wait crossed a tick. */

@@ -185,6 +185,9 @@ static int start(struct daemon *daemon)
 	if ((r = privileges_check(kernel_symbols_are_on_stdin())) < 0 ||
 	    (r = check_pids(&config->profiler.scope)) < 0 || (r = open_event_loop(daemon)) < 0 ||
 	    (r = capture_new(&daemon->capture, config->wait_capture)) < 0 ||
+	    (config->breakpoints &&
+	     (r = capture_enable_breakpoints(daemon->capture, privileges_drop_ends_perf_events())) <
+		     0) ||
 	    (r = privileges_drop()) < 0 ||
 	    (r = server_new(&daemon->server, daemon->event, daemon->workers, daemon->ledger,
 			    config->runtime_dir)) < 0 ||

@@ -27,7 +27,8 @@ own processes; root and members of the group _nettrace_ see all.
 ## ps
 
 List the .NET processes that can be traced or have history. One that cannot be
-traced has the reason in place of its socket. Takes *--json*.
+traced has the reason in place of its socket, and one that has ended says there
+how and when. Takes *--json*.
 
 ## status
 
@@ -41,7 +42,7 @@ List the presets, which are named sets of providers, including those of
 ## stacks
 
 Print where every thread of a process is now, with equal stacks grouped and
-their threads' names. Takes *--json*.
+their threads' names. A deadlock comes first. Takes *--json*.
 
 ## top
 
@@ -91,7 +92,9 @@ newest process that had the pid, and *-n* every process of that name.
 ## report
 
 Print the hottest methods of the .nettrace file that follows, or convert it with
-*-o*. This needs no daemon. The table is of CPU time unless *--mode wall* is given.
+*-o*. This needs no daemon. The table is of CPU time unless *--mode* is given.
+Under it are the causes that stand out, such as GC and locks; *--json* prints all
+of them.
 A file that is cut off or damaged gives what comes before that point, with a
 warning; converting it to .nettrace makes one that the stock tools open. There is
 also a warning if the daemon had cut the trace short.
@@ -132,8 +135,13 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 *--interval* _MS_
 	The time between samples, from 0.1 to 2000 milliseconds.
 
-*--mode* cpu | wall
-	Running threads only, or waiting ones too.
+*--mode* _MODE_
+	What to show. _cpu_ is the time of running threads, and _wall_ that of waiting
+	ones too. _allocations_ is bytes and _exceptions_ is throws, each by place and
+	type. _locks_ is time waited for locks, by where the waiter was, and _holders_
+	the same time by where the holder was. _deadlocks_ is the time of threads
+	that wait for each other, _growth_ the bytes that the heap gained and kept, and
+	_crash_ the last stack of a process that crashed.
 
 *--frames* all | managed | app
 	Which frames are kept: _managed_ leaves out native and kernel ones, and _app_

@@ -66,6 +66,11 @@ match any of them. A process that matches an *exclude-* setting is never traced.
 	with the _sched_exit_tp_ tracepoint, or as it is switched out. Needs a
 	restart. Default: auto.
 
+*breakpoints* = yes | no
+	Sample allocations and throws with two of each CPU's four hardware
+	breakpoints. Without them, timer ticks give rough shares, and totals stay
+	exact. Needs a restart. Default: yes.
+
 # FLIGHT RECORDER
 
 *record* = yes | no

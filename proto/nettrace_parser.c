@@ -115,6 +115,15 @@ int parser_read_stacks(struct nettrace_reader *reader, struct cursor *in)
 	return STEP_NO_ITEM;
 }
 
+void parser_find_stack(const struct nettrace_reader *reader, uint32_t id,
+		       struct nettrace_item *item)
+{
+	uint64_t offset = map_get(&reader->stack_offsets, id);
+	item->event.stack_id = id;
+	item->stack = offset ? &reader->frames[offset] : NULL;
+	item->n_frames = offset ? reader->frames[offset - 1] : 0;
+}
+
 void parser_forget_stacks(struct nettrace_reader *reader)
 {
 	map_deinit(&reader->stack_offsets);
@@ -183,11 +192,7 @@ int parser_yield_event(struct nettrace_reader *reader, struct nettrace_item *ite
 	item->metadata = map_get_pointer(&reader->metadata, record->event.metadata_id);
 	if (!item->metadata)
 		return parser_fail(reader, -EBADMSG, "an event uses undefined metadata");
-	uint64_t offset = map_get(&reader->stack_offsets, record->event.stack_id);
-	if (offset) {
-		item->stack = &reader->frames[offset];
-		item->n_frames = reader->frames[offset - 1];
-	}
+	parser_find_stack(reader, record->event.stack_id, item);
 	return parser_count_loss(reader, record->capture_thread, record->sequence, 1, item)
 		       ?: STEP_ITEM;
 }

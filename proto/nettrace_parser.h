@@ -77,6 +77,8 @@ int parser_enter_records(struct nettrace_reader *reader, enum block_kind kind, s
 /* Reads the fields of a compressed record that come before its activity ids or its labels. */
 uint8_t parser_read_compressed_start(struct cursor *in, struct record *record);
 int parser_read_stacks(struct nettrace_reader *reader, struct cursor *in);
+void parser_find_stack(const struct nettrace_reader *reader, uint32_t id,
+		       struct nettrace_item *item);
 void parser_forget_stacks(struct nettrace_reader *reader);
 
 /* Keeps a copy. `reader->scratch` holds the provider, and the event's name from `name_offset` on.

@@ -88,6 +88,12 @@ void nettrace_reader_free(struct nettrace_reader *reader)
 	free(reader);
 }
 
+void nettrace_reader_find_stack(const struct nettrace_reader *reader, uint32_t id,
+				struct nettrace_item *item)
+{
+	parser_find_stack(reader, id, item);
+}
+
 const struct nettrace_header *nettrace_reader_header(const struct nettrace_reader *reader)
 {
 	return reader->has_header ? &reader->header : NULL;

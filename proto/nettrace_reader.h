@@ -33,6 +33,9 @@ int nettrace_reader_feed(struct nettrace_reader *reader, const void *bytes, size
  */
 int nettrace_reader_next(struct nettrace_reader *reader, struct nettrace_item *item);
 
+/* Gives the item the stack that has this id, or none. */
+void nettrace_reader_find_stack(const struct nettrace_reader *reader, uint32_t id,
+				struct nettrace_item *item);
 /* NULL until NETTRACE_HEADER. */
 const struct nettrace_header *nettrace_reader_header(const struct nettrace_reader *reader);
 /* Whether NETTRACE_END was read. */

@@ -11,7 +11,8 @@ enum frame_kind {
 	FRAME_MANAGED,
 	FRAME_NATIVE, /* includes the runtime's stubs */
 	FRAME_KERNEL,
-	FRAME_MARKER, /* not code, but a label such as [truncated] or the name of a process */
+	FRAME_MARKER, /* not code, but a note such as [truncated] or the name of a process */
+	FRAME_LABEL,  /* only in the daemon and in history, at a stack's leaf: see proto/event.h */
 };
 
 /* Whether the thread was running managed code. These are the values of the ThreadSample event. */
@@ -33,9 +34,18 @@ enum activity {
 };
 #define N_ACTIVITIES (ACTIVITY_ENDED + 1)
 
-/* Which of a thread's time is sampled, or shown. */
+/* What is sampled, or shown. */
 enum mode {
 	MODE_NONE, /* no samples at all, or no choice was made */
 	MODE_CPU,  /* running threads, with ACTIVITY_OFF_CPU in between */
 	MODE_WALL, /* waiting threads too */
+	/* nettracectl makes these from events and labels. They are neither sampled nor stored. */
+	MODE_ALLOCATIONS,
+	MODE_EXCEPTIONS,
+	MODE_LOCKS,
+	MODE_HOLDERS,
+	MODE_DEADLOCKS,
+	MODE_GROWTH,
+	MODE_CRASH,
 };
+#define N_MODES (MODE_CRASH + 1)

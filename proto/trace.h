@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "proto/event.h"
 #include "proto/frame.h"
 #include "proto/nettrace.h"
 #include "proto/provider.h"
@@ -23,6 +24,8 @@ enum trace_event_id {
 	TRACE_EVENT_LOCATION = 4,	/* nettraced */
 	TRACE_EVENT_THREAD_NAME = 5,	/* nettraced */
 	TRACE_EVENT_SOURCE = 6,		/* nettraced */
+	TRACE_EVENT_CAUSE = 7,		/* nettraced */
+	TRACE_EVENT_THREAD_LABELS = 8,	/* nettraced */
 	TRACE_EVENT_METHOD_START = 143, /* rundown: DCStart; runtime: load */
 	TRACE_EVENT_METHOD_END = 144,	/* rundown: DCEnd; runtime: unload */
 	TRACE_EVENT_MODULE_LOAD = 152,	/* runtime */
@@ -44,6 +47,18 @@ struct trace_source {
 	const char *pod;     /* "retail/shop-5d8f7" */
 	const char *runtime; /* "CoreCLR 10.0.12" */
 	const char *build;   /* of the program's own assembly or executable */
+};
+
+/* An event of proto/event.h. */
+struct trace_cause {
+	enum event_kind kind;
+	uint32_t source;	 /* which of the trace's sources it is of, from 0 */
+	uint64_t from, until;	 /* in the trace's ticks */
+	uint64_t tid;		 /* or 0 */
+	const char *thread_name; /* empty if it is the name that the thread's samples have */
+	struct values values;
+	/* It is in the payload, so that no stock tool takes the event for a sample. */
+	uint32_t stack_id;
 };
 
 /*

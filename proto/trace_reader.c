@@ -38,7 +38,10 @@ struct trace_reader {
 	size_t n_ranges, ranges_capacity;
 	bool ranges_sorted;
 	size_t n_bytes;
+	/* What the latest item points to. */
 	struct buffer text;
+	struct trace_cause cause;
+	struct labels labels;
 };
 
 static int charge(struct trace_reader *reader, size_t size)
@@ -250,6 +253,54 @@ static int take_thread_name(struct trace_reader *reader, struct cursor *in, stru
 	return r;
 }
 
+static int take_labels(struct trace_reader *reader, struct cursor *in, struct labels *out)
+{
+	size_t offsets[MAX_LABELS][2];
+	out->count = cursor_u8(in);
+	if (out->count > MAX_LABELS)
+		cursor_fail(in);
+	for (unsigned i = 0; i < out->count && !in->failed; i++)
+		for (unsigned k = 0; k < 2; k++)
+			offsets[i][k] = wire_read_text(in, &reader->text);
+	if (reader->text.failed)
+		return -ENOMEM;
+	const char *text = (const char *)reader->text.bytes;
+	for (unsigned i = 0; i < out->count && !in->failed; i++)
+		out->items[i] = (struct label){ text + offsets[i][0], text + offsets[i][1] };
+	return 0;
+}
+
+static int take_thread_labels(struct trace_reader *reader, struct cursor *in,
+			      struct trace_item *out)
+{
+	out->tid = cursor_u64(in);
+	int r = take_labels(reader, in, &reader->labels);
+	out->kind = in->failed ? TRACE_OTHER : TRACE_THREAD_LABELS;
+	out->labels = &reader->labels;
+	return r;
+}
+
+/* A kind of event that a later release added is TRACE_OTHER. */
+static int take_cause(struct trace_reader *reader, struct cursor *in, struct trace_item *out)
+{
+	struct trace_cause *cause = &reader->cause;
+	uint8_t kind = cursor_u8(in);
+	cause->source = cursor_u32(in);
+	cause->from = cursor_u64(in);
+	cause->until = cursor_u64(in);
+	cause->tid = cursor_u64(in);
+	cause->stack_id = cursor_u32(in);
+	values_read(in, &cause->values);
+	wire_read_text(in, &reader->text);
+	int r = take_labels(reader, in, &reader->labels);
+	if (r < 0 || in->failed || kind >= N_EVENT_KINDS || cause->from > cause->until)
+		return r;
+	cause->kind = kind;
+	cause->thread_name = (const char *)reader->text.bytes;
+	*out = (struct trace_item){ TRACE_CAUSE, .cause = cause, .labels = &reader->labels };
+	return 0;
+}
+
 static int add_own_event(struct trace_reader *reader, uint32_t id, struct cursor *in,
 			 struct trace_item *out)
 {
@@ -266,6 +317,10 @@ static int add_own_event(struct trace_reader *reader, uint32_t id, struct cursor
 		return take_thread_name(reader, in, out);
 	case TRACE_EVENT_SOURCE:
 		return take_source(reader, in, out);
+	case TRACE_EVENT_CAUSE:
+		return take_cause(reader, in, out);
+	case TRACE_EVENT_THREAD_LABELS:
+		return take_thread_labels(reader, in, out);
 	default:
 		return 0;
 	}

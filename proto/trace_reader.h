@@ -17,16 +17,20 @@ enum trace_item_kind {
 	TRACE_PROCESS,
 	TRACE_THREAD_NAME, /* it holds for the later samples of `tid`, until that thread ends */
 	TRACE_SOURCE,
+	TRACE_CAUSE,
+	TRACE_THREAD_LABELS, /* they hold like a thread's name, until the thread gets others */
 };
-#define N_TRACE_ITEM_KINDS (TRACE_SOURCE + 1)
+#define N_TRACE_ITEM_KINDS (TRACE_THREAD_LABELS + 1)
 
 struct trace_item {
 	enum trace_item_kind kind;
 	enum sample_type sample_type;
 	enum activity activity; /* unless it is ACTIVITY_RUNNING, the stack's leaf only shows it */
-	/* These two are untrusted, and good until the next call. */
+	/* These four are untrusted, and good until the next call. */
 	const char *text; /* a notice, a cause, a command line or a thread's name */
 	struct trace_source source;
+	const struct trace_cause *cause;
+	const struct labels *labels;
 	uint64_t tid;
 };
 

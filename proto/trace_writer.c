@@ -20,67 +20,75 @@
 /* The events for programs are too many for that. TraceEvent takes this id to mean no thread. */
 #define NO_THREAD UINT64_MAX
 
-enum event_kind {
-	EVENT_PROCESS,
-	EVENT_SAMPLE,
-	EVENT_METHOD,
-	EVENT_MODULE,
-	EVENT_NOTICE,
-	EVENT_CUT_SHORT,
-	EVENT_BINARY,
-	EVENT_LOCATION,
-	EVENT_THREAD_NAME,
-	EVENT_SOURCE,
-	N_EVENT_KINDS,
+enum schema {
+	SCHEMA_PROCESS,
+	SCHEMA_SAMPLE,
+	SCHEMA_METHOD,
+	SCHEMA_MODULE,
+	SCHEMA_NOTICE,
+	SCHEMA_CUT_SHORT,
+	SCHEMA_BINARY,
+	SCHEMA_LOCATION,
+	SCHEMA_THREAD_NAME,
+	SCHEMA_SOURCE,
+	SCHEMA_CAUSE,
+	SCHEMA_THREAD_LABELS,
+	N_SCHEMAS,
 };
 
 static const struct {
 	struct nettrace_metadata metadata;
 	const char *fields[7];
-} event_kinds[N_EVENT_KINDS] = {
-	[EVENT_PROCESS] = { { .provider = TRACE_PROVIDER_EVENTPIPE,
-			      .name = "ProcessInfo",
-			      .event_id = TRACE_EVENT_PROCESS_INFO,
-			      .version = 1 },
-			    { "CommandLine", "OSInformation", "ArchInformation" } },
-	[EVENT_SAMPLE] = { .metadata = { .provider = PROVIDER_SAMPLER,
-					 .event_id = TRACE_EVENT_THREAD_SAMPLE,
-					 .level = PROVIDER_INFORMATIONAL } },
-	[EVENT_METHOD] = { .metadata = { .provider = PROVIDER_RUNDOWN,
-					 .event_id = TRACE_EVENT_METHOD_START,
-					 .version = 1,
-					 .level = PROVIDER_VERBOSE,
-					 .keywords = KEYWORD_JIT } },
-	[EVENT_MODULE] = { .metadata = { .provider = PROVIDER_RUNDOWN,
-					 .event_id = TRACE_EVENT_MODULE_END,
-					 .version = 1,
-					 .level = PROVIDER_INFORMATIONAL,
-					 .keywords = KEYWORD_LOADER } },
-	[EVENT_NOTICE] = { { .provider = TRACE_PROVIDER_NETTRACED,
-			     .name = "Notice",
-			     .event_id = TRACE_EVENT_NOTICE,
-			     .level = PROVIDER_WARNING },
-			   { "Message" } },
-	[EVENT_CUT_SHORT] = { { .provider = TRACE_PROVIDER_NETTRACED,
-				.name = "CutShort",
-				.event_id = TRACE_EVENT_CUT_SHORT,
-				.level = PROVIDER_ERROR },
-			      { "Cause" } },
-	[EVENT_SOURCE] = { { .provider = TRACE_PROVIDER_NETTRACED,
-			     .name = "Source",
-			     .event_id = TRACE_EVENT_SOURCE,
-			     .level = PROVIDER_INFORMATIONAL },
-			   { "Name", "Pid", "Host", "Pod", "Runtime", "Build" } },
+} schemas[N_SCHEMAS] = {
+	[SCHEMA_PROCESS] = { { .provider = TRACE_PROVIDER_EVENTPIPE,
+			       .name = "ProcessInfo",
+			       .event_id = TRACE_EVENT_PROCESS_INFO,
+			       .version = 1 },
+			     { "CommandLine", "OSInformation", "ArchInformation" } },
+	[SCHEMA_SAMPLE] = { .metadata = { .provider = PROVIDER_SAMPLER,
+					  .event_id = TRACE_EVENT_THREAD_SAMPLE,
+					  .level = PROVIDER_INFORMATIONAL } },
+	[SCHEMA_METHOD] = { .metadata = { .provider = PROVIDER_RUNDOWN,
+					  .event_id = TRACE_EVENT_METHOD_START,
+					  .version = 1,
+					  .level = PROVIDER_VERBOSE,
+					  .keywords = KEYWORD_JIT } },
+	[SCHEMA_MODULE] = { .metadata = { .provider = PROVIDER_RUNDOWN,
+					  .event_id = TRACE_EVENT_MODULE_END,
+					  .version = 1,
+					  .level = PROVIDER_INFORMATIONAL,
+					  .keywords = KEYWORD_LOADER } },
+	[SCHEMA_NOTICE] = { { .provider = TRACE_PROVIDER_NETTRACED,
+			      .name = "Notice",
+			      .event_id = TRACE_EVENT_NOTICE,
+			      .level = PROVIDER_WARNING },
+			    { "Message" } },
+	[SCHEMA_CUT_SHORT] = { { .provider = TRACE_PROVIDER_NETTRACED,
+				 .name = "CutShort",
+				 .event_id = TRACE_EVENT_CUT_SHORT,
+				 .level = PROVIDER_ERROR },
+			       { "Cause" } },
+	[SCHEMA_SOURCE] = { { .provider = TRACE_PROVIDER_NETTRACED,
+			      .name = "Source",
+			      .event_id = TRACE_EVENT_SOURCE,
+			      .level = PROVIDER_INFORMATIONAL },
+			    { "Name", "Pid", "Host", "Pod", "Runtime", "Build" } },
 	/* These are for programs. docs/reference/formats.md gives their payloads. */
-	[EVENT_BINARY] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
-					 .event_id = TRACE_EVENT_BINARY,
+	[SCHEMA_BINARY] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+					  .event_id = TRACE_EVENT_BINARY,
+					  .level = PROVIDER_VERBOSE } },
+	[SCHEMA_LOCATION] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+					    .event_id = TRACE_EVENT_LOCATION,
+					    .level = PROVIDER_VERBOSE } },
+	[SCHEMA_THREAD_NAME] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+					       .event_id = TRACE_EVENT_THREAD_NAME,
+					       .level = PROVIDER_VERBOSE } },
+	[SCHEMA_CAUSE] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+					 .event_id = TRACE_EVENT_CAUSE,
 					 .level = PROVIDER_VERBOSE } },
-	[EVENT_LOCATION] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
-					   .event_id = TRACE_EVENT_LOCATION,
-					   .level = PROVIDER_VERBOSE } },
-	[EVENT_THREAD_NAME] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
-					      .event_id = TRACE_EVENT_THREAD_NAME,
-					      .level = PROVIDER_VERBOSE } },
+	[SCHEMA_THREAD_LABELS] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+						 .event_id = TRACE_EVENT_THREAD_LABELS,
+						 .level = PROVIDER_VERBOSE } },
 };
 
 struct trace_writer {
@@ -88,7 +96,7 @@ struct trace_writer {
 	struct buffer *output;
 	uint64_t first_time;
 	uint32_t n_notices;
-	uint32_t metadata_ids[N_EVENT_KINDS];
+	uint32_t metadata_ids[N_SCHEMAS];
 	struct map addresses;  /* by the frame's hash */
 	size_t n_located;      /* of those frames */
 	struct map binary_ids; /* by hash */
@@ -96,27 +104,28 @@ struct trace_writer {
 	struct buffer payload;
 };
 
-static void add_event(struct trace_writer *writer, enum event_kind kind,
-		      struct nettrace_event *event)
+static void add_event(struct trace_writer *writer, enum schema kind, struct nettrace_event *event)
 {
 	if (!writer->metadata_ids[kind])
 		writer->metadata_ids[kind] = nettrace_writer_add_metadata(
-			writer->nettrace, &event_kinds[kind].metadata, event_kinds[kind].fields);
+			writer->nettrace, &schemas[kind].metadata, schemas[kind].fields);
 	event->metadata_id = writer->metadata_ids[kind];
 	event->time = MAX(event->time, writer->first_time);
 	nettrace_writer_add_event(writer->nettrace, event);
 }
 
-static uint64_t thread_for(struct trace_writer *writer, enum event_kind kind)
+static uint64_t thread_for(struct trace_writer *writer, enum schema kind)
 {
 	switch (kind) {
-	case EVENT_NOTICE:
-	case EVENT_CUT_SHORT:
-	case EVENT_SOURCE:
+	case SCHEMA_NOTICE:
+	case SCHEMA_CUT_SHORT:
+	case SCHEMA_SOURCE:
 		return FIRST_NOTICE_THREAD + writer->n_notices++;
-	case EVENT_BINARY:
-	case EVENT_LOCATION:
-	case EVENT_THREAD_NAME:
+	case SCHEMA_BINARY:
+	case SCHEMA_LOCATION:
+	case SCHEMA_THREAD_NAME:
+	case SCHEMA_CAUSE:
+	case SCHEMA_THREAD_LABELS:
 		return NO_THREAD;
 	default:
 		return 0;
@@ -124,7 +133,7 @@ static uint64_t thread_for(struct trace_writer *writer, enum event_kind kind)
 }
 
 /* Sends and clears `writer->payload`, at the stream's present time. */
-static void send_payload(struct trace_writer *writer, enum event_kind kind)
+static void send_payload(struct trace_writer *writer, enum schema kind)
 {
 	writer->output->failed |= writer->payload.failed;
 	add_event(writer, kind,
@@ -153,7 +162,7 @@ static void announce_method(struct trace_writer *writer, const struct function *
 	put_text(writer, function->name);
 	put_text(writer, function->signature);
 	buffer_u16(payload, 0); /* runtime instance */
-	send_payload(writer, EVENT_METHOD);
+	send_payload(writer, SCHEMA_METHOD);
 }
 
 static void announce_module(struct trace_writer *writer, const char *name, uint64_t module_id)
@@ -167,7 +176,7 @@ static void announce_module(struct trace_writer *writer, const char *name, uint6
 	put_text(writer, ".dll");
 	put_text(writer, ""); /* native image */
 	buffer_u16(payload, 0);
-	send_payload(writer, EVENT_MODULE);
+	send_payload(writer, SCHEMA_MODULE);
 }
 
 /* Returns the binary's number in this stream, from 1. */
@@ -183,7 +192,7 @@ static uint32_t announce_binary(struct trace_writer *writer, const struct binary
 	buffer_u8(&writer->payload, binary->origin);
 	put_text(writer, binary->name);
 	put_text(writer, binary->id);
-	send_payload(writer, EVENT_BINARY);
+	send_payload(writer, SCHEMA_BINARY);
 	if (*binary->problem)
 		trace_writer_add_notice(writer, "%s", binary->problem);
 	return id;
@@ -203,7 +212,7 @@ static void announce_location(struct trace_writer *writer, const struct location
 	buffer_u8(payload, location->is_inlined);
 	buffer_u32(payload, location->line);
 	put_text(writer, location->file);
-	send_payload(writer, EVENT_LOCATION);
+	send_payload(writer, SCHEMA_LOCATION);
 }
 
 /* Each frame is a method of its own. Readers add up methods by name, as they do JIT tiers. */
@@ -275,7 +284,40 @@ void trace_writer_name_thread(struct trace_writer *writer, uint64_t tid, const c
 {
 	buffer_u64(&writer->payload, tid);
 	put_text(writer, name);
-	send_payload(writer, EVENT_THREAD_NAME);
+	send_payload(writer, SCHEMA_THREAD_NAME);
+}
+
+static void put_labels(struct trace_writer *writer, const struct labels *labels)
+{
+	buffer_u8(&writer->payload, labels->count);
+	for (unsigned i = 0; i < labels->count; i++) {
+		wire_write_text(&writer->payload, labels->items[i].key, TRACE_LABEL_MAX);
+		wire_write_text(&writer->payload, labels->items[i].value, TRACE_LABEL_MAX);
+	}
+}
+
+void trace_writer_label_thread(struct trace_writer *writer, uint64_t tid,
+			       const struct labels *labels)
+{
+	buffer_u64(&writer->payload, tid);
+	put_labels(writer, labels);
+	send_payload(writer, SCHEMA_THREAD_LABELS);
+}
+
+void trace_writer_add_cause(struct trace_writer *writer, const struct trace_cause *cause,
+			    const struct labels *labels)
+{
+	struct buffer *payload = &writer->payload;
+	buffer_u8(payload, cause->kind);
+	buffer_u32(payload, cause->source);
+	buffer_u64(payload, cause->from);
+	buffer_u64(payload, cause->until);
+	buffer_u64(payload, cause->tid);
+	buffer_u32(payload, cause->stack_id);
+	values_write(payload, &cause->values);
+	put_text(writer, cause->thread_name);
+	put_labels(writer, labels);
+	send_payload(writer, SCHEMA_CAUSE);
 }
 
 void trace_writer_add_source(struct trace_writer *writer, const struct trace_source *source)
@@ -284,13 +326,13 @@ void trace_writer_add_source(struct trace_writer *writer, const struct trace_sou
 				source->pod,  source->runtime, source->build };
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		wire_write_text(&writer->payload, texts[i], TRACE_TEXT_MAX / ARRAY_SIZE(texts));
-	send_payload(writer, EVENT_SOURCE);
+	send_payload(writer, SCHEMA_SOURCE);
 }
 
 void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_t tid,
 			     enum sample_type type, uint32_t stack_id)
 {
-	add_event(writer, EVENT_SAMPLE,
+	add_event(writer, SCHEMA_SAMPLE,
 		  &(struct nettrace_event){ .time = time,
 					    .tid = tid,
 					    .stack_id = stack_id,
@@ -306,13 +348,13 @@ void trace_writer_add_notice(struct trace_writer *writer, const char *format, ..
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	put_text(writer, text);
-	send_payload(writer, EVENT_NOTICE);
+	send_payload(writer, SCHEMA_NOTICE);
 }
 
 void trace_writer_mark_cut_short(struct trace_writer *writer, const char *cause)
 {
 	put_text(writer, cause);
-	send_payload(writer, EVENT_CUT_SHORT);
+	send_payload(writer, SCHEMA_CUT_SHORT);
 }
 
 int trace_writer_new(struct trace_writer **out, struct buffer *output,
@@ -329,7 +371,7 @@ int trace_writer_new(struct trace_writer **out, struct buffer *output,
 	put_text(writer, process->command_line);
 	put_text(writer, process->os);
 	put_text(writer, process->architecture);
-	send_payload(writer, EVENT_PROCESS);
+	send_payload(writer, SCHEMA_PROCESS);
 	nettrace_writer_flush(writer->nettrace);
 	if (output->failed)
 		return -ENOMEM;

@@ -16,6 +16,7 @@
 #include "proto/trace.h"
 
 #define TRACE_TEXT_MAX 8000		 /* bytes in each string of an event; more is cut */
+#define TRACE_LABEL_MAX 400		 /* the same for the key and the value of a label */
 #define TRACE_WRITER_FUNCTIONS (1 << 20) /* past it, new functions are [unknown] */
 #define TRACE_WRITER_LOCATIONS (1 << 20) /* past it, new frames have none */
 
@@ -42,6 +43,12 @@ void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_
 			     enum sample_type type, uint32_t stack_id);
 /* The name holds for the thread's later samples, until the thread ends. */
 void trace_writer_name_thread(struct trace_writer *writer, uint64_t tid, const char *name);
+/* The labels hold for the thread's later samples, until it gets others or ends. */
+void trace_writer_label_thread(struct trace_writer *writer, uint64_t tid,
+			       const struct labels *labels);
+/* It is written at the stream's present time, so events need not be in order. */
+void trace_writer_add_cause(struct trace_writer *writer, const struct trace_cause *cause,
+			    const struct labels *labels);
 /* Call it once for each process of the trace. */
 void trace_writer_add_source(struct trace_writer *writer, const struct trace_source *source);
 /* Tells whoever reads the trace what is missing from it, and why. */

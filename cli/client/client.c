@@ -1,5 +1,7 @@
 #include "cli/client/client.h"
 
+#include "proto/trace.h"
+
 #include "cli/io/terminal.h"
 
 #include <fcntl.h>
@@ -185,7 +187,9 @@ int client_sample(struct client_stream *stream, const char *runtime_dir, uint32_
 		.stacks = true,
 	};
 	if (provider_list_add(&collect.providers, PROVIDER_SAMPLER, 0, PROVIDER_INFORMATIONAL,
-			      arguments) < 0)
+			      arguments) < 0 ||
+	    provider_list_add(&collect.providers, TRACE_PROVIDER_NETTRACED, 0, PROVIDER_VERBOSE,
+			      "") < 0)
 		return problem_no_memory(problem);
 	return client_collect(stream, runtime_dir, pid, &collect, problem);
 }

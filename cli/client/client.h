@@ -36,7 +36,7 @@ void client_stream_deinit(struct client_stream *stream);
 
 int client_collect(struct client_stream *stream, const char *runtime_dir, uint32_t pid,
 		   const struct ipc_collect *collect, struct problem *problem);
-/* A session of the sampler alone, with these arguments. */
+/* A session of the sampler, with these arguments, and of the daemon's own events. */
 int client_sample(struct client_stream *stream, const char *runtime_dir, uint32_t pid,
 		  const char *arguments, struct problem *problem);
 /* A session at the recorder's rate. */

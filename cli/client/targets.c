@@ -6,33 +6,6 @@
 
 #define LISTED_MAX 12
 
-json_t *field(const json_t *object, const char *path)
-{
-	for (;; path++) {
-		size_t length = strcspn(path, ".");
-		json_t *value = json_object_getn(object, path, length);
-		path += length;
-		if (!*path)
-			return json_is_null(value) ? NULL : value;
-		object = value;
-	}
-}
-
-const char *field_text(const json_t *object, const char *path)
-{
-	return json_string_value(field(object, path)) ?: "";
-}
-
-uint64_t field_count(const json_t *object, const char *path)
-{
-	return (uint64_t)json_integer_value(field(object, path));
-}
-
-double field_number(const json_t *object, const char *path)
-{
-	return json_number_value(field(object, path));
-}
-
 int targets_list(const char *runtime_dir, json_t **out, struct problem *problem)
 {
 	json_auto_t *reply = NULL;

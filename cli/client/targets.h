@@ -2,18 +2,13 @@
 #pragma once
 
 #include "cli/client/client.h"
+#include "cli/io/json.h"
 
 /* A process, as -p or -n names it. */
 struct target_choice {
 	uint32_t pid;
 	const char *name;
 };
-
-/* Follows a path such as "history.bytes". What is absent is NULL, "" or 0. */
-json_t *field(const json_t *object, const char *path);
-const char *field_text(const json_t *object, const char *path);
-uint64_t field_count(const json_t *object, const char *path);
-double field_number(const json_t *object, const char *path);
 
 /* The array of targets. */
 int targets_list(const char *runtime_dir, json_t **out, struct problem *problem);

@@ -30,7 +30,7 @@ static const struct {
 	[ARGUMENT_FORMAT] = { 0, "format", "FORMAT", "the format by name, for '-o -' and such" },
 	[ARGUMENT_INTERVAL] = { 0, "interval", "MS",
 				"between samples, 0.1 to 2000 (default: the daemon's)" },
-	[ARGUMENT_MODE] = { 0, "mode", "cpu|wall", "running threads only, or waiting ones too" },
+	[ARGUMENT_MODE] = { 0, "mode", "MODE", "what to show: one of the modes below" },
 	[ARGUMENT_FRAMES] = { 0, "frames", "KIND",
 			      "all, managed, or app for the application's own only" },
 	[ARGUMENT_APP] = { 0, "app", "NAME,...", "the assemblies or namespaces that are the app" },
@@ -133,8 +133,8 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 			return "0.1 to 2000 milliseconds";
 		return NULL;
 	case ARGUMENT_MODE:
-		arguments->mode = mode_named(value);
-		return arguments->mode ? NULL : "cpu or wall";
+		arguments->mode = mode_parse(value);
+		return arguments->mode ? NULL : MODE_CHOICES;
 	case ARGUMENT_FRAMES:
 		return view_parse_frames(&arguments->view, value);
 	case ARGUMENT_APP:
@@ -272,6 +272,10 @@ void arguments_print_help(const struct command *command)
 	}
 	if (command->details)
 		printf("\n%s", command->details);
+	if (command->takes & TAKES(MODE))
+		puts("\nModes:");
+	for (enum mode mode = MODE_CPU; mode < N_MODES && (command->takes & TAKES(MODE)); mode++)
+		printf("  %-12s %s\n", mode_entry(mode)->name, mode_entry(mode)->description);
 	if (!(command->takes & TAKES(OUTPUT)))
 		return;
 	puts("\nOutput formats:");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/client/targets.h"
+#include "cli/profile/modes.h"
 #include "cli/profile/slice.h"
 #include "cli/profile/view.h"
 

@@ -31,7 +31,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	struct control_history request = {
 		.pid = arguments->target.pid,
 		.name = arguments->target.name ?: "",
-		.mode = arguments->given & TAKES(MODE) ? arguments->mode : MODE_WALL,
+		.mode = arguments->given & TAKES(MODE) ? mode_sampled(arguments->mode) : MODE_WALL,
 		.managed_only = arguments_need_managed_only(arguments),
 	};
 	char pid[16];

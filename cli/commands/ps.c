@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands/commands.h"
+#include "cli/io/moment.h"
 #include "cli/io/table.h"
 #include "cli/io/terminal.h"
 
@@ -41,7 +42,11 @@ static void add_target(struct table *table, const json_t *target)
 			  ? span_between(field_number(target, "history.oldest_time"), newest).text
 			  : "-");
 	table_add(table, "%s", field_text(target, "state"));
-	if (*socket && *reason)
+	if (field(target, "exit"))
+		table_add(table, "%s at %s, %s ago", field_text(target, "exit.summary"),
+			  moment_format(field_time(target, "exit.time")).text,
+			  span_between(field_number(target, "exit.time"), now).text);
+	else if (*socket && *reason)
 		table_add(table, "%s (%s)", socket, reason);
 	else if (*socket || *reason)
 		table_add(table, "%s%s", socket, reason);
@@ -83,7 +88,9 @@ const struct command command_ps = {
 	.name = "ps",
 	.summary = "List the .NET processes that can be traced or have history",
 	.synopsis = "[--json]",
-	.details = "A process that cannot be traced has the reason in place of its socket.\n",
+	.details =
+		"A process that cannot be traced has the reason in place of its socket, and one\n"
+		"that has ended says there how and when.\n",
 	.takes = TAKES(JSON),
 	.run = run,
 };

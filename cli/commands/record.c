@@ -98,7 +98,8 @@ static int open_session(struct recording *recording, struct ipc_collect *collect
 	uint32_t pid = field_count(recording->target, "pid");
 	int r = client_collect(&recording->stream, arguments->runtime_dir, pid, collect, problem);
 	bool is_default = arguments->presets.count == 0 && arguments->providers.count == 0;
-	if ((r != -EACCES && r != -EREMOTEIO) || !is_default || collect->providers.count == 1)
+	if ((r != -EACCES && r != -EREMOTEIO) || !is_default ||
+	    !sink_keeps_stream(&recording->sink))
 		return r;
 
 	/* The runtime's events were refused. The user did not ask for them, so try without. */

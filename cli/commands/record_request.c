@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "proto/provider_sampler.h"
+#include "proto/trace.h"
 
 #define DEFAULT_BUFFER_MB 64
 #define MEGABYTE_SHIFT 20
@@ -69,7 +70,7 @@ static int set_sampler(struct provider_list *list, const struct arguments *argum
 	if (arguments->given & TAKES(INTERVAL))
 		sampler.interval_ns = arguments->interval_ns;
 	if (arguments->given & TAKES(MODE))
-		sampler.mode = arguments->mode;
+		sampler.mode = mode_sampled(arguments->mode);
 	if (arguments->given & TAKES(FRAMES))
 		sampler.managed_only = arguments_need_managed_only(arguments);
 
@@ -80,7 +81,9 @@ static int set_sampler(struct provider_list *list, const struct arguments *argum
 		buffer_printf(&text, ";since=%.6fms", (double)sampler.since_ns / NS_PER_MS);
 	char *merged = strdup(buffer_string(&text));
 	free(TAKE(provider->arguments, merged));
-	return merged && !text.failed ? 0 : problem_no_memory(problem);
+	if (!merged || text.failed)
+		return problem_no_memory(problem);
+	return add_providers(list, TRACE_PROVIDER_NETTRACED, problem);
 }
 
 int record_request_make(struct ipc_collect *collect, const struct arguments *arguments,

@@ -3,6 +3,7 @@
 #include "cli/commands/sink.h"
 #include "cli/format/render.h"
 #include "cli/io/terminal.h"
+#include "cli/profile/causes.h"
 
 #include <fcntl.h>
 
@@ -44,18 +45,24 @@ static int print_ranking(struct sink *sink, struct problem *problem)
 	int r = sink_make_profile(sink, &sink->view, &profile, problem);
 	if (r < 0)
 		return r;
+	if (arguments->given & TAKES(JSON))
+		return terminal_print_json(profile->causes, problem);
 	struct ranking_options options = {
 		.mode = arguments->mode,
 		.by_total = arguments->given & TAKES(INCLUSIVE),
 		.max_rows = arguments->max_rows ?: DEFAULT_ROWS,
 	};
-	if (!(arguments->given & TAKES(MODE)) && profile_mode_ns(profile, MODE_CPU) == 0) {
+	if (!(arguments->given & TAKES(MODE)) && profile_mode_total(profile, MODE_CPU) == 0) {
 		log_info("no thread ran, so this is where they waited");
 		options.mode = MODE_WALL;
 	}
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	if (format_ranking(&text, profile, &options) < 0)
 		return problem_no_memory(problem);
+	_cleanup_(buffer_deinit) struct buffer causes = { 0 };
+	causes_print(&causes, profile->causes);
+	if (causes.size > 0)
+		buffer_printf(&text, "\n%s", buffer_string(&causes));
 	if (profile->texts[PROFILE_SOURCES])
 		buffer_printf(&text, "\nFrom %s\n", profile->texts[PROFILE_SOURCES]);
 	return terminal_print(&text, problem);
@@ -64,6 +71,11 @@ static int print_ranking(struct sink *sink, struct problem *problem)
 static int run(const struct arguments *arguments, struct problem *problem)
 {
 	const char *name = arguments->operands[0];
+	if ((arguments->given & TAKES(JSON)) &&
+	    (arguments->given & (TAKES(OUTPUT) | TAKES(FORMAT))))
+		return problem_fail(problem, -EINVAL,
+				    "--json prints the causes in place of the table; leave out -o "
+				    "and --format");
 	_cleanup_close_ int fd =
 		strcmp(name, "-") ? open(name, O_RDONLY | O_CLOEXEC | O_NOCTTY) : dup(STDIN_FILENO);
 	if (fd < 0)
@@ -97,11 +109,13 @@ const struct command command_report = {
 	.name = "report",
 	.summary = "Print the hottest methods of a .nettrace file, or convert it",
 	.synopsis = "FILE [OPTION]...",
-	.details = "It needs no daemon, and also reads the traces of 'dotnet-trace collect' and\n"
-		   "'collect-linux'. The table is of CPU time unless --mode wall is "
-		   "given.\n\n" HELP_COLUMNS,
+	.details =
+		"It needs no daemon, and also reads the traces of 'dotnet-trace collect' and\n"
+		"'collect-linux'. The table is of CPU time unless --mode is given. Under it are\n"
+		"the causes that stand out, such as GC and locks; --json prints them "
+		"all.\n\n" HELP_COLUMNS,
 	.takes = TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(MODE) | TAKES_VIEW | TAKES(INCLUSIVE) |
-		 TAKES(ROWS),
+		 TAKES(ROWS) | TAKES(JSON),
 	.operands = OPERANDS_FILE,
 	.run = run,
 };

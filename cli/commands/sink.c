@@ -6,6 +6,7 @@
 #include "cli/format/render.h"
 #include "cli/io/terminal.h"
 #include "cli/profile/symbol_folders.h"
+#include "proto/trace.h"
 
 #include <ctype.h>
 #include <time.h>
@@ -213,11 +214,30 @@ static void warn_of_other_profilers(const struct sink *sink, const struct profil
 		log_warning("the runtime's own sampler cannot tell running from waiting, so this "
 			    "is wall time");
 	uint64_t event_percent = loader_summary(sink->loader)->event_ns /
-				 (profile_mode_ns(profile, MODE_WALL) / 100 + 1);
+				 (profile_mode_total(profile, MODE_WALL) / 100 + 1);
 	if (event_percent > 0)
 		log_warning("as in dotnet-trace, some other events count as samples; they begin or "
 			    "end %ju%% of this time",
 			    (uintmax_t)event_percent);
+}
+
+void sink_warn_of_mode(const struct profile *profile, enum mode mode)
+{
+	const struct values *metrics = &profile->facts.metrics.whole;
+	if (mode <= MODE_WALL)
+		return;
+	if (!metrics->known)
+		log_warning(
+			"this trace has no causes: 'nettracectl record' and 'dump' add them, "
+			"and other clients must ask for the provider " TRACE_PROVIDER_NETTRACED);
+	else if ((mode == MODE_ALLOCATIONS && !values_have(metrics, METRIC_SMALL_BYTES)) ||
+		 (mode != MODE_ALLOCATIONS && mode != MODE_CRASH &&
+		  !values_have(metrics, METRIC_THROWS)))
+		log_warning("this runtime does not show its %s from outside",
+			    mode_entry(mode)->name);
+	else if (mode >= MODE_LOCKS && mode <= MODE_DEADLOCKS && !profile_has_waits(profile))
+		log_warning(
+			"this trace has no waits, and so no locks; take one without --mode cpu");
 }
 
 int sink_make_profile(struct sink *sink, const struct view *view, struct profile **out,
@@ -231,6 +251,7 @@ int sink_make_profile(struct sink *sink, const struct view *view, struct profile
 	if (!TAKE(sink->has_warned, true)) {
 		warn_of_other_profilers(sink, profile);
 		sink_warn_of_view(view, profile);
+		sink_warn_of_mode(profile, sink->arguments->mode);
 	}
 	*out = TAKE_PTR(profile);
 	return 0;
@@ -265,6 +286,11 @@ static int complete(struct sink *sink, struct sink_output *output, struct proble
 	if (r < 0)
 		return r;
 	_cleanup_(buffer_deinit) struct buffer bytes = { 0 };
+	if (sink->arguments->mode > MODE_WALL && !TAKE(sink->has_told_estimate, true)) {
+		format_estimate(&bytes, profile, sink->arguments->mode);
+		log_info("%s", buffer_string(&bytes));
+		buffer_clear(&bytes);
+	}
 	r = format->render(&bytes, profile, choose_mode(sink->arguments, format, profile));
 	if (r == -ENOMEM)
 		return problem_no_memory(problem);

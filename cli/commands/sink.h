@@ -22,8 +22,9 @@ struct sink_output {
 struct sink {
 	const struct arguments *arguments;
 	struct loader *loader;
-	struct view view;	 /* the user's; it owns its symbols */
-	bool has_warned;	 /* of what the first profile showed */
+	struct view view; /* the user's; it owns its symbols */
+	bool has_warned;  /* of what the first profile showed */
+	bool has_told_estimate;
 	const char *loss_advice; /* what this command's user can do about lost events; or NULL */
 	struct sink_output *outputs;
 	size_t n_outputs;
@@ -57,3 +58,5 @@ void sink_salvage(struct sink *sink);
 void sink_warn_of_gaps(const struct sink *sink);
 /* Says which symbols were not used, and why the profile lacks what the view asks for. */
 void sink_warn_of_view(const struct view *view, const struct profile *profile);
+/* Says why the trace cannot have what the mode shows, if that is so. */
+void sink_warn_of_mode(const struct profile *profile, enum mode mode);

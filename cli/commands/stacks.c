@@ -2,6 +2,7 @@
 #include "cli/commands/sink.h"
 #include "cli/format/render.h"
 #include "cli/io/terminal.h"
+#include "cli/profile/causes.h"
 
 /* Long enough for a tick to fall on each running thread. */
 #define SAMPLER_ARGUMENTS "mode=wall;interval=1"
@@ -10,8 +11,9 @@
 static int print_json(const json_t *target, const struct profile *profile, struct problem *problem)
 {
 	json_auto_t *json = json_pack(
-		"{sO sO ss? so}", "name", field(target, "name"), "pid", field(target, "pid"),
-		"source", profile->texts[PROFILE_SOURCES], "threads", format_stacks_json(profile));
+		"{sO sO ss? so sO}", "name", field(target, "name"), "pid", field(target, "pid"),
+		"source", profile->texts[PROFILE_SOURCES], "threads", format_stacks_json(profile),
+		"deadlock", field(profile->causes, "deadlocks.places"));
 	return json ? terminal_print_json(json, problem) : problem_no_memory(problem);
 }
 
@@ -47,6 +49,8 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	if (arguments->given & TAKES(JSON))
 		return print_json(target, profile, problem);
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	causes_print_deadlock(&text, profile->causes);
+	buffer_puts(&text, text.size > 0 ? "\n" : "");
 	if (format_stacks(&text, profile) < 0)
 		return problem_no_memory(problem);
 	return terminal_print(&text, problem);
@@ -57,7 +61,7 @@ const struct command command_stacks = {
 	.summary = "Print where every thread is now, with equal stacks grouped",
 	.synopsis = "-p PID | -n NAME [OPTION]...",
 	.details = "The largest group comes first, and in each stack the innermost call.\n"
-		   "The process is not stopped.\n",
+		   "A deadlock comes before them. The process is not stopped.\n",
 	.takes = TAKES(PID) | TAKES(NAME) | TAKES_VIEW | TAKES(JSON),
 	.run = run,
 };

@@ -5,6 +5,7 @@
 #include "cli/commands/sink.h"
 #include "cli/format/render.h"
 #include "cli/io/terminal.h"
+#include "cli/profile/causes.h"
 #include "proto/provider_sampler.h"
 
 #include <sys/ioctl.h>
@@ -13,6 +14,7 @@
 #define DEFAULT_DELAY_NS (2 * NS_PER_SECOND)
 #define FIRST_DELAY_NS NS_PER_SECOND
 #define DEFAULT_ROWS 20
+#define MIN_ROWS 5
 #define LINES_ABOVE_ROWS 5
 /* The alternate screen, with no cursor and no wrapping. */
 #define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
@@ -85,7 +87,15 @@ static int append_table(struct buffer *text, const struct top *top, struct probl
 	};
 	const char *advice = top->period->texts[PROFILE_LINE_ADVICE];
 	bool shows_advice = advice && top->view.lines && top->owns_screen;
-	size_t n_above = LINES_ABOVE_ROWS + shows_advice;
+	_cleanup_(buffer_deinit) struct buffer causes = { 0 };
+	causes_print(&causes, top->period->causes);
+	size_t n_above = LINES_ABOVE_ROWS + shows_advice, n_below = causes.size > 0;
+	for (size_t i = 0; i < causes.size; i++)
+		n_below += causes.bytes[i] == '\n';
+	/* On a small screen, the table comes first. */
+	if (top->owns_screen && top->size.ws_row < n_above + n_below + MIN_ROWS)
+		causes.size = n_below = 0;
+	n_above += n_below;
 	if (shows_advice)
 		buffer_printf(text, "%.*s\n", (int)strcspn(advice, "\n"), advice);
 	if (top->owns_screen && top->size.ws_row > n_above) {
@@ -97,6 +107,8 @@ static int append_table(struct buffer *text, const struct top *top, struct probl
 	if (view_reduce(&top->view, top->period, &shown) < 0 ||
 	    format_ranking(text, shown, &options) < 0)
 		return problem_no_memory(problem);
+	if (causes.size > 0)
+		buffer_printf(text, "\n%s", buffer_string(&causes));
 	return 0;
 }
 
@@ -207,7 +219,8 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		.by_total = arguments->given & TAKES(INCLUSIVE),
 	};
 	char sampler[64];
-	snprintf(sampler, sizeof(sampler), "mode=%s;interval=%.6f", mode_name(arguments->mode),
+	snprintf(sampler, sizeof(sampler), "mode=%s;interval=%.6f",
+		 mode_name(mode_sampled(arguments->mode)),
 		 (double)arguments->interval_ns / NS_PER_MS);
 	int r = targets_find_live(arguments->runtime_dir, &arguments->target, &top.target, problem);
 	if (r == 0)
@@ -241,8 +254,10 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	sink_warn_of_gaps(&top.sink);
 	if (top.period && !top.has_seen_slice)
 		return slice_check(&arguments->slice, top.period, problem);
-	if (top.period)
+	if (top.period) {
 		sink_warn_of_view(&top.view, top.period);
+		sink_warn_of_mode(top.period, arguments->mode);
+	}
 	return has_news || had_screen ? draw(&top, problem) : 0;
 }
 

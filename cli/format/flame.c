@@ -2,7 +2,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/format/render.h"
-#include "proto/provider_sampler.h"
+#include "cli/profile/causes.h"
+#include "cli/profile/modes.h"
 
 #include <jansson.h>
 
@@ -35,6 +36,36 @@ static const char *comma(size_t index)
 	return index ? "," : "";
 }
 
+/* The page counts time in microseconds. */
+static uintmax_t page_amount(enum mode mode, uint64_t amount)
+{
+	return mode_entry(mode)->unit == UNIT_NANOSECONDS ? (amount + NS_PER_US / 2) / NS_PER_US
+							  : amount;
+}
+
+static void append_causes(struct buffer *out, const struct profile *profile)
+{
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	causes_print(&text, profile->causes);
+	buffer_puts(out, ",\n\"causes\":");
+	append_string(out, buffer_string(&text));
+	buffer_puts(out, ",\"modes\":[null");
+	for (enum mode mode = MODE_CPU; mode < N_MODES; mode++) {
+		const struct mode_entry *entry = mode_entry(mode);
+		buffer_printf(out,
+			      ",{\"name\":\"%s\",\"unit\":%d,\"phrase\":\"%s\",\"samples\":%ju,"
+			      "\"byTicks\":%d}",
+			      entry->name, entry->unit, entry->phrase,
+			      (uintmax_t)profile->facts.n_samples[mode],
+			      profile->facts.is_by_ticks[mode]);
+	}
+	/* It holds only numbers, and names of our own. */
+	_cleanup_free_ char *intervals =
+		json_dumps(json_object_get(profile->causes, "intervals"), JSON_COMPACT);
+	buffer_printf(out, "],\n\"intervals\":%s", intervals ?: "[]");
+	out->failed |= text.failed;
+}
+
 static void append_data(struct buffer *out, const struct profile *profile, enum mode mode)
 {
 	const struct profile_facts *facts = &profile->facts;
@@ -49,10 +80,11 @@ static void append_data(struct buffer *out, const struct profile *profile, enum 
 		buffer_printf(out, ",\"%s\":", text_names[i]);
 		append_string(out, profile->texts[i] ?: "");
 	}
+	append_causes(out, profile);
 	buffer_printf(out,
 		      ",\"mode\":\"%s\",\"knowsScheduler\":%d,\"startMs\":%ju,\"durationUs\":%ju,"
 		      "\"intervalUs\":%ju,\"bucketUs\":%ju,\"lostEvents\":%ju,\n\"frames\":[",
-		      mode_name(mode), facts->knows_scheduler,
+		      mode_entry(mode)->name, facts->knows_scheduler,
 		      (uintmax_t)(facts->start_unix_ns / NS_PER_MS),
 		      (uintmax_t)(facts->duration_ns / NS_PER_US),
 		      (uintmax_t)(facts->interval_ns / NS_PER_US),
@@ -77,51 +109,49 @@ static void append_data(struct buffer *out, const struct profile *profile, enum 
 	for (size_t i = 0; i < profile->n_states; i++)
 		buffer_printf(out, "%s%u,%d,%d", comma(i), profile->states[i].node,
 			      profile->states[i].type, profile->states[i].activity);
+	buffer_puts(out, "],\n\"stateModes\":[");
+	for (size_t i = 0; i < profile->n_states; i++)
+		buffer_printf(out, "%s%d", comma(i), profile->states[i].mode);
 	buffer_puts(out, "],\n\"cells\":[");
 	for (size_t i = 0; i < profile->cells.count; i++) {
 		const struct profile_weight *cell = &profile->cells.items[i];
-		buffer_printf(out, "%s%u,%u,%ju", comma(i), cell->state, cell->bucket,
-			      (uintmax_t)((cell->ns + NS_PER_US / 2) / NS_PER_US));
+		buffer_printf(
+			out, "%s%u,%u,%ju", comma(i), cell->state, cell->bucket,
+			page_amount(profile->states[cell->state].mode ?: MODE_WALL, cell->amount));
 	}
 	buffer_puts(out, "]}");
 }
 
-/* What part of all CPU time, and of all wall time, is spent in a node and below it. */
-struct shares {
-	double cpu, wall;
-};
-
-static void weigh_nodes(const struct profile *profile, struct shares *shares)
+/* Finds each node's largest share of any mode, so that the page keeps its detail in all of them. */
+static int weigh_nodes(const struct profile *profile, double *shares)
 {
-	double cpu_ns = (double)profile_mode_ns(profile, MODE_CPU);
-	double wall_ns = (double)profile_mode_ns(profile, MODE_WALL);
-	for (size_t i = 0; i < profile->tallies.count; i++) {
-		const struct profile_weight *tally = &profile->tallies.items[i];
-		const struct profile_state *state = &profile->states[tally->state];
-		shares[state->node].wall += (double)tally->ns / wall_ns;
-		if (profile_in_mode(state, MODE_CPU))
-			shares[state->node].cpu += (double)tally->ns / cpu_ns;
+	_cleanup_free_ uint64_t *sums = malloc(profile->n_nodes * sizeof(*sums));
+	if (!sums)
+		return -ENOMEM;
+	for (enum mode mode = MODE_CPU; mode < N_MODES; mode++) {
+		memset(sums, 0, profile->n_nodes * sizeof(*sums));
+		for (size_t i = 0; i < profile->tallies.count; i++) {
+			const struct profile_weight *tally = &profile->tallies.items[i];
+			if (profile_in_mode(&profile->states[tally->state], mode))
+				sums[profile->states[tally->state].node] += tally->amount;
+		}
+		for (size_t node = profile->n_nodes - 1; node != PROFILE_ROOT; node--)
+			sums[profile->nodes[node].parent] += sums[node];
+		for (size_t node = 0; node < profile->n_nodes && sums[PROFILE_ROOT] > 0; node++)
+			shares[node] =
+				MAX(shares[node], (double)sums[node] / (double)sums[PROFILE_ROOT]);
 	}
-	for (size_t node = profile->n_nodes - 1; node != PROFILE_ROOT; node--) {
-		shares[profile->nodes[node].parent].cpu += shares[node].cpu;
-		shares[profile->nodes[node].parent].wall += shares[node].wall;
-	}
-}
-
-/* The larger share counts, so that the page keeps its detail in both modes. */
-static bool is_light(struct shares shares, double threshold)
-{
-	return MAX(shares.cpu, shares.wall) < threshold;
+	return 0;
 }
 
 static int keep_heaviest(struct profile **out, const struct profile *full)
 {
 	_cleanup_(profile_freep) struct profile *kept = NULL;
-	_cleanup_free_ struct shares *shares = calloc(full->n_nodes, sizeof(*shares));
+	_cleanup_free_ double *shares = calloc(full->n_nodes, sizeof(*shares));
 	_cleanup_free_ uint32_t *node_map = calloc(full->n_nodes, sizeof(*node_map));
-	if (!shares || !node_map || profile_new(&kept, full->max_items, true) < 0)
+	if (!shares || !node_map || profile_new(&kept, full->max_items, true) < 0 ||
+	    weigh_nodes(full, shares) < 0)
 		return -ENOMEM;
-	weigh_nodes(full, shares);
 
 	/* Half of the limit is left free, as each kept node may gain a [small calls] child. */
 	double threshold = 1e-9;
@@ -129,16 +159,16 @@ static int keep_heaviest(struct profile **out, const struct profile *full)
 		threshold *= 1.5;
 		n_heavy = 0;
 		for (size_t node = 0; node < full->n_nodes; node++)
-			n_heavy += !is_light(shares[node], threshold);
+			n_heavy += shares[node] >= threshold;
 	}
 	for (size_t node = 1; node < full->n_nodes; node++) {
 		uint32_t parent = full->nodes[node].parent;
 		const struct profile_frame *frame = &full->frames[full->nodes[node].frame];
 		node_map[node] = node_map[parent];
-		if (is_light(shares[parent], threshold))
+		if (shares[parent] < threshold)
 			continue;
 		static const struct profile_frame small = { "[small calls]", .kind = FRAME_MARKER };
-		int r = profile_add_frame(kept, is_light(shares[node], threshold) ? &small : frame);
+		int r = profile_add_frame(kept, shares[node] < threshold ? &small : frame);
 		if (r >= 0)
 			r = profile_add_node(kept, node_map[parent], r);
 		if (r < 0)

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "cli/format/render.h"
+#include "cli/profile/modes.h"
 #include "proto/trace.h"
 
 /* The format has no escapes, so a semicolon in a name becomes the full-width semicolon. */
@@ -20,7 +21,7 @@ static void append_frame(struct buffer *out, const struct profile_frame *frame)
 }
 
 static void append_line(struct buffer *out, const struct profile *profile, uint32_t node,
-			enum activity activity, uint64_t us)
+			enum activity activity, uint64_t weight)
 {
 	uint32_t path[PROFILE_MAX_DEPTH], depth = 0;
 	for (; node != PROFILE_ROOT; node = profile->nodes[node].parent)
@@ -33,25 +34,26 @@ static void append_line(struct buffer *out, const struct profile *profile, uint3
 		if (depth > 0 || leaf)
 			buffer_u8(out, ';');
 	}
-	buffer_printf(out, "%s %ju\n", leaf ?: "", (uintmax_t)us);
+	buffer_printf(out, "%s %ju\n", leaf ?: "", (uintmax_t)weight);
 }
 
 int format_folded(struct buffer *out, const struct profile *profile, enum mode mode)
 {
-	_cleanup_free_ uint64_t(*ns)[N_ACTIVITIES] = calloc(profile->n_nodes, sizeof(*ns));
-	if (!ns)
+	_cleanup_free_ uint64_t(*sums)[N_ACTIVITIES] = calloc(profile->n_nodes, sizeof(*sums));
+	uint64_t unit = mode_entry(mode)->unit == UNIT_NANOSECONDS ? NS_PER_US : 1;
+	if (!sums)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->tallies.count; i++) {
 		const struct profile_state *state =
 			&profile->states[profile->tallies.items[i].state];
 		if (profile_in_mode(state, mode))
-			ns[state->node][state->activity] += profile->tallies.items[i].ns;
+			sums[state->node][state->activity] += profile->tallies.items[i].amount;
 	}
 	for (size_t node = 0; node < profile->n_nodes; node++)
 		for (int activity = 0; activity < N_ACTIVITIES; activity++) {
-			uint64_t us = (ns[node][activity] + NS_PER_US / 2) / NS_PER_US;
-			if (us > 0)
-				append_line(out, profile, node, activity, us);
+			uint64_t weight = (sums[node][activity] + unit / 2) / unit;
+			if (weight > 0)
+				append_line(out, profile, node, activity, weight);
 			if (out->size > FORMAT_MAX_BYTES)
 				return -EFBIG;
 		}

@@ -9,6 +9,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "cli/format/render.h"
+#include "cli/profile/causes.h"
+#include "cli/profile/modes.h"
 #include "proto/trace.h"
 
 #define ZLIB_CONST
@@ -177,8 +179,10 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 	put_message(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
 
 	uint64_t interval_ns = MAX(profile->facts.interval_ns, 1);
-	buffer_varint(&encoder->part, MAX((tally->ns + interval_ns / 2) / interval_ns, 1));
-	buffer_varint(&encoder->part, tally->ns);
+	if (state->mode == MODE_NONE)
+		buffer_varint(&encoder->part,
+			      MAX((tally->amount + interval_ns / 2) / interval_ns, 1));
+	buffer_varint(&encoder->part, tally->amount);
 	put_message(&encoder->message, SAMPLE_VALUES, &encoder->part);
 
 	const struct profile_thread *thread = &profile->threads[tally->thread];
@@ -188,23 +192,35 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 		put_label(encoder, "thread", tid);
 	if (*thread->name)
 		put_label(encoder, "thread_name", thread->name);
-	put_label(encoder, "mode", profile_type_name(state->type));
+	if (state->mode == MODE_NONE)
+		put_label(encoder, "mode", profile_type_name(state->type));
 	put_message(&encoder->out, FIELD_SAMPLE, &encoder->message);
 }
 
 static void put_header(struct encoder *encoder, enum mode mode)
 {
 	const struct profile *profile = encoder->profile;
-	const char *type = mode == MODE_CPU && profile->facts.knows_scheduler ? "cpu" : "wall";
+	const struct mode_entry *entry =
+		mode_entry(mode == MODE_CPU && !profile->facts.knows_scheduler ? MODE_WALL : mode);
+	bool is_thread_time = mode <= MODE_WALL;
+	_cleanup_(buffer_deinit) struct buffer causes = { 0 };
+	if (!is_thread_time) {
+		format_estimate(&causes, profile, mode);
+		buffer_u8(&causes, '\n');
+	}
+	causes_print(&causes, profile->causes);
+	encoder->out.failed |= causes.failed;
+
 	add_string(encoder, "");
-	put_value_type(encoder, FIELD_SAMPLE_TYPE, "samples", "count");
-	put_value_type(encoder, FIELD_SAMPLE_TYPE, type, "nanoseconds");
-	put_value_type(encoder, FIELD_PERIOD_TYPE, type, "nanoseconds");
-	put_number(&encoder->out, FIELD_PERIOD, profile->facts.interval_ns);
+	if (is_thread_time)
+		put_value_type(encoder, FIELD_SAMPLE_TYPE, "samples", "count");
+	put_value_type(encoder, FIELD_SAMPLE_TYPE, entry->pprof_type, entry->pprof_unit);
+	put_value_type(encoder, FIELD_PERIOD_TYPE, entry->pprof_type, entry->pprof_unit);
+	put_number(&encoder->out, FIELD_PERIOD, is_thread_time ? profile->facts.interval_ns : 1);
 	put_number(&encoder->out, FIELD_TIME, profile->facts.start_unix_ns);
 	put_number(&encoder->out, FIELD_DURATION, profile->facts.duration_ns);
-	const char *comments[] = { profile->texts[PROFILE_NOTICES],
-				   profile->texts[PROFILE_SOURCES] };
+	const char *comments[] = { profile->texts[PROFILE_NOTICES], profile->texts[PROFILE_SOURCES],
+				   causes.size ? buffer_string(&causes) : NULL };
 	for (size_t i = 0; i < ARRAY_SIZE(comments); i++)
 		if (comments[i])
 			put_number(&encoder->out, FIELD_COMMENT, add_string(encoder, comments[i]));

@@ -1,41 +1,48 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/format/render.h"
+#include "cli/profile/modes.h"
 #include "proto/trace.h"
 
 #define HEADING "   SELF    TOTAL  MANAGED  EXTERNAL  METHOD\n"
+#define HEADING_OF_CAUSES "   SELF    TOTAL             AMOUNT  METHOD OR TYPE\n"
 #define COLUMNS_BEFORE_NAME 37
 #define MIN_NAME_COLUMNS 12
 
 struct row {
 	struct profile_frame frame;
-	uint64_t self_ns, total_ns;
-	uint64_t type_ns[N_SAMPLE_TYPES]; /* they add up to total_ns */
+	uint64_t self, total;
+	uint64_t by_type[N_SAMPLE_TYPES]; /* they add up to total */
 	size_t last_state;		  /* plus one; so that a recursive method counts once */
 };
 
-static void charge(struct row *row, size_t state, enum sample_type type, uint64_t ns)
+static void charge(struct row *row, size_t state, enum sample_type type, uint64_t amount)
 {
 	if (row->last_state == state + 1)
 		return;
 	row->last_state = state + 1;
-	row->total_ns += ns;
-	row->type_ns[type] += ns;
+	row->total += amount;
+	row->by_type[type] += amount;
 }
 
 /* There is a row for each frame, and after those a row for each activity. */
-static void charge_state(struct row *rows, const struct profile *profile, size_t index, uint64_t ns)
+static void charge_state(struct row *rows, const struct profile *profile, size_t index,
+			 uint64_t amount)
 {
 	const struct profile_state *state = &profile->states[index];
 	struct row *activity = &rows[profile->n_frames + state->activity];
 	if (state->activity != ACTIVITY_RUNNING || state->node == PROFILE_ROOT)
-		charge(activity, index, state->type, ns);
+		charge(activity, index, state->type, amount);
 	if (state->node == PROFILE_ROOT)
-		activity->self_ns += ns;
+		activity->self += amount;
 	else
-		rows[profile->nodes[state->node].frame].self_ns += ns;
+		rows[profile->nodes[state->node].frame].self += amount;
+	/* A type is no call, so what is allocated or thrown is also its caller's own. */
+	const struct profile_node *leaf = &profile->nodes[state->node];
+	if (leaf->depth > 1 && profile_is_type(&profile->frames[leaf->frame]))
+		rows[profile->nodes[leaf->parent].frame].self += amount;
 	for (uint32_t node = state->node; node != PROFILE_ROOT; node = profile->nodes[node].parent)
-		charge(&rows[profile->nodes[node].frame], index, state->type, ns);
+		charge(&rows[profile->nodes[node].frame], index, state->type, amount);
 }
 
 static int descending(uint64_t a, uint64_t b)
@@ -46,7 +53,7 @@ static int descending(uint64_t a, uint64_t b)
 static int compare_rows(const void *left, const void *right, void *by_total)
 {
 	const struct row *a = left, *b = right;
-	int self = descending(a->self_ns, b->self_ns), total = descending(a->total_ns, b->total_ns);
+	int self = descending(a->self, b->self), total = descending(a->total, b->total);
 	return (*(bool *)by_total ? total ?: self : self ?: total) ?: strcmp(a->frame.name, b->frame.name) ?: descending(b->frame.line, a->frame.line);
 }
 
@@ -78,22 +85,33 @@ static void append_name(struct buffer *out, const struct profile_frame *frame, s
 	out->failed |= place.failed;
 }
 
+void format_estimate(struct buffer *out, const struct profile *profile, enum mode mode)
+{
+	const struct profile_facts *facts = &profile->facts;
+	buffer_printf(out, "%s %s in %s; shares from %ju sample%s",
+		      mode_amount(mode, profile_mode_total(profile, mode)).text,
+		      mode_entry(mode)->phrase, units_duration(facts->duration_ns).text,
+		      (uintmax_t)facts->n_samples[mode], facts->n_samples[mode] == 1 ? "" : "s");
+	if (facts->is_by_ticks[mode])
+		buffer_puts(out, ", by timer ticks, which are rough: the daemon had no hardware "
+				 "breakpoint");
+}
+
 static void append_totals(struct buffer *out, const struct profile *profile, enum mode mode,
 			  const struct row *all)
 {
 	bool is_cpu = mode == MODE_CPU && profile->facts.knows_scheduler;
 	buffer_printf(out, "%s of %s time in %s: %.1f%% Managed, %.1f%% External",
-		      units_duration(all->total_ns).text, is_cpu ? "CPU" : "thread",
+		      units_duration(all->total).text, is_cpu ? "CPU" : "thread",
 		      units_duration(profile->facts.duration_ns).text,
-		      percent(all->type_ns[SAMPLE_TYPE_MANAGED], all->total_ns),
-		      percent(all->type_ns[SAMPLE_TYPE_EXTERNAL], all->total_ns));
-	if (all->type_ns[SAMPLE_TYPE_ERROR])
+		      percent(all->by_type[SAMPLE_TYPE_MANAGED], all->total),
+		      percent(all->by_type[SAMPLE_TYPE_EXTERNAL], all->total));
+	if (all->by_type[SAMPLE_TYPE_ERROR])
 		buffer_printf(out, ", %.1f%% unreadable",
-			      percent(all->type_ns[SAMPLE_TYPE_ERROR], all->total_ns));
+			      percent(all->by_type[SAMPLE_TYPE_ERROR], all->total));
 	uint64_t lost_ns = profile_activity_ns(profile, ACTIVITY_LOST);
 	if (lost_ns)
 		buffer_printf(out, "; %s lost", units_duration(lost_ns).text);
-	buffer_puts(out, "\n\n");
 }
 
 int format_ranking(struct buffer *out, const struct profile *profile,
@@ -101,8 +119,8 @@ int format_ranking(struct buffer *out, const struct profile *profile,
 {
 	size_t n_rows = profile->n_frames + N_ACTIVITIES;
 	_cleanup_free_ struct row *rows = calloc(n_rows, sizeof(*rows));
-	_cleanup_free_ uint64_t *state_ns = calloc(profile->n_states + 1, sizeof(*state_ns));
-	if (!rows || !state_ns)
+	_cleanup_free_ uint64_t *amounts = calloc(profile->n_states + 1, sizeof(*amounts));
+	if (!rows || !amounts)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->n_frames; i++)
 		rows[i].frame = profile->frames[i];
@@ -110,30 +128,37 @@ int format_ranking(struct buffer *out, const struct profile *profile,
 		rows[profile->n_frames + activity].frame.name =
 			trace_activity_frame(activity) ?: TRACE_NO_STACK;
 	for (size_t i = 0; i < profile->tallies.count; i++)
-		state_ns[profile->tallies.items[i].state] += profile->tallies.items[i].ns;
+		amounts[profile->tallies.items[i].state] += profile->tallies.items[i].amount;
 
 	struct row all = { 0 };
 	for (size_t i = 0; i < profile->n_states; i++)
-		if (state_ns[i] && profile_in_mode(&profile->states[i], options->mode)) {
-			charge(&all, i, profile->states[i].type, state_ns[i]);
-			charge_state(rows, profile, i, state_ns[i]);
+		if (amounts[i] && profile_in_mode(&profile->states[i], options->mode)) {
+			charge(&all, i, profile->states[i].type, amounts[i]);
+			charge_state(rows, profile, i, amounts[i]);
 		}
 	bool by_total = options->by_total;
 	qsort_r(rows, n_rows, sizeof(*rows), compare_rows, &by_total);
 
-	append_totals(out, profile, options->mode, &all);
-	buffer_puts(out, HEADING);
+	bool is_thread_time = options->mode <= MODE_WALL;
+	if (is_thread_time)
+		append_totals(out, profile, options->mode, &all);
+	else
+		format_estimate(out, profile, options->mode);
+	buffer_puts(out, is_thread_time ? "\n\n" HEADING : "\n\n" HEADING_OF_CAUSES);
 	size_t name_columns = 0;
 	if (options->max_columns)
 		name_columns =
 			MAX(options->max_columns, COLUMNS_BEFORE_NAME + 2) - COLUMNS_BEFORE_NAME;
-	for (struct row *row = rows; row < rows + MIN(n_rows, options->max_rows) && row->total_ns;
+	for (struct row *row = rows; row < rows + MIN(n_rows, options->max_rows) && row->total;
 	     row++) {
-		buffer_printf(out, "%6.2f%%  %6.2f%%  %6.2f%%   %6.2f%%  ",
-			      percent(row->self_ns, all.total_ns),
-			      percent(row->total_ns, all.total_ns),
-			      percent(row->type_ns[SAMPLE_TYPE_MANAGED], all.total_ns),
-			      percent(row->type_ns[SAMPLE_TYPE_EXTERNAL], all.total_ns));
+		buffer_printf(out, "%6.2f%%  %6.2f%%  ", percent(row->self, all.total),
+			      percent(row->total, all.total));
+		if (is_thread_time)
+			buffer_printf(out, "%6.2f%%   %6.2f%%  ",
+				      percent(row->by_type[SAMPLE_TYPE_MANAGED], all.total),
+				      percent(row->by_type[SAMPLE_TYPE_EXTERNAL], all.total));
+		else
+			buffer_printf(out, "%17s  ", mode_amount(options->mode, row->total).text);
 		append_name(out, &row->frame, name_columns);
 		buffer_u8(out, '\n');
 	}

@@ -9,17 +9,20 @@
 #define FORMAT_MAX_BYTES (1 << 30) /* past it, -EFBIG */
 #define FLAME_MAX_NODES 200000	   /* past it, the lightest calls are drawn as [small calls] */
 
-/* One line for each stack, root first, with its microseconds. */
+/* One line for each stack, root first, with its microseconds, bytes or count. */
 int format_folded(struct buffer *out, const struct profile *profile, enum mode mode);
 /* Gzipped profile.proto. Samples have labels for their thread unless the threads have been merged.
  */
 int format_pprof(struct buffer *out, const struct profile *profile, enum mode mode);
-/* A page that holds both modes and opens with `mode`. The profile needs a timeline. */
+/* A page that holds every mode and opens with `mode`. The profile needs a timeline. */
 int format_flame(struct buffer *out, const struct profile *profile, enum mode mode);
 /* Each thread's first stack; equal ones are grouped, the largest group first. */
 int format_stacks(struct buffer *out, const struct profile *profile);
 /* The same threads in the same order, as an array; NULL if memory ran out. */
 json_t *format_stacks_json(const struct profile *profile);
+
+/* For a mode of causes. Appends "12 MB allocated in 30 s; shares from 120 samples". */
+void format_estimate(struct buffer *out, const struct profile *profile, enum mode mode);
 
 struct ranking_options {
 	enum mode mode;

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/format/render.h"
+#include "cli/io/json.h"
 
 struct thread_stack {
 	const struct profile_thread *thread;
@@ -44,7 +45,8 @@ static struct thread_stack *list_threads(const struct profile *profile, size_t *
 		for (size_t i = 0; i < profile->tallies.count; i++) {
 			const struct profile_weight *tally = &profile->tallies.items[i];
 			const struct profile_thread *thread = &profile->threads[tally->thread];
-			if (map_get(&seen, thread->tid) ||
+			if (profile->states[tally->state].mode != MODE_NONE ||
+			    map_get(&seen, thread->tid) ||
 			    (pass == 0 && !has_stack(&profile->states[tally->state])))
 				continue;
 			if (map_put(&seen, thread->tid, true) < 0)
@@ -57,13 +59,6 @@ static struct thread_stack *list_threads(const struct profile *profile, size_t *
 	qsort(threads, n_threads, sizeof(*threads), compare_threads);
 	*count = n_threads;
 	return TAKE_PTR(threads);
-}
-
-static const char *activity_name(enum activity activity)
-{
-	static const char *const names[] = { "running", "blocked", "runnable", "not running",
-					     "sample lost" };
-	return names[activity];
 }
 
 /* One line for each name, with the ids of its threads unless the whole group has that name. */
@@ -91,7 +86,7 @@ static void append_group(struct buffer *out, const struct profile *profile,
 {
 	const struct profile_state *state = &profile->states[group->state];
 	buffer_printf(out, "%zu thread%s, %s, %s:", group->group_size,
-		      group->group_size == 1 ? "" : "s", activity_name(state->activity),
+		      group->group_size == 1 ? "" : "s", profile_activity_name(state->activity),
 		      profile_type_name(state->type));
 	for (size_t i = 0; i < group->group_size; i++)
 		buffer_printf(out, " %u", group[i].thread->tid);
@@ -121,23 +116,15 @@ int format_stacks(struct buffer *out, const struct profile *profile)
 	return out->failed ? -ENOMEM : 0;
 }
 
-static json_t *text_or_null(const char *text)
-{
-	_cleanup_(buffer_deinit) struct buffer valid = { 0 };
-	text_append_valid(&valid, text);
-	return *text ? json_string(buffer_string(&valid)) : json_null();
-}
-
 static json_t *frames_json(const struct profile *profile, uint32_t node)
 {
 	json_auto_t *frames = json_array();
 	for (; node != PROFILE_ROOT; node = profile->nodes[node].parent) {
 		const struct profile_frame *frame = &profile->frames[profile->nodes[node].frame];
-		json_t *entry =
-			json_pack("{so so so so sb}", "method", text_or_null(frame->name), "module",
-				  text_or_null(frame->module), "file", text_or_null(frame->file),
-				  "line", frame->line ? json_integer(frame->line) : json_null(),
-				  "application", frame->is_own);
+		json_t *entry = json_pack(
+			"{so so so so sb}", "method", json_text_or_null(frame->name), "module",
+			json_text_or_null(frame->module), "file", json_text_or_null(frame->file),
+			"line", json_count_or_null(frame->line), "application", frame->is_own);
 		if (json_array_append_new(frames, entry) < 0)
 			return NULL;
 	}
@@ -153,8 +140,8 @@ json_t *format_stacks_json(const struct profile *profile)
 		const struct profile_state *state = &profile->states[threads[i].state];
 		json_t *entry =
 			json_pack("{sI so ss ss so}", "tid", (json_int_t)threads[i].thread->tid,
-				  "name", text_or_null(threads[i].thread->name), "activity",
-				  activity_name(state->activity), "sample_type",
+				  "name", json_text_or_null(threads[i].thread->name), "activity",
+				  profile_activity_name(state->activity), "sample_type",
 				  profile_type_name(state->type), "frames",
 				  frames_json(profile, state->node));
 		if (json_array_append_new(list, entry) < 0)

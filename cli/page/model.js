@@ -1,4 +1,5 @@
-// The profile as cli/format/flame.c writes it, and the sums over it. Times are microseconds.
+// The profile as cli/format/flame.c writes it, and the sums over it. Times are microseconds,
+// and other amounts are in the unit of their mode.
 // Nothing recurses: a stack may be thousands of frames deep.
 
 const data = JSON.parse(document.getElementById("data").textContent);
@@ -65,14 +66,19 @@ const rootFrame = makeFrame("all", "other");
 
 const states = [];
 for (let i = 0; i < data.states.length; i += 3)
-  states.push({ node: data.states[i], type: data.states[i + 1], activity: data.states[i + 2] });
+  states.push({ node: data.states[i], type: data.states[i + 1], activity: data.states[i + 2],
+    mode: data.modes[data.stateModes[i / 3]]?.name });
 // One word for what the thread was doing.
 for (const state of states)
   state.doing = state.activity === RUNNING ? SAMPLE_TYPES[state.type] : ACTIVITIES[state.activity];
 
 const parentOf = node => node - data.nodes[2 * node];
 const frameOf = node => frames[data.nodes[2 * node + 1]];
-const inMode = (state, mode) => mode === "wall" || state.activity === RUNNING;
+const modes = new Map(data.modes.slice(1).map(mode => [mode.name, mode]));
+const isThreadTime = mode => mode === "cpu" || mode === "wall";
+const inMode = (state, mode) =>
+  state.mode ? state.mode === mode : mode === "wall" || (mode === "cpu" && state.activity === RUNNING);
+const isType = frame => frame.kind === "other" && /^\[type (?!loading]$)/.test(frame.name);
 
 function forEachCell(mode, visit) {
   for (let i = 0; i < data.cells.length; i += 3)
@@ -160,7 +166,10 @@ function summarize({ mode, frameChoice, byLine, inverted, range }) {
       charge(callOf(lines, frame), state, us, matches);
       chargeLine(methods.get(shownAs(frame, byLine)), frame, us);
     }
-    if (stack[innermost].place) lines.get(stack[innermost]).self += us;
+    // A type is no call, so what is allocated or thrown is also its caller's own.
+    const owner = isType(stack[0]) && stack.length > 1 ? 1 : innermost;
+    if (owner !== innermost) methods.get(shown[owner]).self += us;
+    if (stack[owner].place) lines.get(stack[owner]).self += us;
     let call = root;
     charge(call, state, us, matches);
     for (const frame of inverted ? drawn : drawn.reverse()) {

@@ -4,12 +4,15 @@
 const ROW_PX = 20, MIN_FRAME_PX = 1.5, MIN_LABEL_PX = 26, CHARACTER_PX = 7, MAX_METHODS = 200;
 const MAX_LINES = 8, MAX_TIP_LINES = 5;
 const $ = id => document.getElementById(id);
-const hasCpu = data.knowsScheduler && states.some(state => state.activity === RUNNING);
-const hasWall = !hasCpu || states.some(state => leaves[state.activity]?.kind === "waiting" && state.node);
+const weighed = [...new Set(data.cells.filter((_, i) => i % 3 === 0))].map(index => states[index]);
+const hasCpu = data.knowsScheduler && weighed.some(state => inMode(state, "cpu"));
+const hasWall = !hasCpu || weighed.some(state => leaves[state.activity]?.kind === "waiting" && state.node);
+const causeModes = [...modes.keys()].filter(mode =>
+  !isThreadTime(mode) && (mode === data.mode || weighed.some(state => state.mode === mode)));
 const hasLines = frames.some(frame => frame.place), hasApp = frames.some(frame => frame.isOwn);
 
 const choice = {
-  mode: !hasCpu || (hasWall && data.mode === "wall") ? "wall" : "cpu",
+  mode: !isThreadTime(data.mode) ? data.mode : !hasCpu || (hasWall && data.mode === "wall") ? "wall" : "cpu",
   frameChoice: "all", byLine: hasLines && Boolean(data.showsLines), inverted: false, byTotal: false,
   query: "", isExact: false,
   range: null, // [first bucket, bucket past the last]
@@ -22,6 +25,14 @@ function formatTime(us) {
   const [scale, name] = units.find(([least]) => us >= least) ?? units.at(-1);
   return `${Number((us / scale).toPrecision(3))} ${name}`;
 }
+
+function formatSize(bytes) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
+  return `${Number((bytes / 1024 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB", "TB"][power]}`;
+}
+
+// In the order of `enum unit`.
+const formatAmount = amount => [formatTime, formatSize, String][modes.get(choice.mode).unit](amount);
 
 const percent = (part, whole = sums.root.total) => `${(whole ? 100 * part / whole : 0).toFixed(1)}%`;
 const bucketStart = bucket => Math.min(bucket * data.bucketUs, data.durationUs);
@@ -38,6 +49,7 @@ function element(tag, className, text) {
 }
 
 function describe(call) {
+  if (!isThreadTime(choice.mode)) return "";
   return Object.entries(call.doing).sort((a, b) => b[1] - a[1])
     .map(([doing, us]) => `${percent(us, call.total)} ${doing}`).join(", ");
 }
@@ -135,6 +147,38 @@ function drawStrip(range = choice.range) {
   $("range").textContent = `${clockTime(from)} to ${clockTime(until)} (${formatTime(until - from)})`;
 }
 
+// Each track is drawn against its own peak. A total is shown as a rate.
+const TRACKS = [
+  ["GC pauses", at => at.gc_pause_ns / 1e9, true, share => `${(100 * share).toFixed(0)}% of the time`, 0.01],
+  ["Heap", at => at.heap_bytes, false, formatSize, 16 << 20],
+  ["Queued work", at => at.queued_work, false, String, 10],
+  ["Throttled", at => at.throttled_ns / 1e9, true, rate => `${rate.toFixed(2)} s a second`, 0.01],
+];
+
+function drawTracks() {
+  const place = seconds => 100 * (seconds * 1e6 - data.startMs * 1e3) / data.durationUs;
+  for (const [name, read, isTotal, format, leastPeak] of TRACKS) {
+    const values = data.intervals.map(at => read(at) / (isTotal ? at.until_time - at.from_time : 1));
+    const peak = Math.max(0, ...values);
+    if (peak < leastPeak) continue;
+    const track = $("tracks").appendChild(element("div", "track", ""));
+    data.intervals.forEach((at, index) => {
+      const bar = track.appendChild(element("i", "", ""));
+      bar.style.cssText = `left:${place(at.from_time)}%;width:${place(at.until_time) - place(at.from_time)}%;` +
+        `height:${100 * values[index] / peak}%`;
+      bar.title = `${clockTime(at.from_time * 1e6 - data.startMs * 1e3)}: ${format(values[index])}`;
+    });
+    track.append(element("span", "", `${name}, up to ${format(peak)}`));
+  }
+}
+
+function describeTotal(root) {
+  const { phrase, samples, byTicks } = modes.get(choice.mode);
+  const detail = isThreadTime(choice.mode) ? (root.total ? `: ${describe(root)}` : "")
+    : `; shares from ${samples} samples in all${byTicks ? ", by timer ticks, which are rough" : ""}`;
+  return `${formatAmount(root.total)} ${phrase}${detail}`;
+}
+
 function update(changes = {}) {
   Object.assign(choice, changes);
   const isValid = markMatches(choice);
@@ -145,13 +189,13 @@ function update(changes = {}) {
     app: choice.frameChoice === "app", "by-line": choice.byLine,
     inverted: choice.inverted, "by-self": !choice.byTotal, "by-total": choice.byTotal,
   };
+  for (const mode of causeModes) pressed[mode] = choice.mode === mode;
   for (const [id, isOn] of Object.entries(pressed)) $(id).setAttribute("aria-pressed", isOn);
   $("search").value = choice.query;
   const { root } = sums;
-  $("summary").textContent = `${formatTime(root.total)} of ${choice.mode === "cpu" ? "CPU" : "thread"} time` +
-    (root.total ? `: ${describe(root)}` : "");
+  $("summary").textContent = describeTotal(root);
   $("matches").textContent = !choice.query ? "" : !isValid ? "That is not a valid pattern"
-    : root.matched ? `Matched ${percent(root.matched)} (${formatTime(root.matched)})` : "No match";
+    : root.matched ? `Matched ${percent(root.matched)} (${formatAmount(root.matched)})` : "No match";
   drawStrip();
   drawGraph();
   drawMethods();
@@ -181,8 +225,8 @@ function listenToCalls() {
     area.onmouseleave = event => showTip(event, null);
     area.onmousemove = event => {
       const call = callAt(event);
-      showTip(event, call && [call.frame.name, `${formatTime(call.total)} (${percent(call.total)})` +
-        (call.self ? `, of which self ${formatTime(call.self)} (${percent(call.self)})` : ""), describe(call),
+      showTip(event, call && [call.frame.name, `${formatAmount(call.total)} (${percent(call.total)})` +
+        (call.self ? `, of which self ${formatAmount(call.self)} (${percent(call.self)})` : ""), describe(call),
         ...describeLines(call)]);
     };
   }
@@ -214,7 +258,8 @@ function listenToStrip() {
   strip.onpointermove = event => {
     const index = bucketAt(event), us = Object.values(buckets[index]).reduce((a, b) => a + b);
     const threads = (us / (bucketStart(index + 1) - bucketStart(index) || 1)).toFixed(2);
-    showTip(event, [clockTime(bucketStart(index)), `${threads} ${choice.mode === "cpu" ? "cores busy" : "threads"}`]);
+    showTip(event, [clockTime(bucketStart(index)), modes.get(choice.mode).unit ? formatAmount(us)
+      : `${threads} ${choice.mode === "cpu" ? "cores busy" : "threads"}`]);
     if (anchor) drawStrip(rangeTo(event));
   };
   strip.onpointerleave = event => showTip(event, null);
@@ -227,6 +272,10 @@ function listenToStrip() {
 function listenToControls() {
   $("cpu").onclick = () => update({ mode: "cpu" });
   $("wall").onclick = () => update({ mode: "wall" });
+  for (const mode of causeModes) {
+    const button = element("button", "", mode[0].toUpperCase() + mode.slice(1));
+    $("modes").append(Object.assign(button, { id: mode, onclick: () => update({ mode }) }));
+  }
   for (const id of ["managed", "app"])
     $(id).onclick = () => update({ frameChoice: choice.frameChoice === id ? "all" : id, zoom: [] });
   $("by-line").onclick = () => update({ byLine: !choice.byLine, zoom: [] });
@@ -263,6 +312,9 @@ function showFacts() {
   $("sources").textContent = data.sources.replaceAll("\n", "; ");
   $("sources").title = data.sources;
   $("notices").textContent = [data.notices, data.showsLines && data.lineAdvice].filter(Boolean).join("\n");
+  $("causes").hidden = !data.causes;
+  $("causes-title").textContent = `Causes: ${data.causes.match(/^\S+( host)?/gm)?.join(", ")}`;
+  $("causes-text").textContent = data.causes;
   $("from").textContent = clockTime(0);
   $("until").textContent = clockTime(data.durationUs);
   if (!hasCpu) Object.assign($("cpu"), { disabled: true, title: data.knowsScheduler
@@ -273,6 +325,7 @@ function showFacts() {
 }
 
 showFacts();
+drawTracks();
 listenToCalls();
 listenToStrip();
 listenToControls();

@@ -2,24 +2,18 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/secrets.h"
+#include "cli/profile/cause_reader.h"
+#include "cli/profile/causes.h"
 #include "cli/profile/draft.h"
+#include "cli/profile/event_weights.h"
+#include "cli/profile/lock_waits.h"
+#include "cli/profile/provenance.h"
 #include "cli/profile/symbol_folders.h"
 #include "cli/profile/system_trace.h"
 #include "proto/universal.h"
 
 #define NO_STATE (-1)
 #define UNSORTED_MAX (1 << 20)
-
-/* TraceEvent does not take the events of these providers for samples. */
-static const char *const unweighed_providers[] = {
-	PROVIDER_RUNDOWN,
-	"Microsoft-Windows-DotNETRuntimePrivate",
-	PROVIDER_SAMPLER,
-	"System.Diagnostics.Eventing.FrameworkEventSource",
-	"System.Threading.Tasks.TplEventSource",
-	NULL,
-};
 
 struct thread {
 	uint32_t tid;
@@ -28,6 +22,7 @@ struct thread {
 	uint32_t state_owner; /* the profile's thread that the time in `state` goes to */
 	uint64_t since_ns;
 	bool since_event; /* `since_ns` is the time of some event other than a sample */
+	struct lock_labels next_locks, locks; /* for its next samples, and of `state` */
 };
 
 /* What a thread does from this time on. */
@@ -43,13 +38,13 @@ struct loader {
 	struct loader_summary summary;
 	struct nettrace_reader *nettrace;
 	struct trace_reader *trace;
-	struct buffer title;
-	struct buffer sources; /* the first LOADER_MAX_SOURCES, as C strings in a row */
-	unsigned n_sources;
+	struct provenance provenance;
 	bool from_daemon, has_locations;
 	struct system_trace *system; /* replaces the draft in a trace of collect-linux */
 
 	struct draft draft;
+	struct cause_reader causes;
+	struct lock_waits lock_waits;
 	uint64_t draft_start_ns; /* all times here count from the start of the trace */
 	struct thread *threads;
 	size_t n_threads, threads_capacity;
@@ -58,6 +53,14 @@ struct loader {
 	struct state_change *changes;
 	size_t n_changes, changes_capacity;
 };
+
+static void start_causes(struct loader *loader)
+{
+	cause_reader_deinit(&loader->causes);
+	lock_waits_deinit(&loader->lock_waits);
+	loader->causes.profile = loader->lock_waits.profile = loader->draft.profile;
+	loader->lock_waits.is_sliced = loader->options.slice.thread;
+}
 
 int loader_new(struct loader **out, const struct loader_options *options)
 {
@@ -69,6 +72,7 @@ int loader_new(struct loader **out, const struct loader_options *options)
 		return -ENOMEM;
 	nettrace_reader_accept_version_6(loader->nettrace);
 	loader->options = *options;
+	start_causes(loader);
 	*out = TAKE_PTR(loader);
 	return 0;
 }
@@ -78,11 +82,12 @@ void loader_free(struct loader *loader)
 	nettrace_reader_freep(&loader->nettrace);
 	trace_reader_freep(&loader->trace);
 	system_trace_freep(&loader->system);
+	cause_reader_deinit(&loader->causes);
+	lock_waits_deinit(&loader->lock_waits);
 	draft_deinit(&loader->draft);
 	buffer_deinit(&loader->summary.notices);
 	map_deinit(&loader->thread_by_tid);
-	buffer_deinit(&loader->title);
-	buffer_deinit(&loader->sources);
+	provenance_deinit(&loader->provenance);
 	free(loader->threads);
 	free(loader->changes);
 	free(loader);
@@ -145,11 +150,24 @@ static int advance_thread(struct loader *loader, struct thread *thread, uint64_t
 				thread->since_ns - loader->draft_start_ns);
 }
 
-static uint64_t time_of(const struct loader *loader, const struct nettrace_event *event)
+static uint64_t time_of(const struct loader *loader, uint64_t time)
 {
 	const struct nettrace_header *header = nettrace_reader_header(loader->nettrace);
-	unsigned __int128 ticks = event->time - MIN(header->sync_ticks, event->time);
+	unsigned __int128 ticks = time - MIN(header->sync_ticks, time);
 	return MIN(ticks * NS_PER_SECOND / MAX(header->ticks_per_second, 1), INT64_MAX);
+}
+
+static uint64_t time_in_draft(const struct loader *loader, uint64_t time_ns)
+{
+	return time_ns - MIN(loader->draft_start_ns, time_ns);
+}
+
+static int update_locks(struct loader *loader, const struct thread *thread)
+{
+	const struct lock_user user = { thread->tid, thread->state, thread->state_owner,
+					thread->locks };
+	return lock_waits_update(&loader->lock_waits, &user,
+				 time_in_draft(loader, thread->since_ns));
 }
 
 static int compare_changes(const void *left, const void *right)
@@ -173,7 +191,7 @@ static int apply_change(struct loader *loader, const struct state_change *change
 	thread->since_event = !change->is_sample;
 	thread->state = change->state;
 	thread->state_owner = change->owner;
-	return r;
+	return r < 0 || !loader->from_daemon ? r : update_locks(loader, thread);
 }
 
 static int apply_changes(struct loader *loader)
@@ -215,7 +233,7 @@ static int add_state(struct loader *loader, const struct nettrace_item *item, st
 static int add_change(struct loader *loader, const struct nettrace_item *item,
 		      enum sample_type type, enum activity activity, bool is_sample)
 {
-	struct state_change change = { .time_ns = time_of(loader, &item->event),
+	struct state_change change = { .time_ns = time_of(loader, item->event.time),
 				       .tid = item->event.tid,
 				       .order = loader->n_changes,
 				       .state = NO_STATE,
@@ -235,46 +253,28 @@ static int add_change(struct loader *loader, const struct nettrace_item *item,
 			      &change);
 	if (r < 0)
 		return r;
+	/* In a trace of several processes, each stack's root frame says whose it is. */
+	uint64_t root = loader->provenance.n_sources > 1 && item->n_frames
+				? item->stack[item->n_frames - 1]
+				: 0;
+	thread->locks = lock_labels_in(thread->next_locks, root);
 	if (ARRAY_RESERVE(loader->changes, loader->changes_capacity, loader->n_changes + 1) < 0)
 		return -ENOMEM;
 	loader->changes[loader->n_changes++] = change;
 	return loader->from_daemon || loader->n_changes == UNSORTED_MAX ? apply_changes(loader) : 0;
 }
 
-/* A made-up address (see proto/trace.h) shows that the daemon wrote the trace. */
-static void detect_daemon(struct loader *loader, const struct nettrace_item *item)
+/* A cause, or a made-up address (see proto/trace.h), shows that the daemon wrote the trace. */
+static void detect_daemon(struct loader *loader, const struct nettrace_item *item, bool is_cause)
 {
-	if (loader->from_daemon || item->n_frames == 0 || item->stack[0] < TRACE_ADDRESS_BASE)
+	bool is_made_up = item->n_frames > 0 && item->stack[0] >= TRACE_ADDRESS_BASE;
+	if (loader->from_daemon || !(is_cause || is_made_up))
 		return;
 	loader->from_daemon = true;
 	loader->summary.event_ns = loader->n_changes = 0;
 	profile_forget_times(loader->draft.profile);
 	for (size_t i = 0; i < loader->n_threads; i++)
 		loader->threads[i].state = NO_STATE;
-}
-
-/*
- * The type of sample that TraceEvent takes another event for, or SAMPLE_TYPE_ERROR for none. The
- * daemon undoes this by repeating its own sample, but for the runtime's traces we must do the same
- * to get the numbers of dotnet-trace and PerfView.
- */
-static enum sample_type sample_type_of_event(const struct nettrace_metadata *event)
-{
-	enum {
-		ALLOCATION_TICK = 10,
-		ALLOCATION_SAMPLE_HIGH = 20,
-		ALLOCATION_SAMPLE_LOW = 32
-	};
-	uint32_t id = event->event_id;
-	if (!strcmp(event->provider, PROVIDER_RUNTIME))
-		return id == ALLOCATION_TICK || id == ALLOCATION_SAMPLE_HIGH ||
-				       id == ALLOCATION_SAMPLE_LOW
-			       ? SAMPLE_TYPE_MANAGED
-			       : SAMPLE_TYPE_ERROR;
-	for (const char *const *name = unweighed_providers; *name; name++)
-		if (!strcmp(event->provider, *name))
-			return SAMPLE_TYPE_ERROR;
-	return SAMPLE_TYPE_EXTERNAL;
 }
 
 static int add_event(struct loader *loader, const struct nettrace_item *item)
@@ -301,36 +301,65 @@ static int add_thread_name(struct loader *loader, const struct trace_item *name)
 	return r < 0 ? r : name_thread(loader, thread, name->text);
 }
 
-static int add_title(struct loader *loader, const char *command_line)
+static int add_thread_labels(struct loader *loader, const struct trace_item *labels)
 {
-	if (loader->title.size > 0)
+	struct thread *thread;
+	if (loader->options.max_items == 0)
 		return 0;
-	secrets_mask_line(&loader->title, command_line);
-	loader->summary.has_secrets = strstr(buffer_string(&loader->title), SECRET_MASK) &&
-				      !strstr(command_line, SECRET_MASK);
-	return loader->title.failed ? -ENOMEM : 0;
+	int r = find_thread(loader, labels->tid, &thread);
+	if (r == 0)
+		thread->next_locks = lock_labels_of(labels->labels);
+	return r;
 }
 
-static int add_source(struct loader *loader, const struct trace_source *source)
+/* Returns the profile's thread. An event may come before its thread's first sample. */
+static int add_thread_of(struct loader *loader, const struct trace_cause *cause)
 {
-	const char *const parts[][2] = { { "host ", source->host },
-					 { "pod ", source->pod },
-					 { "", source->runtime },
-					 { "build ", source->build } };
-	if (loader->n_sources++ >= LOADER_MAX_SOURCES)
-		return 0;
-	buffer_printf(&loader->sources, "%s (%s)", source->name, source->pid);
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		if (*parts[i][1])
-			buffer_printf(&loader->sources, ", %s%s", parts[i][0], parts[i][1]);
-	buffer_u8(&loader->sources, 0);
-	return loader->sources.failed ? -ENOMEM : 0;
+	struct thread *thread;
+	if (cause->tid == 0)
+		return PROFILE_NO_THREAD;
+	int r = find_thread(loader, cause->tid, &thread);
+	if (r < 0 || (thread->named && !*cause->thread_name))
+		return r ?: (int)thread->named;
+	return profile_add_thread(loader->draft.profile,
+				  &(struct profile_thread){ thread->tid, cause->thread_name });
+}
+
+static int add_cause(struct loader *loader, struct nettrace_item item,
+		     const struct trace_cause *cause)
+{
+	nettrace_reader_find_stack(loader->nettrace, cause->stack_id, &item);
+	struct profile *profile = loader->draft.profile;
+	const struct slice *slice = &loader->options.slice;
+	int r = loader->options.max_items ? add_thread_of(loader, cause) : 0;
+	if (r < 0 || loader->options.max_items == 0)
+		return r;
+	struct placed_cause placed = {
+		.kind = cause->kind,
+		.source = cause->source,
+		.from_ns = time_in_draft(loader, time_of(loader, cause->from)),
+		.until_ns = time_in_draft(loader, time_of(loader, cause->until)),
+		.values = &cause->values,
+		.node = ESTIMATE_LEFT_OUT,
+		.thread = r,
+	};
+	if (slice_takes(slice, &profile->threads[placed.thread])) {
+		r = cause->tid ? slice_add_root(slice, profile, &profile->threads[placed.thread])
+			       : 0;
+		if (r >= 0)
+			r = draft_add_stack(&loader->draft, r, &item, SAMPLE_TYPE_MANAGED,
+					    ACTIVITY_RUNNING);
+		if (r < 0)
+			return r;
+		placed.node = (int)profile->states[r].node;
+	}
+	return cause_reader_add(&loader->causes, &placed);
 }
 
 static int add_system_item(struct loader *loader, const struct nettrace_item *item)
 {
 	struct loader_summary *summary = &loader->summary;
-	uint64_t time_ns = time_of(loader, &item->event);
+	uint64_t time_ns = time_of(loader, item->event.time);
 	int r = system_trace_add(loader->system, nettrace_reader_header(loader->nettrace), item,
 				 time_ns);
 	summary->n_samples += r > 0;
@@ -360,12 +389,12 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 	if (r < 0 || item->kind != NETTRACE_EVENT)
 		return r;
 
-	detect_daemon(loader, item);
+	detect_daemon(loader, item, meaning.kind == TRACE_CAUSE);
 	switch (meaning.kind) {
 	case TRACE_SAMPLE:
 		summary->n_samples++;
 		summary->has_lost_time |= meaning.activity == ACTIVITY_LOST;
-		summary->duration_ns = MAX(summary->duration_ns, time_of(loader, &item->event));
+		summary->duration_ns = MAX(summary->duration_ns, time_of(loader, item->event.time));
 		return add_change(loader, item, meaning.sample_type, meaning.activity, true);
 	case TRACE_NOTICE:
 		if (summary->n_notices++ < LOADER_MAX_NOTICES)
@@ -376,13 +405,18 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 			 *meaning.text ? meaning.text : "it gave no reason");
 		return 0;
 	case TRACE_PROCESS:
-		if (add_title(loader, meaning.text) < 0)
+		if (provenance_add_title(&loader->provenance, meaning.text) < 0)
 			return -ENOMEM;
+		summary->has_secrets = loader->provenance.has_secrets;
 		break;
 	case TRACE_THREAD_NAME:
 		return add_thread_name(loader, &meaning);
+	case TRACE_THREAD_LABELS:
+		return add_thread_labels(loader, &meaning);
+	case TRACE_CAUSE:
+		return add_cause(loader, *item, meaning.cause);
 	case TRACE_SOURCE:
-		return add_source(loader, &meaning.source);
+		return provenance_add_source(&loader->provenance, &meaning.source);
 	case TRACE_OTHER:
 		if (!strcmp(item->metadata->provider, TRACE_PROVIDER_NETTRACED)) {
 			loader->has_locations |= item->metadata->event_id == TRACE_EVENT_LOCATION;
@@ -427,16 +461,6 @@ int loader_feed(struct loader *loader, const void *bytes, size_t size, struct pr
 	return r < 0 ? problem_fail(problem, r, "%s", nettrace_reader_error(loader->nettrace)) : 0;
 }
 
-/* `lines` holds C strings in a row. */
-static int add_lines(struct profile *profile, enum profile_text text, const struct buffer *lines)
-{
-	const char *first = (const char *)lines->bytes;
-	int r = 0;
-	for (size_t at = 0; at < lines->size && r == 0; at += strlen(first + at) + 1)
-		r = profile_add_text(profile, text, "%s", first + at);
-	return r;
-}
-
 /* The reason for a profile that has no line at all, where no module gave a better one. */
 static int explain_no_lines(const struct loader *loader, struct profile *profile)
 {
@@ -469,15 +493,9 @@ static int describe(struct loader *loader, const struct view *view, struct profi
 		if (!has_all_symbols || !loader_is_notice_of_offsets(notices + at))
 			r = profile_add_text(profile, PROFILE_NOTICES, "%s", notices + at);
 	if (r == 0 && view->symbols)
-		r = add_lines(profile, PROFILE_NOTICES, symbol_folders_problems(view->symbols));
-	if (r == 0 && loader->title.size > 0)
-		r = profile_add_text(profile, PROFILE_TITLE, "%s", buffer_string(&loader->title));
-	if (r == 0)
-		r = add_lines(profile, PROFILE_SOURCES, &loader->sources);
-	if (r == 0 && loader->n_sources > LOADER_MAX_SOURCES)
-		r = profile_add_text(profile, PROFILE_SOURCES, "and %u more processes",
-				     loader->n_sources - LOADER_MAX_SOURCES);
-	return r;
+		r = profile_add_lines(profile, PROFILE_NOTICES,
+				      symbol_folders_problems(view->symbols));
+	return r ?: provenance_describe(&loader->provenance, profile);
 }
 
 int loader_make_profile(struct loader *loader, const struct view *view, struct profile **out,
@@ -490,6 +508,8 @@ int loader_make_profile(struct loader *loader, const struct view *view, struct p
 	/* If the daemon's stream ends early, each thread keeps its last state until then. */
 	for (size_t i = 0; i < loader->n_threads && loader->from_daemon && r == 0; i++)
 		r = advance_thread(loader, &loader->threads[i], loader->summary.duration_ns);
+	r = r ?: lock_waits_advance(&loader->lock_waits, loader_span_ns(loader));
+	r = r ?: cause_reader_finish(&loader->causes);
 
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	if (r == 0)
@@ -501,15 +521,16 @@ int loader_make_profile(struct loader *loader, const struct view *view, struct p
 		r = describe(loader, view, profile);
 	if (r < 0)
 		return explain(loader, r, problem);
-	profile->facts = (struct profile_facts){
-		.start_unix_ns = header->sync_unix_ns + loader->draft_start_ns,
-		.duration_ns = MAX(loader_span_ns(loader), profile->facts.duration_ns),
-		.interval_ns = header->sampling_rate_ns
-				       ?: (loader->system ? SYSTEM_TRACE_DEFAULT_INTERVAL_NS : 0),
-		.n_lost_events = loader->summary.n_lost_events,
-		.is_system_trace = loader->system,
-		.knows_scheduler = loader->from_daemon || loader->system || profile->n_nodes == 1,
-	};
+	struct profile_facts *facts = &profile->facts;
+	facts->start_unix_ns = header->sync_unix_ns + loader->draft_start_ns;
+	facts->duration_ns = MAX(loader_span_ns(loader), facts->duration_ns);
+	facts->interval_ns =
+		header->sampling_rate_ns ?: (loader->system ? SYSTEM_TRACE_DEFAULT_INTERVAL_NS : 0);
+	facts->n_lost_events = loader->summary.n_lost_events;
+	facts->is_system_trace = loader->system;
+	facts->knows_scheduler = loader->from_daemon || loader->system || profile->n_nodes == 1;
+	if (!(profile->causes = causes_describe(profile)))
+		return problem_no_memory(problem);
 	r = view_reduce(view, profile, out);
 	return r < 0 ? explain(loader, r, problem) : 0;
 }
@@ -525,14 +546,14 @@ static int copy_thread(struct loader *loader, const struct draft *old, struct th
 	*thread = was;
 	r = name_thread(loader, thread, old->profile->threads[was.named].name);
 	if (r < 0 || was.state == NO_STATE)
-		return r;
+		return r ?: update_locks(loader, thread);
 	r = profile_add_thread(profile, &old->profile->threads[was.state_owner]);
 	if (r < 0)
 		return r;
 	thread->state_owner = r;
 	r = draft_copy_state(&loader->draft, old, was.state);
 	thread->state = MAX(r, NO_STATE);
-	return MIN(r, 0);
+	return r < 0 ? r : update_locks(loader, thread);
 }
 
 int loader_restart(struct loader *loader, struct problem *problem)
@@ -541,6 +562,7 @@ int loader_restart(struct loader *loader, struct problem *problem)
 	int r = draft_init(&loader->draft, loader->trace, loader->options.max_items,
 			   loader->options.with_timeline);
 	loader->draft_start_ns = loader->summary.duration_ns;
+	start_causes(loader);
 	map_clear(&loader->thread_by_tid);
 	size_t n_old_threads = TAKE(loader->n_threads, 0);
 	for (size_t i = 0; i < n_old_threads && r == 0; i++)

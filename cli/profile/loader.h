@@ -15,7 +15,6 @@
 #include "cli/profile/view.h"
 
 #define LOADER_MAX_NOTICES 20
-#define LOADER_MAX_SOURCES 20
 
 struct loader_options {
 	size_t max_items; /* 0: only check the stream and keep its summary */

@@ -26,7 +26,7 @@ static int weights_add(struct profile_weights *weights, struct profile_weight we
 	uint64_t key = pair(weight.state, weight.thread);
 	uint64_t known = map_get(&weights->index, key);
 	if (known) {
-		weights->items[known - 1].ns += weight.ns;
+		weights->items[known - 1].amount += weight.amount;
 		return 0;
 	}
 	if (weights->count >= limit)
@@ -60,6 +60,7 @@ void profile_free(struct profile *profile)
 		free((char *)profile->threads[i].name);
 	for (size_t i = 0; i < N_PROFILE_TEXTS; i++)
 		free(profile->texts[i]);
+	json_decref(profile->causes);
 	free(profile->threads);
 	map_deinit(&profile->thread_index);
 	free(profile->frames);
@@ -173,9 +174,20 @@ int profile_add_text(struct profile *profile, enum profile_text text, const char
 	return profile->texts[text] && !lines.failed ? 0 : -ENOMEM;
 }
 
+int profile_add_lines(struct profile *profile, enum profile_text text, const struct buffer *lines)
+{
+	const char *first = (const char *)lines->bytes;
+	int r = 0;
+	for (size_t at = 0; at < lines->size && r == 0; at += strlen(first + at) + 1)
+		r = profile_add_text(profile, text, "%s", first + at);
+	return r;
+}
+
 int profile_add_state(struct profile *profile, struct profile_state state)
 {
-	uint64_t key = pair(state.node, state.activity * N_SAMPLE_TYPES + state.type);
+	uint64_t key =
+		pair(state.node,
+		     (state.mode * N_ACTIVITIES + state.activity) * N_SAMPLE_TYPES + state.type);
 	uint64_t known = map_get(&profile->state_index, key);
 	if (known)
 		return (int)known - 1;
@@ -204,7 +216,7 @@ static int widen_buckets(struct profile *profile)
 }
 
 static int add_to_timeline(struct profile *profile, uint32_t state, uint64_t from_ns,
-			   uint64_t until_ns)
+			   uint64_t until_ns, uint64_t amount)
 {
 	/* One bucket holds no more cells than there are states, so widening always makes room. */
 	while ((until_ns - 1) / profile->bucket_ns >= PROFILE_MAX_BUCKETS ||
@@ -216,13 +228,32 @@ static int add_to_timeline(struct profile *profile, uint32_t state, uint64_t fro
 	while (from_ns < until_ns) {
 		uint64_t bucket = from_ns / profile->bucket_ns;
 		uint64_t ns = MIN(until_ns, (bucket + 1) * profile->bucket_ns) - from_ns;
-		struct profile_weight cell = { .state = state, .bucket = bucket, .ns = ns };
-		int r = weights_add(&profile->cells, cell, SIZE_MAX);
+		struct profile_weight cell = {
+			.state = state,
+			.bucket = bucket,
+			.amount = (unsigned __int128)amount * ns / (until_ns - from_ns),
+		};
+		int r = cell.amount ? weights_add(&profile->cells, cell, SIZE_MAX) : 0;
 		if (r < 0)
 			return r;
+		amount -= cell.amount;
 		from_ns += ns;
 	}
 	return 0;
+}
+
+int profile_add_amount(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
+		       uint64_t until_ns, uint64_t amount)
+{
+	if (amount == 0)
+		return 0;
+	if (MAX(from_ns, until_ns) > INT64_MAX / 2)
+		return -E2BIG;
+	struct profile_weight tally = { .state = state, .thread = thread, .amount = amount };
+	int r = weights_add(&profile->tallies, tally, profile->max_items);
+	if (r < 0 || !profile->bucket_ns)
+		return r;
+	return add_to_timeline(profile, state, from_ns, MAX(until_ns, from_ns + 1), amount);
 }
 
 int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
@@ -230,16 +261,43 @@ int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, u
 {
 	if (until_ns <= from_ns)
 		return 0;
-	if (until_ns > INT64_MAX / 2)
-		return -E2BIG;
-	struct profile_weight tally = { .state = state,
-					.thread = thread,
-					.ns = until_ns - from_ns };
-	int r = weights_add(&profile->tallies, tally, profile->max_items);
-	if (r < 0)
-		return r;
-	profile->facts.duration_ns = MAX(profile->facts.duration_ns, until_ns);
-	return profile->bucket_ns ? add_to_timeline(profile, state, from_ns, until_ns) : 0;
+	int r = profile_add_amount(profile, state, thread, from_ns, until_ns, until_ns - from_ns);
+	if (r == 0)
+		profile->facts.duration_ns = MAX(profile->facts.duration_ns, until_ns);
+	return r;
+}
+
+/* Returns the node of `profile` that has the same calls as that of `source`. */
+static int copy_path(struct profile *profile, const struct profile *source, uint32_t node)
+{
+	uint32_t path[PROFILE_MAX_DEPTH], depth = 0;
+	for (; node != PROFILE_ROOT; node = source->nodes[node].parent)
+		path[depth++] = source->nodes[node].frame;
+	int copy = PROFILE_ROOT;
+	while (depth-- > 0 && copy >= 0) {
+		int frame = profile_add_frame(profile, &source->frames[path[depth]]);
+		copy = frame < 0 ? frame : profile_add_node(profile, copy, frame);
+	}
+	return copy;
+}
+
+int profile_add_mode(struct profile *profile, const struct profile *source, enum mode mode)
+{
+	int r = 0;
+	for (size_t i = 0; i < source->tallies.count && r >= 0; i++) {
+		struct profile_state state = source->states[source->tallies.items[i].state];
+		if (!profile_in_mode(&state, mode) ||
+		    (r = copy_path(profile, source, state.node)) < 0)
+			continue;
+		state.node = r;
+		if ((r = profile_add_state(profile, state)) >= 0)
+			r = profile_add_amount(profile, r, PROFILE_NO_THREAD, 0, 0,
+					       source->tallies.items[i].amount);
+	}
+	profile->facts.duration_ns += source->facts.duration_ns;
+	profile->facts.n_samples[mode] += source->facts.n_samples[mode];
+	profile->facts.is_by_ticks[mode] |= source->facts.is_by_ticks[mode];
+	return MIN(r, 0);
 }
 
 static int take_weights(struct profile *profile, struct profile_weights *weights,
@@ -265,6 +323,7 @@ int profile_take_times(struct profile *profile, const struct profile *source,
 		       const uint32_t *node_map)
 {
 	profile->facts = source->facts;
+	profile->causes = json_incref(source->causes);
 	profile->bucket_ns = source->bucket_ns;
 	profile->shows_lines = source->shows_lines;
 	for (size_t i = 0; i < N_PROFILE_TEXTS; i++)
@@ -297,19 +356,22 @@ int profile_merge_threads(struct profile *profile)
 uint64_t profile_activity_ns(const struct profile *profile, enum activity activity)
 {
 	uint64_t ns = 0;
-	for (size_t i = 0; i < profile->tallies.count; i++)
-		if (profile->states[profile->tallies.items[i].state].activity == activity)
-			ns += profile->tallies.items[i].ns;
+	for (size_t i = 0; i < profile->tallies.count; i++) {
+		const struct profile_state *state =
+			&profile->states[profile->tallies.items[i].state];
+		if (state->mode == MODE_NONE && state->activity == activity)
+			ns += profile->tallies.items[i].amount;
+	}
 	return ns;
 }
 
-uint64_t profile_mode_ns(const struct profile *profile, enum mode mode)
+uint64_t profile_mode_total(const struct profile *profile, enum mode mode)
 {
-	uint64_t ns = 0;
+	uint64_t total = 0;
 	for (size_t i = 0; i < profile->tallies.count; i++)
 		if (profile_in_mode(&profile->states[profile->tallies.items[i].state], mode))
-			ns += profile->tallies.items[i].ns;
-	return ns;
+			total += profile->tallies.items[i].amount;
+	return total;
 }
 
 bool profile_has_waits(const struct profile *profile)
@@ -324,6 +386,26 @@ bool profile_is_work(const struct profile_frame *frame, const struct profile_fra
 {
 	return frame->kind == FRAME_MARKER && caller && caller->kind != FRAME_MARKER &&
 	       strcmp(frame->name, "[unknown]") != 0;
+}
+
+bool profile_is_type(const struct profile_frame *frame)
+{
+	return frame->kind == FRAME_MARKER &&
+	       !strncmp(frame->name, TYPE_FRAME_PREFIX, strlen(TYPE_FRAME_PREFIX)) &&
+	       strcmp(frame->name, "[type loading]") != 0; /* that is the runtime's own work */
+}
+
+void profile_append_type(struct buffer *out, const struct profile_frame *frame)
+{
+	const char *name = frame->name + strlen(TYPE_FRAME_PREFIX);
+	buffer_append(out, name, MAX(strlen(name), 1) - 1);
+}
+
+const char *profile_activity_name(enum activity activity)
+{
+	static const char *const names[N_ACTIVITIES] = { "running",	"blocked",     "runnable",
+							 "not running", "sample lost", "ended" };
+	return names[activity];
 }
 
 bool profile_has_own_code(const struct profile *profile)

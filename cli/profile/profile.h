@@ -3,7 +3,8 @@
  *
  * A frame is a name and perhaps a line, and nodes form a tree of calls over frames. A state is a
  * node together with the sample's type and activity. Time is added up for each state twice: by
- * thread, in tallies, and by stretch of the timeline, in cells.
+ * thread, in tallies, and by stretch of the timeline, in cells. A state of another mode, such as
+ * MODE_ALLOCATIONS, has amounts in that mode's unit instead.
  *
  * Invariants:
  * - A frame, a node, a state or a thread exists once, and is known by its index.
@@ -14,14 +15,16 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
+#include "cli/profile/metrics.h"
 #include "proto/sample.h"
 
-#include <stdbool.h>
+#include <jansson.h>
 
 #define PROFILE_MAX_ITEMS 4000000	   /* of each kind of item */
 #define PROFILE_MAX_NAME_BYTES (256 << 20) /* of all frames and threads together */
 #define PROFILE_MAX_DEPTH 8200		   /* more than nettrace can carry */
 #define PROFILE_MAX_BUCKETS 600
+#define PROFILE_MAX_DEADLOCK_LINKS 64
 #define PROFILE_NO_THREAD 0 /* the thread that stands for all, once they are merged */
 #define PROFILE_ROOT 0	    /* the node of the empty stack */
 
@@ -51,15 +54,16 @@ struct profile_state {
 	uint32_t node;
 	enum sample_type type;
 	enum activity activity;
+	enum mode mode; /* MODE_NONE for a thread's time */
 };
 
-/* Time in one state, for one thread (a tally) or one stretch of the timeline (a cell). */
+/* The amount in one state, for one thread (a tally) or one stretch of the timeline (a cell). */
 struct profile_weight {
 	uint32_t state;
 	union {
 		uint32_t thread, bucket;
 	};
-	uint64_t ns;
+	uint64_t amount;
 };
 
 struct profile_weights {
@@ -68,12 +72,27 @@ struct profile_weights {
 	struct map index;
 };
 
+struct deadlock_link {
+	uint64_t waiter, holder; /* thread ids */
+	uint64_t since_ns;
+};
+
 /* What is known of the trace as a whole. */
 struct profile_facts {
 	uint64_t start_unix_ns, duration_ns, interval_ns;
 	uint64_t n_lost_events;
 	bool is_system_trace; /* its waits have stacks, though they are all ACTIVITY_OFF_CPU */
 	bool knows_scheduler; /* if not, CPU time cannot be told from waiting */
+
+	struct metrics metrics;
+	uint64_t n_samples[N_MODES]; /* that a mode of causes rests on */
+	bool is_by_ticks[N_MODES];   /* the daemon had no breakpoint for some of them */
+	bool is_growth_untested;     /* by a full collection */
+	struct deadlock_link deadlock_links[PROFILE_MAX_DEADLOCK_LINKS];
+	size_t n_deadlock_links;
+	uint64_t n_exits, n_abnormal_exits;
+	struct ending ending; /* the last abnormal one, or else the last */
+	uint64_t exit_ns;
 };
 
 enum profile_text {
@@ -87,6 +106,7 @@ enum profile_text {
 struct profile {
 	struct profile_facts facts;
 	char *texts[N_PROFILE_TEXTS]; /* each is printable lines, or NULL */
+	json_t *causes;		      /* see causes.h; or NULL */
 	bool shows_lines;	      /* the user asked for frames to be apart by line */
 	size_t max_items;
 
@@ -120,10 +140,17 @@ int profile_add_thread(struct profile *profile, const struct profile_thread *thr
 /* Adds one line to a text. */
 int profile_add_text(struct profile *profile, enum profile_text text, const char *format, ...)
 	_printf_(3, 4);
+/* The same for each of the C strings that `lines` holds in a row. */
+int profile_add_lines(struct profile *profile, enum profile_text text, const struct buffer *lines);
 int profile_add_state(struct profile *profile, struct profile_state state);
 /* Charges [from_ns, until_ns), counted from the start of the trace. */
 int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
 		     uint64_t until_ns);
+/* The same for any amount, which is spread evenly over that time. */
+int profile_add_amount(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
+		       uint64_t until_ns, uint64_t amount);
+/* Adds the tallies of one mode of `source`, without their threads. */
+int profile_add_mode(struct profile *profile, const struct profile *source, enum mode mode);
 /* Gives a profile that has only calls the rest of `source`, whose node N becomes node_map[N]. */
 int profile_take_times(struct profile *profile, const struct profile *source,
 		       const uint32_t *node_map);
@@ -132,7 +159,7 @@ int profile_merge_threads(struct profile *profile);
 void profile_forget_times(struct profile *profile);
 
 uint64_t profile_activity_ns(const struct profile *profile, enum activity activity);
-uint64_t profile_mode_ns(const struct profile *profile, enum mode mode);
+uint64_t profile_mode_total(const struct profile *profile, enum mode mode);
 /* Whether any wait has a stack, as in a trace made in wall mode. */
 bool profile_has_waits(const struct profile *profile);
 bool profile_has_own_code(const struct profile *profile);
@@ -143,13 +170,22 @@ bool profile_has_own_code(const struct profile *profile);
  */
 bool profile_is_work(const struct profile_frame *frame, const struct profile_frame *caller);
 
+/* Whether the frame is a leaf such as [type Shop.Row]. */
+bool profile_is_type(const struct profile_frame *frame);
+
 static inline bool profile_in_mode(const struct profile_state *state, enum mode mode)
 {
-	return mode == MODE_WALL || state->activity == ACTIVITY_RUNNING;
+	if (state->mode != MODE_NONE)
+		return state->mode == mode;
+	return mode == MODE_WALL || (mode == MODE_CPU && state->activity == ACTIVITY_RUNNING);
 }
 
 /* "Managed", "External" or "Error". */
 const char *profile_type_name(enum sample_type type);
+/* "running", "blocked", "runnable" and so on. */
+const char *profile_activity_name(enum activity activity);
+/* Appends "Shop.Row" for [type Shop.Row]. */
+void profile_append_type(struct buffer *out, const struct profile_frame *frame);
 /* Appends " at Cart.cs:41", or nothing for a frame that has no line. */
 void profile_append_place(struct buffer *out, const struct profile_frame *frame);
 /* Appends the frame's name and its place, as printable text. */

@@ -5,6 +5,7 @@
 #include "cli/client/targets.h"
 
 #define NANO 1e-9
+#define MILLI 1e-3
 
 /* A metric whose value is an object has one series for each key, under `label`. */
 static const struct metric {
@@ -45,6 +46,39 @@ static const struct metric {
 	  "Samples that the recorder could not keep." },
 	{ "history_damaged_pieces_total", "recorder.damaged_pieces", NULL, 1,
 	  "Chunks of history that could not be read." },
+};
+
+/* Each has a series for every live target that knows it. */
+static const struct metric target_metrics[] = {
+	{ "target_gc_pause_seconds_total", "gc_pause_ns", NULL, NANO,
+	  "Time paused by collections." },
+	{ "target_collections_total", "collections", NULL, 1, "Garbage collections." },
+	{ "target_full_collections_total", "full_collections", NULL, 1,
+	  "Collections of generation 2." },
+	{ "target_small_allocated_bytes_total", "small_allocated_bytes", NULL, 1,
+	  "Bytes allocated for small objects." },
+	{ "target_large_allocated_bytes_total", "large_allocated_bytes", NULL, 1,
+	  "Bytes allocated for large and pinned objects." },
+	{ "target_throws_total", "throws", NULL, 1, "Exceptions thrown." },
+	{ "target_lock_wait_seconds_total", "lock_wait_ns", NULL, NANO,
+	  "Sampled time that threads waited for locks." },
+	{ "target_throttled_seconds_total", "throttled_ns", NULL, NANO,
+	  "Time that its cgroup's CPU quota held it back." },
+	{ "target_quota_periods_total", "quota_periods", NULL, 1, "Periods of that quota." },
+	{ "target_throttled_periods_total", "throttled_periods", NULL, 1,
+	  "Periods in which the quota ran out." },
+	{ "target_quota_cpus", "quota_millicores", NULL, MILLI, "That quota; 0 without one." },
+	{ "target_heap_bytes", "heap_bytes", NULL, 1, "Size of the managed heap." },
+	{ "target_resident_bytes", "resident_bytes", NULL, 1, "Resident memory." },
+	{ "target_memory_limit_bytes", "memory_limit_bytes", NULL, 1,
+	  "Its cgroup's memory limit; 0 without one." },
+	{ "target_cgroup_bytes", "cgroup_bytes", NULL, 1,
+	  "Memory that counts against that limit." },
+	{ "target_pool_threads", "pool_threads", NULL, 1, "Threads of the thread pool." },
+	{ "target_pool_busy_threads", "pool_busy_threads", NULL, 1, "Those that have work." },
+	{ "target_pool_blocked_threads", "pool_blocked_threads", NULL, 1,
+	  "Those that are blocked in their work." },
+	{ "target_queued_work", "queued_work", NULL, 1, "Work items that wait for a thread." },
 };
 
 static const struct {
@@ -91,23 +125,72 @@ static void append_metric(struct buffer *out, const struct metric *metric, json_
 	}
 }
 
+/* Appends the series' name and the target's labels, and leaves the braces open. */
+static void start_series(struct buffer *out, const char *name, const json_t *target)
+{
+	buffer_printf(out, "nettraced_%s{pid=\"%ju\"", name, (uintmax_t)field_count(target, "pid"));
+	for (size_t i = 0; i < ARRAY_SIZE(target_labels); i++) {
+		const char *value = field_text(target, target_labels[i].path);
+		if (*value) {
+			buffer_u8(out, ',');
+			append_label(out, target_labels[i].name, value);
+		}
+	}
+}
+
 static void append_target_cpu(struct buffer *out, const json_t *target)
 {
 	const char *mode;
 	json_t *ns;
 	json_object_foreach(field(target, "counters.cpu_ns"), mode, ns) {
-		buffer_printf(out, "nettraced_target_cpu_seconds_total{pid=\"%ju\",",
-			      (uintmax_t)field_count(target, "pid"));
-		for (size_t i = 0; i < ARRAY_SIZE(target_labels); i++) {
-			const char *value = field_text(target, target_labels[i].path);
-			if (*value) {
-				append_label(out, target_labels[i].name, value);
-				buffer_u8(out, ',');
-			}
-		}
+		start_series(out, "target_cpu_seconds_total", target);
+		buffer_u8(out, ',');
 		append_label(out, "mode", mode);
 		buffer_printf(out, "} %.15g\n", json_number_value(ns) * NANO);
 	}
+}
+
+static void append_target_metric(struct buffer *out, const struct metric *metric,
+				 const json_t *targets)
+{
+	append_heading(out, metric->name, metric->help);
+	size_t i;
+	json_t *target;
+	json_array_foreach(targets, i, target) {
+		const json_t *value = field(field(target, "metrics"), metric->path);
+		if (!value || !targets_is_traceable(target))
+			continue;
+		start_series(out, metric->name, target);
+		buffer_printf(out, "} %.15g\n", json_number_value(value) * metric->scale);
+	}
+}
+
+/* A process that has ended is counted under its name, since its pid would be a series for good. */
+static void append_exits(struct buffer *out, const json_t *targets)
+{
+	append_heading(
+		out, "abnormal_exit_time_seconds",
+		"When a process of this name last ended in this way, as far as history goes.");
+	json_auto_t *latest = json_object();
+	size_t i;
+	json_t *target;
+	json_array_foreach(targets, i, target) {
+		_cleanup_(buffer_deinit) struct buffer labels = { 0 };
+		if (!json_is_true(field(target, "exit.abnormal")))
+			continue;
+		append_label(&labels, "service_name", field_text(target, "name"));
+		buffer_u8(&labels, ',');
+		append_label(&labels, "cause", field_text(target, "exit.cause"));
+		const char *key = buffer_string(&labels);
+		if (field_number(target, "exit.time") >
+		    json_number_value(json_object_get(latest, key)))
+			out->failed |= json_object_set(latest, key, field(target, "exit.time"));
+	}
+	const char *labels;
+	json_t *time;
+	json_object_foreach(latest, labels, time)
+		buffer_printf(out, "nettraced_abnormal_exit_time_seconds{%s} %.15g\n", labels,
+			      json_number_value(time));
 }
 
 void listing_metrics(struct buffer *out, const json_t *status, const json_t *targets)
@@ -130,6 +213,9 @@ void listing_metrics(struct buffer *out, const json_t *status, const json_t *tar
 	json_array_foreach(targets, i, target)
 		if (targets_is_traceable(target))
 			append_target_cpu(out, target);
+	for (i = 0; i < ARRAY_SIZE(target_metrics); i++)
+		append_target_metric(out, &target_metrics[i], targets);
+	append_exits(out, targets);
 }
 
 void listing_discovery(struct buffer *out, const json_t *targets, const char *host)
@@ -178,8 +264,7 @@ static void append_link(struct buffer *out, uintmax_t pid, const char *route, co
 static void append_row(struct buffer *out, const json_t *target, bool is_newest)
 {
 	static const char *const columns[] = { "name",	       "runtime.version", "unit",
-					       "container_id", "pod_name",	  "state",
-					       "reason" };
+					       "container_id", "pod_name",	  "state" };
 	uintmax_t pid = field_count(target, "pid");
 	buffer_printf(out, "<tr><td>%ju</td><td>", pid);
 	if (is_newest && field(target, "history")) {
@@ -199,10 +284,13 @@ static void append_row(struct buffer *out, const json_t *target, bool is_newest)
 		append_link(out, pid, "trace?seconds=10", "nettrace");
 		append_link(out, pid, "debug/pprof/profile?seconds=10", "CPU pprof");
 		append_link(out, pid, "debug/fgprof?seconds=10", "wall pprof");
+		append_link(out, pid, "debug/pprof/allocs?seconds=10", "allocations pprof");
+		append_link(out, pid, "debug/pprof/mutex?seconds=10", "locks pprof");
 	}
 	buffer_puts(out, "</td>");
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
 		append_cell(out, field_text(target, columns[i]));
+	append_cell(out, field_text(target, field(target, "exit") ? "exit.summary" : "reason"));
 	buffer_puts(out, "</tr>\n");
 }
 

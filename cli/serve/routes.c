@@ -1,10 +1,12 @@
 #include "cli/serve/routes.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "cli/client/targets.h"
 #include "cli/format/formats.h"
 #include "cli/profile/symbol_folders.h"
 #include "cli/serve/listings.h"
+#include "cli/serve/running_totals.h"
 
 #define TEXT "text/plain; charset=utf-8"
 #define HTML "text/html; charset=utf-8"
@@ -19,10 +21,13 @@ static const struct trace_route {
 	const char *path, *format;
 	enum mode mode;
 	const char *file_suffix; /* of a download: what comes between the pid and the extension */
-	struct source_range default_range;
+	struct source_range default_range; /* without one, the answer is a running total */
 } trace_routes[] = {
 	{ "/debug/pprof/profile", "pprof", MODE_CPU, ".cpu", { .seconds = "30" } },
 	{ "/debug/fgprof", "pprof", MODE_WALL, ".wall", { .seconds = "30" } },
+	{ "/debug/pprof/allocs", "pprof", MODE_ALLOCATIONS, ".allocs", { 0 } },
+	{ "/debug/pprof/mutex", "pprof", MODE_LOCKS, ".mutex", { 0 } },
+	{ "/debug/pprof/exceptions", "pprof", MODE_EXCEPTIONS, ".exceptions", { 0 } },
 	{ "/flame", "html", MODE_CPU, NULL, { .since = "5m" } },
 	{ "/trace", "nettrace", MODE_WALL, "", { .seconds = "30" } },
 };
@@ -196,6 +201,18 @@ static void end_stream(void *source)
 	source_free(source);
 }
 
+/* Requests that differ in any way have running totals of their own. */
+static uint64_t claim_running_total(struct request *request, uint32_t pid, enum mode mode)
+{
+	const char *const wishes[] = { request->thread, request->by,	request->frames,
+				       request->app,	request->lines, request->names };
+	uint64_t key = hash_mix(hash_mix(0, pid), mode);
+	for (size_t i = 0; i < ARRAY_SIZE(wishes); i++)
+		key = hash_string(key, wishes[i] ?: "");
+	running_totals_claim(key | 1, &request->range.since_unix_ns, &request->range.until_unix_ns);
+	return key | 1;
+}
+
 static enum MHD_Result answer_trace(struct request *request, const struct trace_route *route,
 				    uint32_t pid)
 {
@@ -207,6 +224,8 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 		return send_failure(request, -EINVAL);
 	if (!request->range.seconds && !request->range.since && !request->range.until)
 		request->range = route->default_range;
+	bool has_range = request->range.seconds || request->range.since || request->range.until;
+	uint64_t total_key = has_range ? 0 : claim_running_total(request, pid, route->mode);
 	if (route->file_suffix)
 		snprintf(request->disposition, sizeof(request->disposition),
 			 "attachment; filename=\"%u%s%s\"", pid, route->file_suffix,
@@ -221,9 +240,7 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 	_cleanup_(source_freep) struct source *source = NULL;
 	int r = source_open(&source, request->folders->runtime_dir, pid, &request->range, &options,
 			    client_fd, &request->problem);
-	if (r < 0)
-		return send_failure(request, r);
-	if (!format->render) {
+	if (r == 0 && !format->render) {
 		struct MHD_Response *response = MHD_create_response_from_callback(
 			MHD_SIZE_UNKNOWN, CLIENT_READ_BYTES, pass_stream, source, end_stream);
 		if (response)
@@ -233,7 +250,13 @@ static enum MHD_Result answer_trace(struct request *request, const struct trace_
 
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	_cleanup_(buffer_deinit) struct buffer body = { 0 };
-	r = make_profile(request, source, &wishes, &profile);
+	r = r ?: make_profile(request, source, &wishes, &profile);
+	if (r < 0 && total_key)
+		running_totals_give_back(total_key, request->range.since_unix_ns,
+					 request->range.until_unix_ns);
+	if (r == 0 && total_key && running_totals_add(total_key, route->mode, &profile) < 0)
+		r = problem_fail(&request->problem, -E2BIG,
+				 "the running total is too large; ask for a range with seconds");
 	if (r == 0 && format->render(&body, profile, route->mode) < 0)
 		r = problem_fail(&request->problem, -E2BIG,
 				 "the result is too large; take a shorter range");

@@ -63,9 +63,14 @@ static int open_live(struct source *source, const char *runtime_dir, uint32_t pi
 static int open_history(struct source *source, const char *runtime_dir, uint32_t pid,
 			const struct source_range *range, struct problem *problem)
 {
-	struct control_history request = { .pid = pid, .name = "" };
-	int r = moment_parse_range(range->since, range->until, "", &request.since_unix_ns,
-				   &request.until_unix_ns, problem);
+	struct control_history request = { .pid = pid,
+					   .name = "",
+					   .since_unix_ns = range->since_unix_ns,
+					   .until_unix_ns = range->until_unix_ns };
+	int r = !range->since
+			? 0
+			: moment_parse_range(range->since, range->until, "", &request.since_unix_ns,
+					     &request.until_unix_ns, problem);
 	if (r == 0)
 		r = take_place(source, &n_histories, SOURCE_MAX_HISTORIES, problem);
 	return r < 0 ? r : client_history(&source->stream, runtime_dir, &request, problem);
@@ -75,7 +80,7 @@ int source_open(struct source **out, const char *runtime_dir, uint32_t pid,
 		const struct source_range *range, const struct loader_options *options,
 		int client_fd, struct problem *problem)
 {
-	if (range->seconds ? range->since || range->until : !range->since)
+	if (range->seconds ? range->since || range->until : !range->since && !range->since_unix_ns)
 		return problem_fail(problem, -EINVAL,
 				    "give either seconds, or since with or without until");
 	_cleanup_(source_freep) struct source *source = malloc(sizeof(*source));

@@ -19,6 +19,7 @@ struct source_folders {
 /* The query's parameters, or NULL. */
 struct source_range {
 	const char *seconds, *since, *until;
+	uint64_t since_unix_ns, until_unix_ns; /* the server's own choice, in place of those */
 };
 
 struct source;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "bpf/site.h"
 #include "daemon/arch/frame_rule.h"
 
 #if defined(__x86_64__)
@@ -88,6 +89,31 @@ typedef void reference_visitor(void *userdata, uint64_t from, uint64_t to);
  */
 void code_visit_references(const uint8_t *code, size_t size, uint64_t address,
 			   enum reference_kind kind, reference_visitor *visit, void *userdata);
+
+/* Where the runtime keeps its counters, and where it counts. */
+
+#define GETTER_MAX_OPERANDS 4
+
+/* What a short function that calls no other reads or writes, each in the order of its code. */
+struct getter {
+	size_t n_variables, n_fields;
+	uint64_t variables[GETTER_MAX_OPERANDS]; /* their addresses */
+	uint64_t fields[GETTER_MAX_OPERANDS];	 /* the offsets of those that it adds up */
+	/* For one that returns a field of an array's item; `array` may hold a pointer to it. */
+	uint64_t array;
+	uint32_t stride, item_offset;
+};
+
+/* Each takes `size` bytes of code that lie at `address`. */
+bool getter_read(const uint8_t *code, size_t size, uint64_t address, struct getter *out);
+/* Like code_visit_references(), this may see a use that does not exist. */
+bool code_uses_variable(const uint8_t *code, size_t size, uint64_t address, uint64_t variable);
+/* The function that is called just after the counter is incremented, or 0. */
+uint64_t code_find_call_after_increment(const uint8_t *code, size_t size, uint64_t address,
+					uint64_t counter);
+/* Where the collector decides to report an allocation. Returns how many sites it found. */
+size_t code_find_allocation_ticks(const uint8_t *code, size_t size, uint64_t address,
+				  struct site *sites, size_t max_sites);
 
 /* Thread-local storage. */
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/capture/breakpoints.h"
 #include "daemon/capture/timers.h"
 
 #include <nettraced.skel.h>
@@ -13,6 +14,7 @@ struct capture {
 	struct nettraced_bpf *bpf;
 	struct ring_buffer *ring;
 	struct timers *timers;
+	struct breakpoint *breakpoints[N_BREAKPOINTS]; /* NULL unless they are enabled */
 	struct target_table *targets;
 	struct thread_reader *threads;
 	enum wait_capture wait_capture;
@@ -101,6 +103,8 @@ int capture_new(struct capture **out, enum wait_capture wait_capture)
 
 void capture_free(struct capture *capture)
 {
+	for (size_t i = 0; i < N_BREAKPOINTS; i++)
+		breakpoint_free(capture->breakpoints[i]);
 	if (capture->timers)
 		timers_free(capture->timers);
 	thread_reader_free(capture->threads);
@@ -108,6 +112,45 @@ void capture_free(struct capture *capture)
 	ring_buffer__free(capture->ring);
 	nettraced_bpf__destroy(capture->bpf);
 	free(capture);
+}
+
+int capture_enable_breakpoints(struct capture *capture, bool opens_once)
+{
+	const struct bpf_program *programs[N_BREAKPOINTS] = {
+		[BREAKPOINT_FOR_ALLOCATIONS] = capture->bpf->progs.on_allocation,
+		[BREAKPOINT_FOR_THROWS] = capture->bpf->progs.on_throw,
+	};
+	for (enum breakpoint_use use = 0; use < N_BREAKPOINTS; use++) {
+		const struct breakpoint_options options = { use, &capture->bpf->bss->shared,
+							    bpf_program__fd(programs[use]),
+							    capture->n_possible_cpus, opens_once };
+		if (breakpoint_new(&capture->breakpoints[use], &options) < 0)
+			return log_failure(-ENOMEM, "cannot set up the breakpoints: out of memory");
+	}
+	return 0;
+}
+
+bool capture_has_breakpoint(const struct capture *capture, enum breakpoint_use use)
+{
+	return capture->breakpoints[use] && !breakpoint_error(capture->breakpoints[use]);
+}
+
+void capture_claim(struct capture *capture, enum breakpoint_use use, const struct claim *claim)
+{
+	if (capture->breakpoints[use])
+		breakpoint_claim(capture->breakpoints[use], claim);
+}
+
+void capture_withdraw_claims(struct capture *capture, uint32_t target_id)
+{
+	for (size_t i = 0; i < N_BREAKPOINTS && capture->breakpoints[i]; i++)
+		breakpoint_withdraw(capture->breakpoints[i], target_id);
+}
+
+void capture_slow_breakpoints(struct capture *capture, unsigned slowdown)
+{
+	for (size_t i = 0; i < N_BREAKPOINTS && capture->breakpoints[i]; i++)
+		breakpoint_set_slowdown(capture->breakpoints[i], slowdown);
 }
 
 struct target_table *capture_target_table(const struct capture *capture)
@@ -143,6 +186,8 @@ void capture_read_status(const struct capture *capture, struct capture_status *s
 	status->cost_ns = (uint64_t)(count_ticks(capture, clock_now()) * TICK_COST_NS);
 	for (unsigned i = 0; i < capture->n_possible_cpus; i++)
 		status->cost_ns += capture->bpf->bss->shared.cpus[i].capture_ns;
+	for (size_t i = 0; i < N_BREAKPOINTS && capture->breakpoints[i]; i++)
+		status->cost_ns += breakpoint_cost_ns(capture->breakpoints[i]);
 
 	const size_t hash_entry_overhead = 64;
 	for (struct bpf_map *map = NULL; (map = bpf_object__next_map(capture->bpf->obj, map));) {
@@ -173,6 +218,7 @@ int capture_run(struct capture *capture, uint64_t timer_period_ns, bool waits)
 	/* The hook for the end of a wait is attached first, so that no wait begins unpaired. */
 	int r = set_attached(bpf->progs.on_resume, &bpf->links.on_resume,
 			     waits && capture->wait_capture == WAIT_CAPTURE_RESUME);
+	r = r ?: set_attached(bpf->progs.on_wakeup, &bpf->links.on_wakeup, waits);
 	return r < 0 ? r : set_attached(bpf->progs.on_switch, &bpf->links.on_switch, waits);
 }
 

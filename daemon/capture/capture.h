@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/capture/programs.h"
+#include "daemon/capture/rota.h"
 #include "daemon/capture/thread_reader.h"
 
 struct capture;
@@ -12,6 +13,14 @@ struct capture;
 /* Opens all that may need CAP_SYS_ADMIN. Logs the cause and the cure of a failure. */
 int capture_new(struct capture **out, enum wait_capture wait_capture);
 void capture_free(struct capture *capture);
+
+/* Without this call, claims are ignored. For `opens_once`, see struct breakpoint_options. */
+int capture_enable_breakpoints(struct capture *capture, bool opens_once);
+/* False if they are not enabled, or if the kernel refused this one at the last attempt. */
+bool capture_has_breakpoint(const struct capture *capture, enum breakpoint_use use);
+void capture_claim(struct capture *capture, enum breakpoint_use use, const struct claim *claim);
+void capture_withdraw_claims(struct capture *capture, uint32_t target_id);
+void capture_slow_breakpoints(struct capture *capture, unsigned slowdown);
 
 struct target_table *capture_target_table(const struct capture *capture);
 struct thread_reader *capture_thread_reader(const struct capture *capture);

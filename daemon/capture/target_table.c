@@ -5,6 +5,8 @@
 
 #include <bpf/bpf.h>
 
+#define UNLIMITED_PAGES (UINT64_C(1) << 40) /* the kernel's value for no limit is above this */
+
 struct captured_target {
 	struct target_table *table;
 	struct target_entry *entry;
@@ -144,6 +146,38 @@ void captured_target_set_static_tls(struct captured_target *target, uint64_t n_b
 	target->entry->static_tls_bytes = n_bytes;
 }
 
+uint32_t captured_target_id(const struct captured_target *target)
+{
+	return target->entry->id;
+}
+
+void captured_target_watch_locks(struct captured_target *target, const __u64 *watches)
+{
+	for (size_t i = 0; i < MAX_WATCHED_LOCKS; i++)
+		__atomic_store_n(&target->entry->watched_locks[i], watches[i], __ATOMIC_RELAXED);
+}
+
+void captured_target_read_limits(const struct captured_target *target, struct values *values)
+{
+	const struct cgroup_limits limits = target->entry->limits;
+	if (limits.cpu_group) {
+		values_set(values, METRIC_QUOTA_MILLICORES, limits.millicores);
+		values_set(values, METRIC_THROTTLED_NS, limits.throttled_ns);
+		values_set(values, METRIC_QUOTA_PERIODS, limits.n_periods);
+		values_set(values, METRIC_THROTTLED_PERIODS, limits.n_throttled_periods);
+	}
+	if (!limits.max_pages)
+		return;
+	uint64_t page_bytes = limits.max_pages < UNLIMITED_PAGES ? getpagesize() : 0;
+	values_set(values, METRIC_MEMORY_LIMIT_BYTES, limits.max_pages * page_bytes);
+	values_set(values, METRIC_CGROUP_BYTES, limits.n_pages * page_bytes);
+}
+
+struct exit_note captured_target_exit(const struct captured_target *target)
+{
+	return target->entry->exit;
+}
+
 void captured_target_follow_waits(struct captured_target *target, uint64_t since_ns)
 {
 	target->entry->waits_since_ns = since_ns;
@@ -220,6 +254,21 @@ void open_wait_mark_reported(struct target_table *table, const struct open_wait 
 	__sync_bool_compare_and_swap(
 		&table->shared->wait_buffer_owners[thread->wait_buffer % MAX_WAIT_BUFFERS],
 		wait->thread_index + 1, WAIT_BUFFER_FREE);
+}
+
+bool target_table_forget_report(struct target_table *table, uint32_t target_id, uint32_t tid)
+{
+	uint32_t n_threads = MIN(table->shared->n_threads_used, MAX_THREADS);
+	for (uint32_t i = 0; i < n_threads; i++) {
+		struct thread_entry *thread = &table->shared->threads[i];
+		if (thread->tid != tid ||
+		    target_of_thread(table, thread) != &table->targets[target_id % MAX_TARGETS])
+			continue;
+		__u64 since_ns = __atomic_load_n(&thread->off_since_ns, __ATOMIC_ACQUIRE);
+		return since_ns &&
+		       __sync_bool_compare_and_swap(&thread->reported_since_ns, since_ns, 0);
+	}
+	return false;
 }
 
 void open_wait_want_snapshot(struct target_table *table, const struct open_wait *wait, bool wanted)

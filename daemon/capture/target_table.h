@@ -8,6 +8,7 @@
 #pragma once
 
 #include "bpf/records.h"
+#include "proto/event.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -35,6 +36,12 @@ void captured_target_set_probe(struct captured_target *target, const struct thre
 /* 0 stops its samples. */
 void captured_target_set_period(struct captured_target *target, uint64_t period_ns);
 void captured_target_set_static_tls(struct captured_target *target, uint64_t n_bytes);
+uint32_t captured_target_id(const struct captured_target *target);
+/* Takes MAX_WATCHED_LOCKS. */
+void captured_target_watch_locks(struct captured_target *target, const __u64 *watches);
+/* Sets the metrics of its cgroups, as of one of its latest samples. */
+void captured_target_read_limits(const struct captured_target *target, struct values *values);
+struct exit_note captured_target_exit(const struct captured_target *target);
 /* Threads that are already waiting are found only by thread_reader_follow(). */
 void captured_target_follow_waits(struct captured_target *target, uint64_t since_ns);
 void captured_target_ignore_waits(struct captured_target *target);
@@ -67,5 +74,7 @@ bool open_wait_goes_on(const struct target_table *table, const struct open_wait 
 bool open_wait_is_reported(const struct target_table *table, const struct open_wait *wait);
 /* The daemon has the wait's stack, so the kernel will send only its end. */
 void open_wait_mark_reported(struct target_table *table, const struct open_wait *wait);
+/* Has the next scan report the thread's wait again. False unless it had been reported. */
+bool target_table_forget_report(struct target_table *table, uint32_t target_id, uint32_t tid);
 /* Selects the threads that the iterator for snapshots reports. */
 void open_wait_want_snapshot(struct target_table *table, const struct open_wait *wait, bool wanted);

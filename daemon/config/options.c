@@ -57,6 +57,8 @@ const struct option_entry options[] = {
 	{ .name = "wait-capture", .type = &option_choice, FIELD(wait_capture),
 	  .choices = wait_captures, .needs_restart = true,
 	  .help = "when to take a waiting thread's stack" },
+	{ .name = "breakpoints", .type = &option_switch, FIELD(breakpoints), .needs_restart = true,
+	  .help = "sample allocations and throws with two hardware breakpoints" },
 
 	{ .heading = "Flight recorder",
 	  .name = "record", .type = &option_switch, FIELD(recorder.enabled),

@@ -9,6 +9,7 @@ const struct config *config_defaults(void)
 		.runtime_dir = runtime_dir,
 		.state_dir = state_dir,
 		.wait_capture = WAIT_CAPTURE_AUTO,
+		.breakpoints = true,
 		.log_level = LOG_INFO,
 		.max_memory_bytes = UINT64_C(2) << 30,
 		.profiler = { .record_budget = 0.01, .session_budget = 0.05, .mask_secrets = true },

@@ -11,6 +11,7 @@ struct config {
 	char *runtime_dir;
 	char *state_dir;
 	enum wait_capture wait_capture;
+	bool breakpoints;
 
 	int log_level;		   /* for log_set_level() */
 	uint64_t max_memory_bytes; /* the capacity of RESOURCE_MEMORY */

@@ -11,6 +11,7 @@ _Static_assert(HISTORY_EXPORT_MAX_SOURCES < 1 << (31 - TID_BITS),
 
 /* One process. Its reader is open only from its first sample to its last. */
 struct part {
+	struct history_export *export;
 	struct history_reader *reader;
 	struct sample next;
 	bool has_next;
@@ -50,15 +51,46 @@ static void name_root(const struct history_export *export, const struct history_
 	part->root = (struct function)MARKER_FUNCTION(part->root, hash, part->root_name);
 }
 
+static const struct function *root_of(const struct part *part)
+{
+	return part->export->options.root_name ? &part->root : NULL;
+}
+
+/* Restarts and containers repeat thread ids, and readers would join their threads into one. */
+static uint32_t unique_tid(const struct part *part, uint32_t tid)
+{
+	struct history_export *export = part->export;
+	if (export->options.n_sources == 1 || tid == 0)
+		return tid;
+	uint32_t number = (uint32_t)(part - export->parts) + 1;
+	uint64_t owner = map_get(&export->owners, tid);
+	if (owner == number || (owner == 0 && export->owners.count < OWNERS_MAX &&
+				map_put(&export->owners, tid, number) == 0))
+		return tid;
+	return tid | number << TID_BITS;
+}
+
+static void write_event(void *userdata, const struct event *event)
+{
+	struct part *part = userdata;
+	struct event unique = *event;
+	unique.tid = unique_tid(part, event->tid);
+	stream_add_event(part->export->stream, &unique, (uint32_t)(part - part->export->parts),
+			 root_of(part));
+}
+
 static int open_next_part(struct history_export *export)
 {
 	const struct history_export_options *options = &export->options;
 	const struct history_source *source = &options->sources[export->n_opened];
 	struct part *part = &export->parts[export->n_opened++];
+	struct history_reader_options reader = options->reader;
+	reader.events = (struct event_sink){ write_event, part };
+	part->export = export;
 	if (options->root_name)
 		name_root(export, source, part);
 	return history_reader_new(&part->reader, options->recorder, source->history_id,
-				  options->since_unix_ns, options->until_unix_ns, &options->reader);
+				  options->since_unix_ns, options->until_unix_ns, &reader);
 }
 
 static void close_part(struct history_export *export, struct part *part)
@@ -98,17 +130,6 @@ static int find_earliest(struct history_export *export, struct part **earliest)
 	return 0;
 }
 
-/* Restarts and containers repeat thread ids, and readers would join their threads into one. */
-static uint32_t unique_tid(struct history_export *export, const struct part *part)
-{
-	uint32_t number = (uint32_t)(part - export->parts) + 1, tid = part->next.tid;
-	uint64_t owner = map_get(&export->owners, tid);
-	if (owner == number || (owner == 0 && export->owners.count < OWNERS_MAX &&
-				map_put(&export->owners, tid, number) == 0))
-		return tid;
-	return tid | number << TID_BITS;
-}
-
 /* 1: there may be more. 0: the end. */
 static int step(struct history_export *export)
 {
@@ -128,10 +149,8 @@ static int step(struct history_export *export)
 	}
 	if (!part)
 		return 0;
-	if (export->options.n_sources > 1)
-		part->next.tid = unique_tid(export, part);
-	stream_add_sample(export->stream, &part->next,
-			  export->options.root_name ? &part->root : NULL);
+	part->next.tid = unique_tid(part, part->next.tid);
+	stream_add_sample(export->stream, &part->next, root_of(part));
 	part->has_next = false;
 	return 1;
 }
@@ -165,6 +184,7 @@ static int open_stream(struct history_export *export)
 		},
 		.command_line = info.process.masked_command_line,
 		.managed_only = export->options.managed_only,
+		.with_causes = true,
 	};
 	return stream_new(&export->stream, export->sink, &options);
 }
@@ -191,10 +211,11 @@ static void note_users(struct history_export *export)
 static void add_sources(struct history_export *export)
 {
 	for (size_t i = 0; i < export->options.n_sources; i++) {
-		struct history_info info;
-		if (recorder_find_history(export->options.recorder,
-					  export->options.sources[i].history_id, &info))
-			stream_add_source(export->stream, &info.process, &info.runtime);
+		/* Events count the sources, so even one that has just been removed is written. */
+		struct history_info info = { 0 };
+		recorder_find_history(export->options.recorder,
+				      export->options.sources[i].history_id, &info);
+		stream_add_source(export->stream, &info.process, &info.runtime);
 	}
 }
 

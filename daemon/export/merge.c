@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 struct held_event {
-	struct stream_event event;
+	struct forwarded_event event;
 	uint64_t arrival;
 	size_t size;
 	bool unnamed;

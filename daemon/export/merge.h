@@ -16,7 +16,7 @@ struct merge;
 
 struct merge_sink {
 	void (*sample)(void *userdata, const struct sample *sample);
-	void (*event)(void *userdata, const struct stream_event *event);
+	void (*event)(void *userdata, const struct forwarded_event *event);
 };
 
 int merge_new(struct merge **out, const struct merge_sink *sink, void *userdata);

@@ -13,14 +13,15 @@
 struct thread {
 	struct sample current; /* holds a reference to its stack */
 	const struct function *root;
-	uint64_t name_hash; /* of the name that the trace has for it; or 0 */
-	bool written;	    /* it has a sample in the trace */
+	uint64_t name_hash;   /* of the name that the trace has for it; or 0 */
+	uint64_t labels_hash; /* the same for its labels */
+	bool written;	      /* it has a sample in the trace */
 };
 
 struct stream {
 	struct trace_writer *trace;
 	struct nettrace_writer *nettrace;
-	bool managed_only, congested;
+	bool managed_only, with_causes, congested;
 	struct map threads;
 	size_t n_held_frames; /* in the threads' current stacks */
 	uint64_t latest_ns;   /* of all that was added, dropped or not */
@@ -49,6 +50,7 @@ int stream_new(struct stream **out, struct buffer *output, const struct stream_o
 		return r;
 	stream->nettrace = trace_writer_nettrace(stream->trace);
 	stream->managed_only = options->managed_only;
+	stream->with_causes = options->with_causes;
 	*out = TAKE_PTR(stream);
 	return 0;
 }
@@ -122,8 +124,23 @@ static inline uint64_t address_of(struct stream *stream, const struct frame *fra
 
 static bool shows(const struct stream *stream, const struct frame *frame)
 {
-	return !stream->managed_only || frame->function->kind == FRAME_MANAGED ||
-	       frame->function->kind == FRAME_MARKER;
+	enum frame_kind kind = frame->function->kind;
+	return kind == FRAME_MANAGED || kind == FRAME_MARKER ||
+	       (kind != FRAME_LABEL && !stream->managed_only);
+}
+
+/* Returns their hash, which is 0 for none. */
+static uint64_t find_labels(const struct stack *stack, struct labels *labels)
+{
+	uint64_t hash = 0;
+	for (labels->count = 0; stack && labels->count < MIN(stack->n_frames, MAX_LABELS);) {
+		const struct function *label = stack->frames[labels->count]->function;
+		if (label->kind != FRAME_LABEL)
+			break;
+		labels->items[labels->count++] = (struct label){ label->scope, label->name };
+		hash = hash_mix(hash, label->hash);
+	}
+	return hash;
 }
 
 static uint32_t sample_stack_id(struct stream *stream, const struct sample *sample,
@@ -171,9 +188,19 @@ static void name_thread(struct stream *stream, struct thread *thread, const char
 		trace_writer_name_thread(stream->trace, thread->current.tid, name);
 }
 
+static void label_thread(struct stream *stream, struct thread *thread, const struct stack *stack)
+{
+	struct labels labels;
+	uint64_t hash = find_labels(stack, &labels);
+	if (TAKE(thread->labels_hash, hash) != hash)
+		trace_writer_label_thread(stream->trace, thread->current.tid, &labels);
+}
+
 static void write_sample(struct stream *stream, struct thread *thread, const struct sample *sample,
 			 uint64_t time_ns)
 {
+	if (stream->with_causes)
+		label_thread(stream, thread, sample->stack);
 	trace_writer_add_sample(stream->trace, time_ns, thread->current.tid, type_of(sample),
 				sample_stack_id(stream, sample, thread->root));
 	thread->written = true;
@@ -225,7 +252,29 @@ void stream_add_sample(struct stream *stream, const struct sample *sample,
 		write_sample(stream, thread, sample, sample->time_ns);
 }
 
-static uint32_t event_stack_id(struct stream *stream, const struct stream_event *event)
+void stream_add_event(struct stream *stream, const struct event *event, uint32_t source,
+		      const struct function *root)
+{
+	if (!stream->with_causes)
+		return;
+	if (stream->congested)
+		return stream_drop(stream, 1);
+	struct labels labels;
+	find_labels(event->stack, &labels);
+	const struct sample running = { .stack = event->stack };
+	uint32_t stack_id = event->stack || root ? sample_stack_id(stream, &running, root) : 0;
+	const struct trace_cause cause = { .kind = event->kind,
+					   .source = source,
+					   .from = event->from_ns,
+					   .until = event->until_ns,
+					   .tid = event->tid,
+					   .thread_name = event->thread_name,
+					   .values = event->values,
+					   .stack_id = stack_id };
+	trace_writer_add_cause(stream->trace, &cause, &labels);
+}
+
+static uint32_t event_stack_id(struct stream *stream, const struct forwarded_event *event)
 {
 	size_t n_frames = MIN(event->n_frames, NETTRACE_STACK_MAX_FRAMES);
 	uint64_t hash = n_frames;
@@ -247,7 +296,7 @@ static uint32_t event_stack_id(struct stream *stream, const struct stream_event 
 	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
 }
 
-void stream_add_event(struct stream *stream, const struct stream_event *event)
+void stream_add_forwarded(struct stream *stream, const struct forwarded_event *event)
 {
 	struct nettrace_event written = event->event;
 	stream->latest_ns = MAX(stream->latest_ns, written.time);

@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "daemon/model/event.h"
 #include "daemon/model/sample.h"
 #include "daemon/runtime/runtime.h"
 #include "proto/trace_writer.h"
@@ -22,6 +23,7 @@ struct stream_options {
 	struct nettrace_header header;
 	const char *command_line;
 	bool managed_only;
+	bool with_causes; /* our own events, and the labels of samples */
 };
 
 /* A frame of one of the runtime's stacks. */
@@ -31,7 +33,7 @@ struct event_frame {
 };
 
 /* An event of the runtime's. */
-struct stream_event {
+struct forwarded_event {
 	struct nettrace_event event; /* with a metadata id of this stream's */
 	bool takes_weight;	     /* readers treat it as a sample */
 	size_t n_frames;
@@ -56,7 +58,10 @@ void stream_add_source(struct stream *stream, const struct process_info *process
 /* `root`, if not NULL, goes above the stack. Functions must live until the thread has ended. */
 void stream_add_sample(struct stream *stream, const struct sample *sample,
 		       const struct function *root);
-void stream_add_event(struct stream *stream, const struct stream_event *event);
+/* At any time. `source` counts the calls of stream_add_source(), from 0. */
+void stream_add_event(struct stream *stream, const struct event *event, uint32_t source,
+		      const struct function *root);
+void stream_add_forwarded(struct stream *stream, const struct forwarded_event *event);
 /* Ends every thread's current sample with `activity`, which has no stack, and forgets them. */
 void stream_end_threads(struct stream *stream, uint64_t time_ns, enum activity activity);
 

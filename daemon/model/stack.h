@@ -18,6 +18,9 @@ struct stack {
 
 /* NULL when out of memory. */
 struct stack *stack_new(const struct frame *const *frames, size_t n_frames);
+/* The same, with `leaves` before the frames. A stack that grows too deep loses its inner calls. */
+struct stack *stack_new_with_leaves(const struct frame *const *leaves, size_t n_leaves,
+				    const struct frame *const *frames, size_t n_frames);
 /* Both accept NULL. */
 struct stack *stack_ref(struct stack *stack);
 void stack_unref(struct stack *stack);

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "daemon/model/runtime_work.h"
 #include "daemon/native/cfi.h"
+#include "daemon/native/landmarks.h"
 #include "symbols/elf/symbols.h"
 
 #define TABLES_MAX_BYTES (32 << 20)
@@ -53,6 +54,7 @@ struct tables_header {
 	struct code_segments code;
 	uint32_t n_work;
 	struct tables_work work[TABLES_MAX_WORK];
+	struct landmarks landmarks;
 };
 
 /* Points into the bytes that it was made from. */

@@ -244,6 +244,19 @@ bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_
 	return true;
 }
 
+bool native_view_find_landmarks(struct native_view *view, uint64_t address, struct landmarks *out,
+				uint64_t *base)
+{
+	if (!native_view_find(view, address, clock_now(), &(struct native_code){ 0 }))
+		return false;
+	const struct module *module = answer_slot(view, address)->module;
+	if (!module->file)
+		return false;
+	*out = cached_file_tables(module->file)->header->landmarks;
+	*base = module->base;
+	return true;
+}
+
 const struct frame *native_view_locate(struct native_view *view, uint64_t address, uint64_t time_ns,
 				       const struct function *function)
 {

@@ -30,6 +30,9 @@ bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_
 /* The frame of `function` there, which may be a runtime's name for the one that was found. */
 const struct frame *native_view_locate(struct native_view *view, uint64_t address, uint64_t time_ns,
 				       const struct function *function);
+/* Those of the file that has code at `address`, and its base. False if it cannot be read now. */
+bool native_view_find_landmarks(struct native_view *view, uint64_t address, struct landmarks *out,
+				uint64_t *base);
 /*
  * Scans for newly loaded modules, unless the last scan was too recent. Call it for an address in no
  * known code. True if it found some, so that native_view_find() is worth another try.

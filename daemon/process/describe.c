@@ -193,3 +193,11 @@ int process_describe(const struct process *process, struct process_info *info)
 		read_pod_from_inside(process, info);
 	return 0;
 }
+
+uint64_t process_resident_bytes(const struct process *process)
+{
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	if (procfs_read(process, "statm", &text) < 0)
+		return 0;
+	return strtoull(strchrnul(buffer_string(&text), ' '), NULL, 10) * getpagesize();
+}

@@ -66,6 +66,8 @@ int process_read_cgroup(const struct process *process, char *path, size_t size);
  * executable. A relative argument is taken from the folder that the process is in now.
  */
 int process_find_program(const struct process *process, struct buffer *path);
+/* Never blocks. 0 if it cannot be read. */
+uint64_t process_resident_bytes(const struct process *process);
 /* From the environment that it started with. -ENOENT if unset. */
 int process_getenv(const struct process *process, const char *name, char *value, size_t size);
 /* Reads fail with -EFAULT at a bad address, and -ESRCH after exit or exec. */

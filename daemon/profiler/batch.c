@@ -5,7 +5,8 @@
 bool batch_has_work(const struct batch *batch)
 {
 	return batch->inbox.records.size > 0 || batch->long_waits.n_waits > 0 ||
-	       batch->follow_threads || batch->warm_up || !STAILQ_EMPTY(&batch->namings);
+	       batch->follow_threads || batch->warm_up || batch->closes_span ||
+	       !STAILQ_EMPTY(&batch->namings);
 }
 
 static void observe_records(struct batch *batch)
@@ -19,18 +20,28 @@ static void observe_records(struct batch *batch)
 void batch_run(struct batch *batch)
 {
 	struct unwinder *unwinder = batch->observer.unwinder;
+	struct inspector *inspector = &batch->observer.inspector;
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (batch->follow_threads)
 		batch->follow_result = thread_reader_follow(
 			capture_thread_reader(batch->source.capture), batch->source.pid);
 	unwinder_refresh(unwinder);
+	if (batch->is_metered) {
+		inspector_read_totals(inspector, &batch->reading);
+		batch->read_ns = clock_now();
+	}
 	observe_records(batch);
 	uint64_t oldest_unknown_ns = long_waits_observe(&batch->long_waits, &batch->source,
 							batch->period_ns, &batch->observer);
+	oldest_unknown_ns = MIN(oldest_unknown_ns, lock_table_find_owners(&inspector->locks));
 	batch->complete_until_ns = MIN(batch->complete_until_ns, oldest_unknown_ns);
 	/* Slower timers would not make the work below cheaper, so it is not counted. */
 	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 
+	if (batch->closes_span)
+		inspector_read_levels(inspector, &batch->reading);
+	if (batch->exit.time_ns)
+		inspector_add_exit(inspector, &batch->exit);
 	if (batch->warm_up)
 		warm_up_unwinder(unwinder, &batch->source);
 	struct naming *naming;
@@ -47,11 +58,14 @@ void batch_clear(struct batch *batch)
 	inbox_clear(&batch->inbox);
 	batch->long_waits.n_waits = batch->long_waits.n_threads = 0;
 	batch->complete_until_ns = batch->cost_ns = 0;
-	batch->follow_threads = batch->warm_up = false;
+	batch->follow_threads = batch->warm_up = batch->is_metered = batch->closes_span = false;
+	batch->exit = (struct exit_note){ 0 };
+	batch->reading = (struct values){ 0 };
 }
 
 void batch_deinit(struct batch *batch)
 {
+	inspector_deinit(&batch->observer.inspector);
 	observer_deinit(&batch->observer);
 	inbox_deinit(&batch->inbox);
 	naming_queue_deinit(&batch->namings);

@@ -1,7 +1,7 @@
 /*
- * All the work on one target that may block: unwinding its capture records, reading its long waits,
- * and naming addresses. The event loop fills in the work, a worker runs it, and the event loop then
- * reads the results. Only one of them has the batch at any time.
+ * All the work on one target that may block: unwinding its capture records, reading its long waits
+ * and its counters, and naming addresses. The event loop fills in the work, a worker runs it, and
+ * the event loop then reads the results. Only one of them has the batch at any time.
  */
 #pragma once
 
@@ -18,11 +18,15 @@ struct batch {
 	struct naming_queue namings;
 	bool follow_threads; /* those that were already waiting when waits became wanted */
 	bool warm_up;
+	bool is_metered, closes_span; /* these ask for the totals, and for the levels too */
+	struct exit_note exit;	      /* it has a time if the batch is to report the exit */
 	uint64_t period_ns;
 
 	/* The results. */
 	uint64_t complete_until_ns; /* no later batch has anything older; the worker may lower it */
 	struct observer observer;
+	struct values reading;
+	uint64_t read_ns;
 	int follow_result;
 	bool saw_freeable_code;
 	uint64_t static_tls_bytes;

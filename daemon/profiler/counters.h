@@ -1,6 +1,8 @@
 /* What became of samples: how many were unwound, how far, and how many were lost and why. */
 #pragma once
 
+#include "bpf/site.h"
+#include "daemon/model/event.h"
 #include "daemon/model/sample.h"
 #include "daemon/unwind/input.h"
 
@@ -20,6 +22,12 @@ struct sample_counters {
 	uint64_t n_stops[N_UNWIND_STOPS];
 	uint64_t n_lost[N_LOSSES];
 	uint64_t cpu_ns[N_SAMPLE_TYPES];
+};
+
+/* What a target's status says of its causes. */
+struct cause_status {
+	struct values metrics; /* the totals since it was first sampled, and the latest levels */
+	bool by_ticks[N_BREAKPOINTS]; /* no breakpoint is to be had */
 };
 
 void sample_counters_add(struct sample_counters *sum, const struct sample_counters *more);

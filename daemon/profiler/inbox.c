@@ -47,6 +47,8 @@ enum inbox_result inbox_add(struct inbox *inbox, const struct record *record, si
 		inbox->has_new_code |= record->is_in_new_code;
 		return INBOX_KEPT;
 	}
+	if (RECORD_IS_EVENT(record->kind))
+		return INBOX_DROPPED;
 	if (has_stack)
 		bare.kind = RECORD_LOST;
 	if (!append(inbox, &bare, sizeof(bare), INBOX_MAX_BYTES + BARE_RECORDS_BYTES))

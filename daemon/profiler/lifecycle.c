@@ -313,7 +313,11 @@ static void unref_owner(struct publisher *publisher)
 
 static int on_process_exit(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
-	target_let_go(userdata, "exited");
+	struct target *target = userdata;
+	struct exit_note note = captured_target_exit(target->pipeline.captured);
+	bool is_abnormal = ending_is_abnormal((struct ending){ .wait_status = note.wait_status });
+	target->pipeline.causes.has_exited = true;
+	target_let_go(target, is_abnormal ? "exited abnormally" : "exited");
 	return 0;
 }
 
@@ -358,7 +362,8 @@ int target_set_add(struct target_set *set, struct process **process, struct unwi
 	target->process = TAKE_PTR(*process);
 	target->unwinder = TAKE_PTR(*unwinder);
 	target->status.id = ++set->last_id;
-	pipeline_init(&target->pipeline, &hooks, payer, &target->status.counters, &set->totals);
+	pipeline_init(&target->pipeline, &hooks, payer, &target->status.counters,
+		      &target->status.causes, &set->totals);
 	int r;
 	if ((r = target_charges_take(&target->charges, payer)) < 0 ||
 	    (r = watch_for_exit(target)) < 0 ||
@@ -381,6 +386,8 @@ int target_set_add(struct target_set *set, struct process **process, struct unwi
 
 void target_set_remove(struct target *target)
 {
+	capture_withdraw_claims(target->set->capture,
+				captured_target_id(target->pipeline.captured));
 	target_table_remove(TAKE_PTR(target->pipeline.captured));
 	charge_release(&target->charges.entry);
 	TAILQ_REMOVE(&target->set->targets, target, link);

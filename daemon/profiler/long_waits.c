@@ -26,7 +26,7 @@ static void copy_window(const struct target_memory *memory, uint64_t address, ui
 }
 
 /* `bytes` has room for STACK_COPY_MAX. */
-static struct unwind_input read_thread(const struct thread_source *source,
+static struct unwind_input read_thread(const struct thread_source *source, const __u64 *watches,
 				       const struct thread_snapshot *snapshot, uint8_t *bytes)
 {
 	const struct registers *registers = &snapshot->registers;
@@ -44,8 +44,11 @@ static struct unwind_input read_thread(const struct thread_source *source,
 		input.windows[i] =
 			(struct stack_window){ extent.address[i], extent.size[i], bytes };
 	}
+	struct thread_memo memo = { 0 };
 	thread_probe_read(&source->probe, source->memory, registers->thread_pointer, snapshot->tid,
-			  &(struct thread_memo){ 0 }, &input.reading);
+			  &memo, &input.reading);
+	clue_probe_read(&source->probe.clues, watches, source->memory, memo.thread, snapshot->tid,
+			true, &input.clues);
 	return input;
 }
 
@@ -86,7 +89,9 @@ uint64_t long_waits_observe(const struct long_waits *waits, const struct thread_
 				waits->waits, waits->n_waits, sizeof(*wait), compare_threads);
 		if (!wait)
 			continue;
-		struct unwind_input input = read_thread(source, snapshot, bytes);
+		__u64 watches[MAX_WATCHED_LOCKS];
+		lock_table_list_watches(&observer->inspector.locks, wait->tid, watches);
+		struct unwind_input input = read_thread(source, watches, snapshot, bytes);
 		/* If the thread ran meanwhile, the copy is torn, and the ring has the wait. */
 		if (!open_wait_goes_on(table, wait))
 			continue;
@@ -99,7 +104,7 @@ uint64_t long_waits_observe(const struct long_waits *waits, const struct thread_
 		if (snapshot->runnable)
 			observation.runnable_ns =
 				wait->preempted ? 0 : tick_after(input.time_ns, period_ns);
-		observer_add(observer, observation, &input);
+		observer_add(observer, observation, &input, wait);
 	}
 
 	uint64_t now = clock_now(), oldest_unknown_ns = UINT64_MAX;
@@ -110,7 +115,7 @@ uint64_t long_waits_observe(const struct long_waits *waits, const struct thread_
 		struct observation observation = observation_of_wait(wait, period_ns);
 		if (now > observation.from_ns + GIVE_UP_NS && open_wait_goes_on(table, wait)) {
 			open_wait_mark_reported(table, wait);
-			observer_add(observer, observation, NULL);
+			observer_add(observer, observation, NULL, NULL);
 		} else {
 			oldest_unknown_ns = MIN(oldest_unknown_ns, observation.from_ns);
 		}
@@ -125,8 +130,9 @@ void warm_up_unwinder(struct unwinder *unwinder, const struct thread_source *sou
 	int n_threads =
 		thread_reader_list(capture_thread_reader(source->capture), source->pid, &snapshots);
 	for (int i = 0; bytes && i < MIN(n_threads, WARM_UP_THREADS); i++) {
-		struct unwind_input input = read_thread(
-			source, (const struct thread_snapshot *)snapshots.bytes + i, bytes);
+		struct unwind_input input =
+			read_thread(source, (__u64[MAX_WATCHED_LOCKS]){ 0 },
+				    (const struct thread_snapshot *)snapshots.bytes + i, bytes);
 		stack_unref(unwinder_unwind(unwinder, &input, &(enum unwind_stop){ 0 }));
 	}
 }

@@ -56,7 +56,7 @@ static bool has_unknown_frame(const struct stack *stack)
 }
 
 void observer_add(struct observer *observer, struct observation observation,
-		  const struct unwind_input *input)
+		  const struct unwind_input *input, const struct open_wait *long_wait)
 {
 	struct sample_counters *counters = &observer->counters;
 	if (ARRAY_RESERVE(observer->observations, observer->capacity,
@@ -79,6 +79,9 @@ void observer_add(struct observer *observer, struct observation observation,
 		counters->n_with_unknown_frames += has_unknown_frame(observation.stack);
 		if (observation.activity == ACTIVITY_RUNNING)
 			counters->cpu_ns[observation.type] += observation.period_ns;
+		const struct inspected sample = { input, observation.tid, observation.thread_name,
+						  observation.from_ns, long_wait };
+		inspector_add_sample(&observer->inspector, &sample, &observation.stack);
 	} else if (input) {
 		counters->n_lost[LOSS_BACKLOG]++;
 		observation.activity = ACTIVITY_LOST;
@@ -91,10 +94,9 @@ void observer_add(struct observer *observer, struct observation observation,
 struct observation observation_of_record(const struct record *record)
 {
 	static const enum activity activities[] = {
-		[RECORD_RUNNING] = ACTIVITY_RUNNING,
-		[RECORD_WAIT] = ACTIVITY_BLOCKED,
-		[RECORD_LOST] = ACTIVITY_LOST,
-		[RECORD_THREAD_EXIT] = ACTIVITY_ENDED,
+		[RECORD_RUNNING] = ACTIVITY_RUNNING, [RECORD_WAIT] = ACTIVITY_BLOCKED,
+		[RECORD_LOST] = ACTIVITY_LOST,	     [RECORD_THREAD_EXIT] = ACTIVITY_ENDED,
+		[RECORD_WOKEN] = ACTIVITY_BLOCKED,
 	};
 	return (struct observation){
 		.tid = record->tid,
@@ -106,11 +108,26 @@ struct observation observation_of_record(const struct record *record)
 	};
 }
 
+static void add_event(struct observer *observer, const struct stack_record *record,
+		      const struct unwind_input *input)
+{
+	_cleanup_(stack_unrefp) struct stack *stack =
+		unwinder_unwind(observer->unwinder, input, &(enum unwind_stop){ 0 });
+	if (!stack)
+		return;
+	const struct inspected sample = {
+		.input = input,
+		.tid = input->tid,
+		.thread_name = unwinder_name_thread(observer->unwinder, input->tid, input),
+	};
+	inspector_add_record(&observer->inspector, record, &sample, stack);
+}
+
 void observer_add_record(struct observer *observer, const struct record *record, size_t size,
 			 const uint8_t *records_end)
 {
 	if (size == sizeof(*record)) {
-		observer_add(observer, observation_of_record(record), NULL);
+		observer_add(observer, observation_of_record(record), NULL, NULL);
 		return;
 	}
 	const struct stack_record *captured = (const struct stack_record *)record;
@@ -124,6 +141,7 @@ void observer_add_record(struct observer *observer, const struct record *record,
 		.is_running = record->kind == RECORD_RUNNING,
 		.registers = &captured->registers,
 		.reading = captured->reading,
+		.clues = captured->clues,
 		.windows = { { extent->address[0], extent->size[0], bytes },
 			     { extent->address[1], extent->size[1], bytes + extent->size[0] } },
 		.kernel_frames = (const uint64_t *)captured->kernel_frames,
@@ -131,5 +149,8 @@ void observer_add_record(struct observer *observer, const struct record *record,
 		.next_bytes = next,
 		.next_size = records_end - next,
 	};
-	observer_add(observer, observation_of_record(record), &input);
+	if (RECORD_IS_EVENT(record->kind))
+		add_event(observer, captured, &input);
+	else
+		observer_add(observer, observation_of_record(record), &input, NULL);
 }

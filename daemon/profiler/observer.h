@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/records.h"
+#include "daemon/causes/inspector.h"
 #include "daemon/profiler/counters.h"
 #include "daemon/profiler/timeline.h"
 #include "daemon/unwind/unwinder.h"
@@ -9,6 +10,7 @@
 /* Set `unwinder` and zero the rest. */
 struct observer {
 	struct unwinder *unwinder;
+	struct inspector inspector; /* the observer uses it, and its owner sets it up and ends it */
 	struct observation *observations; /* each holds a reference to its stack */
 	size_t n_observations, capacity;
 	struct sample_counters counters;
@@ -17,12 +19,15 @@ struct observer {
 void observer_deinit(struct observer *observer);
 /* Forgets the observations and the counts. */
 void observer_clear(struct observer *observer);
-/* Adds `observation` with the stack that `input` unwinds to, or with none if `input` is NULL. */
+/*
+ * Adds `observation` with the stack that `input` unwinds to, or with none if `input` is NULL.
+ * `long_wait` is NULL unless the thread still waits.
+ */
 void observer_add(struct observer *observer, struct observation observation,
-		  const struct unwind_input *input);
+		  const struct unwind_input *input, const struct open_wait *long_wait);
 /* The memory from the record's end to `records_end` is prefetched during the walk. */
 void observer_add_record(struct observer *observer, const struct record *record, size_t size,
 			 const uint8_t *records_end);
 
-/* The thread, time and activity of a capture record, without its stack. */
+/* The thread, time and activity of a record that is no event, without its stack. */
 struct observation observation_of_record(const struct record *record);

@@ -13,11 +13,12 @@
 
 void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hooks,
 		   struct payer payer, struct sample_counters *counters,
-		   struct pipeline_totals *totals)
+		   struct cause_status *causes, struct pipeline_totals *totals)
 {
 	*pipeline = (struct pipeline){
 		.inbox.memory = { .payer = payer, .resource = RESOURCE_MEMORY },
 		.batch.inbox.memory = { .payer = payer, .resource = RESOURCE_MEMORY },
+		.causes.status = causes,
 		.counters = counters,
 		.totals = totals,
 	};
@@ -36,7 +37,10 @@ void pipeline_set_source(struct pipeline *pipeline, const struct thread_source *
 			 struct unwinder *unwinder)
 {
 	pipeline->batch.source = *source;
-	pipeline->batch.observer.unwinder = unwinder;
+	if (!TAKE(pipeline->batch.observer.unwinder, unwinder))
+		inspector_init(&pipeline->batch.observer.inspector, unwinder,
+			       capture_target_table(source->capture),
+			       captured_target_id(pipeline->captured));
 	captured_target_set_probe(pipeline->captured, &source->probe);
 }
 
@@ -51,8 +55,10 @@ uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns
 		pipeline->waits_since_ns = 0;
 		pipeline->must_follow_threads = false;
 	}
-	if (!stride)
+	if (!stride) {
 		inbox_deinit(&pipeline->inbox);
+		causes_stop(&pipeline->causes, pipeline->batch.source.capture, pipeline->captured);
+	}
 	pipeline->period_ns = stride * grid_period(timer_interval_ns);
 	captured_target_set_period(pipeline->captured, pipeline->period_ns);
 	timeline_set_period(&pipeline->publisher.timeline, pipeline->period_ns, now);
@@ -90,6 +96,8 @@ void pipeline_add_record(struct pipeline *pipeline, const struct record *record,
 	if (!pipeline->period_ns)
 		return;
 	enum inbox_result result = inbox_add(&pipeline->inbox, record, size);
+	if (RECORD_IS_EVENT(record->kind))
+		return; /* the exact totals make up for a sampled event that is lost */
 	if (record->kind == RECORD_LOST)
 		count_loss(pipeline, LOSS_RING_FULL, 1);
 	else if (result != INBOX_KEPT)
@@ -146,6 +154,7 @@ bool pipeline_end_cycle(struct pipeline *pipeline)
 	batch->follow_threads = TAKE(pipeline->must_follow_threads, false);
 	if (batch->follow_threads)
 		batch->complete_until_ns = MIN(batch->complete_until_ns, pipeline->waits_since_ns);
+	causes_prepare(&pipeline->causes, batch, &pipeline->publisher, pipeline->captured, true);
 	if (batch_has_work(batch))
 		return true;
 
@@ -168,6 +177,8 @@ bool pipeline_start_early_batch(struct pipeline *pipeline)
 	if (!pipeline->inbox.has_new_code && !has_late_namings)
 		return false;
 	fill_batch(pipeline);
+	causes_prepare(&pipeline->causes, &pipeline->batch, &pipeline->publisher,
+		       pipeline->captured, false);
 	return true;
 }
 
@@ -214,6 +225,7 @@ void pipeline_finish_batch(struct pipeline *pipeline)
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	uint64_t complete_until_ns = batch->complete_until_ns, cost_ns = batch->cost_ns;
 	publish_observations(pipeline);
+	causes_publish(&pipeline->causes, batch, publisher, pipeline->captured);
 	batch_clear(batch);
 	pipeline->totals->cost_ns += cost_ns + clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 
@@ -228,6 +240,8 @@ void pipeline_skip_to(struct pipeline *pipeline, uint64_t now_ns)
 	size_t offset = 0, size;
 	for (const struct record *record;
 	     (record = inbox_next(&pipeline->inbox, &offset, &size));) {
+		if (RECORD_IS_EVENT(record->kind) || record->kind == RECORD_WOKEN)
+			continue;
 		struct observation observation = observation_of_record(record);
 		observation.type = SAMPLE_TYPE_EXTERNAL;
 		if (observation.activity != ACTIVITY_ENDED)

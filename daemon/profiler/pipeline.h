@@ -10,8 +10,7 @@
  */
 #pragma once
 
-#include "daemon/profiler/batch.h"
-#include "daemon/profiler/publisher.h"
+#include "daemon/profiler/causes.h"
 
 /* What the pipelines of all targets add up to. */
 struct pipeline_totals {
@@ -24,6 +23,7 @@ struct pipeline {
 	struct inbox inbox;
 	struct batch batch;
 	struct publisher publisher;
+	struct causes causes;
 	struct sample_counters *counters; /* the target's */
 	struct pipeline_totals *totals;
 
@@ -36,7 +36,7 @@ struct pipeline {
 
 void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hooks,
 		   struct payer payer, struct sample_counters *counters,
-		   struct pipeline_totals *totals);
+		   struct cause_status *causes, struct pipeline_totals *totals);
 void pipeline_deinit(struct pipeline *pipeline);
 /* Says how the target's threads are read and unwound. Not while a worker has the batch. */
 void pipeline_set_source(struct pipeline *pipeline, const struct thread_source *source,

@@ -124,6 +124,7 @@ int publisher_subscribe(struct publisher *publisher, struct subscription **out,
 	publisher->hooks->ref_owner(publisher);
 	LIST_INSERT_HEAD(&publisher->subscriptions, subscription, link);
 	publisher->n_subscriptions++;
+	publisher->wants_metrics = true;
 	update_demand(publisher);
 	publisher->hooks->wants_delivery(publisher, 0);
 
@@ -165,6 +166,7 @@ void subscription_flush(struct subscription *subscription)
 	struct publisher *publisher = subscription->publisher;
 	if (!is_active(subscription) || TAKE(subscription->flush_until_ns, clock_now()))
 		return;
+	publisher->wants_metrics = true;
 	update_demand(publisher);
 	publisher->hooks->wants_delivery(publisher, 0);
 }
@@ -175,6 +177,7 @@ void subscription_stop(struct subscription *subscription)
 	if (!is_active(subscription) || subscription->stop_ns != NOT_STOPPED)
 		return;
 	subscription->stop_ns = MAX(clock_now(), subscription_start(subscription) + 2);
+	publisher->wants_metrics = true;
 	update_demand(publisher);
 	publisher->hooks->wants_delivery(publisher, 0);
 }
@@ -222,6 +225,20 @@ int publisher_add(struct publisher *publisher, const struct observation *observa
 	else
 		publisher_count_lost(publisher, 1, 0);
 	return -EDQUOT;
+}
+
+void publisher_add_event(struct publisher *publisher, const struct event *event)
+{
+	struct subscription *subscription;
+	LIST_FOREACH(subscription, &publisher->subscriptions, link) {
+		const struct subscription_options *options = &subscription->options;
+		struct event part = *event;
+		/* History has had every earlier event, so what joins it takes this one whole. */
+		uint64_t from_ns = options->join_history ? 0 : subscription_start(subscription);
+		if (is_active(subscription) && options->mode != MODE_NONE &&
+		    subscription->sink.event && event_clip(&part, from_ns, subscription->stop_ns))
+			subscription->sink.event(subscription->userdata, &part);
+	}
 }
 
 void publisher_count_lost(struct publisher *publisher, uint64_t count, uint64_t until_ns)

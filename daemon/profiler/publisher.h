@@ -3,7 +3,7 @@
  * subscriptions, and implements subscription.h.
  *
  * Invariants:
- * - Subscribers are called only from publisher_deliver().
+ * - Subscribers are called only from publisher_deliver() and publisher_add_event().
  * - The timeline holds nothing from a time when nobody was subscribed.
  * - A subscription holds a reference to the publisher's owner.
  */
@@ -44,7 +44,8 @@ struct publisher {
 	uint64_t last_subscription_id;
 	struct demand demand;
 	struct naming_queue namings; /* not yet given to a worker */
-	bool is_delivering;	     /* freed subscriptions stay on the list meanwhile */
+	bool wants_metrics; /* a subscription starts or ends here, so their span should end too */
+	bool is_delivering; /* freed subscriptions stay on the list meanwhile */
 };
 
 void publisher_init(struct publisher *publisher, const struct publisher_hooks *hooks,
@@ -59,6 +60,8 @@ void publisher_stop(struct publisher *publisher);
 
 /* As timeline_add(). With -EDQUOT, the user's memory is used up and the time was added as lost. */
 int publisher_add(struct publisher *publisher, const struct observation *observation);
+/* Gives the event out at once. */
+void publisher_add_event(struct publisher *publisher, const struct event *event);
 /* Counts lost samples whose thread is unknown, and which were taken before `until_ns`. */
 void publisher_count_lost(struct publisher *publisher, uint64_t count, uint64_t until_ns);
 /*

@@ -47,6 +47,7 @@ void rate_control_apply(struct rate_control *control)
 	if (r < 0)
 		log_error("cannot attach to the scheduler: %s; waits show as [off-cpu]",
 			  strerror(-r));
+	capture_slow_breakpoints(targets->capture, control->governor.skip);
 	TAILQ_FOREACH(target, &targets->targets, link)
 		target->status.interval_ns =
 			pipeline_set_rate(&target->pipeline, timer_interval_ns);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/model/event.h"
 #include "daemon/model/sample.h"
 
 #include <stdbool.h>
@@ -33,9 +34,12 @@ struct sample_sink {
 	void (*named)(void *userdata, const struct function *const *functions, size_t count);
 	/* No sample follows: it was stopped, or the target has gone, or the daemon is ending. */
 	void (*end)(void *userdata);
+	/* In no order, cut to the subscription's time. The stack is borrowed. It may be NULL. */
+	void (*event)(void *userdata, const struct event *event);
 };
 
-/* May be called within any callback but `sample`. A subscription keeps its target alive. */
+/* May be called within any callback but `sample` and `event`. A subscription keeps its target
+ * alive. */
 void subscription_free(struct subscription *subscription);
 uint64_t subscription_start(const struct subscription *subscription);
 /* Has the samples up to now delivered promptly. The `progress` callback says when they are. */

@@ -22,6 +22,7 @@ struct target_status {
 	struct runtime_info runtime;
 	uint64_t interval_ns; /* of the capture now in force, or 0 */
 	struct sample_counters counters;
+	struct cause_status causes;
 };
 
 struct target;

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "bpf/tick.h"
+#include "proto/event.h"
 
 #include <string.h>
 
@@ -238,6 +239,8 @@ int timeline_add(struct timeline *timeline, const struct observation *observatio
 	else
 		r = add_wait(timeline, thread, observation);
 
+	if (observation->to_ns == STILL_WAITING && !observation->stack)
+		return r;
 	stack_unref(thread->open_wait);
 	thread->open_wait =
 		observation->to_ns == STILL_WAITING ? stack_ref(observation->stack) : NULL;
@@ -251,6 +254,20 @@ static int compare_changes(const void *left, const void *right)
 	if (a->sample.time_ns != b->sample.time_ns)
 		return a->sample.time_ns < b->sample.time_ns ? -1 : 1;
 	return a->order < b->order ? -1 : 1;
+}
+
+static bool awaits_lock(const struct sample *sample)
+{
+	const struct function *leaf = sample->stack && sample->stack->n_frames
+					      ? sample->stack->frames[0]->function
+					      : NULL;
+	return leaf && leaf->kind == FRAME_LABEL && !strcmp(leaf->scope, LABEL_AWAITED_LOCK);
+}
+
+static void count_lock_waits(struct timeline *timeline, uint64_t until_ns)
+{
+	uint64_t from_ns = TAKE(timeline->lock_waits_until_ns, until_ns);
+	timeline->lock_wait_ns += timeline->n_lock_waiters * (until_ns - from_ns);
 }
 
 void timeline_advance(struct timeline *timeline, uint64_t time_ns, timeline_visitor *visit,
@@ -267,13 +284,16 @@ void timeline_advance(struct timeline *timeline, uint64_t time_ns, timeline_visi
 	}
 	timeline->settled_ns = time_ns;
 	if (timeline->n_changes == 0)
-		return;
+		return count_lock_waits(timeline, time_ns);
 
 	qsort(timeline->changes, timeline->n_changes, sizeof(*timeline->changes), compare_changes);
 	struct timeline_change *change = timeline->changes, *end = change + timeline->n_changes;
 	for (; change < end && change->sample.time_ns < time_ns; change++) {
 		struct timeline_thread *thread = change->thread;
 		visit(userdata, &change->sample);
+		count_lock_waits(timeline, change->sample.time_ns);
+		timeline->n_lock_waiters +=
+			awaits_lock(&change->sample) - awaits_lock(&thread->settled);
 		timeline->n_frames -= count_frames(thread->settled.stack);
 		stack_unref(thread->settled.stack);
 		thread->settled = change->sample;
@@ -283,6 +303,7 @@ void timeline_advance(struct timeline *timeline, uint64_t time_ns, timeline_visi
 			thread_free(thread);
 		}
 	}
+	count_lock_waits(timeline, time_ns);
 	timeline->n_changes = (size_t)(end - change);
 	memmove(timeline->changes, change, timeline->n_changes * sizeof(*change));
 }

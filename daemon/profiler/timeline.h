@@ -23,7 +23,7 @@ struct observation {
 	uint64_t period_ns;
 	uint64_t from_ns, to_ns; /* on the grid, or STILL_WAITING */
 	uint64_t runnable_ns;	 /* from here on a wait was for a CPU */
-	struct stack *stack;	 /* a wait without one ends the thread's STILL_WAITING */
+	struct stack *stack;	 /* a wait without one has that of the thread's STILL_WAITING */
 	const char *thread_name; /* NULL: as before */
 };
 
@@ -38,6 +38,8 @@ struct timeline {
 	size_t n_changes, changes_capacity;
 	uint64_t n_changes_ever;
 	size_t n_frames; /* in the stacks that it holds */
+	uint64_t n_lock_waiters;
+	uint64_t lock_wait_ns, lock_waits_until_ns; /* the total of all threads, up to that time */
 };
 
 /* Forgets everything, and starts again at `time_ns`. */

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "daemon/recorder/format.h"
+#include "proto/event.h"
 
 /* A larger change of a segment's `unix_offset_ns` is a step of the clock, and not just jitter. */
 #define CLOCK_STEP_NS (100 * NS_PER_MS)
@@ -21,8 +22,10 @@ struct segment {
 	uint64_t interval_ns;	   /* 0 if the file could not be read */
 	uint64_t saved_until_ns;
 	uint32_t saved_size;
-	uint32_t size; /* with what is being written; change it through catalog_resize() */
-	bool sealed;   /* nothing more may be added: a write failed, or a scan has closed it */
+	uint32_t size;	      /* with what is being written; change it through catalog_resize() */
+	bool has_ending;      /* the process ended with it */
+	struct ending ending; /* in this way */
+	bool sealed; /* nothing more may be added: a write failed, or a scan has closed it */
 };
 
 struct history {
@@ -44,6 +47,11 @@ struct catalog {
 static inline uint64_t segment_unix_time(const struct segment *segment, uint64_t time_ns)
 {
 	return time_ns + (uint64_t)segment->unix_offset_ns;
+}
+
+static inline const struct segment *history_last_segment(const struct history *history)
+{
+	return &history->segments[history->n_segments - 1];
 }
 
 static inline bool is_clock_step(int64_t offset_ns, int64_t other_offset_ns)

@@ -57,6 +57,20 @@ static uint64_t read_frame_number(struct decoder *decoder)
 	return number;
 }
 
+static bool read_event(struct decoder *decoder)
+{
+	struct cursor *in = &decoder->in;
+	struct event *event = &decoder->event;
+	uint64_t now = decoder->time_ns / STORED_EVENT_UNIT_NS;
+	event->kind = cursor_u8(in);
+	uint64_t shift = cursor_varint(in), length = cursor_varint(in);
+	uint64_t until = shift % 2 ? now - (shift + 1) / 2 : now + shift / 2;
+	values_read(in, &event->values);
+	event->from_ns = (until - length) * STORED_EVENT_UNIT_NS;
+	event->until_ns = until * STORED_EVENT_UNIT_NS;
+	return !in->failed && length <= until && until < FORMAT_TIME_MAX / STORED_EVENT_UNIT_NS;
+}
+
 int decoder_next(struct decoder *decoder, struct stored_sample *sample)
 {
 	struct cursor *in = &decoder->in;
@@ -81,12 +95,16 @@ int decoder_next(struct decoder *decoder, struct stored_sample *sample)
 			return reject(decoder);
 	}
 	decoder->time_ns += delay;
+	bool is_event = (state & STATE_EVENT) && !decoder->is_format_1;
+	if (is_event && !read_event(decoder))
+		return reject(decoder);
 	*sample =
 		(struct stored_sample){ .time_ns = decoder->time_ns,
 					.tid = tid,
 					.node = node,
 					.type = type,
 					.activity = activity,
+					.event = is_event ? &decoder->event : NULL,
 					.restated = state & STATE_RESTATED,
 					.thread_name = name ? text_intern(&decoder->functions, name)
 							    : NULL };

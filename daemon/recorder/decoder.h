@@ -13,6 +13,8 @@ struct stored_sample {
 	uint32_t node; /* in the decoder's tree, until the next segment */
 	enum sample_type type;
 	enum activity activity;
+	/* If set, this is no sample. The event's thread and stack are those given here. */
+	const struct event *event;
 	bool restated;
 	const char *thread_name; /* NULL: as before */
 };
@@ -25,6 +27,7 @@ struct decoder {
 	uint64_t n_lost; /* of the chunk */
 	uint64_t newest_frame;
 	bool is_format_1;
+	struct event event; /* the latest */
 };
 
 void decoder_deinit(struct decoder *decoder);

@@ -46,12 +46,13 @@ static uint32_t write_stack(struct encoder *encoder, const struct frame *const *
 static uint64_t write_sample(struct encoder *encoder, uint32_t tid, uint8_t state, const char *name,
 			     const struct frame *const *frames, size_t n_frames)
 {
-	buffer_varint(&encoder->samples, encoder->until_ns - encoder->last_sample_ns);
+	/* An event has times of its own, so it goes with the last sample. */
+	uint64_t time_ns = state & STATE_EVENT ? encoder->last_sample_ns : encoder->until_ns;
+	buffer_varint(&encoder->samples, time_ns - TAKE(encoder->last_sample_ns, time_ns));
 	buffer_varint(&encoder->samples, tid);
 	buffer_u8(&encoder->samples, state | (name ? STATE_NAMED : 0));
 	if (name)
 		stored_text_write(&encoder->samples, name);
-	encoder->last_sample_ns = encoder->until_ns;
 	return THREAD_KNOWN | (uint64_t)state << THREAD_STATE_SHIFT |
 	       write_stack(encoder, frames, n_frames);
 }
@@ -97,6 +98,25 @@ void encoder_add(struct encoder *encoder, const struct sample *sample)
 		map_remove(&encoder->threads, sample->tid);
 	else
 		remember(encoder, sample->tid, thread);
+}
+
+void encoder_add_event(struct encoder *encoder, const struct event *event)
+{
+	const struct stack *stack = event->stack;
+	const char *name = event->thread_name;
+	if (name == map_get_pointer(&encoder->thread_names, event->tid))
+		name = NULL;
+	write_sample(encoder, event->tid, STATE_EVENT, name, stack ? stack->frames : NULL,
+		     stack ? MIN(stack->n_frames, TREE_MAX_DEPTH) : 0);
+
+	/* Both ends are rounded alike, so spans that met still meet. */
+	uint64_t from = event->from_ns / STORED_EVENT_UNIT_NS;
+	uint64_t until = event->until_ns / STORED_EVENT_UNIT_NS;
+	uint64_t now = encoder->last_sample_ns / STORED_EVENT_UNIT_NS;
+	buffer_u8(&encoder->samples, event->kind);
+	buffer_varint(&encoder->samples, until >= now ? 2 * (until - now) : 2 * (now - until) - 1);
+	buffer_varint(&encoder->samples, until - from);
+	values_write(&encoder->samples, &event->values);
 }
 
 void encoder_start_chunk(struct encoder *encoder)

@@ -1,7 +1,7 @@
 /*
- * Turns samples into the contents of chunks. The encoder remembers each thread's latest state, so
- * that every segment can open with all of them. The samples' frames must outlive the encoder.
- * It is empty when zeroed.
+ * Turns samples and events into the contents of chunks. The encoder remembers each thread's latest
+ * state, so that every segment can open with all of them. The samples' frames must outlive the
+ * encoder. It is empty when zeroed.
  */
 #pragma once
 
@@ -31,6 +31,7 @@ void encoder_deinit(struct encoder *encoder);
 void encoder_start_segment(struct encoder *encoder);
 /* A time before `until_ns` is moved up to it. */
 void encoder_add(struct encoder *encoder, const struct sample *sample);
+void encoder_add_event(struct encoder *encoder, const struct event *event);
 /* Appends the contents of the chunk so far, and describes it. */
 struct chunk encoder_write_chunk(const struct encoder *encoder, struct buffer *out);
 void encoder_start_chunk(struct encoder *encoder);

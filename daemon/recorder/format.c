@@ -10,8 +10,6 @@
 #define CHUNK_MAGIC "\xffNT"
 #define CHUNK_MAGIC_SIZE (sizeof(CHUNK_MAGIC) - 1)
 #define SEGMENT_SUFFIX ".segment"
-/* A later time is refused, so that sums of times cannot overflow. */
-#define TIME_MAX (UINT64_C(1) << 62)
 
 struct chunk_header {
 	uint8_t magic[CHUNK_MAGIC_SIZE];
@@ -73,7 +71,7 @@ struct segment_name format_segment_name(struct segment_key key)
 bool format_parse_segment_name(const char *name, struct segment_key *key)
 {
 	return sscanf(name, "%16" SCNx64 "-%16" SCNx64, &key->history_id, &key->start_ns) == 2 &&
-	       key->history_id != 0 && key->start_ns < TIME_MAX &&
+	       key->history_id != 0 && key->start_ns < FORMAT_TIME_MAX &&
 	       !strcmp(name, format_segment_name(*key).text);
 }
 
@@ -129,7 +127,7 @@ bool format_read_chunk(struct cursor *in, struct chunk *chunk)
 	memcpy(&header, in->at, sizeof(header));
 	const uint8_t *packed = cursor_take(&ahead, header.packed_size);
 	if (!packed || memcmp(header.magic, CHUNK_MAGIC, CHUNK_MAGIC_SIZE) != 0 ||
-	    header.from_ns > header.until_ns || header.until_ns >= TIME_MAX)
+	    header.from_ns > header.until_ns || header.until_ns >= FORMAT_TIME_MAX)
 		return false;
 	if (header.checksum != checksum(header, packed))
 		return false;

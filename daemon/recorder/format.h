@@ -23,6 +23,8 @@
 /* The largest segment that is read, packed or unpacked. A writer starts a new one far earlier. */
 #define FORMAT_SEGMENT_MAX (128 << 20)
 #define FORMAT_DESCRIPTION_MAX (16 << 10)
+/* A later time is refused, so that sums of times cannot overflow. */
+#define FORMAT_TIME_MAX (UINT64_C(1) << 62)
 /* After this many damaged places, the rest of a file is given up. */
 #define FORMAT_DAMAGE_MAX 64
 
@@ -46,6 +48,7 @@ enum chunk_kind {
 	CHUNK_SAMPLES = 'S',
 	CHUNK_SAMPLES_1 = 's', /* of version 1, whose frames are bare functions */
 	CHUNK_CLOSING = 'c',   /* has no contents */
+	CHUNK_ENDING = 'e',    /* how the process ended; it comes just before the last closing */
 	CHUNK_IDLE = 'i',      /* in the progress files */
 };
 
@@ -90,6 +93,9 @@ static inline bool chunk_list_take(struct cursor *list, struct chunk *chunk, con
 	*contents = cursor_take(list, chunk->size);
 	return !list->failed;
 }
+
+/* The contents of CHUNK_ENDING are the values of an EVENT_EXIT. It takes at most this much. */
+#define FORMAT_ENDING_MAX 128
 
 /* What every segment says about itself. */
 struct description {

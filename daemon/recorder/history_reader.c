@@ -183,6 +183,21 @@ static void note_clock_step(struct history_summary *summary, const struct segmen
 	summary->clock_step_after_ns = after->start_ns - MIN(range_start_ns, after->start_ns);
 }
 
+/* The segments just before and just after the range may hold events that belong in it. */
+static int add_neighbour(struct history_reader *reader, const struct recording *recording,
+			 const struct history *history, const struct segment *inside, int side,
+			 uint64_t edge_ns)
+{
+	size_t index = (size_t)(inside - history->segments + side);
+	if (!reader->options.events.add || index >= history->n_segments)
+		return 0;
+	const struct segment *outside = &history->segments[index];
+	bool is_near = side < 0 ? outside->end_ns == inside->start_ns &&
+					  outside->end_ns + EVENT_DISORDER_NS > edge_ns
+				: outside->start_ns < edge_ns + EVENT_DISORDER_NS;
+	return is_near ? add_source(reader, recording, history->id, outside) : 0;
+}
+
 /* Takes the segments that overlap the range, and cuts the range to them. */
 static int plan(struct history_reader *reader, const struct recording *recording,
 		const struct range *range, struct player_options *play)
@@ -195,16 +210,19 @@ static int plan(struct history_reader *reader, const struct recording *recording
 		uint64_t end = MIN(segment->end_ns + offset, range->until_ns);
 		if (start >= end)
 			continue;
+		int r = 0;
 		if (previous) {
 			note_clock_step(&reader->summary, previous, segment, play->start_ns);
 		} else {
 			reader->time_offset_ns = offset;
 			play->start_ns = start - offset;
 			play->interval_ns = segment->interval_ns;
+			r = add_neighbour(reader, recording, range->history, segment, -1,
+					  play->start_ns);
 		}
 		previous = segment;
 		play->end_ns = MAX(play->end_ns, end - offset);
-		int r = add_source(reader, recording, range->history->id, segment);
+		r = r ?: add_source(reader, recording, range->history->id, segment);
 		if (r < 0)
 			return r;
 	}
@@ -217,7 +235,19 @@ static int plan(struct history_reader *reader, const struct recording *recording
 	note_clock_step(&reader->summary, previous, last, play->start_ns);
 	if (play->continues)
 		play->end_ns = range->until_ns;
-	return 0;
+	/* A process's last events come after its last sample, and a live stream repeats none. */
+	play->events_from_ns = play->start_ns;
+	play->events_until_ns = play->continues ? UINT64_MAX : range->until_ns - offset;
+	return add_neighbour(reader, recording, range->history, previous, 1, play->end_ns);
+}
+
+static void pass_event(void *userdata, const struct event *event)
+{
+	const struct history_reader *reader = userdata;
+	struct event shifted = *event;
+	shifted.from_ns += reader->time_offset_ns;
+	shifted.until_ns += reader->time_offset_ns;
+	reader->options.events.add(reader->options.events.userdata, &shifted);
 }
 
 static int reader_new(struct history_reader **out, struct recorder *recorder,
@@ -233,7 +263,9 @@ static int reader_new(struct history_reader **out, struct recorder *recorder,
 		(struct charge){ .payer = options->payer, .resource = RESOURCE_MEMORY };
 	struct player_options play = { .mode = options->mode,
 				       .continues = !range->clock_time,
-				       .payer = options->payer };
+				       .payer = options->payer,
+				       .events = { options->events.add ? pass_event : NULL,
+						   reader } };
 	int r = plan(reader, recording, range, &play);
 	r = r ?: player_new(&reader->player, &play, &reader->summary);
 	if (r < 0)

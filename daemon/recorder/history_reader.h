@@ -11,6 +11,7 @@
 #pragma once
 
 #include "base/charge.h"
+#include "daemon/model/event.h"
 #include "daemon/model/sample.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/recorder/summary.h"
@@ -23,6 +24,7 @@ struct history_reader_options {
 	/* Called once after each -EAGAIN, never from within a call. It may free the reader. */
 	void (*ready)(void *userdata);
 	void *userdata;
+	struct event_sink events; /* is given the range's events within history_reader_next() */
 };
 
 /*

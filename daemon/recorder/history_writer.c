@@ -99,10 +99,24 @@ static bool queue_samples(struct history_writer *writer, struct segment *segment
 	return true;
 }
 
+/* The event among the samples says the same, but a scan reads only a segment's last bytes. */
+static void queue_ending(struct history_writer *writer, struct segment *segment)
+{
+	_cleanup_(buffer_deinit) struct buffer contents = { 0 };
+	uint64_t time_ns = writer->encoder.from_ns;
+	values_write(&contents, &writer->ending);
+	queue(writer, &(struct chunk){ CHUNK_ENDING, time_ns, time_ns, .size = contents.size },
+	      &contents, 0);
+	segment->has_ending = true;
+	segment->ending = ending_of_values(&writer->ending);
+}
+
 static void close_segment(struct history_writer *writer, uint64_t end_ns)
 {
 	struct chunk closing = { CHUNK_CLOSING, writer->encoder.from_ns, .until_ns = end_ns };
 	struct segment *segment = open_segment(writer);
+	if (segment && writer->ending.known)
+		queue_ending(writer, segment);
 	if (segment)
 		segment->end_ns = queue(writer, &closing, &(struct buffer){ 0 }, 0) == 0
 					  ? end_ns
@@ -181,16 +195,29 @@ static void measure_lost_time(struct history_writer *writer, const struct sample
 		map_put(&writer->lost_since_by_tid, sample->tid, sample->time_ns);
 }
 
-void history_writer_add(struct history_writer *writer, const struct sample *sample)
+static void make_room(struct history_writer *writer)
 {
-	struct encoder *encoder = &writer->encoder;
+	const struct encoder *encoder = &writer->encoder;
 	if (encoder->tree.n_nodes > writer->node_limit ||
 	    writer->n_bytes + encoder->samples.size > writer->byte_limit) {
 		end_segment(writer);
 		start_segment(writer);
 	}
+}
+
+void history_writer_add(struct history_writer *writer, const struct sample *sample)
+{
+	make_room(writer);
 	measure_lost_time(writer, sample);
-	encoder_add(encoder, sample);
+	encoder_add(&writer->encoder, sample);
+}
+
+void history_writer_add_event(struct history_writer *writer, const struct event *event)
+{
+	make_room(writer);
+	encoder_add_event(&writer->encoder, event);
+	if (event->kind == EVENT_EXIT)
+		writer->ending = event->values;
 }
 
 void history_writer_advance(struct history_writer *writer, uint64_t time_ns, uint64_t n_lost)

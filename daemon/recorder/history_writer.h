@@ -22,6 +22,7 @@ struct history_writer {
 	bool open;	/* otherwise samples only keep the threads' states up to date */
 	size_t n_bytes; /* of the segment's earlier chunks, uncompressed */
 	size_t byte_limit, node_limit; /* past either, the segment ends at once */
+	struct values ending;	       /* of the EVENT_EXIT, once it has come */
 
 	/* Two counts of what the capture lost. Each misses some losses, so the larger is reported.
 	 */
@@ -36,6 +37,7 @@ void history_writer_init(struct history_writer *writer, struct store *store, uin
 void history_writer_deinit(struct history_writer *writer);
 
 void history_writer_add(struct history_writer *writer, const struct sample *sample);
+void history_writer_add_event(struct history_writer *writer, const struct event *event);
 /* Notes that there were no other samples until `time_ns`, and that `n_lost` were lost. */
 void history_writer_advance(struct history_writer *writer, uint64_t time_ns, uint64_t n_lost);
 /* Queues what has gathered, and starts a new segment if this one has `segment_bytes` on disk. */

@@ -40,6 +40,7 @@ struct player {
 	bool new_segment;  /* none of its chunks has been started */
 	bool last_segment; /* none follows */
 	bool in_chunk;
+	bool is_past_end; /* what is left may hold events of the range, but no samples */
 	uint64_t known_until_ns;
 	bool holding; /* `held` is decoded, and waits for a pass */
 	struct stored_sample held;
@@ -92,6 +93,36 @@ static bool is_waiting(enum activity activity)
 	return activity == ACTIVITY_BLOCKED || activity == ACTIVITY_RUNNABLE;
 }
 
+static struct stack *read_stack(const struct player *player, uint32_t node)
+{
+	const struct frame *frames[TREE_MAX_DEPTH];
+	size_t n_frames = tree_read_frames(&player->decoder.tree, node, frames);
+	if (n_frames == 0 && node != 0)
+		frames[n_frames++] = frame_marker(MARKER_UNKNOWN);
+	return stack_new(frames, n_frames);
+}
+
+static int show_event(struct player *player, const struct stored_sample *stored)
+{
+	const struct player_options *options = &player->options;
+	struct event event = *stored->event;
+	if (!options->events.add || event.kind >= N_EVENT_KINDS ||
+	    !event_clip(&event, options->events_from_ns, options->events_until_ns))
+		return 0;
+	_cleanup_(stack_unrefp) struct stack *stack = NULL;
+	if (stored->node && !(stack = read_stack(player, stored->node)))
+		return -ENOMEM;
+	size_t position = map_get(&player->positions, stored->tid);
+	event.tid = stored->tid;
+	event.stack = stack;
+	event.thread_name = stored->thread_name;
+	/* In CPU mode, a thread that never ran at a tick has no name in the output. */
+	if (!event.thread_name && position && !player->threads[position - 1].shown)
+		event.thread_name = player->threads[position - 1].state.thread_name;
+	options->events.add(options->events.userdata, &event);
+	return 0;
+}
+
 /* Makes a sample of the thread's state. 1, 0 if the sample would say nothing new, or -ENOMEM. */
 static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 		struct sample *sample)
@@ -102,11 +133,7 @@ static int show(struct player *player, struct thread *thread, uint64_t time_ns,
 	if (player->options.mode == MODE_CPU && is_waiting(state->activity))
 		sample->activity = ACTIVITY_OFF_CPU;
 	if (sample->activity == ACTIVITY_RUNNING || is_waiting(sample->activity)) {
-		const struct frame *frames[TREE_MAX_DEPTH];
-		size_t n_frames = tree_read_frames(&player->decoder.tree, state->node, frames);
-		if (n_frames == 0 && state->node != 0)
-			frames[n_frames++] = frame_marker(MARKER_UNKNOWN);
-		sample->stack = player->stack = stack_new(frames, n_frames);
+		sample->stack = player->stack = read_stack(player, state->node);
 		if (!sample->stack)
 			return -ENOMEM;
 	} else {
@@ -254,9 +281,8 @@ static bool skip_to(struct player *player, uint64_t time_ns)
 
 static void stop_reading(struct player *player)
 {
-	player->in_chunk = player->holding = false;
-	player->chunks.left = 0;
-	player->last_segment = true;
+	player->holding = false;
+	player->is_past_end = true;
 }
 
 static int start_chunk(struct player *player)
@@ -291,9 +317,11 @@ static int start_chunk(struct player *player)
 	return 0;
 }
 
-static void read_sample(struct player *player)
+static int read_sample(struct player *player)
 {
 	int r = decoder_next(&player->decoder, &player->held);
+	if (r > 0 && player->held.event)
+		return show_event(player, &player->held);
 	uint64_t time_ns = r > 0 ? player->held.time_ns : player->decoder.until_ns;
 	player->holding = player->in_chunk = r > 0;
 	time_ns = player->held.time_ns = MAX(time_ns, player->known_until_ns);
@@ -303,6 +331,7 @@ static void read_sample(struct player *player)
 		player->known_until_ns = time_ns;
 	if (r > 0 && time_ns > player->options.end_ns)
 		stop_reading(player);
+	return 0;
 }
 
 /* 1 with a sample, 0 without. */
@@ -313,18 +342,42 @@ static int step(struct player *player, struct sample *sample)
 	if (player->holding)
 		return passes_done_before(player, player->held.time_ns) ? apply_held(player, sample)
 									: 0;
-	if (player->in_chunk) {
-		read_sample(player);
-		return 0;
+	if (!player->is_past_end) {
+		if (player->in_chunk)
+			return read_sample(player);
+		if (player->chunks.left > 0)
+			return start_chunk(player);
+		if (!player->last_segment)
+			return -EAGAIN;
 	}
-	if (player->chunks.left > 0)
-		return start_chunk(player);
-	if (!player->last_segment)
-		return -EAGAIN;
 	if (skip_to(player, player->options.end_ns) &&
 	    passes_done_before(player, player->options.end_ns))
 		player->pass = PASS_CLOSE;
 	return 0;
+}
+
+/* Reads on after the last sample, because an event can be stored later than it happened. */
+static int show_late_events(struct player *player)
+{
+	struct decoder *decoder = &player->decoder;
+	struct chunk chunk;
+	const void *contents;
+	int r = 0;
+	while (r == 0 && player->options.events.add &&
+	       decoder->time_ns <= player->options.end_ns + EVENT_DISORDER_NS) {
+		if (player->in_chunk) {
+			player->in_chunk = decoder_next(decoder, &player->held) > 0;
+			if (player->in_chunk && player->held.event)
+				r = show_event(player, &player->held);
+		} else if (!chunk_list_take(&player->chunks, &chunk, &contents)) {
+			return player->last_segment ? 0 : -EAGAIN;
+		} else if (decoder_knows(chunk.kind)) {
+			if (TAKE(player->new_segment, false))
+				decoder_start_segment(decoder);
+			player->in_chunk = decoder_start_chunk(decoder, &chunk, contents) == 0;
+		}
+	}
+	return r;
 }
 
 int player_next(struct player *player, struct sample *sample)
@@ -333,6 +386,7 @@ int player_next(struct player *player, struct sample *sample)
 	stack_unref(TAKE_PTR(player->stack));
 	while (r == 0 && !player->closed)
 		r = step(player, sample);
+	r = r ?: show_late_events(player);
 	size_t held = tree_held_bytes(&player->decoder.tree) +
 		      player->threads_capacity * sizeof(*player->threads) +
 		      player->positions.capacity * sizeof(struct map_entry);

@@ -18,6 +18,9 @@ struct player_options {
 	enum mode mode;
 	bool continues; /* a live stream follows, so threads are not ended */
 	struct payer payer;
+	/* Events are given out as they are met, within player_next(), cut to this range. */
+	struct event_sink events;
+	uint64_t events_from_ns, events_until_ns;
 };
 
 struct player;

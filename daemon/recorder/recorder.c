@@ -245,7 +245,9 @@ static bool describe(const struct recorder *recorder, const struct history *hist
 				       .disk_bytes = history->disk_bytes,
 				       .interval_ns = description.interval_ns,
 				       .process = description.process,
-				       .runtime = description.runtime };
+				       .runtime = description.runtime,
+				       .has_ending = history_last_segment(history)->has_ending,
+				       .ending = history_last_segment(history)->ending };
 	memcpy(info->boot_id, description.boot_id, sizeof(info->boot_id));
 	measure_reach(history, &info->first_unix_ns, &info->last_unix_ns);
 	return true;

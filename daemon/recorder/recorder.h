@@ -53,6 +53,8 @@ struct history_info {
 	uint64_t interval_ns;	     /* of the latest samples */
 	struct process_info process; /* its owner decides who may read it */
 	struct runtime_info runtime;
+	bool has_ending; /* the process was seen to end, at `last_unix_ns` */
+	struct ending ending;
 };
 
 /*

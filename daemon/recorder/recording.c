@@ -53,6 +53,12 @@ static void on_sample(void *userdata, const struct sample *sample)
 	history_writer_add(&recording->writer, sample);
 }
 
+static void on_event(void *userdata, const struct event *event)
+{
+	struct recording *recording = userdata;
+	history_writer_add_event(&recording->writer, event);
+}
+
 static void on_progress(void *userdata, uint64_t time_ns, uint64_t n_lost)
 {
 	struct recording *recording = userdata;
@@ -81,9 +87,9 @@ static void on_end(void *userdata)
 
 static void subscribe(struct recording *recording)
 {
-	static const struct sample_sink sink = { .sample = on_sample,
-						 .progress = on_progress,
-						 .end = on_end };
+	static const struct sample_sink sink = {
+		.sample = on_sample, .progress = on_progress, .end = on_end, .event = on_event
+	};
 	struct recordings *all = recording->all;
 	const struct target_status *status = target_status(recording->target);
 	struct subscription_options options = { .mode = MODE_WALL,

@@ -36,6 +36,25 @@ static bool read_closing(int fd, struct segment *segment)
 	return true;
 }
 
+static void read_ending(int fd, struct segment *segment)
+{
+	_cleanup_(buffer_deinit) struct buffer tail = { 0 }, contents = { 0 };
+	size_t size = MIN(segment->size, FORMAT_ENDING_MAX + FORMAT_CHUNK_HEADER_SIZE);
+	buffer_read_at(&tail, fd, segment->size - size, size);
+	struct cursor in = cursor_over(tail.bytes, tail.size);
+	struct chunk chunk;
+	while (format_find_chunk(&in, &chunk, &(unsigned){ 0 })) {
+		if (chunk.kind != CHUNK_ENDING ||
+		    format_unpack_chunk(&chunk, &contents, FORMAT_ENDING_MAX) < 0)
+			continue;
+		struct cursor stored = cursor_over(contents.bytes, contents.size);
+		struct values values;
+		values_read(&stored, &values);
+		segment->has_ending = !stored.failed;
+		segment->ending = ending_of_values(&values);
+	}
+}
+
 static int close_after_crash(struct scan *scan, struct segment_key key, int fd,
 			     struct segment *segment)
 {
@@ -95,6 +114,7 @@ static int read_segment(struct scan *scan, struct segment_key key, struct segmen
 		return r;
 	segment->unix_offset_ns = parsed.unix_offset_ns;
 	segment->interval_ns = parsed.interval_ns;
+	read_ending(fd, segment);
 	return read_closing(fd, segment) ? 0 : close_after_crash(scan, key, fd, segment);
 }
 

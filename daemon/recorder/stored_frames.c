@@ -148,7 +148,7 @@ static const struct function *read_function(struct cursor *in, struct frame_tabl
 	function.scope = stored_text_read(in);
 	function.name = stored_text_read(in);
 	function.signature = stored_text_read(in);
-	if (function.kind > FRAME_MARKER)
+	if (function.kind > FRAME_LABEL)
 		cursor_fail(in);
 	return in->failed ? NULL : function_intern(table, &function);
 }

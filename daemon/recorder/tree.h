@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/model/event.h"
 #include "daemon/model/sample.h"
 
 #include <stdbool.h>
@@ -14,18 +15,21 @@
 /* A stack's frames, and one more for [truncated]. */
 #define TREE_MAX_DEPTH (STACK_MAX_FRAMES + 1)
 
+#define STORED_EVENT_UNIT_NS NS_PER_MS /* of the times of events */
+
 /* A sample's state byte. */
 #define STATE_TYPE_MASK 0x03
 #define STATE_ACTIVITY_SHIFT 2
 #define STATE_ACTIVITY_MASK 0x07
 #define STATE_NAMED 0x20    /* the thread's name follows, and holds from now on */
+#define STATE_EVENT 0x40    /* it is no sample, but an event; a name holds for that alone */
 #define STATE_RESTATED 0x80 /* it repeats, at a segment's start, what held before */
 
 _Static_assert(SAMPLE_TYPE_ERROR == 0 && SAMPLE_TYPE_EXTERNAL == 1 && SAMPLE_TYPE_MANAGED == 2 &&
 		       ACTIVITY_RUNNING == 0 && ACTIVITY_BLOCKED == 1 && ACTIVITY_RUNNABLE == 2 &&
 		       ACTIVITY_OFF_CPU == 3 && ACTIVITY_LOST == 4 && ACTIVITY_ENDED == 5 &&
 		       FRAME_MANAGED == 0 && FRAME_NATIVE == 1 && FRAME_KERNEL == 2 &&
-		       FRAME_MARKER == 3,
+		       FRAME_MARKER == 3 && FRAME_LABEL == 4,
 	       "these numbers are in users' files");
 
 struct tree_node {

@@ -14,9 +14,11 @@
 
 #include "bpf/thread_probe.h"
 #include "daemon/arch/arch.h"
+#include "daemon/model/stack.h"
 #include "daemon/native/exports.h"
 #include "daemon/native/view.h"
 #include "daemon/runtime/sampling_rate.h"
+#include "proto/event.h"
 
 #define RUNTIME_REASON_MAX 256
 #define RUNTIME_NOT_STARTED "its runtime has not started yet"
@@ -66,6 +68,21 @@ struct code {
 /* Where managed code last called out, as the runtime recorded it on the stack. */
 struct transition {
 	uint64_t pc, sp, fp;
+};
+
+/* A thread at the moment of a sample, while it was not running. */
+struct waiting_thread {
+	const struct stack *stack;
+	struct target_memory stack_bytes;
+	uint64_t sp, blocking_record;
+	uint64_t heap_start, heap_end; /* every managed object lies between these */
+};
+
+struct awaited_lock {
+	uint64_t address;      /* 0 if it is not known which lock it is */
+	uint32_t owner_offset; /* of its owner's id, which has 32 bits */
+	bool has_managed_id;   /* or else the operating system's */
+	uint64_t reference;    /* where on the stack a lock that can move is referred to; or 0 */
 };
 
 /* What a runtime reads from and adds to. All must outlive it. */
@@ -127,6 +144,18 @@ struct runtime_kind {
 	 */
 	int (*read_thread_name)(struct runtime *runtime, const struct named_thread *thread,
 				struct buffer *name);
+
+	/* The rest is for the causes of slowness, and only once the runtime is attached. */
+	void (*describe_clues)(const struct runtime *runtime, struct clue_probe *probe);
+	/* Appends the name. Returns 1 if the type can be unloaded, and fails for what is none. */
+	int (*name_type)(struct runtime *runtime, uint64_t type, struct buffer *name);
+	/* Sets the levels of the thread pool that it can read. */
+	int (*read_pool)(struct runtime *runtime, struct values *levels);
+	/* -ENOENT unless the thread waits for a lock. */
+	int (*find_awaited_lock)(struct runtime *runtime, const struct waiting_thread *thread,
+				 struct awaited_lock *out);
+	/* The id, as the target sees it, of the thread with that managed id; or 0. */
+	uint32_t (*find_thread)(struct runtime *runtime, uint32_t managed_id);
 };
 
 struct runtime {

@@ -115,6 +115,11 @@ static int attach_member(struct runtime_set *set, struct runtime_member *member,
 		return r;
 	member->attached = true;
 	set->probe.runtimes[set->probe.n_runtimes++] = probe;
+	if (set->first_attached)
+		return 0;
+	set->first_attached = member->runtime;
+	if (member->runtime->kind->describe_clues)
+		member->runtime->kind->describe_clues(member->runtime, &set->probe.clues);
 	return 0;
 }
 

@@ -27,7 +27,8 @@ struct runtime_set {
 	struct runtime_member members[PROBE_MAX_RUNTIMES];
 	size_t count;
 	struct thread_probe probe;
-	struct runtime_info refused; /* a runtime that cannot be traced, if it has a name */
+	struct runtime *first_attached; /* the one whose causes are recorded; or NULL */
+	struct runtime_info refused;	/* a runtime that cannot be traced, if it has a name */
 	uint64_t searched_code_size; /* of the process, at the last search that refused nothing */
 	unsigned n_changes;	     /* grows whenever a runtime comes or goes */
 };

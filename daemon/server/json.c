@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#include <sys/wait.h>
+
 json_t *json_text(const char *untrusted)
 {
 	if (!untrusted || !*untrusted)
@@ -39,6 +41,43 @@ json_t *json_counters(const struct sample_counters *counters)
 		  JSON_OBJECT({ "managed", json_integer(counters->cpu_ns[SAMPLE_TYPE_MANAGED]) },
 			      { "external", json_integer(counters->cpu_ns[SAMPLE_TYPE_EXTERNAL]) },
 			      { "error", json_integer(counters->cpu_ns[SAMPLE_TYPE_ERROR]) }) });
+}
+
+json_t *json_metrics(const struct values *metrics)
+{
+	json_t *object = json_object();
+	for (enum metric metric = 0; metric < N_METRICS; metric++)
+		json_object_set_new(object, metric_name(metric),
+				    values_have(metrics, metric) ? json_integer(metrics->at[metric])
+								 : json_null());
+	return object;
+}
+
+static json_t *json_sampler(const struct cause_status *causes, enum breakpoint_use use,
+			    enum metric total)
+{
+	return !values_have(&causes->metrics, total) ? json_null()
+	       : causes->by_ticks[use]		     ? json_string("ticks")
+						     : json_string("breakpoint");
+}
+
+json_t *json_samplers(const struct cause_status *causes)
+{
+	return JSON_OBJECT(
+		{ "allocations",
+		  json_sampler(causes, BREAKPOINT_FOR_ALLOCATIONS, METRIC_SMALL_BYTES) },
+		{ "exceptions", json_sampler(causes, BREAKPOINT_FOR_THROWS, METRIC_THROWS) });
+}
+
+json_t *json_ending(struct ending ending, uint64_t unix_ns)
+{
+	int status = (int)ending.wait_status;
+	return JSON_OBJECT(
+		{ "time", json_time(unix_ns) }, { "cause", json_string(ending_name(ending)) },
+		{ "status", WIFEXITED(status) ? json_integer(WEXITSTATUS(status)) : json_null() },
+		{ "signal", WIFEXITED(status) ? json_null() : json_integer(WTERMSIG(status)) },
+		{ "abnormal", json_boolean(ending_is_abnormal(ending)) },
+		{ "summary", json_string(ending_describe(ending).text) });
 }
 
 const char *target_state_name(enum target_state state)

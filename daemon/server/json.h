@@ -11,6 +11,9 @@ json_t *json_text(const char *untrusted);
 json_t *json_time(uint64_t unix_ns);
 json_t *json_nonzero(uint64_t value);
 json_t *json_counters(const struct sample_counters *counters);
+json_t *json_metrics(const struct values *metrics);
+json_t *json_samplers(const struct cause_status *causes);
+json_t *json_ending(struct ending ending, uint64_t unix_ns);
 const char *target_state_name(enum target_state state);
 
 struct json_member {

@@ -36,7 +36,8 @@ static json_t *add_entry(struct listing *listing, uint64_t key, const struct pro
 					 { "identifier", json_text(runtime->identifier) }) },
 		{ "socket", json_null() }, { "interval_ns", json_null() },
 		{ "sessions", json_integer(0) }, { "counters", json_null() },
-		{ "history", json_null() });
+		{ "metrics", json_null() }, { "sampled_by", json_null() },
+		{ "history", json_null() }, { "exit", json_null() });
 	if (json_array_append_new(listing->entries, entry) < 0 ||
 	    map_put_pointer(&listing->by_process, key, entry) < 0)
 		return NULL;
@@ -84,7 +85,9 @@ static int add_target(struct listing *listing, const struct target *target)
 			    { "socket", socket_of(server, target) },
 			    { "interval_ns", json_nonzero(status->interval_ns) },
 			    { "sessions", count_sessions(server, target) },
-			    { "counters", json_counters(&status->counters) }));
+			    { "counters", json_counters(&status->counters) },
+			    { "metrics", json_metrics(&status->causes.metrics) },
+			    { "sampled_by", json_samplers(&status->causes) }));
 }
 
 /* A process that called exec has several histories, and is listed once. */
@@ -95,6 +98,9 @@ static int add_history(struct listing *listing, const struct history_info *info)
 	uint64_t key = key_of(&info->process, info->this_boot ? "" : info->boot_id);
 	json_t *entry = map_get_pointer(&listing->by_process, key)
 				?: add_entry(listing, key, &info->process, &info->runtime);
+	if (info->has_ending &&
+	    json_object_set_new(entry, "exit", json_ending(info->ending, info->last_unix_ns)) < 0)
+		return -ENOMEM;
 	double oldest = INFINITY, newest = 0;
 	json_int_t bytes = 0;
 	json_unpack(json_object_get(entry, "history"), "{s:F, s:F, s:I}", "oldest_time", &oldest,

@@ -92,6 +92,11 @@ uint32_t plan_collect(struct plan *plan, uint16_t command, struct cursor payload
 			plan_sampling(plan, &arguments, context);
 		remove_provider(providers, sampler);
 	}
+	for (struct provider *own;
+	     (own = provider_list_find(providers, TRACE_PROVIDER_NETTRACED));) {
+		plan->with_causes = true;
+		remove_provider(providers, own);
+	}
 	for (struct provider *all; (all = provider_list_find(providers, "*"));) {
 		plan->withheld = "the provider * would switch on the runtime's own sampler; name "
 				 "the providers that you want";
@@ -122,6 +127,7 @@ void plan_follow(struct plan *plan, const struct plan_context *context)
 		.interval_ns = context->settings->record_interval_ns,
 		.background = true,
 	};
+	plan->with_causes = true;
 	plan->buffer_bytes = MIN(FOLLOW_BUFFER_BYTES, context->settings->max_buffer_bytes);
 }
 

@@ -8,6 +8,7 @@
 struct plan {
 	struct subscription_options subscription;
 	bool managed_only;
+	bool with_causes;
 	uint64_t since_ns;
 	uint64_t buffer_bytes;
 	struct ipc_collect forwarded; /* no providers: nothing is forwarded */

@@ -109,11 +109,11 @@ static void write_sample(void *userdata, const struct sample *sample)
 	stream_add_sample(session->stream, sample, NULL);
 }
 
-static void write_event(void *userdata, const struct stream_event *event)
+static void write_forwarded(void *userdata, const struct forwarded_event *event)
 {
 	struct session *session = userdata;
 	check_congestion(session, event->event.time);
-	stream_add_event(session->stream, event);
+	stream_add_forwarded(session->stream, event);
 }
 
 static bool can_hold_more(void *userdata)
@@ -290,6 +290,12 @@ static void on_sample(void *userdata, const struct sample *sample)
 	write_sample(session, sample);
 }
 
+static void on_event(void *userdata, const struct event *event)
+{
+	struct session *session = userdata;
+	stream_add_event(session->stream, event, 0, NULL);
+}
+
 static void on_progress(void *userdata, uint64_t time_ns, uint64_t n_lost)
 {
 	struct session *session = userdata;
@@ -324,8 +330,9 @@ static void on_closed(void *userdata)
 	session_free(session);
 }
 
-static const struct sample_sink sample_sink = { on_sample, on_progress, on_named, on_samples_end };
-static const struct merge_sink merge_sink = { write_sample, write_event };
+static const struct sample_sink sample_sink = { on_sample, on_progress, on_named, on_samples_end,
+						on_event };
+static const struct merge_sink merge_sink = { write_sample, write_forwarded };
 static const struct connection_handler handler = { .more = advance, .closed = on_closed };
 
 static int open_sources(struct session *session)
@@ -336,6 +343,7 @@ static int open_sources(struct session *session)
 		.payer = session->connection->user->memory.payer,
 		.ready = advance,
 		.userdata = session,
+		.events = { plan->with_causes ? on_event : NULL, session },
 	};
 	uint64_t now = clock_now();
 	int r = merge_new(&session->merge, &merge_sink, session);
@@ -369,6 +377,7 @@ static int open_stream(struct session *session)
 		},
 		.command_line = process->masked_command_line,
 		.managed_only = session->plan.managed_only,
+		.with_causes = session->plan.with_causes,
 	};
 	ipc_write_u64(&session->connection->output, IPC_OK, session->id);
 	int r = stream_new(&session->stream, &session->connection->output, &options);

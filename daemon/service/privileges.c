@@ -47,6 +47,11 @@ static int read_perf_event_paranoid(void)
 	return file && fgets(text, sizeof(text), file) ? (int)strtol(text, NULL, 10) : 0;
 }
 
+bool privileges_drop_ends_perf_events(void)
+{
+	return read_perf_event_paranoid() >= PERF_PARANOID_ADMIN_ONLY;
+}
+
 static void add_missing(struct buffer *list, const char *name, const char *purpose)
 {
 	buffer_printf(list, "%s%s (%s)", list->size ? ", " : "", name, purpose);
@@ -67,7 +72,7 @@ int privileges_check(bool has_kernel_symbols)
 			add_missing(capability->optional ? &wanted : &needed, capability->name,
 				    capability->purpose);
 	}
-	if (!admin && read_perf_event_paranoid() >= PERF_PARANOID_ADMIN_ONLY)
+	if (!admin && privileges_drop_ends_perf_events())
 		add_missing(&needed, "CAP_SYS_ADMIN",
 			    "to open timers while kernel.perf_event_paranoid is above 2");
 

@@ -21,6 +21,7 @@ struct unwind_input {
 	bool is_running;  /* it is no wait; if so, `comm` must be set */
 	const struct registers *registers;
 	struct thread_reading reading;
+	struct thread_clues clues;
 	/* From just under the stack pointer; a stack too large for that also has its far end. */
 	struct stack_window windows[2];
 	const uint64_t *kernel_frames; /* leaf first */

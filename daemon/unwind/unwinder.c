@@ -111,6 +111,11 @@ int unwinder_attach(struct unwinder *unwinder, const struct thread_address *thre
 	return r || searched < 0;
 }
 
+const struct runtime_set *unwinder_runtimes(const struct unwinder *unwinder)
+{
+	return &unwinder->runtimes;
+}
+
 void unwinder_refresh(struct unwinder *unwinder)
 {
 	uint64_t now = clock_now();

@@ -13,7 +13,7 @@
 #pragma once
 
 #include "daemon/model/stack.h"
-#include "daemon/runtime/runtime.h"
+#include "daemon/runtime/runtime_set.h"
 #include "daemon/unwind/input.h"
 
 struct unwinder;
@@ -47,6 +47,9 @@ DEFINE_CLEANUP(struct unwinder *, unwinder_free)
  */
 int unwinder_attach(struct unwinder *unwinder, const struct thread_address *threads,
 		    size_t n_threads, struct thread_probe *probe, struct runtime_info *info);
+
+/* Its runtimes, for those who read more of them than code. */
+const struct runtime_set *unwinder_runtimes(const struct unwinder *unwinder);
 
 /* Starts a batch of samples, all taken before now: code may have come and gone since the last. */
 void unwinder_refresh(struct unwinder *unwinder);

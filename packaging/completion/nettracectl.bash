@@ -30,7 +30,7 @@ _nettracectl() {
 	-p | --pid) _nettracectl_offer < <("${program[@]}" ps 2>/dev/null | awk 'NR > 1 { print $1 }') ;;
 	-n | --name) _nettracectl_offer < <("${program[@]}" ps 2>/dev/null | awk -F '  +' 'NR > 1 { print $2 }') ;;
 	--profile) _nettracectl_offer < <("${program[@]}" profiles 2>/dev/null | awk '/^[^ ]/ { print $1 }') ;;
-	--mode) _nettracectl_offer < <(printf '%s\n' cpu wall) ;;
+	--mode) _nettracectl_offer < <(printf '%s\n' cpu wall allocations exceptions locks holders deadlocks growth crash) ;;
 	--frames) _nettracectl_offer < <(printf '%s\n' all managed app) ;;
 	--names) _nettracectl_offer < <(printf '%s\n' source runtime) ;;
 	--by) _nettracectl_offer <<<thread ;;

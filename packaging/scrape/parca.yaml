@@ -24,7 +24,7 @@ scrape_configs:
       pprof_config:
         process_cpu: {enabled: true, delta: true}
         fgprof: {enabled: true, delta: true, path: /debug/fgprof}
-        memory: {enabled: false}
+        memory: {enabled: true}
+        mutex: {enabled: true}
         block: {enabled: false}
         goroutine: {enabled: false}
-        mutex: {enabled: false}

@@ -38,12 +38,25 @@ static void drain(struct check *check)
 	}
 }
 
+static void check_event(void *userdata, const struct event *event)
+{
+	const struct player_options *options = userdata;
+	if (event->kind >= N_EVENT_KINDS || event->from_ns > event->until_ns ||
+	    event->from_ns < options->events_from_ns ||
+	    event->until_ns > options->events_until_ns ||
+	    (event->stack && event->stack->n_frames > TREE_MAX_DEPTH))
+		abort();
+}
+
 static void start(struct check *check, uint64_t start_ns, uint64_t end_ns, uint8_t flags)
 {
 	*check = (struct check){ .options = { .start_ns = start_ns,
 					      .end_ns = end_ns,
 					      .interval_ns = NS_PER_MS,
 					      .mode = flags & FLAG_CPU ? MODE_CPU : MODE_WALL,
+					      .events = { check_event, &check->options },
+					      .events_from_ns = start_ns,
+					      .events_until_ns = end_ns,
 					      .continues = flags & FLAG_CONTINUES } };
 	if (player_new(&check->player, &check->options, &check->summary) < 0)
 		abort();
@@ -166,6 +179,9 @@ void fuzz_add_seeds(void)
 		encoder_add(&encoder,
 			    &(struct sample){ encoder.until_ns + 5, i % 3, SAMPLE_TYPE_MANAGED, i,
 					      stack, i % 2 ? "pool" : NULL });
+		encoder_add_event(&encoder,
+				  &(struct event){ i, encoder.until_ns, encoder.until_ns, i % 3,
+						   .stack = stack, .values = { 3, { 9, 1 } } });
 		buffer_clear(&contents);
 		struct chunk chunk = encoder_write_chunk(&encoder, &contents);
 		if (i < 2)

@@ -8,6 +8,30 @@
 
 #define MAX_ITEMS 1000
 
+/* An event of each kind, and two threads that wait for each other. */
+static void add_causes(struct trace_writer *writer, uint64_t time, uint32_t stack_id)
+{
+	static const struct labels labels[] = {
+		{ 2, { { LABEL_AWAITED_LOCK, "1" }, { LABEL_HELD_LOCK, "2" } } },
+		{ 2, { { LABEL_AWAITED_LOCK, "2" }, { LABEL_HELD_LOCK, "1" } } },
+	};
+	for (enum event_kind kind = 0; kind < N_EVENT_KINDS; kind++)
+		trace_writer_add_cause(writer,
+				       &(struct trace_cause){ kind,
+							      0,
+							      time - 1,
+							      time,
+							      1,
+							      "",
+							      { 0x7ffff, { time, 2, 3, 1 << 30 } },
+							      stack_id },
+				       &(struct labels){ 0 });
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+		trace_writer_label_thread(writer, 2 + i, &labels[i]);
+		trace_writer_add_sample(writer, time, 2 + i, SAMPLE_TYPE_EXTERNAL, stack_id);
+	}
+}
+
 void fuzz_add_seeds(void)
 {
 	static const struct function functions[] = {
@@ -45,6 +69,8 @@ void fuzz_add_seeds(void)
 		for (size_t i = 0; i <= ARRAY_SIZE(stack); i++) {
 			uint32_t id = nettrace_writer_add_stack(nettrace, i, stack + i,
 								ARRAY_SIZE(stack) - i);
+			if (from_daemon)
+				add_causes(writer, (i + 1) * NS_PER_SECOND, id);
 			trace_writer_add_sample(writer, (i + 1) * NS_PER_SECOND, 1, i % 3, id);
 		}
 		trace_writer_add_notice(writer, "a gap");
@@ -68,10 +94,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				   .lines = true };
 	if (loader_make_profile(loader, &view, &profile, &problem) < 0)
 		return 0;
-	if (format_folded(&out, profile, MODE_WALL) < 0 ||
-	    format_pprof(&out, profile, MODE_WALL) < 0 ||
-	    format_flame(&out, profile, MODE_WALL) < 0 || format_stacks(&out, profile) < 0 ||
-	    format_ranking(&out, profile, &(struct ranking_options){ MODE_WALL, true, 10, 50 }) < 0)
+	enum mode mode = MODE_CPU + size % (N_MODES - MODE_CPU);
+	if (format_folded(&out, profile, mode) < 0 || format_pprof(&out, profile, mode) < 0 ||
+	    format_flame(&out, profile, mode) < 0 || format_stacks(&out, profile) < 0 ||
+	    format_ranking(&out, profile, &(struct ranking_options){ mode, true, 10, 50 }) < 0)
 		abort();
 	json_decref(format_stacks_json(profile));
 	profile_merge_threads(profile);

@@ -26,6 +26,7 @@ enum register_number {
 	REGISTER_FP = REGISTER_BP,
 	REGISTER_RETURN_ADDRESS = REGISTER_IP, /* its column in call-frame tables */
 	REGISTER_RESULT = REGISTER_AX,	       /* of a system call */
+	REGISTER_SECOND_ARGUMENT = REGISTER_SI,
 	/* The only other register that frames are commonly found from: the dynamic linker's are. */
 	REGISTER_SECOND_BASE = REGISTER_BX,
 };

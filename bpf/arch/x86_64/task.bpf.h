@@ -24,6 +24,11 @@ static __always_inline __u64 thread_pointer_of(struct task_struct *task)
 	return ((struct task_struct___x86_64 *)task)->thread.fsbase;
 }
 
+static __always_inline __u64 stack_pointer_of(struct task_struct *task)
+{
+	return ((struct pt_regs *)bpf_task_pt_regs(task))->sp;
+}
+
 static __always_inline void read_registers(struct task_struct *task, struct registers *out)
 {
 	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);

@@ -35,3 +35,6 @@
 #define SIGNAL_CONTEXT_FP offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP])
 
 #define RUNTIME_FUNCTION_BYTES 12
+
+/* The length that perf wants for a breakpoint on an instruction. */
+#define ARCH_BREAKPOINT_BYTES 8

@@ -1,11 +1,6 @@
 #include "daemon/native/elf/work.h"
 
-#include "daemon/native/elf/call_graph.h"
-
-/* Slots of IGCHeap, version 5. */
-#define SLOT_GARBAGE_COLLECT 28
-#define SLOT_INITIALIZE 34
-#define SLOT_ALLOC 53
+#include "daemon/native/elf/counters.h"
 
 #define MAX_COPIES 2 /* the collector is compiled twice, for workstation and for server */
 #define MAX_CALLERS 6
@@ -14,7 +9,7 @@
 #define MAX_FAST_HELPERS 8
 #define FAST_HELPER_MAX_BYTES 256
 
-enum landmark {
+enum message {
 	HEAP_INITIALIZE,
 	ENGINE_STARTUP,
 	WAIT_FOR_SUSPENSION,
@@ -26,16 +21,16 @@ enum landmark {
 	FIRST_PASS,
 	SECOND_PASS,
 	CALL_CATCH,
-	N_LANDMARKS,
+	N_MESSAGES,
 };
 
 /* The comments name the runtime's function that holds each message. */
 static const struct {
-	const char *message;
+	const char *text;
 	enum runtime_work work;
 	/* So many levels of its callers are private parts of the same work. */
 	unsigned n_levels;
-} landmarks[N_LANDMARKS] = {
+} known_messages[N_MESSAGES] = {
 	/* GCHeap::Initialize */
 	[HEAP_INITIALIZE] = { "Creation of WaitForGCEvent failed", WORK_NONE, 0 },
 	/* EEStartupHelper */
@@ -63,7 +58,7 @@ static const struct {
 struct finder {
 	struct call_graph graph;
 	struct tables_header *header;
-	struct function_set users[N_LANDMARKS]; /* of each message */
+	struct function_set users[N_MESSAGES]; /* of each message */
 };
 
 static void report(struct finder *finder, uint32_t function, enum runtime_work work)
@@ -135,6 +130,7 @@ static void find_collector(struct finder *finder, uint32_t initialize)
 	report(finder, collect, WORK_GARBAGE_COLLECTION);
 	report(finder, largest, WORK_GARBAGE_COLLECTION);
 	report(finder, allocate, WORK_ALLOCATION);
+	counters_find_collector(&finder->header->landmarks, graph, initialize);
 }
 
 /* A fast helper is short, and jumps to a slow one that ends up in the collector's Alloc. */
@@ -184,11 +180,11 @@ void work_find(struct tables_header *header, const struct elf_file *file,
 		finder.graph = (struct call_graph){ file, &native_code, &inferred };
 	}
 
-	uint32_t messages[N_LANDMARKS];
+	uint32_t messages[N_MESSAGES];
 	/* NativeAOT shares only the collector, and a program's own strings prove nothing. */
-	size_t count = header->runtime == HOLDS_CORECLR ? N_LANDMARKS : HEAP_INITIALIZE + 1;
+	size_t count = header->runtime == HOLDS_CORECLR ? N_MESSAGES : HEAP_INITIALIZE + 1;
 	for (size_t i = 0; i < count; i++)
-		messages[i] = call_graph_find_text(&finder.graph, landmarks[i].message);
+		messages[i] = call_graph_find_text(&finder.graph, known_messages[i].text);
 	call_graph_sources(&finder.graph, messages, count, REFERENCE_ADDRESS, finder.users);
 
 	for (size_t i = 0; i < count; i++) {
@@ -201,8 +197,10 @@ void work_find(struct tables_header *header, const struct elf_file *file,
 		} else if (i == ENGINE_STARTUP) {
 			find_allocation_helpers(&finder, users->items[0]);
 		} else {
-			report_all(&finder, users, landmarks[i].work);
-			report_callers(&finder, users, landmarks[i].work, landmarks[i].n_levels);
+			report_all(&finder, users, known_messages[i].work);
+			report_callers(&finder, users, known_messages[i].work,
+				       known_messages[i].n_levels);
 		}
 	}
+	counters_find_sites(&header->landmarks, &finder.graph);
 }

@@ -11,6 +11,6 @@
 
 #include "daemon/native/elf/frames.h"
 
-/* Fills in the header's `work`. Its `code` must be set. */
+/* Fills in the header's `work` and `landmarks`. Its `code` must be set. */
 void work_find(struct tables_header *header, const struct elf_file *file,
 	       const struct frame_arrays *frames);

@@ -1,8 +1,10 @@
 #include "daemon/runtime/coreclr/coreclr.h"
 
+#include "daemon/runtime/coreclr/locks.h"
 #include "daemon/runtime/coreclr/managed_code.h"
 #include "daemon/runtime/coreclr/stubs.h"
 #include "daemon/runtime/coreclr/thread_name.h"
+#include "daemon/runtime/coreclr/thread_pool.h"
 #include "daemon/runtime/coreclr/threads.h"
 #include "daemon/runtime/version.h"
 
@@ -18,6 +20,8 @@ struct coreclr {
 	struct runtime_probe probe; /* once it is attached */
 	struct managed_code managed;
 	struct write_barrier_search barriers;
+	struct clr_objects objects;
+	unsigned major;
 };
 
 static struct coreclr *coreclr_of(const struct runtime *runtime)
@@ -28,6 +32,7 @@ static struct coreclr *coreclr_of(const struct runtime *runtime)
 static void coreclr_free(struct runtime *runtime)
 {
 	struct coreclr *clr = coreclr_of(runtime);
+	clr_objects_deinit(&clr->objects);
 	managed_code_deinit(&clr->managed);
 	free(clr);
 }
@@ -72,6 +77,12 @@ static int coreclr_attach(struct runtime *runtime, const struct thread_address *
 	if (r < 0)
 		return r;
 	clr->probe = *probe;
+	clr->major = info->major;
+	clr->objects =
+		(struct clr_objects){ .names = clr->managed.lines.names,
+				      .memory = memory,
+				      .object_type_variable = clr->layout.object_type_variable,
+				      .dac_table = clr->dac_table };
 	snprintf(info->build, sizeof(info->build), "%s",
 		 program_build(&clr->managed.lines.assemblies.program));
 	return 0;
@@ -123,6 +134,39 @@ static int coreclr_read_transition(const struct runtime *runtime, const struct t
 	int r = memory_read_u64(stack, frame + layout->call_frame_pc, &transition->pc);
 	r = r ?: memory_read_u64(stack, frame + layout->call_frame_sp, &transition->sp);
 	return r ?: memory_read_u64(stack, frame + layout->call_frame_fp, &transition->fp);
+}
+
+static void coreclr_describe_clues(const struct runtime *runtime, struct clue_probe *probe)
+{
+	*probe = coreclr_of(runtime)->layout.clues;
+}
+
+static int coreclr_name_type(struct runtime *runtime, uint64_t address, struct buffer *name)
+{
+	struct lookup lookup = objects_start_lookup(&coreclr_of(runtime)->objects);
+	struct type type;
+	type_read(&lookup, address, &type);
+	if (!lookup.reader.error)
+		type_print(&lookup, &type, name);
+	return lookup.reader.error ?: lookup.collectible;
+}
+
+static int coreclr_read_pool(struct runtime *runtime, struct values *levels)
+{
+	return clr_thread_pool_read(&coreclr_of(runtime)->objects, levels);
+}
+
+static int coreclr_find_awaited_lock(struct runtime *runtime, const struct waiting_thread *thread,
+				     struct awaited_lock *out)
+{
+	struct coreclr *clr = coreclr_of(runtime);
+	return clr_find_awaited_lock(&clr->objects, clr->major, thread, out);
+}
+
+static uint32_t coreclr_find_thread(struct runtime *runtime, uint32_t managed_id)
+{
+	const struct coreclr *clr = coreclr_of(runtime);
+	return clr_threads_find(clr->context.memory, &clr->layout, managed_id);
 }
 
 /* "@(#)Version 10.0.1226.42308" is patch 12, built in '26. .NET Core 3.1 said 4.700. */
@@ -205,4 +249,9 @@ const struct runtime_kind coreclr_kind = {
 	.name_stub = coreclr_name_stub,
 	.read_transition = coreclr_read_transition,
 	.read_thread_name = coreclr_read_thread_name,
+	.describe_clues = coreclr_describe_clues,
+	.name_type = coreclr_name_type,
+	.read_pool = coreclr_read_pool,
+	.find_awaited_lock = coreclr_find_awaited_lock,
+	.find_thread = coreclr_find_thread,
 };

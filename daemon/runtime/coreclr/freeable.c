@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "daemon/runtime/coreclr/variables.h"
+#include "daemon/runtime/variables.h"
 
 #define METHOD_BITS 11
 #define PAGE_BYTES 4096
@@ -100,7 +100,7 @@ static bool lies_in_reserve(struct freeable_code *freeable, uint64_t address)
 
 	if (!TAKE(freeable->searched_for_reserve, true))
 		freeable->reserve = variables_search(freeable->memory, freeable->runtime,
-						     is_reserve_with_room, 0);
+						     VARIABLES_BYTES, is_reserve_with_room, 0);
 	return freeable->reserve &&
 	       memory_read(freeable->memory, freeable->reserve, words, sizeof(words)) == 0 &&
 	       is_reserve_with_room(words, 0) && address >= words[0] && address < words[1];

@@ -1,5 +1,6 @@
 #include "daemon/runtime/coreclr/layout.h"
 
+#define EXCEPTION_STACK_TRACE 48     /* within a System.Exception */
 #define N_TABLED_VERSIONS 2	     /* .NET 8 and 9; from 10 on, the descriptor has it all */
 #define UNPUBLISHED_HEAP_ALLOCATOR 8 /* up to .NET 10 */
 #define OBJECT_HANDLE_8 432
@@ -69,6 +70,35 @@ static const struct contract {
 	{ "EcmaMetadata", { "c1", "1" } },
 };
 
+/*
+ * No descriptor says where the allocated type and the blocking record are. A wrong offset is
+ * harmless, as a type is checked before it is named, and a record must lie on the thread's stack.
+ */
+static void read_clues(struct clr_layout *layout, const struct descriptor *descriptor,
+		       unsigned major)
+{
+	/* For .NET 8, 9, 10, and 11 or later. */
+	static const struct clue_probe known[] = {
+		{ { 1, { 144 } }, { 3, { 464 } }, { 1, { 1192 } }, .managed_id_offset = 32 },
+		{ { 1, { 40 } }, { 3, { 336 } }, { 2, { 32, 144 } }, .managed_id_offset = 16 },
+		{ { 1, { 40 } }, { 3, { 336 } }, { 2, { 568, 40 } }, .managed_id_offset = 16 },
+		{ { 1, { 40 } }, { 3, { 264 } }, { 2, { 496, 88 } }, .managed_id_offset = 16 },
+	};
+	struct clue_probe *clues = &layout->clues;
+	uint32_t offset;
+	*clues = known[MIN(major - CORECLR_OLDEST_MAJOR, ARRAY_SIZE(known) - 1)];
+	if (descriptor_offset(descriptor, "Thread", "LastThrownObject", &offset))
+		clues->thrown_type.offsets[0] = offset;
+	clues->thrown_trace = clues->thrown_type;
+	clues->thrown_trace.offsets[clues->thrown_trace.n_steps - 1] = EXCEPTION_STACK_TRACE;
+	if (descriptor_offset(descriptor, "Thread", "ThreadLocalDataPtr", &offset))
+		clues->blocking_record.offsets[0] = offset;
+	if (descriptor_offset(descriptor, "Thread", "Id", &offset))
+		clues->managed_id_offset = offset;
+	layout->object_type_variable = 0;
+	descriptor_global(descriptor, "ObjectMethodTable", &layout->object_type_variable);
+}
+
 int clr_layout_read(struct clr_layout *layout, const struct target_memory *memory,
 		    const struct descriptor *descriptor, uint64_t dac_table,
 		    struct runtime_info *info)
@@ -119,5 +149,6 @@ int clr_layout_read(struct clr_layout *layout, const struct target_memory *memor
 	layout->has_new_stub_kinds = is_c1[CONTRACT_EXECUTION_MANAGER];
 	layout->trapped_mask =
 		info->major >= FIRST_MAJOR_WITH_TRAPPED_BIT ? STATE_SUSPENSION_TRAPPED : 0;
+	read_clues(layout, descriptor, info->major);
 	return 0;
 }

@@ -23,6 +23,10 @@ struct clr_layout {
 	uint32_t heap_allocator, heap_map_base, heap_nibble_map;
 	uint32_t header_method, header_n_functions, header_functions;
 
+	/* A runtime that lacks these is still traced, with fewer causes. */
+	struct clue_probe clues;
+	uint64_t object_type_variable;
+
 	/* What differs between versions of the contracts. */
 	uint32_t link_destination; /* where within the next Thread a link points */
 	uint32_t trapped_mask;

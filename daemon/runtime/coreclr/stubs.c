@@ -1,6 +1,6 @@
 #include "daemon/runtime/coreclr/stubs.h"
 
-#include "daemon/runtime/coreclr/variables.h"
+#include "daemon/runtime/variables.h"
 
 #include <string.h>
 
@@ -68,7 +68,7 @@ const char *stub_name_outside_map(struct write_barrier_search *barriers,
 	/* Without W^X the barriers are in anonymous memory, and the runtime keeps its address. */
 	if (!barriers->page && !barriers->searched && is_in_write_barrier_page(memory, pc)) {
 		barriers->searched = true;
-		if (variables_search(memory, runtime, equals, page))
+		if (variables_search(memory, runtime, VARIABLES_BYTES, equals, page))
 			barriers->page = page;
 	}
 	return page == barriers->page ? "WriteBarrier" : NULL;

@@ -3,6 +3,7 @@
 #include "base/map.h"
 
 #define MAX_THREADS_CHECKED 32
+#define MAX_THREADS_SEARCHED 4096
 #define MIN_THREADS_CHECKED 2
 #define COUNT_SLACK 8 /* threads come and go while the list is read */
 #define THREAD_PREFIX_BYTES 640
@@ -153,4 +154,23 @@ int clr_threads_calibrate(const struct target_memory *memory, const struct clr_l
 	if (r == 0)
 		find_hijack_fields(memory, &list, probe);
 	return r;
+}
+
+uint32_t clr_threads_find(const struct target_memory *memory, const struct clr_layout *layout,
+			  uint32_t managed_id)
+{
+	uint64_t store, link = 0;
+	int r = memory_read_u64(memory, layout->thread_store, &store);
+	r = r ?: memory_read_u64(memory, store + layout->store_first_link, &link);
+	for (unsigned i = 0; r == 0 && link && i < MAX_THREADS_SEARCHED; i++) {
+		uint64_t thread = link - layout->link_destination;
+		uint32_t id, os_id;
+		r = memory_read_u32(memory, thread + layout->clues.managed_id_offset, &id);
+		if (r == 0 && id == managed_id)
+			return memory_read_u32(memory, thread + layout->thread_os_id, &os_id)
+				       ? 0
+				       : os_id;
+		r = r ?: memory_read_u64(memory, thread + layout->thread_link, &link);
+	}
+	return 0;
 }

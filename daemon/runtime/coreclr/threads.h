@@ -8,3 +8,6 @@
 int clr_threads_calibrate(const struct target_memory *memory, const struct clr_layout *layout,
 			  const struct tls_module *module, const struct thread_address *threads,
 			  size_t n_threads, struct runtime_probe *probe, struct runtime_info *info);
+/* As runtime_kind.find_thread. */
+uint32_t clr_threads_find(const struct target_memory *memory, const struct clr_layout *layout,
+			  uint32_t managed_id);

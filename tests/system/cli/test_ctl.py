@@ -170,7 +170,7 @@ def test_top_prints_no_table_twice(daemon, busy):
     ("record -p Scenarios", 2, "-n takes a name"),
     ("record -p PID --duration soon", 2, "30s"),
     ("record -p PID --interval 0.01", 2, "0.1 to 2000"),
-    ("record -p PID --mode fast", 2, "cpu or wall"),
+    ("record -p PID --mode fast", 2, "wants cpu, wall, allocations"),
     ("record -p PID --names short", 2, "source or runtime"),
     ("record -p PID --thread a --thread b", 2, "one thread at a time"),
     ("record -p PID -o keep.folded --symbols missing", 1, "cannot read the symbols in missing"),

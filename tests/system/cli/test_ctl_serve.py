@@ -160,7 +160,7 @@ def test_metrics_follow_the_daemon(server, daemon, target):
     ("/4194305/debug/pprof/profile?seconds=1", 404, "no process 4194305"),
     ("/4194305/flame", 404, "4194305"),
     ("/99999999999999999999/trace", 404, "no such page"),
-    ("/PID/debug/pprof/allocs", 404, "no such page"),
+    ("/PID/debug/pprof/goroutine", 404, "no such page"),
     ("/../control/trace", 404, "no such page"),
 ])
 def test_a_bad_request_gets_its_reason(server, target, path, status, reason):

@@ -258,8 +258,8 @@ START_TEST(the_timeline_stays_small_and_loses_no_time)
 	}
 	for (size_t i = 0; i < profile->cells.count; i++) {
 		ck_assert_uint_lt(profile->cells.items[i].bucket, PROFILE_MAX_BUCKETS);
-		ck_assert_uint_le(profile->cells.items[i].ns, profile->bucket_ns);
-		sum += profile->cells.items[i].ns;
+		ck_assert_uint_le(profile->cells.items[i].amount, profile->bucket_ns);
+		sum += profile->cells.items[i].amount;
 	}
 	ck_assert_uint_eq(sum, now);
 	ck_assert_uint_le(profile->cells.count, max_items + PROFILE_MAX_BUCKETS);
@@ -277,8 +277,8 @@ START_TEST(a_huge_flame_graph_gathers_its_lightest_calls)
 		for (int depth = 0; depth < (i ? FLAME_MAX_NODES / 490 : 1); depth++)
 			node = profile_add_node(profile, node, i ? light : heavy);
 		int state = profile_add_state(
-			profile,
-			(struct profile_state){ node, SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING });
+			profile, (struct profile_state){ node, SAMPLE_TYPE_MANAGED,
+							 ACTIVITY_RUNNING, MODE_NONE });
 		ck_assert_int_eq(profile_add_time(profile, state, PROFILE_NO_THREAD, 0,
 						  i ? NS_PER_US : NS_PER_MS),
 				 0);
@@ -366,15 +366,15 @@ START_TEST(output_past_the_limit_is_refused)
 		snprintf(name, sizeof(name), "%050d", i);
 		frame = add_frame(name);
 		struct profile_state alone = { profile_add_node(profile, PROFILE_ROOT, frame),
-					       SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING };
+					       SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING, MODE_NONE };
 		r |= profile_add_time(profile, profile_add_state(profile, alone), PROFILE_NO_THREAD,
 				      0, NS_PER_MS);
 	}
 	for (int depth = 0; depth < PROFILE_MAX_DEPTH; depth++) {
 		node = profile_add_node(profile, node, frame);
-		state = profile_add_state(
-			profile,
-			(struct profile_state){ node, SAMPLE_TYPE_MANAGED, ACTIVITY_RUNNING });
+		state = profile_add_state(profile,
+					  (struct profile_state){ node, SAMPLE_TYPE_MANAGED,
+								  ACTIVITY_RUNNING, MODE_NONE });
 		r |= profile_add_time(profile, state, PROFILE_NO_THREAD, 0, NS_PER_MS);
 	}
 	for (unsigned tid = 2; tid < FORMAT_MAX_BYTES / (3 * PROFILE_MAX_DEPTH); tid++)

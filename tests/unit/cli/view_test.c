@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "cli/format/render.h"
 #include "cli/profile/loader.h"
+#include "cli/profile/provenance.h"
 #include "proto/trace_writer.h"
 #include "tests/unit/support/unit.h"
 
@@ -323,7 +324,7 @@ START_TEST(a_profile_says_where_it_is_from_and_keeps_no_secret)
 {
 	start("Shop --password hunter2 --port 80", (struct slice){ 0 });
 	struct trace_source source = { "Shop", "12", "node\033", "", "CoreCLR 10.0.1", "1.2" };
-	for (int i = 0; i < LOADER_MAX_SOURCES + 2; i++)
+	for (int i = 0; i < PROVENANCE_MAX_SOURCES + 2; i++)
 		trace_writer_add_source(writer, &source);
 	load(SOURCE());
 	ck_assert_str_eq(profile->texts[PROFILE_TITLE], "Shop --password *** --port 80");

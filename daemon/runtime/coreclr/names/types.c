@@ -10,6 +10,7 @@
 #define FLAG_CATEGORY_ARRAY 0x80000
 #define FLAG_CATEGORY_VALUE 0x40000
 #define FLAG_IS_VECTOR 0x20000
+#define TYPE_PARENT 16
 #define POINTS_TO_CANONICAL 1
 #define IS_TYPE_DESC 2 /* a pointer, a reference or a type variable */
 #define ARRAY_BASE_SIZE 24
@@ -246,32 +247,53 @@ void object_read_type(struct lookup *lookup, uint64_t object, struct type *out)
 	type_read(lookup, reader_u64(&lookup->reader, object) & ~(uint64_t)GC_MARK_BITS, out);
 }
 
-uint64_t object_read_field(struct lookup *lookup, uint64_t object, const char *name)
+static int64_t find_own_field(struct lookup *lookup, uint64_t method_table, const char *name,
+			      bool is_static)
 {
 	const struct names_layout *layout = lookup->layout;
 	struct reader *reader = &lookup->reader;
 	struct type type;
 
-	object_read_type(lookup, object, &type);
+	type_read(lookup, method_table, &type);
 	const struct metadata *metadata = &type.module.metadata;
-	uint64_t canonical = find_canonical(lookup, type.address);
+	uint64_t canonical = find_canonical(lookup, method_table);
 	uint64_t class = reader_u64(reader, canonical + layout->type_class_or_canonical);
 	uint64_t fields = reader_u64(reader, class + layout->class_fields);
 
-	for (unsigned i = 0; i < TYPE_MAX_FIELDS; i++) {
+	for (unsigned i = 0; fields && i < TYPE_MAX_FIELDS; i++) {
 		struct field field;
 		reader_bytes(reader, fields + i * sizeof(field), &field, sizeof(field));
-		if (reader->error || field.owner != canonical ||
-		    field.row_and_flags & FIELD_IS_STATIC)
+		if (reader->error || field.owner != canonical)
 			break;
 		uint32_t text =
 			metadata_cell(reader, metadata, METADATA_FIELD,
 				      field.row_and_flags & FIELD_ROW_MASK, FIELD_COLUMN_NAME);
-		if (metadata_string_is(reader, metadata, text, name))
-			return reader_u64(reader,
-					  object + sizeof(uint64_t) +
-						  (field.offset_and_type & FIELD_OFFSET_MASK));
+		if (!!(field.row_and_flags & FIELD_IS_STATIC) == is_static &&
+		    metadata_string_is(reader, metadata, text, name))
+			return field.offset_and_type & FIELD_OFFSET_MASK;
 	}
-	reader_fail(reader, -ENOENT);
-	return 0;
+	return -1;
+}
+
+int64_t type_find_field(struct lookup *lookup, uint64_t method_table, const char *name,
+			bool is_static)
+{
+	int64_t offset = find_own_field(lookup, method_table, name, is_static);
+	for (unsigned depth = 0; offset < 0 && !is_static && depth < TYPE_MAX_DEPTH; depth++) {
+		method_table = reader_u64(&lookup->reader, method_table + TYPE_PARENT);
+		if (!method_table)
+			break;
+		offset = find_own_field(lookup, method_table, name, false);
+	}
+	return offset;
+}
+
+uint64_t object_read_field(struct lookup *lookup, uint64_t object, const char *name)
+{
+	struct reader *reader = &lookup->reader;
+	uint64_t type = reader_u64(reader, object) & ~(uint64_t)GC_MARK_BITS;
+	int64_t offset = find_own_field(lookup, type, name, false);
+	if (offset < 0)
+		reader_fail(reader, -ENOENT);
+	return reader_u64(reader, object + sizeof(type) + offset);
 }

@@ -3,8 +3,8 @@
 
 #include "daemon/runtime/coreclr/names/modules.h"
 
-#define TYPE_MAX_DEPTH 64  /* of type arguments, and of nesting */
-#define TYPE_MAX_FIELDS 64 /* that are searched for a name */
+#define TYPE_MAX_DEPTH 64   /* of type arguments, and of nesting */
+#define TYPE_MAX_FIELDS 256 /* that are searched for a name */
 
 /* One attempt at a name. Failures go to its reader. */
 struct lookup {
@@ -30,6 +30,13 @@ void type_print_definition(struct lookup *lookup, const struct metadata *metadat
 			   struct buffer *out);
 /* A `struct handle_printer` for a lookup. A type that it cannot read does not fail the lookup. */
 void type_print_handle(void *userdata, uint64_t handle, struct buffer *out);
+
+/*
+ * The offset of a field after the object's header, or among the type's statics; -1 if there is no
+ * such field. A field that is not static may be a base class's.
+ */
+int64_t type_find_field(struct lookup *lookup, uint64_t method_table, const char *name,
+			bool is_static);
 
 /* These two take a managed object. A collection may move it meanwhile, which fails the reader. */
 void object_read_type(struct lookup *lookup, uint64_t object, struct type *out);

@@ -96,6 +96,7 @@ static const char every_setting[] = "include-name = Shop, \"My App\", Worker.*\n
 				    "interval = 0.25ms\n"
 				    "session-budget = 12.5%\n"
 				    "wait-capture = switch-out\n"
+				    "breakpoints = no\n"
 				    "record = no\n"
 				    "record-interval = 2s\n"
 				    "record-budget = 0.1%\n"
@@ -134,6 +135,7 @@ START_TEST(each_setting_reaches_its_field)
 	ck_assert_double_eq_tol(config->profiler.record_budget, 0.001, 1e-12);
 	ck_assert(!config->profiler.mask_secrets);
 	ck_assert_int_eq(config->wait_capture, WAIT_CAPTURE_SWITCH_OUT);
+	ck_assert(!config->breakpoints);
 	ck_assert_int_eq(config->log_level, LOG_DEBUG);
 	ck_assert_str_eq(config->runtime_dir, "/run/other");
 	ck_assert_str_eq(config->state_dir, "/srv/my history");

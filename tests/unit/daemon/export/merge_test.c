@@ -24,7 +24,7 @@ static void see_sample(void *userdata, const struct sample *sample)
 }
 
 /* Odd addresses are answered with a name, and even ones with [unknown]. */
-static void see_event(void *userdata, const struct stream_event *event)
+static void see_event(void *userdata, const struct forwarded_event *event)
 {
 	struct seen *seen = userdata;
 	uint64_t serial;
@@ -134,13 +134,14 @@ START_TEST(no_sample_is_stretched_over_a_loss_or_cut_short_by_an_event)
 		(uint32_t)nettrace_writer_add_metadata(stream_nettrace(stream), &metadata, NULL);
 
 	stream_add_sample(stream, &(struct sample){ 10, 1, .stack = stack }, NULL);
-	stream_add_event(stream, &(struct stream_event){ { id, .time = 15, .tid = 1 },
-							 .takes_weight = true });
+	stream_add_forwarded(stream, &(struct forwarded_event){ { id, .time = 15, .tid = 1 },
+								.takes_weight = true });
 	stream_set_congested(stream, true, 20);
 	stream_add_sample(stream, &(struct sample){ 20, 1, .stack = stack }, NULL);
 	stream_add_sample(stream, &(struct sample){ 30, 1, .activity = ACTIVITY_BLOCKED }, NULL);
 	stream_set_congested(stream, false, 40);
-	stream_add_event(stream, &(struct stream_event){ .event = { id, .time = 50, .tid = 2 } });
+	stream_add_forwarded(stream,
+			     &(struct forwarded_event){ .event = { id, .time = 50, .tid = 2 } });
 	stream_finish(stream);
 
 	ck_assert_uint_eq(read_back(&bytes, &text), 2);
@@ -158,9 +159,10 @@ START_TEST(a_thread_known_only_by_an_event_does_not_last_until_the_end)
 	uint32_t id =
 		(uint32_t)nettrace_writer_add_metadata(stream_nettrace(stream), &metadata, NULL);
 
-	stream_add_event(stream, &(struct stream_event){ { id, .time = 15, .tid = 1 },
-							 .takes_weight = true });
-	stream_add_event(stream, &(struct stream_event){ .event = { id, .time = 900, .tid = 2 } });
+	stream_add_forwarded(stream, &(struct forwarded_event){ { id, .time = 15, .tid = 1 },
+								.takes_weight = true });
+	stream_add_forwarded(stream,
+			     &(struct forwarded_event){ .event = { id, .time = 900, .tid = 2 } });
 	stream_finish(stream);
 
 	ck_assert_uint_eq(read_back(&bytes, &text), 0);

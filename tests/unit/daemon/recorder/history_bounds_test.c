@@ -83,6 +83,39 @@ START_TEST(a_crash_loop_counts_as_one)
 	ck_assert_str_ne(rig_play(writer.key.history_id, 0, 9999, MODE_WALL), "");
 }
 
+static void record_run(struct history_writer *writer, pid_t pid, const char *name, int signal)
+{
+	uint64_t start_ms = pid * 100;
+	rig_start_writer(writer, pid, name, start_ms);
+	for (uint64_t time = 1; time < 60; time += 2)
+		make_noise(writer, start_ms + time);
+	struct event exit = { .kind = EVENT_EXIT };
+	exit.from_ns = exit.until_ns = rig.zero_ns + (start_ms + 60) * NS_PER_MS;
+	values_set(&exit.values, EXIT_WAIT_STATUS, signal);
+	history_writer_add_event(writer, &exit);
+	history_writer_deinit(writer);
+	rig_save();
+}
+
+START_TEST(the_minutes_before_an_abnormal_end_go_last_and_within_the_cap)
+{
+	set_cap(CAP);
+	struct history_writer first, writer;
+	record_run(&first, 1, "First", _i ? SIGKILL : SIGTERM);
+	rig_restart();
+	for (pid_t pid = 2; pid < 10; pid++)
+		record_run(&writer, pid, (char[]){ (char)('A' + pid), 0 }, 0);
+	ck_assert_int_eq(
+		catalog_find_history(&rig.store->catalog, first.key.history_id) &&
+			!strncmp(rig_play(first.key.history_id, 0, 102, MODE_WALL), "101 1 R", 7),
+		_i);
+
+	for (pid_t pid = 10; pid < 20; pid++)
+		record_run(&writer, pid, "Crashing", SIGABRT);
+	record_run(&writer, 20, "Healthy", 0);
+	ck_assert_str_ne(rig_play(writer.key.history_id, 0, 9999, MODE_WALL), "");
+}
+
 START_TEST(a_lower_cap_applies_at_once_unless_recording_is_off)
 {
 	struct history_writer writer;
@@ -217,6 +250,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, rig_set_up, rig_tear_down);
 	tcase_add_loop_test(tests, a_noisy_process_pushes_out_its_own_oldest_history, 0, 2);
 	tcase_add_test(tests, a_crash_loop_counts_as_one);
+	tcase_add_loop_test(tests, the_minutes_before_an_abnormal_end_go_last_and_within_the_cap, 0,
+			    2);
 	tcase_add_test(tests, a_lower_cap_applies_at_once_unless_recording_is_off);
 	tcase_add_test(tests, old_history_goes_though_nothing_is_recorded_and_other_files_stay);
 	tcase_add_test(tests, past_the_most_histories_the_first_to_end_goes);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
+#include <signal.h>
 
 #define SAMPLES_1                                                                                  \
 	"10 1 B Mainreadschedule; 10 2 R MainTotal; 20 2 Q MainTotal; "                            \
@@ -106,6 +107,96 @@ START_TEST(formats_1_and_2_play_as_one_history)
 }
 
 static struct history_writer writer;
+static struct buffer events_played;
+static uint64_t events_zero_ns;
+
+#define CAUSES_SAMPLES "10 1 B Main7; 3000 1 E; "
+#define CAUSES_EVENTS                                                                              \
+	"1 500-500 2 pool [type Row] 0=102400; 0 100-1000 0 - - 0=5000000 9=1048576; "             \
+	"0 400-2000 0 - - 0=8000000; 6 3000-3000 2 pool [type Row] 0=6 1=3; "
+
+static void print_event(void *userdata, const struct event *event)
+{
+	buffer_printf(&events_played, "%u %" PRIu64 "-%" PRIu64 " %u %s %s", event->kind,
+		      (event->from_ns - events_zero_ns + NS_PER_MS / 2) / NS_PER_MS,
+		      (event->until_ns - events_zero_ns + NS_PER_MS / 2) / NS_PER_MS, event->tid,
+		      event->thread_name ?: "-",
+		      event->stack ? event->stack->frames[0]->function->name : "-");
+	for (unsigned i = 0; i < EVENT_MAX_VALUES; i++)
+		if (values_have(&event->values, i))
+			buffer_printf(&events_played, " %u=%" PRIu64, i, event->values.at[i]);
+	buffer_puts(&events_played, "; ");
+}
+
+static void assert_causes(const struct history_info *info)
+{
+	struct history_reader_options options = rig_reader_options(MODE_WALL);
+	struct history_reader *reader;
+	options.events.add = print_event;
+	events_zero_ns = info->first_unix_ns;
+	ck_assert_int_eq(
+		history_reader_new(&reader, rig.recorder, info->id, 0, UINT64_MAX, &options), 0);
+	ck_assert_str_eq(rig_drain(reader, info->first_unix_ns), CAUSES_SAMPLES);
+	ck_assert_str_eq(buffer_string(&events_played), CAUSES_EVENTS);
+	ck_assert(info->has_ending && info->ending.cause == EXIT_CAUSE_EXCEPTION);
+	buffer_deinit(&events_played);
+}
+
+START_TEST(format_2_opens_with_its_causes)
+{
+	struct history_info info = open_files("tests/data/history-2-causes/*.hex");
+	assert_causes(&info);
+}
+
+static struct stack *stack_under_main(enum frame_kind kind, const char *scope, const char *leaf)
+{
+	const struct function functions[] = { { .kind = kind, .scope = scope, .name = leaf },
+					      { .module = "App", .name = "Main" } };
+	const struct frame *frames[] = { &function_intern(&rig.functions, &functions[0])->frame,
+					 &function_intern(&rig.functions, &functions[1])->frame };
+	return stack_new(frames, ARRAY_SIZE(frames));
+}
+
+static void add_event(uint64_t from_ms, uint64_t until_ms, struct event event)
+{
+	event.from_ns = rig.zero_ns + from_ms * NS_PER_MS;
+	event.until_ns = rig.zero_ns + until_ms * NS_PER_MS;
+	history_writer_add_event(&writer, &event);
+}
+
+/* With `_i`, each flush starts a new segment. */
+START_TEST(events_and_labels_play_back_after_a_restart)
+{
+	_cleanup_(stack_unrefp) struct stack *typed =
+		stack_under_main(FRAME_MARKER, "", "[type Row]");
+	_cleanup_(stack_unrefp) struct stack *labelled =
+		stack_under_main(FRAME_LABEL, LABEL_AWAITED_LOCK, "7");
+	rig.zero_ns -= rig.zero_ns % NS_PER_MS; /* events are stored to the millisecond */
+	rig_start_writer(&writer, 4321, "Shop", 0);
+	history_writer_add(&writer,
+			   &(struct sample){ rig.zero_ns + 10 * NS_PER_MS, 1, SAMPLE_TYPE_EXTERNAL,
+					     ACTIVITY_BLOCKED, labelled, NULL });
+	add_event(500, 500,
+		  (struct event){
+			  EVENT_SMALL_ALLOCATION, .tid = 2, "pool", typed, { 1, { 102400 } } });
+	add_event(100, 1000,
+		  (struct event){ EVENT_METRICS, .values = { 0x201, { 5000000, [9] = 1 << 20 } } });
+	rig_flush(&writer, 1500, _i ? 1 : 1 << 20);
+	add_event(400, 2000, (struct event){ EVENT_METRICS, .values = { 1, { 8000000 } } });
+	add_event(3000, 3000,
+		  (struct event){ EVENT_EXIT,
+				  .tid = 2,
+				  "pool",
+				  typed,
+				  { 3, { SIGABRT, EXIT_CAUSE_EXCEPTION } } });
+	history_writer_advance(&writer, rig.zero_ns + 3000 * NS_PER_MS, 0);
+	history_writer_deinit(&writer);
+	rig_save();
+	rig_restart();
+	struct history_info info;
+	ck_assert(recorder_next_history(rig.recorder, &(size_t){ 0 }, &info));
+	assert_causes(&info);
+}
 
 static const struct frame *frame_at(const char *name, struct location location)
 {
@@ -178,6 +269,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, rig_set_up, rig_tear_down);
 	tcase_add_test(tests, format_1_opens);
 	tcase_add_test(tests, format_2_opens);
+	tcase_add_test(tests, format_2_opens_with_its_causes);
+	tcase_add_loop_test(tests, events_and_labels_play_back_after_a_restart, 0, 2);
 	tcase_add_test(tests, formats_1_and_2_play_as_one_history);
 	tcase_add_loop_test(tests, locations_and_thread_names_play_back_from_any_segment, 0, 2);
 	tcase_add_test(tests, a_damaged_chunk_gives_no_frame_the_location_of_another);

@@ -1,18 +1,16 @@
-#include "daemon/runtime/coreclr/variables.h"
+#include "daemon/runtime/variables.h"
 
 #include <string.h>
 
 #define PAGE_BYTES 4096
 #define PAGE_WORDS (PAGE_BYTES / sizeof(uint64_t))
-/* Variables lie at the end of a module, and the runtime's take less than this. */
-#define SEARCH_BYTES (512 << 10)
 
 uint64_t variables_search(const struct target_memory *memory, const struct runtime *runtime,
-			  variable_matcher *matches, uint64_t argument)
+			  uint64_t max_bytes, variable_matcher *matches, uint64_t argument)
 {
 	uint64_t words[PAGE_WORDS + VARIABLE_MAX_WORDS] = { 0 };
 	uint64_t end = roundup(runtime->module_end, PAGE_BYTES);
-	uint64_t size = MIN(end - runtime->module_start, SEARCH_BYTES);
+	uint64_t size = MIN(end - runtime->module_start, max_bytes);
 
 	for (uint64_t below = PAGE_BYTES; below <= size; below += PAGE_BYTES) {
 		/* A variable may reach into the page above, which was read last. */

@@ -1,0 +1,50 @@
+#include "cli/io/json.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define MAX_TIME_NS 1e19
+
+json_t *field(const json_t *object, const char *path)
+{
+	for (;; path++) {
+		size_t length = strcspn(path, ".");
+		json_t *value = json_object_getn(object, path, length);
+		path += length;
+		if (!*path)
+			return json_is_null(value) ? NULL : value;
+		object = value;
+	}
+}
+
+const char *field_text(const json_t *object, const char *path)
+{
+	return json_string_value(field(object, path)) ?: "";
+}
+
+uint64_t field_count(const json_t *object, const char *path)
+{
+	return (uint64_t)json_integer_value(field(object, path));
+}
+
+double field_number(const json_t *object, const char *path)
+{
+	return json_number_value(field(object, path));
+}
+
+json_t *json_text_or_null(const char *text)
+{
+	_cleanup_(buffer_deinit) struct buffer valid = { 0 };
+	text_append_valid(&valid, text);
+	return *text ? json_string(buffer_string(&valid)) : json_null();
+}
+
+json_t *json_count_or_null(uint64_t count)
+{
+	return count ? json_integer((json_int_t)count) : json_null();
+}
+
+uint64_t field_time(const json_t *object, const char *path)
+{
+	return (uint64_t)MIN(MAX(field_number(object, path) * NS_PER_SECOND, 0), MAX_TIME_NS);
+}

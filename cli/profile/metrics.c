@@ -1,0 +1,48 @@
+#include "cli/profile/metrics.h"
+
+#include "base/clock.h"
+
+static void add_totals_and_peaks(struct values *sum, const struct values *more)
+{
+	for (enum metric metric = 0; metric < N_METRICS; metric++)
+		if (values_have(more, metric))
+			values_set(sum, metric,
+				   metric_is_total(metric)
+					   ? sum->at[metric] + more->at[metric]
+					   : MAX(sum->at[metric], more->at[metric]));
+}
+
+static void widen_intervals(struct metrics *metrics)
+{
+	metrics->interval_ns *= 2;
+	for (size_t i = 1; i < METRICS_MAX_INTERVALS; i++) {
+		const struct values narrow = TAKE(metrics->intervals[i], (struct values){ 0 });
+		add_totals_and_peaks(&metrics->intervals[i / 2], &narrow);
+	}
+}
+
+void metrics_add_span(struct metrics *metrics, const struct values *values, uint64_t from_ns,
+		      uint64_t until_ns)
+{
+	metrics_add(&metrics->whole, values);
+	add_totals_and_peaks(&metrics->peaks, values);
+	metrics->interval_ns = metrics->interval_ns ?: NS_PER_SECOND;
+	until_ns = MAX(until_ns, from_ns + 1);
+	while ((until_ns - 1) / metrics->interval_ns >= METRICS_MAX_INTERVALS)
+		widen_intervals(metrics);
+
+	for (struct values left = *values; from_ns < until_ns;) {
+		uint64_t index = from_ns / metrics->interval_ns;
+		uint64_t ns = MIN(until_ns, (index + 1) * metrics->interval_ns) - from_ns;
+		struct values part = left;
+		for (enum metric metric = 0; metric < N_METRICS; metric++) {
+			if (!metric_is_total(metric))
+				continue;
+			part.at[metric] =
+				(unsigned __int128)left.at[metric] * ns / (until_ns - from_ns);
+			left.at[metric] -= part.at[metric];
+		}
+		add_totals_and_peaks(&metrics->intervals[index], &part);
+		from_ns += ns;
+	}
+}

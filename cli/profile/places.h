@@ -1,0 +1,33 @@
+/* Adds up one mode of a profile by the place that a user would change, by type and by thread. */
+#pragma once
+
+#include "cli/profile/profile.h"
+
+/* What places are told apart by. */
+enum {
+	PLACE_BY_FRAME = 1,
+	PLACE_BY_TYPE = 2,
+	PLACE_BY_THREAD = 4, /* by name, or by id if it has none */
+	PLACE_BY_TID = 8,
+};
+
+/* What a place is not told apart by is that of its heaviest part. */
+struct place {
+	const struct profile_frame *frame; /* the application's innermost, or else any; or NULL */
+	const struct profile_frame *type;  /* or NULL */
+	const struct profile_thread *thread;
+	uint32_t state;
+	uint64_t amount, heaviest;
+};
+
+/* Empty when zeroed. It points into the profile. */
+struct places {
+	struct place *items; /* the heaviest first */
+	size_t count, capacity;
+	uint64_t total;
+};
+
+void places_deinit(struct places *places);
+/* Unless `markers` is NULL, only stacks with one of them count. It ends with NULL. 0 or -ENOMEM. */
+int places_find(struct places *places, const struct profile *profile, enum mode mode, unsigned by,
+		const char *const *markers);
