@@ -50,7 +50,7 @@ def start_powershell(lab: Lab, seconds: int = 120, env: dict | None = None, **op
     return shell
 
 
-def start_compiler(lab: Lab, copies: int = 20, **options: Any) -> Process:
+def start_compiler(lab: Lab, copies: int = 100, **options: Any) -> Process:
     """The SDK's compiler on many copies of the demo's source. It starts at once and takes some seconds."""
     source = "".join(file.read_text() for file in testbed.files_in(testbed.APPS / "demo", "*.cs"))
     usings = sorted(set(re.findall(r"^using [\w.]+;$", source, re.MULTILINE)))
