@@ -71,6 +71,32 @@ def test_kernel_frames_are_named(machine):
     assert samples.running().under("ReadZeros.Fill").share("vfs_read") > 50, samples.describe()
 
 
+def listed(machine, pid):
+    return next(target for target in machine.ctl_json("ps")["targets"] if target["pid"] == pid)
+
+
+def test_throttling_is_read_from_cgroups_of_version_2(machine):
+    pid = machine.start_service("throttled", "Busy")
+    machine.wait_for(f"nettracectl stacks -p {pid} 2>&1 | grep -q '!Busy.Run'")
+    machine.run("systemctl set-property --runtime throttled CPUQuota=10%; sleep 15")
+    assert listed(machine, pid)["metrics"]["quota_millicores"] == 100
+    stat = machine.run("systemctl set-property --runtime throttled CPUQuota=1000%; sleep 5; "
+                       "grep throttled_usec /sys/fs/cgroup/system.slice/throttled.service/cpu.stat")
+    throttled_ns = listed(machine, pid)["metrics"]["throttled_ns"]
+    machine.run("systemctl stop throttled")
+    assert throttled_ns > 2e9 and throttled_ns == pytest.approx(1000 * int(stat.split()[1]), rel=0.05)
+
+
+def test_an_oom_kill_is_named(machine):
+    pid = machine.start_service("greedy", "Ending")
+    machine.wait_for(f"nettracectl stacks -p {pid} 2>&1 | grep -q '!Ending.Run'")
+    machine.run("systemctl set-property --runtime greedy MemoryMax=200M; "
+                f"echo fill memory >/proc/{pid}/fd/0")
+    machine.wait_for("nettracectl ps | grep -q 'killed by the OOM killer'")
+    text = machine.run(f"nettracectl dump -p {pid} -o oom.nettrace; nettracectl report oom.nettrace")
+    assert "whose limit is 200 MB" in text, text
+
+
 @pytest.fixture(scope="module")
 def self_timed(machine):
     pid = machine.start_service("self-timed", "SelfTimed", "20")
