@@ -15,6 +15,9 @@ from profilers import Usage
 CORES = len(os.sched_getaffinity(0))
 # Three of the recorder's writes to disk.
 LONG_RUN_SECONDS = 9
+STORM_WINDOW_SECONDS = 0.5
+# The recorder needs a reading or two of a counter before it samples at its full pace.
+STORM_SETTLE_SECONDS = 0.7
 
 
 class Window(NamedTuple):
@@ -24,9 +27,9 @@ class Window(NamedTuple):
 
 def window(target: Process, daemon: Daemon, seconds: float) -> Window:
     usage = profilers.usage(daemon)
-    stolen_before, watched_before = map(int, target.ask("").split())
+    stolen_before, watched_before, *_ = map(int, target.ask("").split())
     time.sleep(seconds)
-    stolen, watched = map(int, target.ask("").split())
+    stolen, watched, *_ = map(int, target.ask("").split())
     return Window(100 * (stolen - stolen_before) / (watched - watched_before),
                   profilers.usage(daemon).since(usage))
 
@@ -41,6 +44,12 @@ def daemon_usage(pairs: list[tuple[Window, Window]]) -> Usage:
 
 def machine_percent(usage: Usage) -> float:
     return 100 * usage.cpu_ns / (usage.seconds * 1e9 * CORES)
+
+
+def recorder_cost(pairs: list[tuple[Window, Window]], long_run: Usage) -> Estimate:
+    seen = stolen_by(pairs)
+    usual = difference(machine_percent(profiled.daemon) for _, profiled in pairs)
+    return seen._replace(mean=seen.mean + max(machine_percent(long_run) - usual.mean, 0))
 
 
 def daemon_columns(usage: Usage) -> list[str]:
@@ -102,10 +111,8 @@ class Contender:
     def costs(self) -> Costs:
         with self.running(), self.profilers["recorder"]():
             long_run = window(self.target, self.daemon, LONG_RUN_SECONDS).daemon
-        seen = stolen_by(self.pairs["recorder"])
-        usual = difference(machine_percent(profiled.daemon) for _, profiled in self.pairs["recorder"])
-        unseen = max(machine_percent(long_run) - usual.mean, 0)
-        return Costs(stolen_by(self.pairs["session"]), seen._replace(mean=seen.mean + unseen), long_run)
+        recorder = recorder_cost(self.pairs["recorder"], long_run)
+        return Costs(stolen_by(self.pairs["session"]), recorder, long_run)
 
 
 def parked(options: Namespace) -> None:
@@ -127,3 +134,33 @@ def parked(options: Namespace) -> None:
           f"{many.recorder.minus(few.recorder):+.2f}"],
          ["of which the daemon's own CPU", f"{machine_percent(few.recorder_usage):.2f}",
           f"{machine_percent(many.recorder_usage):.2f}", ""]])
+
+
+def storm_row(kind: str, pairs: int) -> list[str]:
+    with Lab() as lab:
+        target = lab.start("Storm", kind)
+        daemon = profilers.start_daemon(lab, target)
+
+        @contextlib.contextmanager
+        def recorder() -> Iterator[None]:
+            with profilers.recorder(daemon)():
+                time.sleep(STORM_SETTLE_SECONDS)
+                yield
+
+        readings = [pair_of(recorder, lambda: window(target, daemon, STORM_WINDOW_SECONDS), turn)
+                    for turn in range(pairs)]
+        with recorder():
+            n_before = int(target.ask("").split()[2])
+            long_run = window(target, daemon, LONG_RUN_SECONDS).daemon
+            rate = (int(target.ask("").split()[2]) - n_before) / LONG_RUN_SECONDS
+    return [kind, f"{rate:,.0f}",
+            f"{recorder_cost(readings, long_run):.2f}", f"{machine_percent(long_run):.2f}"]
+
+
+def storms(options: Namespace) -> None:
+    pairs = max(options.pairs // 2, 2)
+    print_table("The recorder in a storm",
+                f"Time taken from {CORES} busy threads; {pairs} pairs of {STORM_WINDOW_SECONDS} s. "
+                "The target is at most 0.5%.",
+                ["Storm", "Events a second", "Taken, %", "Of which the daemon's own CPU"],
+                (storm_row(kind, pairs) for kind in ("allocations", "throws", "locks")))

@@ -44,6 +44,74 @@ static class Spinners
 }
 
 /// <summary>
+/// Like Spinners, but between two readings each thread allocates or throws, as args[0] says. With "locks", 50 more
+/// threads queue for one lock. A jump that holds a collection is left out. Also answers with the count of events.
+/// </summary>
+static class Storm
+{
+    // Longer than a throw, and shorter than an interrupt or a breakpoint's trap in a virtual machine.
+    const long Jump = 7000;
+    const int Stride = 32;
+
+    static readonly int Cores = Environment.ProcessorCount;
+    static readonly long[] Stolen = new long[(Cores + 1) * Stride], Events = new long[(Cores + 1) * Stride];
+
+    static void Run(string[] args)
+    {
+        for (int i = 0; args[0] == "locks" && i < 50; i++)
+            Stage.Start(() => CallDepth.Descend(Queue));
+        foreach (int core in Enumerable.Range(0, Cores))
+            Stage.Start(() => CallDepth.Descend(() => Spin(core, args[0] == "allocations", args[0] == "throws")));
+        Stage.Ready();
+        while (Stage.Listen() != null)
+            Stage.Say($"{Stolen.Sum()} {Stopwatch.GetTimestamp() * Cores} {Events.Sum()}");
+    }
+
+    static void Queue()
+    {
+        while (true)
+        {
+            lock (Events)
+            {
+                Events[0]++;
+                Thread.Sleep(1);
+            }
+            Thread.Sleep(1);
+        }
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static object Allocate() => new byte[100];
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Throw()
+    {
+        try
+        {
+            throw new FormatException("");
+        }
+        catch (FormatException) { }
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveOptimization)]
+    static void Spin(int core, bool allocates, bool throws)
+    {
+        Helper.Pin(core);
+        int slot = (core + 1) * Stride, collections = 0;
+        for (long before = Stopwatch.GetTimestamp(), now; ; before = now)
+        {
+            if (allocates)
+                Allocate();
+            if (throws)
+                Throw();
+            Events[slot] += allocates || throws ? 1 : 0;
+            if ((now = Stopwatch.GetTimestamp()) - before > Jump && collections == (collections = GC.CollectionCount(0)))
+                Volatile.Write(ref Stolen[slot], Stolen[slot] + now - before);
+        }
+    }
+}
+
+/// <summary>
 /// Two threads on one core hand over to each other, paced to args[0] blocks a second, or flat out for 0.
 /// The work between blocks is then fixed. Answers with the blocks and the nanoseconds so far.
 /// </summary>
