@@ -219,7 +219,7 @@ static class SelfTimed
     static void SmallMethods(Account account)
     {
         long value = sink;
-        for (int i = 0; i < 40_000; i++)
+        for (long i = About(40_000); i > 0; i--)
             value = Small(value);
         sink = value;
         account.Charge();
