@@ -165,7 +165,8 @@ static uint64_t time_in_draft(const struct loader *loader, uint64_t time_ns)
 static int update_locks(struct loader *loader, const struct thread *thread)
 {
 	const struct lock_user user = { thread->tid, thread->state, thread->state_owner,
-					thread->locks };
+					thread->locks,
+					.has_ended = thread->named == PROFILE_NO_THREAD };
 	return lock_waits_update(&loader->lock_waits, &user,
 				 time_in_draft(loader, thread->since_ns));
 }

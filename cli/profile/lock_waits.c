@@ -155,6 +155,12 @@ static int count_user(struct lock_waits *waits, struct user *user, uint64_t time
 				 ?: count_deadlock(waits, user, time_ns, least_ns);
 }
 
+/* A circle that is still closed when a short trace ends has had no time to prove itself. */
+static uint64_t least_at_end(uint64_t time_ns)
+{
+	return MAX(MIN(DEADLOCK_MIN_NS, time_ns / 2), CIRCLE_MIN_NS);
+}
+
 static bool holds(const struct lock_labels *labels, uint64_t key)
 {
 	for (size_t i = 0; i < LOCK_WAITS_MAX_HELD; i++)
@@ -192,7 +198,9 @@ int lock_waits_update(struct lock_waits *waits, const struct lock_user *next, ui
 	if (!has_locks && !map_get(&waits->users, next->tid))
 		return 0;
 	struct user *user = find_or_add(&waits->users, next->tid, sizeof(*user));
-	int r = user ? count_user(waits, user, time_ns, DEADLOCK_MIN_NS) : -ENOMEM;
+	int r = user ? count_user(waits, user, time_ns,
+				  next->has_ended ? least_at_end(time_ns) : DEADLOCK_MIN_NS)
+		     : -ENOMEM;
 	if (r < 0)
 		return r;
 
@@ -215,10 +223,9 @@ int lock_waits_update(struct lock_waits *waits, const struct lock_user *next, ui
 
 int lock_waits_advance(struct lock_waits *waits, uint64_t time_ns)
 {
-	uint64_t least_ns = MAX(MIN(DEADLOCK_MIN_NS, time_ns / 2), CIRCLE_MIN_NS);
 	int r = 0;
 	MAP_FOREACH(entry, &waits->users)
-		r = r ?: count_user(waits, entry->pointer, time_ns, least_ns);
+		r = r ?: count_user(waits, entry->pointer, time_ns, least_at_end(time_ns));
 	MAP_FOREACH(entry, &waits->locks)
 		r = r ?: count_lock(waits, entry->pointer, time_ns);
 	return r;

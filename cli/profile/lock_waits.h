@@ -27,6 +27,7 @@ struct lock_user {
 	int state;	 /* of its time */
 	uint32_t thread; /* in the profile */
 	struct lock_labels labels;
+	bool has_ended; /* the thread has, or the trace */
 };
 
 /* Set the first two fields, and zero the rest. */

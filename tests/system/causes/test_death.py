@@ -60,6 +60,7 @@ def test_a_crash_has_its_cause(lab, daemon, cgroup, runtime, how, cause):
         assert not any("hunter2".encode(coding) in path.read_bytes() for coding in ("utf-8", "utf-16-le"))
 
 
+@pytest.mark.full
 @pytest.mark.alone
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("how, expected", [
@@ -68,7 +69,11 @@ def test_a_crash_has_its_cause(lab, daemon, cgroup, runtime, how, cause):
                "line": line_of("Causes.cs", "Fail")})])
 def test_a_crash_has_its_place(lab, daemon, cgroup, runtime, how, expected):
     """New code is named in the moments that the process has left, so the daemon needs a CPU at once."""
-    _, recording = end(daemon, lab.start("Ending", runtime=runtime, cgroup=cgroup, prefix=NO_CORE), how)
+    target = lab.start("Ending", runtime=runtime, cgroup=cgroup, prefix=NO_CORE)
+    # A daemon that has just met a runtime is busy reading its libraries.
+    wait_for_metric(daemon, target, "collections")
+    daemon.ctl("stacks", "-p", target.pid)
+    _, recording = end(daemon, target, how)
     [place] = recording.causes["crash"]["places"]
     assert {key: place[key] for key in expected} == expected
 

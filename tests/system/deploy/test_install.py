@@ -89,7 +89,8 @@ def test_the_daemons_flags_and_values_complete(lab):
 def test_commands_flags_and_targets_complete(lab):
     assert complete(lab, "nettracectl", "re") == {"record", "report"}
     assert complete(lab, "nettracectl", "--runtime-dir", "top", "dump", "--si") == {"--since"}
-    assert complete(lab, "nettracectl", "record", "--mode", "") == {"cpu", "wall"}
+    assert complete(lab, "nettracectl", "record", "--mode", "") == \
+        {"cpu", "wall", "allocations", "exceptions", "locks", "holders", "deadlocks", "growth", "crash"}
     assert complete(lab, "nettracectl", "dump", "--format", "") == {"nettrace", "html", "pprof", "folded"}
     program = lab.directory / "a $(echo b).dll"
     for suffix in [".dll", ".runtimeconfig.json"]:
