@@ -65,8 +65,7 @@ def test_a_small_leak_is_named_beside_churn_that_reaches_generation_2(lab):
 
 @pytest.mark.parametrize("runtime, env", everyday_and_full(("8", {})))
 def test_churn_that_dies_in_generation_2_is_no_leak(lab, runtime, env):
-    # With the server's usual young generation, the churn would die before it reached the old one.
-    small_nursery = {"DOTNET_GCgen0size": "2000000"} if env else {}
-    recording, counters = record(lab, 30, "Leak", 0, 500, runtime=runtime, env=env | small_nursery)
+    # The server's collector runs so seldom that only longer lives reach the old generation.
+    recording, counters = record(lab, 30, "Leak", 0, 4000 if env else 500, runtime=runtime, env=env)
     assert counters.full_collections > 1
     assert recording.causes["growth"]["places"] == [] and "Growth" not in recording.report()
