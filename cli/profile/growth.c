@@ -103,6 +103,8 @@ static double measure_gain(const struct growth *growth, const double *bytes)
 	size_t count = fall > 0 && !is_untested(growth) ? count_tested(growth) : growth->n_censuses;
 	if (count < GROWTH_MIN_CENSUSES)
 		return 0;
+	/* Any census may have caught this much garbage, so each step must be larger. */
+	double garbage = fmax(fall, largest_share_of_falls(growth, bytes));
 	for (size_t part = 0; part < N_PARTS; part++) {
 		size_t first = count * part / N_PARTS, end = count * (part + 1) / N_PARTS;
 		double sum = 0, least = INFINITY, n = (double)(end - first);
@@ -112,17 +114,16 @@ static double measure_gain(const struct growth *growth, const double *bytes)
 		}
 		level[part] = fall > 0 ? least : sum / n;
 		noise[part] = deviation(growth, end - 1, level[part]) / sqrt(fall > 0 ? 1 : n);
-		if (part > 0 && level[part] - level[part - 1] <
-					GAIN_DEVIATIONS * combine(noise[part], noise[part - 1]))
+		if (part > 0 &&
+		    level[part] - level[part - 1] <
+			    fmax(GAIN_DEVIATIONS * combine(noise[part], noise[part - 1]), garbage))
 			return 0;
 	}
 	/* The middles of the first part and of the last are two thirds of the series apart. */
 	double rise = level[N_PARTS - 1] - level[0];
 	double gain =
 		fmin(rise * N_PARTS / (N_PARTS - 1), fmax(bytes[count - 1], level[N_PARTS - 1]));
-	return rise > fmax(fall, largest_share_of_falls(growth, bytes)) && gain >= GROWTH_MIN_BYTES
-		       ? gain
-		       : 0;
+	return gain >= GROWTH_MIN_BYTES ? gain : 0;
 }
 
 static int compare_points(const void *left, const void *right)

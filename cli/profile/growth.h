@@ -4,8 +4,8 @@
  * A type grows if it gains, beyond what sampling could explain, from the first third of the
  * censuses to the second and again to the last. So a cache that filled once does not count. A type
  * that ever falls sharply is garbage at least in part. It is judged by its lowest points up to the
- * last full collection, and must gain more than it ever fell. Censuses are too rare to catch every
- * fall, so each type must also gain more than its share of the whole heap's largest one.
+ * last full collection, and must gain more in each step than it ever fell. Censuses are too rare to
+ * catch every fall, so each step must also exceed the type's share of the whole heap's largest one.
  */
 #pragma once
 

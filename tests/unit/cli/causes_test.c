@@ -111,6 +111,29 @@ START_TEST(garbage_that_only_the_whole_heaps_falls_reveal_is_no_growth)
 	ck_assert_int_eq(amount_of("a", MODE_GROWTH) == 0, _i);
 }
 
+/* Measured: the server collector, with 800 MB that is always alive and that takes 4 s to fill. */
+START_TEST(a_heap_that_fills_and_then_swells_with_garbage_is_no_growth)
+{
+	static const struct {
+		uint64_t megabytes, n_full_collections, fall_megabytes;
+	} censuses[] = { { 111, 2, 0 },	 { 333, 4, 0 },	    { 735, 4, 0 },
+			 { 1268, 4, 0 }, { 1254, 6, 468 },  { 1916, 6, 0 },
+			 { 2447, 6, 0 }, { 1938, 8, 1257 }, { 1612, 9, 726 } };
+	_cleanup_(growth_deinit) struct growth growth = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(censuses); i++) {
+		struct values values = { 0 };
+		values_set(&values, CENSUS_BYTES, censuses[i].megabytes * MB);
+		values_set(&values, CENSUS_SAMPLES, 512);
+		values_set(&values, CENSUS_FULL_COLLECTIONS, censuses[i].n_full_collections);
+		values_set(&values, CENSUS_FALL_BYTES, censuses[i].fall_megabytes * MB);
+		ck_assert_int_eq(growth_add_census(&growth, i * NS_PER_SECOND, &values), 0);
+		ck_assert_int_eq(growth_add_type(&growth, state_named("a", MODE_GROWTH), &values),
+				 0);
+	}
+	ck_assert_int_eq(growth_finish(&growth, profile), 0);
+	ck_assert_uint_eq(amount_of("a", MODE_GROWTH), 0);
+}
+
 START_TEST(growth_with_a_fall_and_no_full_collection_is_untested)
 {
 	_cleanup_(growth_deinit) struct growth growth = { 0 };
@@ -170,6 +193,7 @@ void unit_add_tests(TCase *tests)
 		tests, samples_share_the_exact_total_unless_they_explain_too_little_of_it, 0, 3);
 	tcase_add_test(tests, a_burst_of_samples_counts_as_few);
 	tcase_add_test(tests, only_what_keeps_growing_is_growth);
+	tcase_add_test(tests, a_heap_that_fills_and_then_swells_with_garbage_is_no_growth);
 	tcase_add_loop_test(tests, garbage_that_only_the_whole_heaps_falls_reveal_is_no_growth, 0,
 			    2);
 	tcase_add_test(tests, growth_with_a_fall_and_no_full_collection_is_untested);
