@@ -10,7 +10,7 @@
 #define CODE_GRANULE_BYTES 128
 /* A target may wake the daemon this many times in a burst, and then once per interval. */
 #define WAKEUP_BURST 64
-#define WAKEUP_INTERVAL_NS 100000000ULL
+#define WAKEUP_INTERVAL_NS 500000000ULL
 #define WAKEUP_GAP_MIN_NS 4000000
 
 /* Remembers the key. One that a later key has pushed out of the table counts as new again. */

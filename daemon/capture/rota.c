@@ -9,7 +9,7 @@
 /* A site is trusted to have its expected hits until this many have failed to come. */
 #define PRIOR_HITS 2.0
 #define MEMORY_HITS 20000.0 /* what was learnt fades over so many */
-#define MAX_TURN_STRETCH 2
+#define MAX_TURN_STRETCH 4
 /* A target can write any number in its counters, so past this rate it gets no more turns. */
 #define MAX_IMPORTANT_RATE 10000
 /* A turn is not cut short, so it must end soon after the governor has relented. */
@@ -122,8 +122,9 @@ bool rota_plan(struct rota *rota, uint64_t now_ns, unsigned slowdown, struct tur
 	double length_ns = fmin(fmax(hits_ns / total_rate, ROTA_MIN_TURN_NS), ROTA_MAX_TURN_NS);
 	double window_ns = hits_ns / rate_of(chosen);
 	/* A window cannot be timed more finely, so a storm gets fewer turns instead. */
+	const double usual_ns = 2 * ROTA_MIN_WINDOW_NS;
 	length_ns *= MIN(slowdown, MAX_SLOWDOWN) *
-		     fmin(fmax(ROTA_MIN_WINDOW_NS * total_rate / hits_ns, 1), MAX_TURN_STRETCH);
+		     fmin(fmax(usual_ns * total_rate / hits_ns, 1), MAX_TURN_STRETCH);
 	/* In a storm, windows of one length would all hold the same part of a repeating pattern. */
 	double least_ns = ROTA_MIN_WINDOW_NS * (1 + 2 * erand48(rota->random));
 	window_ns = window_ns * 2 > length_ns ? length_ns : fmax(window_ns, least_ns);

@@ -19,7 +19,9 @@ void inbox_deinit(struct inbox *inbox)
 
 void inbox_clear(struct inbox *inbox)
 {
-	if (inbox->records.capacity > MAX(KEPT_BYTES, 4 * inbox->records.size))
+	/* Early batches are small, and must not cost the next cycle its room. */
+	inbox->recent_bytes = MAX(inbox->records.size, inbox->recent_bytes / 4 * 3);
+	if (inbox->records.capacity > MAX(KEPT_BYTES, 4 * inbox->recent_bytes))
 		inbox_deinit(inbox);
 	buffer_clear(&inbox->records);
 	inbox->has_new_code = false;

@@ -17,7 +17,8 @@
 struct inbox {
 	struct buffer records; /* each follows its size, as a uint64_t */
 	struct charge memory;
-	bool has_new_code; /* a record asks to be unwound at once */
+	size_t recent_bytes; /* the most that it has held lately */
+	bool has_new_code;   /* a record asks to be unwound at once */
 };
 
 enum inbox_result {
