@@ -12,6 +12,7 @@
 #define CRASH_SIGNALS (1 << SIGILL | 1 << SIGABRT | 1 << SIGBUS | 1 << SIGFPE | 1 << SIGSEGV)
 /* A fault this close to the stack pointer, on either side, is a stack overflow. */
 #define OVERFLOW_DISTANCE_BYTES 8192
+#define CRASH_GAP_MIN_NS 100000000 /* each one wakes the daemon */
 
 /* The start of a siginfo_t for a fault. */
 struct fault {
@@ -38,7 +39,7 @@ static __always_inline void take_crash(void *context, __u64 signal, const void *
 				 2 * OVERFLOW_DISTANCE_BYTES;
 	__u64 now = bpf_ktime_get_ns();
 	if ((handler && signal != SIGABRT && !overflows) ||
-	    now < target->last_crash_ns + WAKEUP_INTERVAL_NS)
+	    now < target->last_crash_ns + CRASH_GAP_MIN_NS)
 		return;
 
 	struct thread_memo memo = { 0 };

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "bpf/arch/arch.h"
+#include "bpf/request_search.h"
 #include "bpf/site.h"
-#include "bpf/thread_probe.h"
 #include "bpf/tick.h"
 
 #define MAX_TARGETS 1024
@@ -82,6 +82,7 @@ struct stack_record {
 	struct thread_clues clues;
 	/* The weight of a sampled event, or whether a crash is a stack overflow. */
 	__u64 detail;
+	struct request_clues request;
 	/* The bytes of both parts of the extent follow. */
 };
 _Static_assert(sizeof(struct record) == 48, "BPF and the daemon must agree");
@@ -135,6 +136,7 @@ struct target_entry {
 	struct cgroup_limits limits;
 	__u64 last_crash_ns;
 	struct exit_note exit;
+	struct request_probe requests;
 };
 
 /* Keeps one user's threads from taking every thread_entry. */

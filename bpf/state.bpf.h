@@ -30,11 +30,13 @@ enum scratch_user {
 struct scratch {
 	struct stack_record head;
 	__u8 bytes[STACK_COPY_MAX + STACK_PAGE_BYTES];
+	struct request_search search;
 };
 
 struct wait_buffer {
 	struct stack_record head;
 	__u8 bytes[WAIT_BUFFER_COPY_MAX + STACK_PAGE_BYTES];
+	struct request_search search;
 };
 
 #define MAP(name, map_type, flags, key_type, value_type, count)                                    \

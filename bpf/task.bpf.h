@@ -102,11 +102,27 @@ __noinline int read_clues(__u64 target_id, __u64 thread, __u64 tid, __u64 is_wai
 	return 0;
 }
 
+__noinline int read_request(__u64 target_id, __u64 thread, struct stack_record *head,
+			    const struct stack_words *words, struct request_search *search)
+{
+	const struct target_entry *target = &shared.targets[target_id & (MAX_TARGETS - 1)];
+	if (!head || !search)
+		return 0;
+	head->request.source = head->request.running_type = 0;
+	if (!target->requests.task_type || !thread)
+		return 0;
+	search->probe = target->requests;
+	request_search_run(search, thread, words, head->extent.size[0] / 8, &head->registers);
+	if (search->clues.source || search->clues.running_type)
+		head->request = search->clues;
+	return 0;
+}
+
 /* For the current task only. `bytes` has room for `limit`, a power of two, and a page more. */
 static __always_inline void take_user_state(struct task_struct *task, struct target_entry *target,
 					    __u32 tid, struct thread_memo *memo, bool is_wait,
 					    struct stack_record *head, __u8 *bytes,
-					    const __u32 limit)
+					    const __u32 limit, struct request_search *search)
 {
 	read_registers(task, &head->registers);
 	bpf_get_current_comm(head->comm, sizeof(head->comm));
@@ -119,6 +135,7 @@ static __always_inline void take_user_state(struct task_struct *task, struct tar
 	copy_pages(bytes, head->extent.address[0], head->extent.size[0], limit);
 	if (head->extent.size[1])
 		copy_pages(bytes + limit / 2, head->extent.address[1], limit / 2, limit / 2);
+	read_request(target->id, memo->thread, head, (const struct stack_words *)bytes, search);
 }
 
 static __always_inline __u32 frames_in(long n_bytes)
@@ -140,7 +157,7 @@ take_current(void *context, struct task_struct *task, struct target_entry *targe
 	head->n_kernel_frames = frames_in(
 		bpf_get_stack(context, head->kernel_frames, sizeof(head->kernel_frames), 0));
 	take_user_state(task, target, record->tid, memo, record->kind == RECORD_WAIT, head,
-			scratch->bytes, STACK_COPY_MAX);
+			scratch->bytes, STACK_COPY_MAX, &scratch->search);
 	head->record.is_in_new_code =
 		should_wake_for(target, head->registers.values[REGISTER_PC],
 				stack_top_of(task, 0) - head->registers.values[REGISTER_SP], now);

@@ -108,7 +108,7 @@ static __always_inline void put_stack_aside(struct task_struct *task, struct tar
 		return;
 	buffer->head.time_ns = thread->off_since_ns;
 	take_user_state(task, target, thread->tid, &thread->memo, true, &buffer->head,
-			buffer->bytes, WAIT_BUFFER_COPY_MAX);
+			buffer->bytes, WAIT_BUFFER_COPY_MAX, &buffer->search);
 }
 
 /* Returns the time, or 0 if the task is not followed and the clock was not read. */

@@ -33,6 +33,8 @@ static const struct {
 	[METRIC_CGROUP_BYTES] = { "cgroup_bytes", false },
 	[METRIC_RESIDENT_BYTES] = { "resident_bytes", false },
 	[METRIC_LOCK_WAIT_NS] = { "lock_wait_ns", true },
+	[METRIC_REQUESTS] = { "requests", true },
+	[METRIC_REQUESTS_IN_FLIGHT] = { "requests_in_flight", false },
 };
 
 void values_write(struct buffer *out, const struct values *values)
@@ -56,6 +58,13 @@ void values_read(struct cursor *in, struct values *values)
 bool metric_is_total(enum metric metric)
 {
 	return metric < N_METRICS && metrics[metric].is_total;
+}
+
+bool event_value_is_total(enum event_kind kind, unsigned index)
+{
+	if (kind == EVENT_AWAIT || kind == EVENT_REQUESTS)
+		return index <= REQUEST_ROUGH_STARTS;
+	return kind == EVENT_METRICS && metric_is_total(index);
 }
 
 const char *metric_name(enum metric metric)

@@ -13,9 +13,12 @@
 
 #define EVENT_MAX_VALUES 32
 #define EVENT_VALUE_MAX (UINT64_C(1) << 56) /* leaves room for sums */
-/* A sample seldom stands for a whole number of throws. */
+/* A sample seldom stands for a whole number of throws or of requests. */
 #define WEIGHT_PER_THROW 1000
+#define WEIGHT_PER_REQUEST 1000
 #define TYPE_FRAME_PREFIX "[type "
+#define AWAIT_FRAME_PREFIX "[awaits "
+#define AWAIT_NOT_FOUND "[no await found]"
 
 enum event_kind {
 	EVENT_METRICS,		/* values: enum metric */
@@ -25,8 +28,10 @@ enum event_kind {
 	EVENT_CENSUS,	   /* values: enum census_value. The census's types follow it. */
 	EVENT_CENSUS_TYPE, /* the same values, for one type */
 	EVENT_EXIT,	   /* values: enum exit_value */
+	EVENT_AWAIT,	   /* values: enum request_value. The stack is a chain of async methods. */
+	EVENT_REQUESTS,	   /* the same values. The stack has only an endpoint's label, if any. */
 };
-#define N_EVENT_KINDS (EVENT_EXIT + 1)
+#define N_EVENT_KINDS (EVENT_REQUESTS + 1)
 
 /* In an event, a total is what was added during the event's span, and a level holds at its end. */
 enum metric {
@@ -49,8 +54,10 @@ enum metric {
 	METRIC_CGROUP_BYTES, /* what counts against that limit */
 	METRIC_RESIDENT_BYTES,
 	METRIC_LOCK_WAIT_NS, /* by the samples */
+	METRIC_REQUESTS,
+	METRIC_REQUESTS_IN_FLIGHT,
 };
-#define N_METRICS (METRIC_LOCK_WAIT_NS + 1)
+#define N_METRICS (METRIC_REQUESTS_IN_FLIGHT + 1)
 
 enum sampled_value {
 	SAMPLED_WEIGHT,	 /* the bytes, or thousandths of throws, that the sample stands for */
@@ -64,6 +71,17 @@ enum census_value {
 	CENSUS_FULL_COLLECTIONS, /* since the process started; only in EVENT_CENSUS */
 	CENSUS_FALL_BYTES,	 /* the most that they shrank since the last census; likewise */
 };
+
+/* The first three are totals. An EVENT_AWAIT has no starts. */
+enum request_value {
+	REQUEST_NS,	      /* in flight, or suspended in the chain */
+	REQUEST_STARTS,	      /* in thousandths */
+	REQUEST_ROUGH_STARTS, /* those whose method is a guess; without an endpoint, those never
+				 seen */
+	REQUEST_SAMPLES,
+	REQUEST_LISTED, /* how many there were at the span's end; only if all were listed then */
+};
+#define N_REQUEST_VALUES (REQUEST_LISTED + 1)
 
 enum exit_value {
 	EXIT_WAIT_STATUS, /* as from waitpid() */
@@ -99,6 +117,8 @@ static inline void values_set(struct values *values, unsigned index, uint64_t va
 void values_write(struct buffer *out, const struct values *values);
 void values_read(struct cursor *in, struct values *values);
 
+/* Whether the value adds up over the event's span. */
+bool event_value_is_total(enum event_kind kind, unsigned index);
 bool metric_is_total(enum metric metric);
 /* For JSON: "gc_pause_ns". */
 const char *metric_name(enum metric metric);
@@ -130,6 +150,12 @@ struct ending_text ending_describe(struct ending ending);
  */
 #define LABEL_AWAITED_LOCK "awaits lock" /* the value is a number that stands for the lock */
 #define LABEL_HELD_LOCK "holds lock"
+#define LABEL_ENDPOINT "endpoint" /* "GET /orders/{id}" */
+/*
+ * In a trace, the value is the id of a stack of async methods, a space, and how many of the
+ * sample's outermost frames that stack replaces. daemon/model/stack.h has the daemon's form.
+ */
+#define LABEL_ASYNC_CALLERS "async callers"
 #define MAX_LABELS 16 /* of one sample */
 
 struct label {

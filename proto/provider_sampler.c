@@ -45,6 +45,12 @@ static bool parse_since(struct sampler_arguments *arguments, const char *value)
 	return units_parse_age(value, &arguments->since_ns) == 0;
 }
 
+static bool parse_requests(struct sampler_arguments *arguments, const char *value)
+{
+	arguments->lists_requests = strcasecmp(value, "all") == 0;
+	return arguments->lists_requests || strcasecmp(value, "sample") == 0;
+}
+
 static const struct key {
 	const char *name;
 	bool (*parse)(struct sampler_arguments *arguments, const char *value);
@@ -54,6 +60,7 @@ static const struct key {
 	{ "mode", parse_mode, "wall or cpu" },
 	{ "frames", parse_frames, "all or managed" },
 	{ "since", parse_since, "a duration such as 90s or 5m, with a small m for minutes" },
+	{ "requests", parse_requests, "sample or all" },
 };
 
 static char *unquote(char *text)
@@ -84,10 +91,10 @@ static int parse_pair(struct sampler_arguments *arguments, char *pair, unsigned 
 			      keys[i].expected);
 		return -EINVAL;
 	}
-	buffer_printf(
-		problem,
-		"the sampler has no argument '%.64s'; it takes interval, mode, frames and since",
-		name);
+	buffer_printf(problem,
+		      "the sampler has no argument '%.64s'; it takes interval, mode, frames, since "
+		      "and requests",
+		      name);
 	return -EINVAL;
 }
 

@@ -1,4 +1,4 @@
-/* The arguments of the SampleProfiler provider: interval, mode, frames and since. */
+/* The arguments of the SampleProfiler provider: interval, mode, frames, since and requests. */
 #pragma once
 
 #include "base/buffer.h"
@@ -13,6 +13,7 @@ struct sampler_arguments {
 	enum mode mode;	      /* MODE_WALL unless the text says otherwise */
 	bool managed_only;
 	uint64_t since_ns; /* how much history to start with */
+	bool lists_requests;
 };
 
 /* On -EINVAL, `problem` has the cause and the cure appended. */

@@ -12,7 +12,7 @@ enum frame_kind {
 	FRAME_NATIVE, /* includes the runtime's stubs */
 	FRAME_KERNEL,
 	FRAME_MARKER, /* not code, but a note such as [truncated] or the name of a process */
-	FRAME_LABEL,  /* only in the daemon and in history, at a stack's leaf: see proto/event.h */
+	FRAME_LABEL,  /* only in the daemon and in history: see proto/event.h */
 };
 
 /* Whether the thread was running managed code. These are the values of the ThreadSample event. */
@@ -47,5 +47,6 @@ enum mode {
 	MODE_DEADLOCKS,
 	MODE_GROWTH,
 	MODE_CRASH,
+	MODE_AWAITS,
 };
-#define N_MODES (MODE_CRASH + 1)
+#define N_MODES (MODE_AWAITS + 1)

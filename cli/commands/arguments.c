@@ -41,7 +41,10 @@ static const struct {
 			       "take lines and names from its PDBs and debug files" },
 	[ARGUMENT_THREAD] = { 0, "thread", "NAME|ID",
 			      "only the threads of this name, or this one" },
-	[ARGUMENT_BY] = { 0, "by", "thread", "start each stack with a frame [thread NAME]" },
+	[ARGUMENT_ENDPOINT] = { 0, "endpoint", "ENDPOINT",
+				"only its requests: 'GET /orders/{id}'" },
+	[ARGUMENT_BY] = { 0, "by", "thread|endpoint", "start each stack with a frame for it" },
+	[ARGUMENT_ASYNC] = { 0, "async", NULL, "put an async method under those that await it" },
 	[ARGUMENT_PROFILE] = { 0, "profile", "NAME",
 			       "a named set of providers (default: runtime-basic)" },
 	[ARGUMENT_PROVIDERS] = { 0, "providers", "LIST",
@@ -148,6 +151,11 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 		return add_repeated(&arguments->symbols, value);
 	case ARGUMENT_THREAD:
 		return TAKE(arguments->slice.thread, value) ? "one thread at a time" : NULL;
+	case ARGUMENT_ENDPOINT:
+		return TAKE(arguments->slice.endpoint, value) ? "one endpoint at a time" : NULL;
+	case ARGUMENT_ASYNC:
+		arguments->slice.async_callers = true;
+		return NULL;
 	case ARGUMENT_BY:
 		return slice_parse_by(&arguments->slice, value);
 	case ARGUMENT_PROFILE:

@@ -26,7 +26,9 @@ enum argument {
 	ARGUMENT_NAMES,
 	ARGUMENT_SYMBOLS,
 	ARGUMENT_THREAD,
+	ARGUMENT_ENDPOINT,
 	ARGUMENT_BY,
+	ARGUMENT_ASYNC,
 	ARGUMENT_PROFILE,
 	ARGUMENT_PROVIDERS,
 	ARGUMENT_BUFFERSIZE,
@@ -42,10 +44,10 @@ enum argument {
 };
 
 #define TAKES(argument) (1u << ARGUMENT_##argument)
+#define TAKES_SLICE (TAKES(THREAD) | TAKES(ENDPOINT) | TAKES(BY) | TAKES(ASYNC))
 /* What every command takes that shows stacks. */
 #define TAKES_VIEW                                                                                 \
-	(TAKES(FRAMES) | TAKES(APP) | TAKES(LINES) | TAKES(NAMES) | TAKES(SYMBOLS) |               \
-	 TAKES(THREAD) | TAKES(BY))
+	(TAKES(FRAMES) | TAKES(APP) | TAKES(LINES) | TAKES(NAMES) | TAKES(SYMBOLS) | TAKES_SLICE)
 
 struct repeated_argument {
 	const char *values[ARGUMENTS_MAX_REPEATS];

@@ -79,6 +79,7 @@ static int set_sampler(struct provider_list *list, const struct arguments *argum
 		      sampler.managed_only ? "managed" : "all");
 	if (sampler.since_ns)
 		buffer_printf(&text, ";since=%.6fms", (double)sampler.since_ns / NS_PER_MS);
+	buffer_puts(&text, sampler.lists_requests ? ";requests=all" : "");
 	char *merged = strdup(buffer_string(&text));
 	free(TAKE(provider->arguments, merged));
 	if (!merged || text.failed)

@@ -69,7 +69,8 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 		return problem_no_memory(problem);
 
 	struct loader_options options = { .max_items = names.count ? 0 : PROFILE_MAX_ITEMS,
-					  .slice = arguments->slice };
+					  .slice = arguments->slice,
+					  .lists_requests = sink->lists_requests };
 	bool uses_asked = false;
 	for (size_t i = 0; i < names.count; i++) {
 		struct sink_output *output = &sink->outputs[sink->n_outputs++];
@@ -89,10 +90,11 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 				    arguments->format, names.values[0]);
 	if (sink_keeps_stream(sink) &&
 	    (sink->view.frames == FRAMES_APP ||
-	     (arguments->given & (TAKES(THREAD) | TAKES(BY) | TAKES(SYMBOLS) | TAKES(NAMES)))))
-		log_warning(
-			"a .nettrace keeps the whole trace as it is; give --thread, --by, --names, "
-			"--symbols and --frames app to 'nettracectl report' when you read it");
+	     (arguments->given & (TAKES_SLICE | TAKES(SYMBOLS) | TAKES(NAMES)))))
+		log_warning("a .nettrace keeps the whole trace as it is; give --thread, "
+			    "--endpoint, --by, "
+			    "--async, --names, --symbols and --frames app to 'nettracectl report' "
+			    "when you read it");
 	return loader_new(&sink->loader, &options) < 0 ? problem_no_memory(problem) : 0;
 }
 

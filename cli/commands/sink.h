@@ -26,6 +26,7 @@ struct sink {
 	bool has_warned;  /* of what the first profile showed */
 	bool has_told_estimate;
 	const char *loss_advice; /* what this command's user can do about lost events; or NULL */
+	bool lists_requests;	 /* see struct loader_options */
 	struct sink_output *outputs;
 	size_t n_outputs;
 	uint64_t n_bytes;

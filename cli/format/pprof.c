@@ -192,6 +192,8 @@ static void put_sample(struct encoder *encoder, const struct profile_weight *tal
 		put_label(encoder, "thread", tid);
 	if (*thread->name)
 		put_label(encoder, "thread_name", thread->name);
+	if (thread->endpoint)
+		put_label(encoder, "endpoint", thread->endpoint);
 	if (state->mode == MODE_NONE)
 		put_label(encoder, "mode", profile_type_name(state->type));
 	put_message(&encoder->out, FIELD_SAMPLE, &encoder->message);

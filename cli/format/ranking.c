@@ -37,9 +37,9 @@ static void charge_state(struct row *rows, const struct profile *profile, size_t
 		activity->self += amount;
 	else
 		rows[profile->nodes[state->node].frame].self += amount;
-	/* A type is no call, so what is allocated or thrown is also its caller's own. */
+	/* A subject is no call, so what is allocated, thrown or awaited is its caller's own too. */
 	const struct profile_node *leaf = &profile->nodes[state->node];
-	if (leaf->depth > 1 && profile_is_type(&profile->frames[leaf->frame]))
+	if (leaf->depth > 1 && profile_is_subject(&profile->frames[leaf->frame]))
 		rows[profile->nodes[leaf->parent].frame].self += amount;
 	for (uint32_t node = state->node; node != PROFILE_ROOT; node = profile->nodes[node].parent)
 		charge(&rows[profile->nodes[node].frame], index, state->type, amount);

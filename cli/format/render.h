@@ -21,6 +21,13 @@ int format_stacks(struct buffer *out, const struct profile *profile);
 /* The same threads in the same order, as an array; NULL if memory ran out. */
 json_t *format_stacks_json(const struct profile *profile);
 
+/*
+ * These two do the same for what is suspended in an await. The profile's MODE_AWAITS must count
+ * requests: see struct loader_options. The text ends with an empty line unless it is empty.
+ */
+int format_chains(struct buffer *out, const struct profile *profile);
+json_t *format_chains_json(const struct profile *profile);
+
 /* For a mode of causes. Appends "12 MB allocated in 30 s; shares from 120 samples". */
 void format_estimate(struct buffer *out, const struct profile *profile, enum mode mode);
 

@@ -24,6 +24,13 @@ static int compare_names(const void *left, const void *right)
 	return strcmp(a->thread->name, b->thread->name) ?: compare_threads(a, b);
 }
 
+static int compare_endpoints(const void *left, const void *right)
+{
+	const struct thread_stack *a = left, *b = right;
+	return strcmp(a->thread->endpoint ?: "", b->thread->endpoint ?: "")
+		       ?: compare_threads(a, b);
+}
+
 static bool has_stack(const struct profile_state *state)
 {
 	return state->node != PROFILE_ROOT && state->activity < ACTIVITY_OFF_CPU;
@@ -81,6 +88,37 @@ static void append_names(struct buffer *out, struct thread_stack *group)
 	}
 }
 
+/* One line for each endpoint that threads of the group work for. */
+static void append_endpoints(struct buffer *out, struct thread_stack *group)
+{
+	size_t size = group->group_size;
+	qsort(group, size, sizeof(*group), compare_endpoints);
+	for (size_t i = 0; i < size; i++) {
+		const char *endpoint = group[i].thread->endpoint;
+		if (!endpoint)
+			continue;
+		if (i == 0 || strcmp(group[i - 1].thread->endpoint ?: "", endpoint) != 0) {
+			buffer_puts(out, "  for ");
+			text_append_printable(out, endpoint);
+			buffer_u8(out, ':');
+		}
+		bool is_last =
+			i + 1 == size || strcmp(group[i + 1].thread->endpoint, endpoint) != 0;
+		buffer_printf(out, " %u%s", group[i].thread->tid, is_last ? "\n" : "");
+	}
+}
+
+static void append_frames(struct buffer *out, const struct profile *profile, uint32_t node)
+{
+	if (node == PROFILE_ROOT)
+		buffer_puts(out, "    (no frames)\n");
+	for (; node != PROFILE_ROOT; node = profile->nodes[node].parent) {
+		buffer_puts(out, "    ");
+		profile_append_frame(out, &profile->frames[profile->nodes[node].frame]);
+		buffer_u8(out, '\n');
+	}
+}
+
 static void append_group(struct buffer *out, const struct profile *profile,
 			 struct thread_stack *group)
 {
@@ -92,14 +130,8 @@ static void append_group(struct buffer *out, const struct profile *profile,
 		buffer_printf(out, " %u", group[i].thread->tid);
 	buffer_u8(out, '\n');
 	append_names(out, group);
-	for (uint32_t node = state->node; node != PROFILE_ROOT;
-	     node = profile->nodes[node].parent) {
-		buffer_puts(out, "    ");
-		profile_append_frame(out, &profile->frames[profile->nodes[node].frame]);
-		buffer_u8(out, '\n');
-	}
-	if (state->node == PROFILE_ROOT)
-		buffer_puts(out, "    (no frames)\n");
+	append_endpoints(out, group);
+	append_frames(out, profile, state->node);
 }
 
 int format_stacks(struct buffer *out, const struct profile *profile)
@@ -139,11 +171,66 @@ json_t *format_stacks_json(const struct profile *profile)
 	for (size_t i = 0; i < n_threads; i++) {
 		const struct profile_state *state = &profile->states[threads[i].state];
 		json_t *entry =
-			json_pack("{sI so ss ss so}", "tid", (json_int_t)threads[i].thread->tid,
-				  "name", json_text_or_null(threads[i].thread->name), "activity",
+			json_pack("{sI so so ss ss so}", "tid", (json_int_t)threads[i].thread->tid,
+				  "name", json_text_or_null(threads[i].thread->name), "endpoint",
+				  json_text_or_null(threads[i].thread->endpoint ?: ""), "activity",
 				  profile_activity_name(state->activity), "sample_type",
 				  profile_type_name(state->type), "frames",
 				  frames_json(profile, state->node));
+		if (json_array_append_new(list, entry) < 0)
+			return NULL;
+	}
+	return TAKE_PTR(list);
+}
+
+static int compare_chains(const void *left, const void *right)
+{
+	const struct profile_weight *a = left, *b = right;
+	return (a->amount < b->amount) - (a->amount > b->amount)
+		       ?: (a->state > b->state) - (a->state < b->state);
+}
+
+/* The tallies of MODE_AWAITS, the largest first. NULL if memory ran out. */
+static struct profile_weight *list_chains(const struct profile *profile, size_t *count)
+{
+	struct profile_weight *chains = calloc(profile->tallies.count + 1, sizeof(*chains));
+	*count = 0;
+	if (!chains)
+		return NULL;
+	for (size_t i = 0; i < profile->tallies.count; i++)
+		if (profile->states[profile->tallies.items[i].state].mode == MODE_AWAITS)
+			chains[(*count)++] = profile->tallies.items[i];
+	qsort(chains, *count, sizeof(*chains), compare_chains);
+	return chains;
+}
+
+int format_chains(struct buffer *out, const struct profile *profile)
+{
+	size_t count;
+	_cleanup_free_ struct profile_weight *chains = list_chains(profile, &count);
+	for (size_t i = 0; i < count; i++) {
+		const char *endpoint = profile->threads[chains[i].thread].endpoint;
+		buffer_printf(out, "%ju %s%s, awaiting%s", (uintmax_t)chains[i].amount,
+			      endpoint ? "request" : "task", chains[i].amount == 1 ? "" : "s",
+			      endpoint ? ": " : "");
+		text_append_printable(out, endpoint ?: "");
+		buffer_u8(out, '\n');
+		append_frames(out, profile, profile->states[chains[i].state].node);
+		buffer_u8(out, '\n');
+	}
+	return !chains || out->failed ? -ENOMEM : 0;
+}
+
+json_t *format_chains_json(const struct profile *profile)
+{
+	size_t count;
+	_cleanup_free_ struct profile_weight *chains = list_chains(profile, &count);
+	json_auto_t *list = chains ? json_array() : NULL;
+	for (size_t i = 0; i < count; i++) {
+		json_t *entry = json_pack(
+			"{sI so so}", "count", (json_int_t)chains[i].amount, "endpoint",
+			json_text_or_null(profile->threads[chains[i].thread].endpoint ?: ""),
+			"frames", frames_json(profile, profile->states[chains[i].state].node));
 		if (json_array_append_new(list, entry) < 0)
 			return NULL;
 	}

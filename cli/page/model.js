@@ -78,7 +78,7 @@ const modes = new Map(data.modes.slice(1).map(mode => [mode.name, mode]));
 const isThreadTime = mode => mode === "cpu" || mode === "wall";
 const inMode = (state, mode) =>
   state.mode ? state.mode === mode : mode === "wall" || (mode === "cpu" && state.activity === RUNNING);
-const isType = frame => frame.kind === "other" && /^\[type (?!loading]$)/.test(frame.name);
+const isSubject = frame => frame.kind === "other" && /^\[(awaits |type (?!loading]$))/.test(frame.name);
 
 function forEachCell(mode, visit) {
   for (let i = 0; i < data.cells.length; i += 3)
@@ -166,8 +166,8 @@ function summarize({ mode, frameChoice, byLine, inverted, range }) {
       charge(callOf(lines, frame), state, us, matches);
       chargeLine(methods.get(shownAs(frame, byLine)), frame, us);
     }
-    // A type is no call, so what is allocated or thrown is also its caller's own.
-    const owner = isType(stack[0]) && stack.length > 1 ? 1 : innermost;
+    // A subject is no call, so what is allocated, thrown or awaited is its caller's own too.
+    const owner = isSubject(stack[0]) && stack.length > 1 ? 1 : innermost;
     if (owner !== innermost) methods.get(shown[owner]).self += us;
     if (stack[owner].place) lines.get(stack[owner]).self += us;
     let call = root;

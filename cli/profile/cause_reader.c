@@ -107,6 +107,30 @@ static int add_exit(struct profile *profile, const struct placed_cause *cause)
 					  cause->until_ns, 1);
 }
 
+static int add_await(const struct cause_reader *reader, const struct placed_cause *cause)
+{
+	const uint64_t *at = cause->values->at;
+	if (cause->node == ESTIMATE_LEFT_OUT)
+		return 0;
+	int r = add_state(reader->profile, cause, MODE_AWAITS);
+	reader->profile->facts.n_samples[MODE_AWAITS] += at[REQUEST_SAMPLES];
+	return r < 0 ? r
+		     : profile_add_amount(reader->profile, r, cause->thread, cause->from_ns,
+					  cause->until_ns,
+					  at[reader->lists_requests ? REQUEST_LISTED : REQUEST_NS]);
+}
+
+static int add_requests(struct profile *profile, const struct placed_cause *cause)
+{
+	const uint64_t *at = cause->values->at;
+	profile->facts.request_starts += at[REQUEST_STARTS];
+	if (cause->thread == PROFILE_NO_THREAD)
+		profile->facts.unseen_starts += at[REQUEST_ROUGH_STARTS];
+	for (size_t i = 0; i < N_REQUEST_VALUES && cause->node != ESTIMATE_LEFT_OUT; i++)
+		profile->threads[cause->thread].requests[i] += at[i];
+	return 0;
+}
+
 int cause_reader_add(struct cause_reader *reader, const struct placed_cause *cause)
 {
 	struct profile *profile = reader->profile;
@@ -132,6 +156,10 @@ int cause_reader_add(struct cause_reader *reader, const struct placed_cause *cau
 		return r < 0 ? r : growth_add_type(&process->growth, r, cause->values);
 	case EVENT_EXIT:
 		return add_exit(profile, cause);
+	case EVENT_AWAIT:
+		return add_await(reader, cause);
+	case EVENT_REQUESTS:
+		return add_requests(profile, cause);
 	}
 	return 0;
 }

@@ -19,6 +19,7 @@ struct placed_cause {
 /* Set `profile`, and zero the rest. */
 struct cause_reader {
 	struct profile *profile;
+	bool lists_requests; /* see struct loader_options */
 	struct map by_source;
 };
 

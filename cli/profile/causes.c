@@ -2,24 +2,22 @@
 
 #include "base/clock.h"
 #include "cli/io/json.h"
+#include "cli/profile/endpoints.h"
 #include "cli/profile/modes.h"
 #include "cli/profile/places.h"
 
 #include <sys/wait.h>
-
-/* The threads that a collection holds up are under one of these. */
-static const char *const pause_markers[] = { "[GC suspension]", "[garbage collection]", NULL };
 
 static json_t *time_of(const struct profile *profile, uint64_t ns)
 {
 	return json_real((double)(profile->facts.start_unix_ns + ns) / NS_PER_SECOND);
 }
 
-static json_t *type_name(const struct profile_frame *type)
+static json_t *subject_name(const struct profile_frame *subject)
 {
 	_cleanup_(buffer_deinit) struct buffer name = { 0 };
-	if (type)
-		profile_append_type(&name, type);
+	if (subject)
+		profile_append_subject(&name, subject);
 	return json_text_or_null(buffer_string(&name));
 }
 
@@ -34,13 +32,14 @@ static json_t *place_json(const struct profile *profile, const struct places *pl
 {
 	const struct profile_frame *frame = place->frame ?: &(struct profile_frame){ .name = "" };
 	const struct profile_thread *thread = place->thread;
-	return json_pack("{sI sf so so so so so so ss}", amount_name(mode),
+	return json_pack("{sI sf so so so so so so so ss}", amount_name(mode),
 			 (json_int_t)place->amount, "share",
 			 (double)place->amount / (double)places->total, "type",
-			 type_name(place->type), "method", json_text_or_null(frame->name), "file",
-			 json_text_or_null(frame->line ? frame->file : ""), "line",
+			 subject_name(place->subject), "method", json_text_or_null(frame->name),
+			 "file", json_text_or_null(frame->line ? frame->file : ""), "line",
 			 json_count_or_null(frame->line), "thread", json_text_or_null(thread->name),
-			 "tid", json_count_or_null(thread->tid), "activity",
+			 "tid", json_count_or_null(thread->tid), "endpoint",
+			 json_text_or_null(thread->endpoint ?: ""), "activity",
 			 profile_activity_name(profile->states[place->state].activity));
 }
 
@@ -64,7 +63,7 @@ static json_t *held_threads_json(const struct profile *profile)
 {
 	_cleanup_(places_deinit) struct places places = { 0 };
 	json_auto_t *list = json_array();
-	int r = places_find(&places, profile, MODE_WALL, PLACE_BY_THREAD, pause_markers);
+	int r = places_find(&places, profile, MODE_WALL, PLACE_BY_THREAD, profile_is_pause);
 	for (size_t i = 0; i < places.count && json_array_size(list) < CAUSES_MAX_PLACES && r == 0;
 	     i++)
 		if (places.items[i].frame->kind == FRAME_MANAGED)
@@ -138,11 +137,11 @@ static json_t *exit_json(const struct profile *profile)
 json_t *causes_describe(const struct profile *profile)
 {
 	const struct profile_facts *facts = &profile->facts;
-	const unsigned typed = PLACE_BY_FRAME | PLACE_BY_TYPE,
+	const unsigned typed = PLACE_BY_FRAME | PLACE_BY_SUBJECT,
 		       owned = PLACE_BY_FRAME | PLACE_BY_THREAD;
-	json_t *growth = mode_json(profile, MODE_GROWTH, PLACE_BY_TYPE, CAUSES_MAX_PLACES);
+	json_t *growth = mode_json(profile, MODE_GROWTH, PLACE_BY_SUBJECT, CAUSES_MAX_PLACES);
 	json_object_set_new(growth, "untested", json_boolean(facts->is_growth_untested));
-	return json_pack("{so sI sI sI so so so so so so so so so so so so}", "from_time",
+	return json_pack("{so sI sI sI so so so so so so so so so so so so so so}", "from_time",
 			 time_of(profile, 0), "duration_ns", (json_int_t)facts->duration_ns,
 			 "cpu_ns", (json_int_t)profile_mode_total(profile, MODE_CPU), "runnable_ns",
 			 (json_int_t)profile_activity_ns(profile, ACTIVITY_RUNNABLE), "metrics",
@@ -155,6 +154,7 @@ json_t *causes_describe(const struct profile *profile)
 			 mode_json(profile, MODE_LOCKS, owned, CAUSES_MAX_PLACES), "holders",
 			 mode_json(profile, MODE_HOLDERS, owned, CAUSES_MAX_PLACES), "deadlocks",
 			 deadlock_json(profile), "exit", exit_json(profile), "crash",
-			 mode_json(profile, MODE_CRASH, typed, CAUSES_MAX_PLACES), "intervals",
-			 intervals_json(profile));
+			 mode_json(profile, MODE_CRASH, typed, CAUSES_MAX_PLACES), "awaits",
+			 mode_json(profile, MODE_AWAITS, typed, CAUSES_MAX_PLACES), "endpoints",
+			 endpoints_describe(profile), "intervals", intervals_json(profile));
 }

@@ -4,9 +4,11 @@
 #include "cli/io/json.h"
 #include "cli/io/moment.h"
 #include "cli/profile/causes.h"
+#include "cli/profile/endpoints.h"
 #include "cli/profile/modes.h"
 
 #define HEADING "%-11s"
+#define HEADING_COLUMNS 11
 #define MAX_LISTED 3
 #define MIN_LISTED_SHARE 0.05
 /* What is below these is not worth a line. Shares are of the trace's length. */
@@ -222,6 +224,26 @@ static void print_limits(struct buffer *out, const json_t *causes)
 			size_at(metrics, "memory_limit_bytes"));
 }
 
+static void print_requests(struct buffer *out, const json_t *causes)
+{
+	const json_t *endpoints = field(causes, "endpoints");
+	if (json_array_size(endpoints) > 0) {
+		buffer_printf(out, HEADING "about %ju; each endpoint's figures are estimates\n",
+			      "Requests", count_at(causes, "metrics.requests"));
+		endpoints_print(out, endpoints, HEADING_COLUMNS);
+	}
+	/* Work outside requests awaits nearly all the time, so that alone is no news. */
+	double ns = 0;
+	size_t i;
+	json_t *endpoint;
+	json_array_foreach(endpoints, i, endpoint)
+		ns += field_number(endpoint, "awaiting_ns");
+	if (ns / NS_PER_SECOND / seconds_of(causes) < MIN_SHARE)
+		return;
+	buffer_printf(out, HEADING "%s in all", "Awaited", duration_at(causes, "awaits.ns"));
+	append_estimate(out, field(causes, "awaits"));
+}
+
 static void print_exit(struct buffer *out, const json_t *causes)
 {
 	const json_t *exit = field(causes, "exit");
@@ -246,4 +268,5 @@ void causes_print(struct buffer *out, const json_t *causes)
 	print_locks(out, causes);
 	print_pool(out, causes);
 	print_limits(out, causes);
+	print_requests(out, causes);
 }

@@ -6,8 +6,9 @@
 #include "cli/profile/causes.h"
 #include "cli/profile/draft.h"
 #include "cli/profile/event_weights.h"
-#include "cli/profile/lock_waits.h"
+#include "cli/profile/missing_lines.h"
 #include "cli/profile/provenance.h"
+#include "cli/profile/sample_labels.h"
 #include "cli/profile/symbol_folders.h"
 #include "cli/profile/system_trace.h"
 #include "proto/universal.h"
@@ -21,8 +22,9 @@ struct thread {
 	int state;
 	uint32_t state_owner; /* the profile's thread that the time in `state` goes to */
 	uint64_t since_ns;
-	bool since_event; /* `since_ns` is the time of some event other than a sample */
-	struct lock_labels next_locks, locks; /* for its next samples, and of `state` */
+	bool since_event;	     /* `since_ns` is the time of some event other than a sample */
+	struct sample_labels labels; /* of its next samples */
+	struct lock_labels locks;    /* of `state` */
 };
 
 /* What a thread does from this time on. */
@@ -45,6 +47,7 @@ struct loader {
 	struct draft draft;
 	struct cause_reader causes;
 	struct lock_waits lock_waits;
+	struct label_texts label_texts;
 	uint64_t draft_start_ns; /* all times here count from the start of the trace */
 	struct thread *threads;
 	size_t n_threads, threads_capacity;
@@ -59,7 +62,9 @@ static void start_causes(struct loader *loader)
 	cause_reader_deinit(&loader->causes);
 	lock_waits_deinit(&loader->lock_waits);
 	loader->causes.profile = loader->lock_waits.profile = loader->draft.profile;
-	loader->lock_waits.is_sliced = loader->options.slice.thread;
+	loader->lock_waits.is_sliced =
+		loader->options.slice.thread || loader->options.slice.endpoint;
+	loader->causes.lists_requests = loader->options.lists_requests;
 }
 
 int loader_new(struct loader **out, const struct loader_options *options)
@@ -84,6 +89,7 @@ void loader_free(struct loader *loader)
 	system_trace_freep(&loader->system);
 	cause_reader_deinit(&loader->causes);
 	lock_waits_deinit(&loader->lock_waits);
+	label_texts_deinit(&loader->label_texts);
 	draft_deinit(&loader->draft);
 	buffer_deinit(&loader->summary.notices);
 	map_deinit(&loader->thread_by_tid);
@@ -209,9 +215,36 @@ static int apply_changes(struct loader *loader)
 static int name_thread(struct loader *loader, struct thread *thread, const char *name)
 {
 	int r = profile_add_thread(loader->draft.profile,
-				   &(struct profile_thread){ thread->tid, name });
+				   &(struct profile_thread){ thread->tid, .name = name });
 	thread->named = MAX(r, PROFILE_NO_THREAD);
 	return MIN(r, 0);
+}
+
+/* Returns the profile's thread for what one of its threads does for the labels' endpoint. */
+static int add_owner(struct profile *profile, uint32_t thread, const struct sample_labels *labels)
+{
+	const struct profile_thread *plain = &profile->threads[thread];
+	const struct profile_thread owner = { plain->tid, plain->name,
+					      .endpoint = labels->endpoint };
+	return labels->endpoint ? profile_add_thread(profile, &owner) : (int)thread;
+}
+
+/* Returns the state of the item's stack, which goes under `kind.node`. */
+static int add_stack(struct loader *loader, struct nettrace_item item,
+		     const struct sample_labels *labels, struct profile_state kind)
+{
+	if (loader->options.slice.async_callers && labels->has_callers &&
+	    labels->n_replaced < item.n_frames) {
+		struct nettrace_item callers = item;
+		nettrace_reader_find_stack(loader->nettrace, labels->callers_id, &callers);
+		int r = draft_add_stack(&loader->draft, kind.node, &callers, kind.type,
+					ACTIVITY_RUNNING);
+		if (r < 0)
+			return r;
+		kind.node = loader->draft.profile->states[r].node;
+		item.n_frames -= labels->n_replaced;
+	}
+	return draft_add_stack(&loader->draft, kind.node, &item, kind.type, kind.activity);
 }
 
 /* Fills in the change's state and owner, unless the slice leaves its thread out. */
@@ -221,13 +254,14 @@ static int add_state(struct loader *loader, const struct nettrace_item *item, st
 	struct profile *profile = loader->draft.profile;
 	const struct slice *slice = &loader->options.slice;
 	int r = thread->named ? 0 : name_thread(loader, thread, "");
-	if (r < 0 || !slice_takes(slice, &profile->threads[thread->named]))
-		return r;
-	r = slice_add_root(slice, profile, &profile->threads[thread->named]);
+	int owner = r ?: add_owner(profile, thread->named, &thread->labels);
+	if (owner < 0 || !slice_takes(slice, &profile->threads[owner]))
+		return MIN(owner, 0);
+	kind.node = r = slice_add_root(slice, profile, &profile->threads[owner]);
 	if (r >= 0)
-		r = draft_add_stack(&loader->draft, r, item, kind.type, kind.activity);
+		r = add_stack(loader, *item, &thread->labels, kind);
 	change->state = r;
-	change->owner = thread->named;
+	change->owner = owner;
 	return MIN(r, 0);
 }
 
@@ -258,7 +292,7 @@ static int add_change(struct loader *loader, const struct nettrace_item *item,
 	uint64_t root = loader->provenance.n_sources > 1 && item->n_frames
 				? item->stack[item->n_frames - 1]
 				: 0;
-	thread->locks = lock_labels_in(thread->next_locks, root);
+	thread->locks = lock_labels_in(thread->labels.locks, root);
 	if (ARRAY_RESERVE(loader->changes, loader->changes_capacity, loader->n_changes + 1) < 0)
 		return -ENOMEM;
 	loader->changes[loader->n_changes++] = change;
@@ -307,10 +341,8 @@ static int add_thread_labels(struct loader *loader, const struct trace_item *lab
 	struct thread *thread;
 	if (loader->options.max_items == 0)
 		return 0;
-	int r = find_thread(loader, labels->tid, &thread);
-	if (r == 0)
-		thread->next_locks = lock_labels_of(labels->labels);
-	return r;
+	return find_thread(loader, labels->tid, &thread)
+		       ?: sample_labels_read(&loader->label_texts, labels->labels, &thread->labels);
 }
 
 /* Returns the profile's thread. An event may come before its thread's first sample. */
@@ -322,18 +354,24 @@ static int add_thread_of(struct loader *loader, const struct trace_cause *cause)
 	int r = find_thread(loader, cause->tid, &thread);
 	if (r < 0 || (thread->named && !*cause->thread_name))
 		return r ?: (int)thread->named;
-	return profile_add_thread(loader->draft.profile,
-				  &(struct profile_thread){ thread->tid, cause->thread_name });
+	return profile_add_thread(
+		loader->draft.profile,
+		&(struct profile_thread){ thread->tid, .name = cause->thread_name });
 }
 
 static int add_cause(struct loader *loader, struct nettrace_item item,
-		     const struct trace_cause *cause)
+		     const struct trace_item *meaning)
 {
-	nettrace_reader_find_stack(loader->nettrace, cause->stack_id, &item);
+	const struct trace_cause *cause = meaning->cause;
 	struct profile *profile = loader->draft.profile;
 	const struct slice *slice = &loader->options.slice;
-	int r = loader->options.max_items ? add_thread_of(loader, cause) : 0;
-	if (r < 0 || loader->options.max_items == 0)
+	struct sample_labels labels;
+	if (loader->options.max_items == 0)
+		return 0;
+	nettrace_reader_find_stack(loader->nettrace, cause->stack_id, &item);
+	int r = sample_labels_read(&loader->label_texts, meaning->labels, &labels)
+			?: add_thread_of(loader, cause);
+	if (r < 0 || (r = add_owner(profile, r, &labels)) < 0)
 		return r;
 	struct placed_cause placed = {
 		.kind = cause->kind,
@@ -345,11 +383,12 @@ static int add_cause(struct loader *loader, struct nettrace_item item,
 		.thread = r,
 	};
 	if (slice_takes(slice, &profile->threads[placed.thread])) {
-		r = cause->tid ? slice_add_root(slice, profile, &profile->threads[placed.thread])
-			       : 0;
+		r = cause->tid || cause->kind == EVENT_AWAIT
+			    ? slice_add_root(slice, profile, &profile->threads[placed.thread])
+			    : PROFILE_ROOT;
 		if (r >= 0)
-			r = draft_add_stack(&loader->draft, r, &item, SAMPLE_TYPE_MANAGED,
-					    ACTIVITY_RUNNING);
+			r = add_stack(loader, item, &labels,
+				      (struct profile_state){ r, .type = SAMPLE_TYPE_MANAGED });
 		if (r < 0)
 			return r;
 		placed.node = (int)profile->states[r].node;
@@ -415,7 +454,7 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 	case TRACE_THREAD_LABELS:
 		return add_thread_labels(loader, &meaning);
 	case TRACE_CAUSE:
-		return add_cause(loader, *item, meaning.cause);
+		return add_cause(loader, *item, &meaning);
 	case TRACE_SOURCE:
 		return provenance_add_source(&loader->provenance, &meaning.source);
 	case TRACE_OTHER:
@@ -462,29 +501,9 @@ int loader_feed(struct loader *loader, const void *bytes, size_t size, struct pr
 	return r < 0 ? problem_fail(problem, r, "%s", nettrace_reader_error(loader->nettrace)) : 0;
 }
 
-/* The reason for a profile that has no line at all, where no module gave a better one. */
-static int explain_no_lines(const struct loader *loader, struct profile *profile)
-{
-	for (size_t i = 0; i < profile->n_frames; i++)
-		if (profile->frames[i].line)
-			return 0;
-	if (profile->texts[PROFILE_LINE_ADVICE])
-		return 0;
-	const char *advice = "the application's code is in no sample, and the framework ships "
-			     "without PDBs";
-	if (!loader->from_daemon && profile->n_nodes > 1)
-		advice = "nettraced did not make this trace; take one with 'nettracectl record'";
-	else if (profile_has_own_code(profile) && !loader->has_locations)
-		advice = "the trace has no locations, as with history of nettraced 0.1.0; take a "
-			 "new one";
-	else if (profile_has_own_code(profile))
-		advice = "the runtime kept no offsets for the code in these samples";
-	return profile_add_text(profile, PROFILE_LINE_ADVICE, "no frame has a line: %s", advice);
-}
-
 static int describe(struct loader *loader, const struct view *view, struct profile *profile)
 {
-	int r = explain_no_lines(loader, profile);
+	int r = missing_lines_explain_none(profile, loader->from_daemon, loader->has_locations);
 	if (r < 0 || loader->system)
 		return r;
 	const char *notices = (const char *)loader->summary.notices.bytes;

@@ -88,3 +88,22 @@ int missing_lines_explain(const struct missing_lines *missing, bool has_symbol_f
 				     n_missing - MISSING_LINES_MAX_LISTED);
 	return r;
 }
+
+int missing_lines_explain_none(struct profile *profile, bool is_from_daemon, bool has_locations)
+{
+	for (size_t i = 0; i < profile->n_frames; i++)
+		if (profile->frames[i].line)
+			return 0;
+	if (profile->texts[PROFILE_LINE_ADVICE])
+		return 0;
+	const char *advice = "the application's code is in no sample, and the framework ships "
+			     "without PDBs";
+	if (!is_from_daemon && profile->n_nodes > 1)
+		advice = "nettraced did not make this trace; take one with 'nettracectl record'";
+	else if (profile_has_own_code(profile) && !has_locations)
+		advice = "the trace has no locations, as with history of nettraced 0.1.0; take a "
+			 "new one";
+	else if (profile_has_own_code(profile))
+		advice = "the runtime kept no offsets for the code in these samples";
+	return profile_add_text(profile, PROFILE_LINE_ADVICE, "no frame has a line: %s", advice);
+}

@@ -18,3 +18,5 @@ int missing_lines_add(struct missing_lines *missing, const struct frame *frame, 
 /* Adds to the profile's PROFILE_LINE_ADVICE. */
 int missing_lines_explain(const struct missing_lines *missing, bool has_symbol_folders,
 			  struct profile *profile);
+/* Gives the reason for a profile that has no line at all, where no module gave a better one. */
+int missing_lines_explain_none(struct profile *profile, bool is_from_daemon, bool has_locations);

@@ -24,6 +24,8 @@ static const struct mode_entry entries[N_MODES] = {
 			  "bytes that the heap gained and kept, by type" },
 	[MODE_CRASH] = { "crash", UNIT_COUNT, "crashed", "crashes", "count",
 			 "the last stack of a process that crashed" },
+	[MODE_AWAITS] = { "awaits", UNIT_NANOSECONDS, "awaited", "await", "nanoseconds",
+			  "time that requests and other async work were suspended, by await" },
 };
 
 const struct mode_entry *mode_entry(enum mode mode)

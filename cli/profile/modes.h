@@ -19,7 +19,7 @@ struct mode_entry {
 };
 
 #define MODE_CHOICES                                                                               \
-	"cpu, wall, allocations, exceptions, locks, holders, deadlocks, growth or crash"
+	"cpu, wall, allocations, exceptions, locks, holders, deadlocks, growth, crash or awaits"
 
 const struct mode_entry *mode_entry(enum mode mode);
 /* Ignores letter case. Any other word gives MODE_NONE. */

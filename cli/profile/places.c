@@ -19,28 +19,27 @@ static int rank(const struct profile_frame *frame)
 					      : 1;
 }
 
-/* False if the stack lacks the markers. */
-static bool describe(const struct profile *profile, const char *const *markers, struct place *place)
+/* False if the stack has no frame that is needed. */
+static bool describe(const struct profile *profile, frame_test *is_needed, struct place *place)
 {
 	for (uint32_t node = profile->states[place->state].node; node != PROFILE_ROOT;
 	     node = profile->nodes[node].parent) {
 		const struct profile_frame *frame = &profile->frames[profile->nodes[node].frame];
-		for (size_t i = 0; markers && frame->kind == FRAME_MARKER && markers[i]; i++)
-			if (!strcmp(frame->name, markers[i]))
-				markers = NULL;
-		if (profile_is_type(frame))
-			place->type = frame;
+		if (is_needed && is_needed(frame))
+			is_needed = NULL;
+		if (profile_is_subject(frame))
+			place->subject = frame;
 		else if (rank(frame) > rank(place->frame))
 			place->frame = frame;
 	}
-	return !markers;
+	return !is_needed;
 }
 
 static uint64_t key_of(const struct place *place, unsigned by)
 {
 	const struct profile_thread *thread = place->thread;
 	uint64_t key = hash_mix(0, by & PLACE_BY_FRAME ? (uintptr_t)place->frame : 0);
-	key = hash_mix(key, by & PLACE_BY_TYPE ? (uintptr_t)place->type : 0);
+	key = hash_mix(key, by & PLACE_BY_SUBJECT ? (uintptr_t)place->subject : 0);
 	if (by & PLACE_BY_TID || (by & PLACE_BY_THREAD && !*thread->name))
 		return hash_mix(key, thread->tid);
 	return by & PLACE_BY_THREAD ? hash_string(key, thread->name) : key;
@@ -54,7 +53,7 @@ static int compare_places(const void *left, const void *right)
 }
 
 int places_find(struct places *places, const struct profile *profile, enum mode mode, unsigned by,
-		const char *const *markers)
+		frame_test *is_needed)
 {
 	_cleanup_(map_deinit) struct map positions = { 0 };
 	for (size_t i = 0; i < profile->tallies.count; i++) {
@@ -63,7 +62,7 @@ int places_find(struct places *places, const struct profile *profile, enum mode 
 				       .state = tally->state,
 				       .heaviest = tally->amount };
 		if (!profile_in_mode(&profile->states[tally->state], mode) ||
-		    !describe(profile, markers, &place))
+		    !describe(profile, is_needed, &place))
 			continue;
 		uint64_t key = key_of(&place, by), position = map_get(&positions, key);
 		if (!position) {

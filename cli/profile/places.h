@@ -1,4 +1,4 @@
-/* Adds up one mode of a profile by the place that a user would change, by type and by thread. */
+/* Adds up one mode of a profile by the place that a user would change, by subject and by thread. */
 #pragma once
 
 #include "cli/profile/profile.h"
@@ -6,15 +6,15 @@
 /* What places are told apart by. */
 enum {
 	PLACE_BY_FRAME = 1,
-	PLACE_BY_TYPE = 2,
+	PLACE_BY_SUBJECT = 2,
 	PLACE_BY_THREAD = 4, /* by name, or by id if it has none */
 	PLACE_BY_TID = 8,
 };
 
 /* What a place is not told apart by is that of its heaviest part. */
 struct place {
-	const struct profile_frame *frame; /* the application's innermost, or else any; or NULL */
-	const struct profile_frame *type;  /* or NULL */
+	const struct profile_frame *frame;   /* the application's innermost, or else any; or NULL */
+	const struct profile_frame *subject; /* see profile_is_subject(); or NULL */
 	const struct profile_thread *thread;
 	uint32_t state;
 	uint64_t amount, heaviest;
@@ -27,7 +27,9 @@ struct places {
 	uint64_t total;
 };
 
+typedef bool frame_test(const struct profile_frame *frame);
+
 void places_deinit(struct places *places);
-/* Unless `markers` is NULL, only stacks with one of them count. It ends with NULL. 0 or -ENOMEM. */
+/* Unless `is_needed` is NULL, only stacks with such a frame count. 0 or -ENOMEM. */
 int places_find(struct places *places, const struct profile *profile, enum mode mode, unsigned by,
-		const char *const *markers);
+		frame_test *is_needed);

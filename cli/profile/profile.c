@@ -44,7 +44,7 @@ int profile_new(struct profile **out, size_t max_items, bool with_timeline)
 	if (!profile || ARRAY_RESERVE(profile->nodes, profile->nodes_capacity, 1) < 0 ||
 	    ARRAY_RESERVE(profile->threads, profile->threads_capacity, 1) < 0)
 		return -ENOMEM;
-	profile->threads[profile->n_threads++] = (struct profile_thread){ 0, "" };
+	profile->threads[profile->n_threads++] = (struct profile_thread){ .name = "" };
 	profile->nodes[profile->n_nodes++] = (struct profile_node){ 0 };
 	profile->max_items = max_items;
 	profile->bucket_ns = with_timeline ? FIRST_BUCKET_NS : 0;
@@ -133,26 +133,42 @@ int profile_add_marker(struct profile *profile, uint32_t parent, const char *nam
 
 int profile_add_thread(struct profile *profile, const struct profile_thread *thread)
 {
-	uint64_t key = hash_string(thread->tid, thread->name);
-	for (uint64_t known; (known = map_get(&profile->thread_index, key)); key++)
-		if (profile->threads[known].tid == thread->tid &&
-		    !strcmp(profile->threads[known].name, thread->name))
+	const char *endpoint = thread->endpoint ?: "";
+	uint64_t key = hash_string(hash_string(thread->tid, thread->name), endpoint);
+	for (uint64_t known; (known = map_get(&profile->thread_index, key)); key++) {
+		const struct profile_thread *other = &profile->threads[known];
+		if (other->tid == thread->tid && !strcmp(other->name, thread->name) &&
+		    !strcmp(other->endpoint ?: "", endpoint))
 			return (int)known;
+	}
 
-	size_t size = strlen(thread->name) + 1;
+	/* The two texts share the name's allocation. */
+	size_t size = strlen(thread->name) + strlen(endpoint) + 2;
 	if (profile->n_threads > profile->max_items ||
 	    profile->n_name_bytes + size > PROFILE_MAX_NAME_BYTES)
 		return -E2BIG;
-	_cleanup_free_ char *name = strdup(thread->name);
+	struct profile_thread copy = *thread; /* the original may be in the array that grows */
+	_cleanup_free_ char *name = malloc(size);
 	if (!name ||
 	    ARRAY_RESERVE(profile->threads, profile->threads_capacity, profile->n_threads + 1) <
 		    0 ||
 	    map_put(&profile->thread_index, key, profile->n_threads) < 0)
 		return -ENOMEM;
 	profile->n_name_bytes += size;
-	profile->threads[profile->n_threads] =
-		(struct profile_thread){ thread->tid, TAKE_PTR(name) };
+	char *endpoint_copy = stpcpy(name, copy.name) + 1;
+	stpcpy(endpoint_copy, endpoint);
+	copy.name = TAKE_PTR(name);
+	copy.endpoint = *endpoint ? endpoint_copy : NULL;
+	profile->threads[profile->n_threads] = copy;
 	return (int)profile->n_threads++;
+}
+
+int profile_add_endpoint(struct profile *profile, const char *endpoint)
+{
+	return endpoint ? profile_add_thread(
+				  profile,
+				  &(struct profile_thread){ .name = "", .endpoint = endpoint })
+			: PROFILE_NO_THREAD;
 }
 
 int profile_add_text(struct profile *profile, enum profile_text text, const char *format, ...)
@@ -290,8 +306,10 @@ int profile_add_mode(struct profile *profile, const struct profile *source, enum
 		    (r = copy_path(profile, source, state.node)) < 0)
 			continue;
 		state.node = r;
-		if ((r = profile_add_state(profile, state)) >= 0)
-			r = profile_add_amount(profile, r, PROFILE_NO_THREAD, 0, 0,
+		int thread = profile_add_endpoint(
+			profile, source->threads[source->tallies.items[i].thread].endpoint);
+		if ((r = thread) >= 0 && (r = profile_add_state(profile, state)) >= 0)
+			r = profile_add_amount(profile, r, thread, 0, 0,
 					       source->tallies.items[i].amount);
 	}
 	profile->facts.duration_ns += source->facts.duration_ns;
@@ -347,8 +365,9 @@ int profile_merge_threads(struct profile *profile)
 	profile->tallies = (struct profile_weights){ 0 };
 	int r = 0;
 	for (size_t i = 0; i < apart.count && r == 0; i++) {
-		apart.items[i].thread = PROFILE_NO_THREAD;
-		r = weights_add(&profile->tallies, apart.items[i], SIZE_MAX);
+		r = profile_add_endpoint(profile, profile->threads[apart.items[i].thread].endpoint);
+		apart.items[i].thread = r;
+		r = r < 0 ? r : weights_add(&profile->tallies, apart.items[i], SIZE_MAX);
 	}
 	return r;
 }
@@ -388,16 +407,23 @@ bool profile_is_work(const struct profile_frame *frame, const struct profile_fra
 	       strcmp(frame->name, "[unknown]") != 0;
 }
 
-bool profile_is_type(const struct profile_frame *frame)
+bool profile_is_pause(const struct profile_frame *frame)
+{
+	return frame->kind == FRAME_MARKER && (!strcmp(frame->name, "[GC suspension]") ||
+					       !strcmp(frame->name, "[garbage collection]"));
+}
+
+bool profile_is_subject(const struct profile_frame *frame)
 {
 	return frame->kind == FRAME_MARKER &&
-	       !strncmp(frame->name, TYPE_FRAME_PREFIX, strlen(TYPE_FRAME_PREFIX)) &&
+	       (!strncmp(frame->name, TYPE_FRAME_PREFIX, strlen(TYPE_FRAME_PREFIX)) ||
+		!strncmp(frame->name, AWAIT_FRAME_PREFIX, strlen(AWAIT_FRAME_PREFIX))) &&
 	       strcmp(frame->name, "[type loading]") != 0; /* that is the runtime's own work */
 }
 
-void profile_append_type(struct buffer *out, const struct profile_frame *frame)
+void profile_append_subject(struct buffer *out, const struct profile_frame *frame)
 {
-	const char *name = frame->name + strlen(TYPE_FRAME_PREFIX);
+	const char *name = strchr(frame->name, ' ') + 1;
 	buffer_append(out, name, MAX(strlen(name), 1) - 1);
 }
 

@@ -38,10 +38,15 @@ struct profile_frame {
 	bool is_own; /* it is the application's code */
 };
 
-/* A thread that is renamed is a new one from then on. */
+/*
+ * A thread that is renamed is a new one from then on, and it is another for each endpoint that it
+ * works for. What an endpoint's requests do on no thread belongs to one whose id is 0.
+ */
 struct profile_thread {
 	uint32_t tid;
-	const char *name; /* or empty */
+	const char *name;		     /* or empty */
+	const char *endpoint;		     /* or NULL */
+	uint64_t requests[N_REQUEST_VALUES]; /* the sums of its EVENT_REQUESTS */
 };
 
 /* A parent's index is always lower than its children's. */
@@ -90,6 +95,7 @@ struct profile_facts {
 	bool is_growth_untested;     /* by a full collection */
 	struct deadlock_link deadlock_links[PROFILE_MAX_DEADLOCK_LINKS];
 	size_t n_deadlock_links;
+	uint64_t request_starts, unseen_starts; /* of all endpoints, as in enum request_value */
 	uint64_t n_exits, n_abnormal_exits;
 	struct ending ending; /* the last abnormal one, or else the last */
 	uint64_t exit_ns;
@@ -137,6 +143,8 @@ int profile_add_node(struct profile *profile, uint32_t parent, uint32_t frame);
 /* Adds a marker such as [small calls], and returns its node. */
 int profile_add_marker(struct profile *profile, uint32_t parent, const char *name);
 int profile_add_thread(struct profile *profile, const struct profile_thread *thread);
+/* Adds the thread that stands for all of the endpoint's. For NULL that is PROFILE_NO_THREAD. */
+int profile_add_endpoint(struct profile *profile, const char *endpoint);
 /* Adds one line to a text. */
 int profile_add_text(struct profile *profile, enum profile_text text, const char *format, ...)
 	_printf_(3, 4);
@@ -149,12 +157,12 @@ int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, u
 /* The same for any amount, which is spread evenly over that time. */
 int profile_add_amount(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
 		       uint64_t until_ns, uint64_t amount);
-/* Adds the tallies of one mode of `source`, without their threads. */
+/* Adds the tallies of one mode of `source`, with their endpoints but not their threads. */
 int profile_add_mode(struct profile *profile, const struct profile *source, enum mode mode);
 /* Gives a profile that has only calls the rest of `source`, whose node N becomes node_map[N]. */
 int profile_take_times(struct profile *profile, const struct profile *source,
 		       const uint32_t *node_map);
-/* Adds up the tallies of all threads under PROFILE_NO_THREAD. */
+/* Adds up the tallies of all threads, and keeps only endpoints apart. */
 int profile_merge_threads(struct profile *profile);
 void profile_forget_times(struct profile *profile);
 
@@ -170,8 +178,10 @@ bool profile_has_own_code(const struct profile *profile);
  */
 bool profile_is_work(const struct profile_frame *frame, const struct profile_frame *caller);
 
-/* Whether the frame is a leaf such as [type Shop.Row]. */
-bool profile_is_type(const struct profile_frame *frame);
+/* Whether the frame is a marker under which a collection holds its thread up. */
+bool profile_is_pause(const struct profile_frame *frame);
+/* Whether the frame is a leaf such as [type Shop.Row] or [awaits delay]. */
+bool profile_is_subject(const struct profile_frame *frame);
 
 static inline bool profile_in_mode(const struct profile_state *state, enum mode mode)
 {
@@ -184,8 +194,8 @@ static inline bool profile_in_mode(const struct profile_state *state, enum mode 
 const char *profile_type_name(enum sample_type type);
 /* "running", "blocked", "runnable" and so on. */
 const char *profile_activity_name(enum activity activity);
-/* Appends "Shop.Row" for [type Shop.Row]. */
-void profile_append_type(struct buffer *out, const struct profile_frame *frame);
+/* Appends "Shop.Row" for [type Shop.Row], and "delay" for [awaits delay]. */
+void profile_append_subject(struct buffer *out, const struct profile_frame *frame);
 /* Appends " at Cart.cs:41", or nothing for a frame that has no line. */
 void profile_append_place(struct buffer *out, const struct profile_frame *frame);
 /* Appends the frame's name and its place, as printable text. */

@@ -121,7 +121,7 @@ int system_trace_add(struct system_trace *trace, const struct nettrace_header *h
 	trace->first_pid = trace->first_pid ?: item->event.pid;
 	trace->has_several_processes |= item->event.pid != trace->first_pid;
 	trace->has_waits |= sample.activity != ACTIVITY_RUNNING;
-	const struct profile_thread thread = { item->event.tid, "" };
+	const struct profile_thread thread = { item->event.tid, .name = "" };
 	int index = profile_add_thread(trace->by_address, &thread);
 	if (index < 0 || !slice_takes(&trace->slice, &thread))
 		return index < 0 ? index : 1;

@@ -79,6 +79,9 @@ static const struct metric target_metrics[] = {
 	{ "target_pool_blocked_threads", "pool_blocked_threads", NULL, 1,
 	  "Those that are blocked in their work." },
 	{ "target_queued_work", "queued_work", NULL, 1, "Work items that wait for a thread." },
+	{ "target_requests_total", "requests", NULL, 1, "Requests that Kestrel has started." },
+	{ "target_requests_in_flight", "requests_in_flight", NULL, 1,
+	  "Those that it has not finished." },
 };
 
 static const struct {

@@ -28,6 +28,7 @@ static const struct trace_route {
 	{ "/debug/pprof/allocs", "pprof", MODE_ALLOCATIONS, ".allocs", { 0 } },
 	{ "/debug/pprof/mutex", "pprof", MODE_LOCKS, ".mutex", { 0 } },
 	{ "/debug/pprof/exceptions", "pprof", MODE_EXCEPTIONS, ".exceptions", { 0 } },
+	{ "/debug/pprof/awaits", "pprof", MODE_AWAITS, ".awaits", { .seconds = "30" } },
 	{ "/flame", "html", MODE_CPU, NULL, { .since = "5m" } },
 	{ "/trace", "nettrace", MODE_WALL, "", { .seconds = "30" } },
 };
@@ -36,7 +37,8 @@ struct request {
 	struct MHD_Connection *connection;
 	const struct source_folders *folders;
 	struct source_range range;
-	const char *threads, *thread, *by, *frames, *app, *lines, *names; /* or NULL */
+	const char *threads, *thread, *endpoint, *by, *async, *frames, *app, *lines,
+		*names; /* or NULL */
 	struct problem problem;
 	char disposition[64];
 };
@@ -108,6 +110,7 @@ static enum MHD_Result take_parameter(void *userdata, enum MHD_ValueKind kind, c
 		{ "seconds", &request->range.seconds }, { "since", &request->range.since },
 		{ "until", &request->range.until },	{ "threads", &request->threads },
 		{ "thread", &request->thread },		{ "by", &request->by },
+		{ "endpoint", &request->endpoint },	{ "async", &request->async },
 		{ "frames", &request->frames },		{ "app", &request->app },
 		{ "lines", &request->lines },		{ "names", &request->names },
 	};
@@ -121,7 +124,8 @@ static enum MHD_Result take_parameter(void *userdata, enum MHD_ValueKind kind, c
 	if (!parameter)
 		return problem_fail(&request->problem, MHD_NO,
 				    "there is no parameter '%.64s'; use seconds, or since and "
-				    "until, and threads, thread, by, frames, app, lines or names",
+				    "until, and threads, thread, endpoint, by, async, frames, app, "
+				    "lines or names",
 				    key);
 	/* Parca repeats a parameter once for each of its targets. */
 	if ((*parameter && strcmp(*parameter, value) != 0) || strlen(value) != value_size)
@@ -145,7 +149,9 @@ struct wishes {
 
 static int read_wishes(struct request *request, const struct format *format, struct wishes *out)
 {
-	*out = (struct wishes){ .view.app = request->app, .slice.thread = request->thread };
+	*out = (struct wishes){ .view.app = request->app,
+				.slice = { .thread = request->thread,
+					   .endpoint = request->endpoint } };
 	const char *const refusals[][2] = {
 		{ "threads", parse_switch(&out->keeps_threads, request->threads ?: "true") },
 		{ "lines", parse_switch(&out->view.lines, request->lines ?: "false") },
@@ -154,6 +160,9 @@ static int read_wishes(struct request *request, const struct format *format, str
 		  request->names ? view_parse_spelling(&out->view, request->names) : NULL },
 		{ "by", request->by ? slice_parse_by(&out->slice, request->by) : NULL },
 		{ "thread", request->thread && !*request->thread ? "a name or an id" : NULL },
+		{ "endpoint",
+		  request->endpoint && !*request->endpoint ? "a method and a route" : NULL },
+		{ "async", parse_switch(&out->slice.async_callers, request->async ?: "false") },
 		{ "app", strlen(request->app ?: "") > APP_MAX_BYTES ? "a shorter list" : NULL },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++)
@@ -161,11 +170,13 @@ static int read_wishes(struct request *request, const struct format *format, str
 			return problem_fail(&request->problem, -EINVAL, "%s wants %s",
 					    refusals[i][0], refusals[i][1]);
 	if (!format->render &&
-	    (request->thread || request->by || request->frames || request->app || request->names))
+	    (request->thread || request->endpoint || request->by || request->async ||
+	     request->frames || request->app || request->names))
 		return problem_fail(
 			&request->problem, -EINVAL,
-			"a trace is sent whole, so it takes no thread, by, frames, app or "
-			"names; give those to 'nettracectl report' when you read it");
+			"a trace is sent whole, so it takes no thread, endpoint, by, async, "
+			"frames, app or names; give those to 'nettracectl report' when you read "
+			"it");
 	out->view = format_view(format, out->view);
 	return 0;
 }
@@ -204,8 +215,9 @@ static void end_stream(void *source)
 /* Requests that differ in any way have running totals of their own. */
 static uint64_t claim_running_total(struct request *request, uint32_t pid, enum mode mode)
 {
-	const char *const wishes[] = { request->thread, request->by,	request->frames,
-				       request->app,	request->lines, request->names };
+	const char *const wishes[] = { request->thread,	  request->by,	  request->frames,
+				       request->app,	  request->lines, request->names,
+				       request->endpoint, request->async };
 	uint64_t key = hash_mix(hash_mix(0, pid), mode);
 	for (size_t i = 0; i < ARRAY_SIZE(wishes); i++)
 		key = hash_string(key, wishes[i] ?: "");

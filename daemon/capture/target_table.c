@@ -136,6 +136,12 @@ void captured_target_set_probe(struct captured_target *target, const struct thre
 	thread_probe_publish(&target->entry->probe, probe);
 }
 
+void captured_target_set_request_probe(struct captured_target *target,
+				       const struct request_probe *probe)
+{
+	target->entry->requests = *probe;
+}
+
 void captured_target_set_period(struct captured_target *target, uint64_t period_ns)
 {
 	target->entry->period_ns = period_ns;

@@ -33,6 +33,8 @@ void target_table_remove(struct captured_target *target);
 void *target_table_find_owner(const struct target_table *table, const struct record *record);
 
 void captured_target_set_probe(struct captured_target *target, const struct thread_probe *probe);
+void captured_target_set_request_probe(struct captured_target *target,
+				       const struct request_probe *probe);
 /* 0 stops its samples. */
 void captured_target_set_period(struct captured_target *target, uint64_t period_ns);
 void captured_target_set_static_tls(struct captured_target *target, uint64_t n_bytes);

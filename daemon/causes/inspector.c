@@ -24,6 +24,7 @@ void inspector_init(struct inspector *inspector, const struct unwinder *unwinder
 			   .context = context,
 			   .targets = targets,
 			   .target_id = target_id },
+		.requests = requests_new(runtime, context, &inspector->collector),
 	};
 }
 
@@ -33,6 +34,7 @@ void inspector_deinit(struct inspector *inspector)
 	type_cache_deinit(&inspector->types);
 	lock_table_deinit(&inspector->locks);
 	crash_deinit(&inspector->crash);
+	requests_free(inspector->requests);
 	event_list_deinit(&inspector->events);
 }
 
@@ -108,6 +110,14 @@ void inspector_read_totals(struct inspector *inspector, struct values *values)
 		inspector->n_throws += (uint32_t)(n_throws - inspector->n_throws);
 		values_set(values, METRIC_THROWS, inspector->n_throws);
 	}
+	if (inspector->requests)
+		requests_start_batch(inspector->requests, values, inspector->has_pool);
+}
+
+void inspector_look(struct inspector *inspector, struct look_order order, struct values *values)
+{
+	if (inspector->requests)
+		requests_look(inspector->requests, order, values);
 }
 
 void inspector_read_levels(struct inspector *inspector, struct values *values)
@@ -115,6 +125,8 @@ void inspector_read_levels(struct inspector *inspector, struct values *values)
 	struct runtime *runtime = inspector->runtime;
 	if (!runtime)
 		return;
+	if (inspector->requests)
+		requests_close_span(inspector->requests, &inspector->events);
 	if (inspector->has_pool && runtime->kind->read_pool)
 		runtime->kind->read_pool(runtime, values);
 	if (values_have(values, METRIC_COLLECTIONS))
@@ -134,6 +146,24 @@ static uint32_t find_place(const struct stack *stack)
 			return i;
 	}
 	return 0;
+}
+
+/* Replaces `*stack` by one with the labels, the endpoint and the async callers, if it has any. */
+static void add_labels(struct inspector *inspector, const struct inspected *sample,
+		       const struct frame **labels, size_t n_labels, struct stack **stack)
+{
+	const struct frame *endpoint =
+		inspector->requests
+			? requests_inspect(inspector->requests, sample->input->request, stack)
+			: NULL;
+	if (endpoint)
+		labels[n_labels++] = endpoint;
+	struct stack *labelled = n_labels
+					 ? stack_new_with_leaves(labels, n_labels, (*stack)->frames,
+								 (*stack)->n_frames)
+					 : NULL;
+	if (labelled)
+		stack_unref(TAKE(*stack, labelled));
 }
 
 static void add_sampled(struct inspector *inspector, enum event_kind kind,
@@ -156,6 +186,8 @@ static void add_sampled(struct inspector *inspector, enum event_kind kind,
 		values_set(&event.values, SAMPLED_BY_TICK, true);
 	else if (kind == EVENT_THROW)
 		crash_note_throw(&inspector->crash, &event);
+	add_labels(inspector, sample, (const struct frame *[1]){ 0 }, 0, &typed);
+	event.stack = typed;
 	event_list_add(&inspector->events, &event);
 }
 
@@ -203,12 +235,7 @@ void inspector_add_sample(struct inspector *inspector, const struct inspected *s
 	const struct frame *labels[MAX_LABELS];
 	size_t n_labels = lock_table_label(&inspector->locks, input, *stack, sample->from_ns,
 					   sample->long_wait, labels);
-	struct stack *labelled = n_labels
-					 ? stack_new_with_leaves(labels, n_labels, (*stack)->frames,
-								 (*stack)->n_frames)
-					 : NULL;
-	if (labelled)
-		stack_unref(TAKE(*stack, labelled));
+	add_labels(inspector, sample, labels, n_labels, stack);
 }
 
 void inspector_add_record(struct inspector *inspector, const struct stack_record *record,
@@ -231,6 +258,9 @@ void inspector_add_record(struct inspector *inspector, const struct stack_record
 				      .stack = stack };
 	crash_note_signal(&inspector->crash, &signal, record->detail,
 			  type ? type_cache_frame(&inspector->types, type) : NULL);
+	if (inspector->crash.signal.until_ns == record->time_ns)
+		add_labels(inspector, sample, (const struct frame *[1]){ 0 }, 0,
+			   &inspector->crash.signal.stack);
 }
 
 void inspector_add_exit(struct inspector *inspector, const struct exit_note *note)

@@ -1,7 +1,7 @@
 /*
  * Reads the causes of slowness from one target: its counters, the types that it allocates and
- * throws, its locks, and how it crashed. Like the unwinder, it may block on the target, and belongs
- * to whichever thread has the target's batch.
+ * throws, its locks, its requests, and how it crashed. Like the unwinder, it may block on the
+ * target, and belongs to whichever thread has the target's batch.
  *
  * Of a process with several runtimes, it reads the one that was attached first.
  */
@@ -10,6 +10,7 @@
 #include "daemon/causes/crash.h"
 #include "daemon/causes/heap_watch.h"
 #include "daemon/causes/lock_table.h"
+#include "daemon/requests/requests.h"
 #include "daemon/unwind/unwinder.h"
 
 #define INSPECTOR_MAX_SITES (MAX_TICK_SITES + 2)
@@ -31,21 +32,25 @@ struct inspector {
 	struct heap_watch heap;
 	struct lock_table locks;
 	struct crash crash;
-	bool has_pool; /* one of its threads has been seen */
+	struct requests *requests; /* NULL unless the runtime is CoreCLR */
+	bool has_pool;		   /* one of its threads has been seen */
 
 	/* For each use, whether ticks must stand in for a breakpoint. The event loop sets it. */
 	bool lacks_breakpoint[N_BREAKPOINTS];
 	struct event_list events; /* the event loop takes them after each batch */
 };
 
-/* The unwinder must be attached, and outlive the inspector. */
+/* The unwinder must be attached, and outlive the inspector, which must not move afterwards. */
 void inspector_init(struct inspector *inspector, const struct unwinder *unwinder,
 		    struct target_table *targets, uint32_t target_id);
 void inspector_deinit(struct inspector *inspector);
 
 /* Starts a batch. Sets the totals that can be read; only their differences have a meaning. */
 void inspector_read_totals(struct inspector *inspector, struct values *values);
-/* These cost more. `values` must have the totals. It may add a census to the events. */
+/* Looks at the requests in flight, and sets their metrics. */
+void inspector_look(struct inspector *inspector, struct look_order order, struct values *values);
+/* These cost more. `values` must have the totals. It may add a census, and what looks found, to the
+ * events. */
 void inspector_read_levels(struct inspector *inspector, struct values *values);
 
 /* A sample that has been unwound. */

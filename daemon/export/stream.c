@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "bpf/request_probe.h"
 #include "daemon/arch/arch.h"
 
 #include <inttypes.h>
@@ -129,18 +130,16 @@ static bool shows(const struct stream *stream, const struct frame *frame)
 	       (kind != FRAME_LABEL && !stream->managed_only);
 }
 
-/* Returns their hash, which is 0 for none. */
-static uint64_t find_labels(const struct stack *stack, struct labels *labels)
+/* Where the label is that the async callers follow; without one, the stack's length. */
+static size_t count_own_frames(const struct stack *stack)
 {
-	uint64_t hash = 0;
-	for (labels->count = 0; stack && labels->count < MIN(stack->n_frames, MAX_LABELS);) {
-		const struct function *label = stack->frames[labels->count]->function;
-		if (label->kind != FRAME_LABEL)
-			break;
-		labels->items[labels->count++] = (struct label){ label->scope, label->name };
-		hash = hash_mix(hash, label->hash);
-	}
-	return hash;
+	size_t n_frames = stack ? stack->n_frames : 0;
+	for (size_t i = n_frames; i-- > n_frames - MIN(n_frames, MAX_ASYNC_CALLERS + 2);)
+		if (stack->frames[i]->function->kind == FRAME_LABEL)
+			return strcmp(stack->frames[i]->function->scope, LABEL_ASYNC_CALLERS)
+				       ? n_frames
+				       : i;
+	return n_frames;
 }
 
 static uint32_t sample_stack_id(struct stream *stream, const struct sample *sample,
@@ -159,7 +158,7 @@ static uint32_t sample_stack_id(struct stream *stream, const struct sample *samp
 	uint64_t leaf = trace_writer_activity_address(stream->trace, sample->activity);
 	if (leaf)
 		stream->addresses[count++] = leaf;
-	for (size_t i = 0; stack && i < stack->n_frames; i++)
+	for (size_t i = 0, n_own = count_own_frames(stack); i < n_own; i++)
 		if (shows(stream, stack->frames[i]))
 			stream->addresses[count++] = address_of(stream, stack->frames[i]);
 	if (root)
@@ -170,6 +169,68 @@ static uint32_t sample_stack_id(struct stream *stream, const struct sample *samp
 	if (count == 0 && stream->managed_only)
 		stream->addresses[count++] = address_of(stream, &no_stack.frame);
 	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
+}
+
+static uint32_t callers_stack_id(struct stream *stream, const struct frame *const *frames,
+				 size_t count, const struct function *root)
+{
+	uint64_t hash = hash_mix(count, root ? root->hash : 0);
+	for (size_t i = 0; i < count; i++)
+		hash = hash_mix(hash, frames[i]->hash);
+	uint32_t id = nettrace_writer_find_stack(stream->nettrace, hash);
+	if (id)
+		return id;
+	for (size_t i = 0; i < count; i++)
+		stream->addresses[i] = address_of(stream, frames[i]);
+	if (root)
+		stream->addresses[count++] = address_of(stream, &root->frame);
+	return nettrace_writer_add_stack(stream->nettrace, hash, stream->addresses, count);
+}
+
+/* A sample's stack and labels, as the trace has them. */
+struct written_stack {
+	uint32_t id;
+	struct labels labels;
+	uint64_t labels_hash; /* 0 for none */
+	char callers[24];     /* the value of LABEL_ASYNC_CALLERS */
+};
+
+static void write_callers(struct stream *stream, const struct sample *sample,
+			  const struct function *root, size_t n_own, struct written_stack *out)
+{
+	const struct frame *const *frames = sample->stack->frames;
+	size_t n_callers = sample->stack->n_frames - n_own - 1, n_replaced = root != NULL;
+	size_t n_outer = strtoul(frames[n_own]->function->name, NULL, 10);
+	for (size_t i = n_own - MIN(n_outer, n_own); i < n_own; i++)
+		n_replaced += shows(stream, frames[i]);
+	uint32_t id = callers_stack_id(stream, frames + n_own + 1, n_callers, root);
+	/* A new stack can make the trace forget all earlier ones, and start its ids again. */
+	out->id = sample_stack_id(stream, sample, root);
+	snprintf(out->callers, sizeof(out->callers), "%u %zu", id, n_replaced);
+	out->labels.items[out->labels.count++] =
+		(struct label){ LABEL_ASYNC_CALLERS, out->callers };
+	out->labels_hash = hash_mix(hash_mix(out->labels_hash, id), n_replaced);
+}
+
+static void write_stack(struct stream *stream, const struct sample *sample,
+			const struct function *root, struct written_stack *out)
+{
+	const struct stack *stack = sample->stack;
+	struct labels *labels = &out->labels;
+	size_t n_own = count_own_frames(stack);
+	out->id = sample_stack_id(stream, sample, root);
+	out->labels_hash = labels->count = 0;
+	if (!stream->with_causes || !stack)
+		return;
+	while (labels->count < MIN(n_own, MAX_LABELS - 1)) {
+		const struct function *label = stack->frames[labels->count]->function;
+		if (label->kind != FRAME_LABEL)
+			break;
+		labels->items[labels->count++] = (struct label){ label->scope, label->name };
+		out->labels_hash = hash_mix(out->labels_hash, label->hash);
+	}
+	if (n_own < stack->n_frames)
+		write_callers(stream, sample, root, n_own, out);
 }
 
 static enum sample_type type_of(const struct sample *sample)
@@ -188,21 +249,15 @@ static void name_thread(struct stream *stream, struct thread *thread, const char
 		trace_writer_name_thread(stream->trace, thread->current.tid, name);
 }
 
-static void label_thread(struct stream *stream, struct thread *thread, const struct stack *stack)
-{
-	struct labels labels;
-	uint64_t hash = find_labels(stack, &labels);
-	if (TAKE(thread->labels_hash, hash) != hash)
-		trace_writer_label_thread(stream->trace, thread->current.tid, &labels);
-}
-
 static void write_sample(struct stream *stream, struct thread *thread, const struct sample *sample,
 			 uint64_t time_ns)
 {
-	if (stream->with_causes)
-		label_thread(stream, thread, sample->stack);
+	struct written_stack stack;
+	write_stack(stream, sample, thread->root, &stack);
+	if (TAKE(thread->labels_hash, stack.labels_hash) != stack.labels_hash)
+		trace_writer_label_thread(stream->trace, thread->current.tid, &stack.labels);
 	trace_writer_add_sample(stream->trace, time_ns, thread->current.tid, type_of(sample),
-				sample_stack_id(stream, sample, thread->root));
+				stack.id);
 	thread->written = true;
 }
 
@@ -259,10 +314,9 @@ void stream_add_event(struct stream *stream, const struct event *event, uint32_t
 		return;
 	if (stream->congested)
 		return stream_drop(stream, 1);
-	struct labels labels;
-	find_labels(event->stack, &labels);
-	const struct sample running = { .stack = event->stack };
-	uint32_t stack_id = event->stack || root ? sample_stack_id(stream, &running, root) : 0;
+	struct written_stack stack = { 0 };
+	if (event->stack || root)
+		write_stack(stream, &(struct sample){ .stack = event->stack }, root, &stack);
 	const struct trace_cause cause = { .kind = event->kind,
 					   .source = source,
 					   .from = event->from_ns,
@@ -270,8 +324,8 @@ void stream_add_event(struct stream *stream, const struct event *event, uint32_t
 					   .tid = event->tid,
 					   .thread_name = event->thread_name,
 					   .values = event->values,
-					   .stack_id = stack_id };
-	trace_writer_add_cause(stream->trace, &cause, &labels);
+					   .stack_id = stack.id };
+	trace_writer_add_cause(stream->trace, &cause, &stack.labels);
 }
 
 static uint32_t event_stack_id(struct stream *stream, const struct forwarded_event *event)

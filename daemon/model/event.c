@@ -11,12 +11,12 @@ bool event_clip(struct event *event, uint64_t from_ns, uint64_t until_ns)
 		return false;
 	event->from_ns = from_ns;
 	event->until_ns = until_ns;
-	if (event->kind != EVENT_METRICS || until_ns - from_ns == length_ns)
+	if (until_ns - from_ns == length_ns)
 		return true;
-	for (enum metric metric = 0; metric < N_METRICS; metric++) {
-		unsigned __int128 total = event->values.at[metric];
-		if (metric_is_total(metric))
-			event->values.at[metric] =
+	for (unsigned i = 0; i < EVENT_MAX_VALUES; i++) {
+		unsigned __int128 total = event->values.at[i];
+		if (event_value_is_total(event->kind, i))
+			event->values.at[i] =
 				(total * (until_ns - from_ns) + length_ns / 2) / length_ns;
 	}
 	return true;

@@ -13,7 +13,7 @@
 
 struct event {
 	enum event_kind kind;
-	uint64_t from_ns, until_ns; /* only EVENT_METRICS has a length */
+	uint64_t from_ns, until_ns; /* only an event with totals has a length */
 	uint32_t tid;		    /* as the target sees it; or 0 */
 	const char *thread_name;    /* lives as long as the frames; or NULL */
 	struct stack *stack;	    /* or NULL */

@@ -1,6 +1,10 @@
 /*
  * A call stack. It never changes and is counted by references, so threads can share it. It borrows
  * its functions, whose table must outlive it.
+ *
+ * Labels come before the leaf. A stack that runs an async method may also have that method's
+ * logical callers. They follow the root, behind a label LABEL_ASYNC_CALLERS whose value is the
+ * number of outer frames that they replace.
  */
 #pragma once
 

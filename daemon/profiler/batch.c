@@ -5,7 +5,7 @@
 bool batch_has_work(const struct batch *batch)
 {
 	return batch->inbox.records.size > 0 || batch->long_waits.n_waits > 0 ||
-	       batch->follow_threads || batch->warm_up || batch->closes_span ||
+	       batch->follow_threads || batch->warm_up || batch->closes_span || batch->must_look ||
 	       !STAILQ_EMPTY(&batch->namings);
 }
 
@@ -30,12 +30,17 @@ void batch_run(struct batch *batch)
 		inspector_read_totals(inspector, &batch->reading);
 		batch->read_ns = clock_now();
 	}
+	/* The requests come first, as the daemon's work disturbs them on a host with few CPUs. */
+	uint64_t looking_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	if (batch->is_metered)
+		inspector_look(inspector, batch->look, &batch->reading);
+	started_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - looking_ns;
 	observe_records(batch);
 	uint64_t oldest_unknown_ns = long_waits_observe(&batch->long_waits, &batch->source,
 							batch->period_ns, &batch->observer);
 	oldest_unknown_ns = MIN(oldest_unknown_ns, lock_table_find_owners(&inspector->locks));
 	batch->complete_until_ns = MIN(batch->complete_until_ns, oldest_unknown_ns);
-	/* Slower timers would not make the work below cheaper, so it is not counted. */
+	/* Slower timers would not make a look or the work below cheaper, so neither is counted. */
 	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 
 	if (batch->closes_span)
@@ -59,6 +64,8 @@ void batch_clear(struct batch *batch)
 	batch->long_waits.n_waits = batch->long_waits.n_threads = 0;
 	batch->complete_until_ns = batch->cost_ns = 0;
 	batch->follow_threads = batch->warm_up = batch->is_metered = batch->closes_span = false;
+	batch->must_look = false;
+	batch->look = (struct look_order){ 0 };
 	batch->exit = (struct exit_note){ 0 };
 	batch->reading = (struct values){ 0 };
 }

@@ -20,6 +20,8 @@ struct batch {
 	bool warm_up;
 	bool is_metered, closes_span; /* these ask for the totals, and for the levels too */
 	struct exit_note exit;	      /* it has a time if the batch is to report the exit */
+	struct look_order look;
+	bool must_look; /* even if there is no other work */
 	uint64_t period_ns;
 
 	/* The results. */

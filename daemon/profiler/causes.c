@@ -7,6 +7,7 @@
 
 void causes_stop(struct causes *causes, struct capture *capture, struct captured_target *captured)
 {
+	causes->cycle_ns = causes->wants_looks = 0;
 	if (!causes->meter.read_ns)
 		return;
 	causes->meter = (struct meter){ 0 };
@@ -29,6 +30,15 @@ void causes_prepare(struct causes *causes, struct batch *batch, struct publisher
 	if (is_for_cycle && TAKE(causes->has_exited, false))
 		batch->exit = captured_target_exit(captured);
 	causes->is_span_forced = is_for_cycle && TAKE(publisher->wants_metrics, false);
+	if (is_for_cycle) {
+		batch->look = (struct look_order){
+			.since_ns = causes->cycle_ns ?: publisher->timeline.period_since_ns,
+			.is_first = !causes->cycle_ns,
+			.lists_all = TAKE(publisher->wants_listing, false),
+		};
+		causes->cycle_ns = now;
+		batch->must_look = causes->wants_looks;
+	}
 	/* Threads that wait for a lock send nothing, but their time adds up. */
 	bool is_active = batch_has_work(batch) || publisher->timeline.n_lock_waiters > 0;
 	batch->closes_span = causes->is_span_forced || meter_is_overdue(&causes->meter, now) ||
@@ -111,6 +121,9 @@ void causes_publish(struct causes *causes, struct batch *batch, struct publisher
 	__u64 watches[MAX_WATCHED_LOCKS];
 	lock_table_list_watches(&inspector->locks, 0, watches);
 	captured_target_watch_locks(captured, watches);
+	if (inspector->requests)
+		captured_target_set_request_probe(captured, &inspector->requests->probe);
+	causes->wants_looks = requests_want_looks(inspector->requests, batch->read_ns);
 	captured_target_read_limits(captured, &batch->reading);
 	count_blocked_workers(publisher, &batch->reading);
 	if (publisher->demand.waits && inspector->runtime->kind->find_awaited_lock)

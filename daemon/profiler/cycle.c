@@ -1,11 +1,16 @@
 #include "daemon/profiler/cycle.h"
 
+#include "base/hash.h"
 #include "base/timer.h"
 
 #define CYCLE_FOREGROUND_NS (80 * NS_PER_MS)
 #define CYCLE_BACKGROUND_NS (200 * NS_PER_MS)
 /* Code that can be freed must be named before it is. */
 #define CYCLE_FREEABLE_CODE_NS (25 * NS_PER_MS)
+/* Requests are looked at once a cycle. Its length varies, so that it follows no rhythm of theirs.
+ */
+#define CYCLE_REQUESTS_NS (110 * NS_PER_MS)
+#define CYCLE_REQUESTS_SPREAD_NS (30 * NS_PER_MS)
 /* This much in the ring at once is not left in the inboxes until the next cycle. */
 #define URGENT_DRAIN_BYTES (512 << 10)
 
@@ -59,6 +64,10 @@ static int run_cycle(sd_event_source *source, uint64_t time_us, void *userdata)
 		target_end_cycle(target, now);
 		if (target->pipeline.runs_freeable_code)
 			delay_ns = MIN(delay_ns, CYCLE_FREEABLE_CODE_NS);
+		if (target->pipeline.causes.wants_looks)
+			delay_ns =
+				MIN(delay_ns, CYCLE_REQUESTS_NS +
+						      hash_mix(0, now) % CYCLE_REQUESTS_SPREAD_NS);
 		if (target->gone && !target->pipeline.publisher.demand.any)
 			target_set_remove(target);
 	}

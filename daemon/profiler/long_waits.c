@@ -25,9 +25,10 @@ static void copy_window(const struct target_memory *memory, uint64_t address, ui
 	}
 }
 
-/* `bytes` has room for STACK_COPY_MAX. */
+/* `bytes` has room for STACK_COPY_MAX. `search` has its probe, or is NULL. */
 static struct unwind_input read_thread(const struct thread_source *source, const __u64 *watches,
-				       const struct thread_snapshot *snapshot, uint8_t *bytes)
+				       const struct thread_snapshot *snapshot, uint8_t *bytes,
+				       struct request_search *search)
 {
 	const struct registers *registers = &snapshot->registers;
 	struct stack_extent extent = stack_extent_of(registers->values[REGISTER_SP],
@@ -49,6 +50,13 @@ static struct unwind_input read_thread(const struct thread_source *source, const
 			  &memo, &input.reading);
 	clue_probe_read(&source->probe.clues, watches, source->memory, memo.thread, snapshot->tid,
 			true, &input.clues);
+	if (search && search->probe.task_type && memo.thread) {
+		search->source = (uintptr_t)source->memory;
+		request_search_run(search, memo.thread,
+				   (const struct stack_words *)input.windows[0].bytes,
+				   extent.size[0] / sizeof(uint64_t), registers);
+		input.request = &search->clues;
+	}
 	return input;
 }
 
@@ -78,6 +86,9 @@ uint64_t long_waits_observe(const struct long_waits *waits, const struct thread_
 	struct target_table *table = capture_target_table(source->capture);
 	_cleanup_(buffer_deinit) struct buffer snapshots = { 0 };
 	_cleanup_free_ uint8_t *bytes = malloc(STACK_COPY_MAX);
+	const struct requests *requests = observer->inspector.requests;
+	struct request_search search = { .probe = requests ? requests->probe
+							   : (struct request_probe){ 0 } };
 	thread_reader_snapshot_waits(capture_thread_reader(source->capture), source->pid,
 				     waits->n_threads, waits->waits, waits->n_waits, &snapshots);
 
@@ -91,7 +102,7 @@ uint64_t long_waits_observe(const struct long_waits *waits, const struct thread_
 			continue;
 		__u64 watches[MAX_WATCHED_LOCKS];
 		lock_table_list_watches(&observer->inspector.locks, wait->tid, watches);
-		struct unwind_input input = read_thread(source, watches, snapshot, bytes);
+		struct unwind_input input = read_thread(source, watches, snapshot, bytes, &search);
 		/* If the thread ran meanwhile, the copy is torn, and the ring has the wait. */
 		if (!open_wait_goes_on(table, wait))
 			continue;
@@ -130,9 +141,9 @@ void warm_up_unwinder(struct unwinder *unwinder, const struct thread_source *sou
 	int n_threads =
 		thread_reader_list(capture_thread_reader(source->capture), source->pid, &snapshots);
 	for (int i = 0; bytes && i < MIN(n_threads, WARM_UP_THREADS); i++) {
-		struct unwind_input input =
-			read_thread(source, (__u64[MAX_WATCHED_LOCKS]){ 0 },
-				    (const struct thread_snapshot *)snapshots.bytes + i, bytes);
+		struct unwind_input input = read_thread(
+			source, (__u64[MAX_WATCHED_LOCKS]){ 0 },
+			(const struct thread_snapshot *)snapshots.bytes + i, bytes, NULL);
 		stack_unref(unwinder_unwind(unwinder, &input, &(enum unwind_stop){ 0 }));
 	}
 }

@@ -177,6 +177,7 @@ void subscription_stop(struct subscription *subscription)
 	if (!is_active(subscription) || subscription->stop_ns != NOT_STOPPED)
 		return;
 	subscription->stop_ns = MAX(clock_now(), subscription_start(subscription) + 2);
+	publisher->wants_listing |= subscription->options.lists_requests;
 	publisher->wants_metrics = true;
 	update_demand(publisher);
 	publisher->hooks->wants_delivery(publisher, 0);

@@ -45,6 +45,7 @@ struct publisher {
 	struct demand demand;
 	struct naming_queue namings; /* not yet given to a worker */
 	bool wants_metrics; /* a subscription starts or ends here, so their span should end too */
+	bool wants_listing; /* one that lists all requests has ended */
 	bool is_delivering; /* freed subscriptions stay on the list meanwhile */
 };
 

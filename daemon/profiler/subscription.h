@@ -19,6 +19,8 @@ struct subscription_options {
 	bool background;
 	/* Starts at target_settled_until() instead of now, so that it joins up with history. */
 	bool join_history;
+	/* Its last events count every request in flight, and not a sample of them. */
+	bool lists_requests;
 };
 
 struct sample_sink {

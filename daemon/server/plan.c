@@ -54,6 +54,7 @@ static void plan_sampling(struct plan *plan, const struct sampler_arguments *arg
 		.mode = arguments->mode,
 		.interval_ns = interval,
 		.join_history = arguments->since_ns > 0,
+		.lists_requests = arguments->lists_requests,
 	};
 	plan->clamped_interval_ns = interval == asked ? 0 : asked;
 	plan->managed_only = arguments->managed_only;

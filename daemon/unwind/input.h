@@ -1,6 +1,7 @@
 /* What a stack walk starts from, and the ways in which it can end. */
 #pragma once
 
+#include "bpf/request_probe.h"
 #include "bpf/thread_probe.h"
 
 #include <stdbool.h>
@@ -22,6 +23,7 @@ struct unwind_input {
 	const struct registers *registers;
 	struct thread_reading reading;
 	struct thread_clues clues;
+	const struct request_clues *request; /* or NULL */
 	/* From just under the stack pointer; a stack too large for that also has its far end. */
 	struct stack_window windows[2];
 	const uint64_t *kernel_frames; /* leaf first */

@@ -10,6 +10,11 @@
 #define FAT_CLAUSE_BYTES 24
 #define CLAUSE_IS_FILTER 1
 
+#define LOAD_ZERO 0x16 /* those for 1 to 8 follow */
+#define LOAD_BYTE 0x1f
+#define LOAD_NUMBER 0x20
+#define DUPLICATE 0x25
+#define STORE_FIELD 0x7d
 #define SWITCH 0x45
 #define PREFIX 0xfe
 #define PREFIXED(byte) (0x100 + (byte))
@@ -162,4 +167,30 @@ struct il_instruction il_next(struct cursor *code)
 	else
 		cursor_take(code, operand_sizes[number]);
 	return instruction;
+}
+
+/* -1 unless the instruction loads a constant that is not negative. */
+static int32_t read_constant(struct cursor code)
+{
+	unsigned first = cursor_u8(&code);
+	return first >= LOAD_ZERO && first < LOAD_BYTE ? (int32_t)(first - LOAD_ZERO)
+	       : first == LOAD_BYTE		       ? (int8_t)cursor_u8(&code)
+	       : first == LOAD_NUMBER		       ? (int32_t)cursor_u32(&code)
+						       : -1;
+}
+
+/* The compiler writes this as `this.state = local = N`. */
+int64_t il_find_suspension(const struct il_body *body, int32_t state)
+{
+	struct cursor code = cursor_over(body->code.bytes, body->code.size);
+	while (code.left > 0 && !code.failed) {
+		size_t offset = body->code.size - code.left;
+		bool loads_state = read_constant(code) == state;
+		il_next(&code);
+		struct cursor rest = code;
+		if (loads_state && cursor_u8(&rest) == DUPLICATE &&
+		    il_next(&rest).kind == IL_STORE_LOCAL && cursor_u8(&rest) == STORE_FIELD)
+			return (int64_t)offset;
+	}
+	return -1;
 }

@@ -36,5 +36,8 @@ void il_body_read(struct reader *reader, const struct pe_image *image, uint32_t 
 void il_body_deinit(struct il_body *body);
 bool il_is_in_handler(const struct il_body *body, uint32_t offset);
 
+/* Where an async method's MoveNext() goes into this state to suspend itself. -1 if nowhere. */
+int64_t il_find_suspension(const struct il_body *body, int32_t state);
+
 /* Takes one instruction from the code. */
 struct il_instruction il_next(struct cursor *code);

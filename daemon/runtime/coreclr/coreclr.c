@@ -1,7 +1,6 @@
 #include "daemon/runtime/coreclr/coreclr.h"
 
 #include "daemon/runtime/coreclr/locks.h"
-#include "daemon/runtime/coreclr/managed_code.h"
 #include "daemon/runtime/coreclr/stubs.h"
 #include "daemon/runtime/coreclr/thread_name.h"
 #include "daemon/runtime/coreclr/thread_pool.h"
@@ -27,6 +26,14 @@ struct coreclr {
 static struct coreclr *coreclr_of(const struct runtime *runtime)
 {
 	return CONTAINER_OF(runtime, struct coreclr, runtime);
+}
+
+struct clr_access coreclr_access(struct runtime *runtime)
+{
+	if (runtime->kind != &coreclr_kind)
+		return (struct clr_access){ 0 };
+	struct coreclr *clr = coreclr_of(runtime);
+	return (struct clr_access){ &clr->objects, &clr->managed, &clr->layout };
 }
 
 static void coreclr_free(struct runtime *runtime)

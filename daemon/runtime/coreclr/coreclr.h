@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "daemon/runtime/coreclr/managed_code.h"
+#include "daemon/runtime/coreclr/objects.h"
 #include "daemon/runtime/runtime.h"
 
 enum coreclr_export {
@@ -14,3 +16,13 @@ enum coreclr_export {
 };
 
 extern const struct runtime_kind coreclr_kind;
+
+/* What it takes to read the objects and the code of libraries that run on CoreCLR alone. */
+struct clr_access {
+	struct clr_objects *objects;
+	struct managed_code *code;
+	const struct clr_layout *layout;
+};
+
+/* The runtime must be attached. All is NULL for one of another kind. */
+struct clr_access coreclr_access(struct runtime *runtime);

@@ -94,6 +94,13 @@ static void set_frame(struct managed_code *managed, struct compiled_method *meth
 	code->function = code->frame->function;
 }
 
+const struct frame *managed_code_find_await(struct managed_code *managed,
+					    const struct type *machine, int32_t state)
+{
+	managed->name_memory = *managed->map.memory;
+	return clr_lines_find_await(&managed->lines, machine, state);
+}
+
 static void remember_body(struct managed_code *managed, const struct code_location *location,
 			  struct code_address address, struct compiled_method *method)
 {

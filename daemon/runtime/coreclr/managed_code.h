@@ -32,6 +32,9 @@ struct managed_code {
 void managed_code_init(struct managed_code *managed, const struct runtime *runtime,
 		       const struct clr_layout *layout, const struct runtime_context *context);
 void managed_code_deinit(struct managed_code *managed);
+/* As clr_lines_find_await(). */
+const struct frame *managed_code_find_await(struct managed_code *managed,
+					    const struct type *machine, int32_t state);
 /* As runtime_kind.find_code. */
 int managed_code_find(struct managed_code *managed, struct code_address address, uint64_t time_ns,
 		      struct code *code);

@@ -104,6 +104,14 @@ static bool has_name(struct reader *reader, const struct metadata *metadata, uin
 				  name);
 }
 
+static bool is_within(struct reader *reader, const struct metadata *metadata, uint32_t row,
+		      const char *namespace)
+{
+	uint32_t outer = metadata_enclosing_type(reader, metadata, row);
+	return has_name(reader, metadata, outer ?: row,
+			outer ? TYPE_COLUMN_NAME : TYPE_COLUMN_NAMESPACE, namespace);
+}
+
 static uint64_t search_types(struct lookup *lookup, uint64_t address, const char *namespace,
 			     const char *name)
 {
@@ -113,9 +121,8 @@ static uint64_t search_types(struct lookup *lookup, uint64_t address, const char
 	uint32_t n_rows = MIN(module.metadata.tables[METADATA_TYPE_DEF].count, READER_MAX_READS);
 	for (uint32_t row = 1; row <= n_rows && !reader->error; row++) {
 		unsigned n_reads = reader->n_reads;
-		bool matches =
-			has_name(reader, &module.metadata, row, TYPE_COLUMN_NAME, name) &&
-			has_name(reader, &module.metadata, row, TYPE_COLUMN_NAMESPACE, namespace);
+		bool matches = has_name(reader, &module.metadata, row, TYPE_COLUMN_NAME, name) &&
+			       is_within(reader, &module.metadata, row, namespace);
 		/* The search has a limit of its own. */
 		reader->n_reads = n_reads;
 		if (matches)
@@ -171,12 +178,19 @@ uint64_t objects_read_static(struct clr_objects *objects, struct lookup *lookup,
 	return statics ? reader_u64(reader, statics + offset) : 0;
 }
 
+uint32_t objects_offset(struct clr_objects *objects, struct lookup *lookup, uint64_t type,
+			const char *name)
+{
+	uint64_t offset = find_field(objects, lookup, type, name, false);
+	return offset == NOT_FOUND ? 0 : sizeof(type) + offset;
+}
+
 uint64_t objects_optional_field(struct clr_objects *objects, struct lookup *lookup, uint64_t object,
 				const char *name)
 {
 	uint64_t type = reader_u64(&lookup->reader, object) & ~(uint64_t)GC_MARK_BITS;
-	uint64_t offset = find_field(objects, lookup, type, name, false);
-	return offset == NOT_FOUND ? 0 : object + sizeof(type) + offset;
+	uint32_t offset = objects_offset(objects, lookup, type, name);
+	return offset ? object + offset : 0;
 }
 
 uint64_t objects_field(struct clr_objects *objects, struct lookup *lookup, uint64_t object,

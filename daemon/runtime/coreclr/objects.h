@@ -31,12 +31,18 @@ struct lookup objects_start_lookup(const struct clr_objects *objects);
 
 /* The Module of System.Private.CoreLib. */
 uint64_t objects_core_library(struct clr_objects *objects, struct lookup *lookup);
-/* The MethodTable of a type that is not generic. A nested one has no namespace. 0 until loaded. */
+/*
+ * The MethodTable of a type that is not generic; 0 until it is loaded. For a nested type, give the
+ * name of the one around it in place of a namespace.
+ */
 uint64_t objects_find_type(struct clr_objects *objects, struct lookup *lookup, uint64_t module,
 			   const char *namespace, const char *name);
 /* The object that a static field refers to, or 0 if there is none yet. */
 uint64_t objects_read_static(struct clr_objects *objects, struct lookup *lookup, uint64_t type,
 			     const char *name);
+/* Of a field within an object of the type, or 0 without a failure if there is no such field. */
+uint32_t objects_offset(struct clr_objects *objects, struct lookup *lookup, uint64_t type,
+			const char *name);
 /* The address of a field of the object, which a base class may declare. */
 uint64_t objects_field(struct clr_objects *objects, struct lookup *lookup, uint64_t object,
 		       const char *name);

@@ -63,8 +63,10 @@ static uint64_t count_queues(struct clr_objects *objects, struct lookup *lookup,
 static uint64_t find_local_queues(struct clr_objects *objects, struct lookup *lookup)
 {
 	struct lookup attempt = *lookup;
-	return read_static(objects, &attempt, "", "WorkStealingQueueList", "_queues")
-		       ?: read_static(objects, lookup, "", "WorkStealingQueueList", "s_queues");
+	return read_static(objects, &attempt, "ThreadPoolWorkQueue", "WorkStealingQueueList",
+			   "_queues")
+		       ?: read_static(objects, lookup, "ThreadPoolWorkQueue",
+				      "WorkStealingQueueList", "s_queues");
 }
 
 static uint64_t count_queued_work(struct clr_objects *objects, struct lookup *lookup)

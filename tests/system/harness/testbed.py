@@ -151,7 +151,7 @@ def compiler() -> list[str]:
 
 
 def compile_program(assembly: Path, sources: Iterable[Path], oldest_runtime: str = "8",
-                    options: Iterable[str] = ()) -> None:
+                    options: Iterable[str] = (), framework: str = "Microsoft.NETCore.App") -> None:
     """Makes a program that runs on any runtime from the given one on. MSBuild would take thrice as long."""
     version = full_version(oldest_runtime)
     references = files_in(package("Microsoft.NETCore.App.Ref", version) / "ref", "*.dll")
@@ -159,7 +159,7 @@ def compile_program(assembly: Path, sources: Iterable[Path], oldest_runtime: str
         *options, *(f"-r:{reference}" for reference in references), *sources)
     assembly.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
         "rollForward": "LatestMajor",
-        "framework": {"name": "Microsoft.NETCore.App", "version": f"{version.split('.')[0]}.0.0"},
+        "framework": {"name": framework, "version": f"{version.split('.')[0]}.0.0"},
         "configProperties": {"System.Globalization.Invariant": True},
     }}))
 

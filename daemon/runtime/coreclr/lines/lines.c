@@ -187,6 +187,41 @@ struct compiled_method *clr_lines_read_method(struct clr_lines *lines,
 	return (has_offsets ? read_ranges(&source, location, &head) : NULL) ?: copy_head(&head, 0);
 }
 
+/* The row of a type's MoveNext(), or 0. */
+static uint32_t find_move_next(struct source *source, uint32_t type)
+{
+	const struct metadata *metadata = &source->module.metadata;
+	struct reader *reader = &source->lookup.reader;
+	uint32_t row =
+		metadata_cell(reader, metadata, METADATA_TYPE_DEF, type, TYPE_COLUMN_FIRST_METHOD);
+	for (; !reader->error && metadata_type_may_own(reader, metadata, type, row); row++)
+		if (metadata_string_is(reader, metadata,
+				       method_cell(source, row, METHOD_COLUMN_NAME), "MoveNext"))
+			return row;
+	return 0;
+}
+
+const struct frame *clr_lines_find_await(struct clr_lines *lines, const struct type *machine,
+					 int32_t state)
+{
+	_cleanup_(il_body_deinit) struct il_body body = { 0 };
+	const struct function *function;
+	struct source source;
+
+	open_source(lines, machine->module.address, &source);
+	uint32_t row = find_move_next(&source, machine->row);
+	if (!row || clr_names_definition(lines->names, &source.module, row, &function) < 0)
+		return NULL;
+	if (!source.assembly)
+		return &function->frame;
+	bool has_offset = state >= 0 && assembly_wants_offsets(source.assembly) &&
+			  read_il(&source, row, &body) == 0;
+	int64_t offset = has_offset ? il_find_suspension(&body, state) : -1;
+	struct location location = { .token = token_of(METADATA_METHOD_DEF, row),
+				     .offset = offset < 0 ? LOCATION_NO_OFFSET : (uint64_t)offset };
+	return assembly_intern_frame(source.assembly, lines->assemblies.frames, function, location);
+}
+
 /* Many lines call the same few methods, and each tier of a caller asks again. */
 static const struct frame *recall_callee(struct clr_lines *lines,
 					 const struct compiled_method *method,

@@ -51,6 +51,12 @@ struct compiled_method *clr_lines_read_method(struct clr_lines *lines,
 					      const struct code_location *location,
 					      const struct clr_method *method);
 size_t compiled_method_size(const struct compiled_method *method);
+/*
+ * The frame of an async method at an await, from the type of its state machine and its state there.
+ * A negative state gives it no line. NULL if it cannot be read.
+ */
+const struct frame *clr_lines_find_await(struct clr_lines *lines, const struct type *machine,
+					 int32_t state);
 /* For a return address, this is the line of the call. */
 const struct frame *clr_lines_find_frame(struct clr_lines *lines, struct compiled_method *method,
 					 struct code_address address);

@@ -164,8 +164,7 @@ static void print_array(struct lookup *lookup, const struct type *type, unsigned
 }
 
 /* A type has a dictionary for each generic base, then its own, which starts with its arguments. */
-static void print_arguments(struct lookup *lookup, const struct type *type, unsigned depth,
-			    struct buffer *out)
+static uint64_t find_arguments(struct lookup *lookup, const struct type *type, unsigned *count)
 {
 	struct reader *reader = &lookup->reader;
 	uint64_t list = reader_u64(reader, type->address + lookup->layout->type_dictionaries);
@@ -175,9 +174,29 @@ static void print_arguments(struct lookup *lookup, const struct type *type, unsi
 	reader_bytes(reader, list - DICTIONARY_COUNTS_BEFORE, &n, sizeof(n));
 	if (n.dictionaries == 0 || n.arguments == 0)
 		reader_fail(reader, -EBADMSG);
-	uint64_t own = reader_u64(reader, list + (n.dictionaries - 1) * sizeof(uint64_t));
+	*count = n.arguments;
+	return reader_u64(reader, list + (n.dictionaries - 1) * sizeof(uint64_t));
+}
 
-	for (unsigned i = 0; i < n.arguments && may_go_on(lookup, depth, out); i++) {
+void type_read_last_argument(struct lookup *lookup, const struct type *type, struct type *out)
+{
+	unsigned count;
+	uint64_t own = find_arguments(lookup, type, &count);
+	type_read(lookup, reader_u64(&lookup->reader, own + (count - 1) * sizeof(uint64_t)), out);
+}
+
+bool type_is_value(const struct type *type)
+{
+	return (type->flags & FLAG_CATEGORY_MASK) == FLAG_CATEGORY_VALUE;
+}
+
+static void print_arguments(struct lookup *lookup, const struct type *type, unsigned depth,
+			    struct buffer *out)
+{
+	struct reader *reader = &lookup->reader;
+	unsigned count;
+	uint64_t own = find_arguments(lookup, type, &count);
+	for (unsigned i = 0; i < count && may_go_on(lookup, depth, out); i++) {
 		buffer_u8(out, i == 0 ? '[' : ',');
 		print_handle(lookup, reader_u64(reader, own + i * sizeof(uint64_t)), depth + 1,
 			     out);
@@ -255,19 +274,27 @@ static int64_t find_own_field(struct lookup *lookup, uint64_t method_table, cons
 	struct type type;
 
 	type_read(lookup, method_table, &type);
+	if (type.row == 0) /* an array */
+		return -1;
 	const struct metadata *metadata = &type.module.metadata;
 	uint64_t canonical = find_canonical(lookup, method_table);
 	uint64_t class = reader_u64(reader, canonical + layout->type_class_or_canonical);
 	uint64_t fields = reader_u64(reader, class + layout->class_fields);
 
-	for (unsigned i = 0; fields && i < TYPE_MAX_FIELDS; i++) {
+	/* What follows the last field may start with the type too, but has no row of the type's. */
+	uint32_t first = metadata_cell(reader, metadata, METADATA_TYPE_DEF, type.row,
+				       TYPE_COLUMN_FIRST_FIELD);
+	uint32_t end = type.row < metadata->tables[METADATA_TYPE_DEF].count
+			       ? metadata_cell(reader, metadata, METADATA_TYPE_DEF, type.row + 1,
+					       TYPE_COLUMN_FIRST_FIELD)
+			       : metadata->tables[METADATA_FIELD].count + 1;
+	for (unsigned i = 0; fields && i < MIN(end - first, TYPE_MAX_FIELDS); i++) {
 		struct field field;
 		reader_bytes(reader, fields + i * sizeof(field), &field, sizeof(field));
-		if (reader->error || field.owner != canonical)
+		uint32_t row = field.row_and_flags & FIELD_ROW_MASK;
+		if (reader->error || field.owner != canonical || row < first || row >= end)
 			break;
-		uint32_t text =
-			metadata_cell(reader, metadata, METADATA_FIELD,
-				      field.row_and_flags & FIELD_ROW_MASK, FIELD_COLUMN_NAME);
+		uint32_t text = metadata_cell(reader, metadata, METADATA_FIELD, row, FIELD_COLUMN_NAME);
 		if (!!(field.row_and_flags & FIELD_IS_STATIC) == is_static &&
 		    metadata_string_is(reader, metadata, text, name))
 			return field.offset_and_type & FIELD_OFFSET_MASK;

@@ -23,6 +23,9 @@ struct type {
 };
 
 void type_read(struct lookup *lookup, uint64_t method_table, struct type *out);
+/* For a generic type. */
+void type_read_last_argument(struct lookup *lookup, const struct type *type, struct type *out);
+bool type_is_value(const struct type *type);
 /* Appends "System.Collections.Generic.List`1+Enumerator[System.Int32]". */
 void type_print(struct lookup *lookup, const struct type *type, struct buffer *out);
 /* The same for a row of the TypeDef table, without any type arguments. */

@@ -1,0 +1,50 @@
+/*
+ * Says where requests in flight, and the application's other async work, are suspended.
+ *
+ * A request whose chain is not found counts as AWAIT_NOT_FOUND. Its time is not shared out among
+ * the others, because some awaits are easier to find than others.
+ */
+#pragma once
+
+#include "daemon/requests/finder.h"
+#include "daemon/requests/tally.h"
+
+#define AWAITS_MAX_MISSING 32768 /* in one look */
+
+/* One look at a target. It stands for the time since the one before. */
+struct look {
+	uint64_t now_ns;
+	uint64_t since_ns;
+	bool lists_all; /* nothing is to be sampled, and a user waits for the answer */
+	struct heap *heap;
+	struct tally *tally;
+};
+
+struct awaiting_request {
+	uint64_t object; /* Kestrel's */
+	uint64_t key;	 /* for as long as one task runs it; unlike the object, it stays */
+	const struct frame *label; /* or NULL */
+	double weight;		   /* how many requests it stands for */
+};
+
+/* Empty when zeroed. */
+struct awaits {
+	struct chains chains;
+	struct finder finder;
+	struct awaiting_request *missing; /* in this look */
+	size_t n_missing, missing_capacity;
+	bool must_search; /* a job, or a part of one, has been lost */
+
+	unsigned n_failures, n_skipped; /* searches in a row that found nothing; looks since then */
+	uint64_t next_pass_ns, pass_pause_ns;
+	uint64_t next_job_search_ns;
+	size_t next_job;
+};
+
+void awaits_deinit(struct awaits *awaits);
+/* Forgets since when each job has been where it is, after a time in which nobody looked. */
+void awaits_restart(struct awaits *awaits);
+void awaits_add_request(struct awaits *awaits, const struct look *look,
+			const struct awaiting_request *request);
+/* Searches for the chains that are missing, and looks at the work outside requests. */
+void awaits_finish_look(struct awaits *awaits, const struct look *look);

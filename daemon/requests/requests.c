@@ -1,0 +1,162 @@
+#include "daemon/requests/requests.h"
+
+#include "daemon/requests/callers.h"
+
+#define BOUNDS_PAUSE_NS (10 * NS_PER_SECOND)
+/* The collector has reserved far more than it uses, and grows upwards. */
+#define HEAP_ROOM_BYTES (UINT64_C(16) << 30)
+/* A session's cycles come more often than looks need to. */
+#define MIN_LOOK_GAP_NS (70 * NS_PER_MS)
+#define PAUSE_POLL_NS (5 * NS_PER_MS)
+#define MAX_PAUSE_POLLS 100
+
+struct requests *requests_new(struct runtime *runtime, const struct runtime_context *context,
+			      const struct collector *collector)
+{
+	struct clr_access clr = coreclr_access(runtime);
+	struct requests *requests = clr.objects ? calloc(1, sizeof(*requests)) : NULL;
+	if (!requests)
+		return NULL;
+	requests->heap.clr = clr;
+	requests->heap.context = context;
+	requests->heap.collector = collector;
+	requests->heap.probe = &requests->probe;
+	return requests;
+}
+
+void requests_free(struct requests *requests)
+{
+	if (!requests)
+		return;
+	routes_deinit(&requests->routes);
+	traffic_deinit(&requests->traffic);
+	awaits_deinit(&requests->awaits);
+	tally_deinit(&requests->tally);
+	free(requests);
+}
+
+static void find_bounds(struct requests *requests)
+{
+	_cleanup_(regions_deinit) struct regions regions = { 0 };
+	const struct collector *collector = requests->heap.collector;
+	struct request_probe *probe = &requests->probe;
+	uint64_t now = clock_now(), start, end;
+	if (!collector->memory || now < requests->next_bounds_ns)
+		return;
+	int r = collector_list_regions(collector, &regions);
+	if (r == 0 || probe->heap_bytes || r == -EOPNOTSUPP)
+		requests->next_bounds_ns = now + BOUNDS_PAUSE_NS;
+	regions_find_bounds(&regions, &start, &end);
+	if (r < 0 || start >= end)
+		return;
+	/* A region that is free just now will be used again. */
+	probe->heap_start =
+		MIN(start - MIN(start, HEAP_ROOM_BYTES / 64), probe->heap_start ?: start);
+	probe->heap_bytes = end - probe->heap_start + HEAP_ROOM_BYTES;
+}
+
+static void read_table(struct requests *requests)
+{
+	struct heap *heap = &requests->heap;
+	uint64_t manager = libraries_find_connections(&requests->libraries, heap);
+	requests->awaits.finder.sockets_module = requests->libraries.modules[LIBRARY_SOCKETS];
+	requests->table = (struct connection_table){ 0 };
+	if (!manager)
+		return;
+	libraries_learn_probe(&requests->libraries, heap);
+	heap_forgive(heap);
+	struct connection_table table = kestrel_read_table(heap, manager);
+	if (!heap_failed(heap))
+		requests->table = table;
+}
+
+static void start_searching(struct requests *requests)
+{
+	if (task_types_learn_probe(&requests->heap))
+		find_bounds(requests);
+}
+
+void requests_start_batch(struct requests *requests, const struct values *totals, bool has_pool)
+{
+	uint64_t n_collections = totals->at[METRIC_COLLECTIONS];
+	if (TAKE(requests->n_collections, n_collections) != n_collections ||
+	    !values_have(totals, METRIC_COLLECTIONS))
+		requests->heap.epoch++;
+	task_types_start_batch(&requests->awaits.chains.types);
+	read_table(requests);
+	/* A program that has no async work does not pay for a search in each sample. */
+	if (has_pool || requests->libraries.provider_handle)
+		start_searching(requests);
+}
+
+const struct frame *requests_inspect(struct requests *requests, const struct request_clues *clues,
+				     struct stack **stack)
+{
+	struct stack *with_callers = NULL;
+	if (!clues || (!clues->source && !clues->running_type))
+		return NULL;
+	bool is_confirmed = callers_confirm(&requests->awaits.chains.types, &requests->heap, clues,
+					    *stack, &with_callers);
+	if (with_callers)
+		stack_unref(TAKE(*stack, with_callers));
+	const struct route *route =
+		clues->source && is_confirmed
+			? routes_find_sampled(&requests->routes, &requests->heap, clues)
+			: NULL;
+	return route ? route->label : NULL;
+}
+
+/* Nothing can be read while objects move, but neither does any request move on. */
+static bool outwait_collection(struct requests *requests, struct look_order order)
+{
+	bool has_waited = false;
+	for (unsigned i = 0; heap_is_moving(&requests->heap); i++, has_waited = true) {
+		requests->heap.epoch++;
+		requests->n_collections--; /* so that the next batch starts a new epoch too */
+		if (!order.lists_all || i == MAX_PAUSE_POLLS)
+			return false;
+		nanosleep(&(struct timespec){ .tv_nsec = PAUSE_POLL_NS }, NULL);
+	}
+	if (has_waited)
+		read_table(requests);
+	return true;
+}
+
+void requests_look(struct requests *requests, struct look_order order, struct values *metrics)
+{
+	uint64_t now = clock_now();
+	if (order.lists_all)
+		start_searching(requests);
+	if (order.is_first) {
+		traffic_deinit(&requests->traffic);
+		tally_deinit(&requests->tally);
+		awaits_restart(&requests->awaits);
+	}
+	if (!order.since_ns || !requests->probe.task_type)
+		return;
+	if (TAKE(requests->postponed_ns, now) < order.since_ns)
+		requests->owed_since_ns =
+			order.lists_all ? order.since_ns : MAX(order.since_ns, requests->looked_ns);
+	if ((order.lists_all || now >= requests->looked_ns + MIN_LOOK_GAP_NS) &&
+	    outwait_collection(requests, order)) {
+		requests->postponed_ns = 0;
+		const struct look look = { requests->looked_ns = clock_now(),
+					   requests->owed_since_ns, order.lists_all,
+					   &requests->heap, &requests->tally };
+		heap_begin(&requests->heap);
+		traffic_look(&requests->traffic, &look, &requests->table, &requests->routes,
+			     &requests->awaits);
+		awaits_finish_look(&requests->awaits, &look);
+	}
+	if (!requests->libraries.provider_handle)
+		return;
+	values_set(metrics, METRIC_REQUESTS,
+		   (uint64_t)MIN(requests->traffic.n_started + 0.5, EVENT_VALUE_MAX));
+	values_set(metrics, METRIC_REQUESTS_IN_FLIGHT,
+		   (uint64_t)MIN(requests->traffic.n_in_flight + 0.5, EVENT_VALUE_MAX));
+}
+
+void requests_close_span(struct requests *requests, struct event_list *events)
+{
+	tally_close(&requests->tally, requests->looked_ns, events);
+}

@@ -1,0 +1,52 @@
+/*
+ * All that is recorded of one CoreCLR's requests and awaits. It belongs to whichever thread has the
+ * target's batch. docs/internals/requests.md explains the methods.
+ */
+#pragma once
+
+#include "daemon/requests/libraries.h"
+#include "daemon/requests/traffic.h"
+
+/* How long after its last request a server is still looked at, although its threads do not run. */
+#define REQUESTS_LINGER_NS (2 * NS_PER_SECOND)
+
+/* What the event loop asks of a batch. */
+struct look_order {
+	uint64_t since_ns; /* the start of the cycle before; 0 for no look at all */
+	bool is_first;	   /* since the target was last not sampled */
+	bool lists_all;
+};
+
+struct requests {
+	struct request_probe probe; /* the event loop gives it to BPF after each batch */
+	struct heap heap;
+	struct libraries libraries;
+	struct connection_table table; /* in this batch; it has no buckets without a server */
+	struct routes routes;
+	struct traffic traffic;
+	struct awaits awaits;
+	struct tally tally;
+	uint64_t n_collections, next_bounds_ns, looked_ns;
+	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
+};
+
+/* The runtime must be attached. NULL unless it is a CoreCLR, and when out of memory. */
+struct requests *requests_new(struct runtime *runtime, const struct runtime_context *context,
+			      const struct collector *collector);
+void requests_free(struct requests *requests);
+
+/* `totals` are the collector's, if it has any. `has_pool`: a thread of the pool has been seen. */
+void requests_start_batch(struct requests *requests, const struct values *totals, bool has_pool);
+/* Returns the label of the sample's endpoint, or NULL. It may add async callers to the stack. */
+const struct frame *requests_inspect(struct requests *requests, const struct request_clues *clues,
+				     struct stack **stack);
+/* Also sets the metrics of requests. */
+void requests_look(struct requests *requests, struct look_order order, struct values *metrics);
+/* Adds to `events` what the looks have found since the last call. */
+void requests_close_span(struct requests *requests, struct event_list *events);
+
+static inline bool requests_want_looks(const struct requests *requests, uint64_t now_ns)
+{
+	return requests && requests->traffic.active_ns &&
+	       now_ns < requests->traffic.active_ns + REQUESTS_LINGER_NS;
+}

@@ -1,0 +1,290 @@
+#include "daemon/requests/traffic.h"
+
+#include "base/hash.h"
+
+#include <math.h>
+
+#define MAX_BUCKETS_PER_LOOK 16384
+#define MAX_BUCKET_NODES 16
+#define MAX_WATCHED (2 * TRAFFIC_SAMPLES_PER_LOOK)
+#define MIN_STREAMS_SAMPLED 4
+#define MAX_CPU_NS (20 * NS_PER_MS) /* of a look; more only if its table is not what it seems */
+#define MAX_LISTING_CPU_NS (600 * NS_PER_MS)
+#define BYTES_PER_CONNECTION (sizeof(struct connection) + 12 * sizeof(struct map_entry))
+
+/* A connection counts as fast for so many looks after a request has passed unseen. */
+#define FAST_LOOKS 8
+#define WINDOWS_PER_LOOK 3
+#define MIN_WINDOW_NS (20 * NS_PER_US)
+#define MAX_WINDOW_NS (4 * NS_PER_MS)
+#define MAX_UNSEEN_SHARE 0.1 /* of the requests that start in a window */
+
+struct connection {
+	uint64_t processor, epoch;
+	uint64_t sweep; /* in which it was last seen */
+	uint32_t n_started, n_fast_looks;
+	uint32_t n_watched; /* that had started when the last window ended */
+	double n_unshared; /* requests that no endpoint has been given yet */
+	bool has_count, has_sample;
+	struct kestrel_request sample; /* the last that favoured no endpoint */
+};
+
+struct visit {
+	struct traffic *traffic;
+	const struct look *look;
+	struct routes *routes;
+	struct awaits *awaits;
+	double weight; /* how many connections each one stands for */
+	uint32_t n_streams_wanted;
+	struct connection *watched[MAX_WATCHED];
+	size_t n_watched;
+	struct connection_reading reading;
+};
+
+void traffic_deinit(struct traffic *traffic)
+{
+	MAP_FOREACH(entry, &traffic->connections)
+		free(entry->pointer);
+	map_deinit(&traffic->connections);
+	charge_release(&traffic->memory);
+	*traffic = (struct traffic){ 0 };
+}
+
+static const struct frame *label_of(const struct kestrel_request *request)
+{
+	return request->route ? request->route->label : NULL;
+}
+
+static void count_starts(struct visit *visit, const struct kestrel_request *request, double count)
+{
+	const struct request_amounts amounts = { {
+		[REQUEST_STARTS] = count * WEIGHT_PER_REQUEST,
+		[REQUEST_ROUGH_STARTS] = request->is_rough ? count * WEIGHT_PER_REQUEST : 0,
+	} };
+	if (count <= 0)
+		return;
+	visit->traffic->n_started += count;
+	visit->traffic->active_ns = visit->look->now_ns;
+	tally_add_requests(visit->look->tally, label_of(request), visit->look->since_ns, &amounts);
+}
+
+static uint32_t count_newer(const struct connection_reading *reading, uint32_t since)
+{
+	uint32_t count = 0;
+	for (uint32_t i = 0; i < reading->n_requests; i++)
+		count += reading->requests[i].number > since;
+	return count;
+}
+
+/* Shares out `count` among the reading's requests after number `since`. False if it has none. */
+static bool share_out(struct visit *visit, struct connection *connection, uint32_t since,
+		      double count)
+{
+	const struct connection_reading *reading = &visit->reading;
+	uint32_t n_newer = count_newer(reading, since);
+	for (uint32_t i = 0; i < reading->n_requests; i++) {
+		if (reading->requests[i].number <= since)
+			continue;
+		count_starts(visit, &reading->requests[i], count / n_newer);
+		connection->sample = reading->requests[i];
+		connection->has_sample = true;
+	}
+	connection->n_unshared -= n_newer ? count : 0;
+	return n_newer;
+}
+
+static void count_connection(struct visit *visit, struct connection *connection)
+{
+	const struct connection_reading *reading = &visit->reading;
+	uint32_t since = connection->n_started;
+	connection->n_started = reading->n_started;
+	if (!TAKE(connection->has_count, true) || reading->n_started <= since)
+		return;
+	connection->n_unshared += reading->n_started - since;
+	if (count_newer(reading, since) < reading->n_started - since)
+		connection->n_fast_looks = FAST_LOOKS;
+	else if (connection->n_fast_looks > 0)
+		connection->n_fast_looks--;
+
+	if (connection->n_fast_looks == 0 || reading->is_idle) {
+		share_out(visit, connection, since, connection->n_unshared);
+	} else if (visit->n_watched < MAX_WATCHED) {
+		connection->n_watched = reading->n_started;
+		visit->watched[visit->n_watched++] = connection;
+	}
+}
+
+static void sample_requests(struct visit *visit, uint64_t key)
+{
+	const struct connection_reading *reading = &visit->reading;
+	const struct look *look = visit->look;
+	for (uint32_t i = 0; i < reading->n_requests; i++) {
+		const struct kestrel_request *request = &reading->requests[i];
+		if (!request->n_in_flight)
+			continue;
+		const struct awaiting_request awaiting = {
+			.object = request->object,
+			/* One task runs all the requests of an HTTP/1.1 connection. */
+			.key = hash_mix(hash_mix(0, key),
+					reading->protocol == PROTOCOL_HTTP2 ? request->number : 0),
+			.label = label_of(request),
+			.weight = visit->weight * request->n_in_flight,
+		};
+		const struct request_amounts amounts = { {
+			[REQUEST_NS] = awaiting.weight * (double)(look->now_ns - look->since_ns),
+			[REQUEST_SAMPLES] = 1,
+			[REQUEST_LISTED] = look->lists_all ? awaiting.weight : 0,
+		} };
+		visit->traffic->n_in_flight += awaiting.weight;
+		visit->traffic->active_ns = look->now_ns;
+		tally_add_requests(look->tally, awaiting.label, look->since_ns, &amounts);
+		awaits_add_request(visit->awaits, look, &awaiting);
+	}
+}
+
+static struct connection *find_connection(struct traffic *traffic, uint64_t key)
+{
+	struct connection *known = map_get_pointer(&traffic->connections, key);
+	size_t count = traffic->connections.count;
+	if (known || count >= TRAFFIC_MAX_CONNECTIONS ||
+	    charge_cover(&traffic->memory, (count + 1) * BYTES_PER_CONNECTION) < 0)
+		return known;
+	_cleanup_free_ struct connection *connection = calloc(1, sizeof(*connection));
+	if (!connection || map_put_pointer(&traffic->connections, key, connection) < 0)
+		return NULL;
+	connection->has_count = key > traffic->first_key;
+	traffic->n_new_seen += connection->has_count;
+	return TAKE_PTR(connection);
+}
+
+static void visit_connection(struct visit *visit, const struct connection_node *node)
+{
+	struct heap *heap = visit->look->heap;
+	struct connection uncounted = { 0 };
+	struct connection *connection = find_connection(visit->traffic, node->key) ?: &uncounted;
+	connection->sweep = visit->traffic->n_sweeps;
+	if (TAKE(connection->epoch, heap->epoch) != heap->epoch || !connection->processor)
+		connection->processor = kestrel_find_processor(heap, node);
+	if (!connection->processor ||
+	    !kestrel_read_connection(heap, visit->routes, connection->processor,
+				     connection->has_count ? connection->n_started : UINT32_MAX,
+				     visit->n_streams_wanted, &visit->reading))
+		return;
+	count_connection(visit, connection);
+	sample_requests(visit, node->key);
+}
+
+/* A connection that came and went unseen had at least one request, to an unknown endpoint. */
+static void end_sweep(struct visit *visit, const struct connection_table *table)
+{
+	struct traffic *traffic = visit->traffic;
+	struct map kept = { 0 };
+	MAP_FOREACH(entry, &traffic->connections) {
+		struct connection *connection = entry->pointer;
+		/* A table that grows moves its entries, so a sweep can miss one that is there. */
+		if (connection->sweep + 1 >= traffic->n_sweeps &&
+		    map_put_pointer(&kept, entry->key, connection) == 0)
+			continue;
+		count_starts(visit, &connection->sample, connection->n_unshared);
+		free(connection);
+	}
+	map_deinit(&traffic->connections);
+	traffic->connections = kept;
+	traffic->n_sweeps++;
+
+	uint64_t n_opened = MAX(traffic->swept_key, traffic->first_key) - traffic->first_key;
+	if (n_opened > traffic->n_new_seen)
+		count_starts(visit, &(struct kestrel_request){ .is_rough = true },
+			     (double)(n_opened - TAKE(traffic->n_new_seen, n_opened)));
+	traffic->swept_key = table->last_key;
+}
+
+/* Reads the fast connections again a moment later, and shortens the moment if it hides requests. */
+static void watch_window(struct visit *visit, unsigned n_windows_left)
+{
+	struct traffic *traffic = visit->traffic;
+	struct heap *heap = visit->look->heap;
+	const struct connection_reading *reading = &visit->reading;
+	uint64_t n_started = 0, n_seen = 0;
+	traffic->window_ns =
+		MIN(MAX(traffic->window_ns ?: NS_PER_MS, MIN_WINDOW_NS), MAX_WINDOW_NS);
+	nanosleep(&(struct timespec){ .tv_nsec = (long)traffic->window_ns }, NULL);
+	heap_begin(heap);
+	for (size_t i = 0; i < visit->n_watched; i++) {
+		struct connection *connection = visit->watched[i];
+		uint32_t since = connection->n_watched;
+		double count = connection->n_unshared / n_windows_left;
+		heap_forgive(heap);
+		if (kestrel_read_connection(heap, visit->routes, connection->processor, since, 0,
+					    &visit->reading) &&
+		    reading->n_started > since) {
+			connection->n_watched = reading->n_started;
+			n_started += reading->n_started - since;
+			n_seen += count_newer(reading, since);
+			if (share_out(visit, connection, since, count))
+				continue;
+		}
+		if (connection->has_sample) {
+			count_starts(visit, &connection->sample, count);
+			connection->n_unshared -= count;
+		}
+	}
+	bool hides = (double)n_started - (double)n_seen > MAX_UNSEEN_SHARE * (double)n_started;
+	traffic->window_ns = traffic->window_ns * (hides ? 6 : 9) / 8;
+}
+
+static void visit_bucket(struct visit *visit, const struct connection_table *table, uint32_t bucket)
+{
+	struct heap *heap = visit->look->heap;
+	heap_forgive(heap);
+	uint64_t address = heap_item(heap, table->buckets, bucket);
+	for (unsigned i = 0; address && i < MAX_BUCKET_NODES; i++) {
+		heap_forgive(heap);
+		struct connection_node node = kestrel_read_node(heap, address);
+		if (!heap_failed(heap))
+			visit_connection(visit, &node);
+		address = node.next;
+	}
+}
+
+void traffic_look(struct traffic *traffic, const struct look *look,
+		  const struct connection_table *table, struct routes *routes,
+		  struct awaits *awaits)
+{
+	uint64_t n_buckets = table->buckets.count, n_connections = MAX(table->n_connections, 1);
+	uint64_t n_visited = howmany(n_buckets * TRAFFIC_SAMPLES_PER_LOOK, n_connections);
+	n_visited =
+		look->lists_all ? n_buckets : MIN(MIN(n_visited, n_buckets), MAX_BUCKETS_PER_LOOK);
+	if (n_visited == 0)
+		return;
+	if (!traffic->first_key) {
+		traffic->memory = (struct charge){ process_payer(look->heap->context->process),
+						   RESOURCE_MEMORY, 0 };
+		traffic->first_key = table->last_key;
+	}
+	struct visit visit = {
+		traffic,
+		look,
+		routes,
+		awaits,
+		.weight = (double)n_buckets / (double)n_visited,
+		.n_streams_wanted = look->lists_all ? KESTREL_MAX_REQUESTS / 2
+						    : MAX(TRAFFIC_SAMPLES_PER_LOOK / n_connections,
+							  MIN_STREAMS_SAMPLED),
+	};
+	uint64_t deadline_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) +
+			       (look->lists_all ? MAX_LISTING_CPU_NS : MAX_CPU_NS);
+	bool ends_sweep = false;
+	traffic->n_in_flight = 0;
+	for (uint64_t i = 0; i < n_visited; i++) {
+		if (i % 16 == 15 && clock_read(CLOCK_THREAD_CPUTIME_ID) > deadline_ns)
+			break;
+		traffic->cursor %= n_buckets;
+		visit_bucket(&visit, table, traffic->cursor++);
+		ends_sweep |= traffic->cursor == n_buckets;
+	}
+	for (unsigned n_left = visit.n_watched ? WINDOWS_PER_LOOK : 0; n_left > 0; n_left--)
+		watch_window(&visit, n_left);
+	if (ends_sweep)
+		end_sweep(&visit, table);
+}
