@@ -83,10 +83,28 @@ static uint64_t find_request(struct heap *heap, uint64_t continuation)
 	return 0;
 }
 
+/* A continuation keeps an awaiter of a library's own among its fields, and the task points back. */
+static uint64_t find_awaited(struct chains *chains, struct heap *heap, uint64_t continuation,
+			     uint64_t action)
+{
+	uint32_t n_words = heap_count_words(heap, heap_type(heap, continuation));
+	for (uint32_t i = CONTINUATION_FIXED_WORDS; i < MIN(n_words, MAX_SEARCHED_WORDS); i++) {
+		uint64_t word = heap_word(heap, continuation + i * sizeof(word));
+		const struct task_type *type =
+			may_be_object(heap, word) ? type_of(chains, heap, word) : NULL;
+		if (type && type->inner_offset && !type->is_task)
+			type = type_of(chains, heap, word = heap_word(heap, word + type->inner_offset));
+		if (type && type->is_task && read_field(heap, word, FIELD_TASK_WAITER) == action)
+			return word;
+	}
+	return 0;
+}
+
 static void read_runtime_task(struct chains *chains, struct heap *heap, uint64_t task,
 			      struct step *out)
 {
-	uint64_t own = read_field(heap, read_field(heap, task, FIELD_TASK_ACTION), FIELD_ACTION_TARGET);
+	uint64_t action = read_field(heap, task, FIELD_TASK_ACTION);
+	uint64_t own = read_field(heap, action, FIELD_ACTION_TARGET);
 	if (own != task) {
 		out->moved_to = own;
 		return;
@@ -100,6 +118,8 @@ static void read_runtime_task(struct chains *chains, struct heap *heap, uint64_t
 			out->frames[out->n_frames++] = frame;
 		if (frame && function_runs_requests(frame->function))
 			out->request = find_request(heap, next);
+		if (frame && i == 0)
+			out->awaited = find_awaited(chains, heap, next, action);
 		if (!frame && i == 0)
 			out->awaited = heap_follow(heap, next,
 						   heap_type(heap, next) == heap->probe->link_type
