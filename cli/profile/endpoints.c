@@ -9,6 +9,9 @@
 
 #define MAX_PRINTED 8
 #define MAX_ROUGH_SHARE 0.05
+/* Threads are sampled more often than requests, so they give the latency unless it is clearly less. */
+#define MIN_SAMPLES 100
+#define MAX_OVERLAP 1.25
 
 enum part {
 	PART_RUNNING,
@@ -32,7 +35,7 @@ struct endpoint {
 	uint64_t requests[N_REQUEST_VALUES];
 	uint64_t ns[N_PARTS];
 	uint64_t unexplained_ns; /* in flight with no await found, and so perhaps on a thread */
-	uint64_t total_ns;
+	uint64_t total_ns, latency_ns; /* of all its requests */
 };
 
 struct endpoints {
@@ -115,6 +118,10 @@ static void settle(struct endpoint *endpoint)
 		MIN(endpoint->unexplained_ns, in_flight_ns - MIN(endpoint->total_ns, in_flight_ns));
 	ns[PART_AWAITING] += rest_ns;
 	endpoint->total_ns += rest_ns;
+	/* A request that keeps several threads busy at once is not in flight for longer. */
+	bool is_parallel = endpoint->requests[REQUEST_SAMPLES] >= MIN_SAMPLES &&
+			   (double)endpoint->total_ns > MAX_OVERLAP * (double)in_flight_ns;
+	endpoint->latency_ns = is_parallel ? in_flight_ns : endpoint->total_ns;
 }
 
 static int compare_endpoints(const void *left, const void *right)
@@ -141,7 +148,7 @@ static json_t *endpoint_json(const struct profile_facts *facts, const struct end
 		"{so sf sf sb so sI sI}", "endpoint", json_text_or_null(endpoint->name), "requests",
 		count, "rate", count / seconds, "rough", is_rough, "mean_latency_ns",
 		count < 1 ? json_null()
-			  : json_count_or_null((uint64_t)((double)endpoint->total_ns / count)),
+			  : json_count_or_null((uint64_t)((double)endpoint->latency_ns / count)),
 		"in_flight_ns", (json_int_t)requests[REQUEST_NS], "samples",
 		(json_int_t)requests[REQUEST_SAMPLES]);
 	for (enum part part = 0; part < N_PARTS; part++)

@@ -2,6 +2,7 @@
 
 #include "proto/event.h"
 
+#define THREADING "System.Threading."
 #define COMPILER_SERVICES "System.Runtime.CompilerServices."
 
 /* What the innermost piece of async work in a stack starts with. */
@@ -28,6 +29,11 @@ static enum start_kind classify(const struct function *function)
 		return strstr(function->scope, "StateMachineBox`")	 ? START_BOX
 		       : strstr(function->name, "DispatchContinuations") ? START_RUNTIME_TASK
 									 : START_NONE;
+	if (strncmp(function->scope, THREADING, strlen(THREADING)) != 0)
+		return START_NONE;
+	/* The JIT may have inlined a box's own methods into either of these. */
+	if (!strcmp(function->name, "Dispatch") || !strcmp(function->name, "RunContinuations"))
+		return START_BOX;
 	return !strcmp(function->name, "ExecuteWithThreadLocal") ? START_DELEGATE : START_NONE;
 }
 

@@ -62,6 +62,7 @@ struct code {
 	enum code_lifetime lifetime; /* of this answer */
 	uint64_t valid_from_ns;	     /* other code may have been at the address until then */
 	bool freeable;
+	uint64_t first_seen_ns; /* of code that can be freed */
 	enum runtime_work work; /* the unwinder fills this in */
 };
 

@@ -19,7 +19,7 @@ struct unwinder {
 	struct steps steps;
 	struct thread_names thread_names;
 	struct last_stack *last_stacks[N_LAST_STACKS]; /* by thread id, made when needed */
-	uint64_t saw_freeable_ns;		       /* the last batch with such code, or 0 */
+	uint64_t saw_freed_ns;		       /* the last batch with such code, or 0 */
 	uint64_t static_tls_bytes;		       /* STATIC_TLS_UNKNOWN at first */
 };
 
@@ -128,8 +128,8 @@ void unwinder_refresh(struct unwinder *unwinder)
 
 bool unwinder_saw_freeable_code(const struct unwinder *unwinder)
 {
-	return (unwinder->saw_freeable_ns &&
-		unwinder->steps.batch_ns - unwinder->saw_freeable_ns < FREEABLE_REMEMBERED_NS) ||
+	uint64_t last_ns = MAX(unwinder->saw_freed_ns, unwinder->steps.new_freeable_ns);
+	return (last_ns && unwinder->steps.batch_ns < last_ns + FREEABLE_REMEMBERED_NS) ||
 	       native_view_saw_unloading(unwinder->natives);
 }
 
@@ -186,8 +186,8 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 	*stop = walk_user_stack(unwinder, *last_stack, input, &result);
 	unwinder->static_tls_bytes =
 		static_tls_measure(unwinder->static_tls_bytes, input, result.root_sp, *stop);
-	if (result.saw_freeable_code)
-		unwinder->saw_freeable_ns = unwinder->steps.batch_ns;
+	if (result.saw_freed_code)
+		unwinder->saw_freed_ns = unwinder->steps.batch_ns;
 	if (*stop != UNWIND_COMPLETE) {
 		result.n_frames = MIN(result.n_frames + 1, STACK_MAX_FRAMES);
 		frames[result.n_frames - 1] = frame_marker(MARKER_TRUNCATED);

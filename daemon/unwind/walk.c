@@ -368,13 +368,11 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 		prefetched = prefetch_next(input, prefetched);
 
 		/* If no call precedes a return address, the code there has been replaced. */
-		if (step.flags & STEP_FREEABLE) {
-			result->saw_freeable_code = true;
-			if (address.is_return && !is_return_address(&walk, address.pc))
-				step.frame = NULL;
-		}
+		if (step.flags & STEP_FREEABLE && address.is_return &&
+		    !is_return_address(&walk, address.pc))
+			step.frame = NULL;
 		if (!step.frame) {
-			result->saw_freeable_code |= step.flags & STEP_MANAGED_HEAP;
+			result->saw_freed_code |= step.flags & STEP_MANAGED_HEAP;
 			result->saw_too_new_code |= step.flags & STEP_TOO_NEW;
 			if (!pass_unknown_code(&walk, &step, callee.address.pc, result))
 				return UNWIND_UNKNOWN_CODE;

@@ -20,7 +20,7 @@ struct walk_result {
 	const struct frame **frames; /* room for STACK_MAX_FRAMES */
 	size_t n_frames;	     /* the walk appends */
 	uint64_t root_sp; /* in the call that started the thread, or 0 if the walk ended early */
-	bool saw_freeable_code;
+	bool saw_freed_code;
 	bool saw_too_new_code; /* a frame is [unknown], as its method may postdate the sample */
 };
 

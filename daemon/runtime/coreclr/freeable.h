@@ -31,6 +31,7 @@ struct freeable_method {
 	uint64_t n_reused_bytes; /* at most so much of its start can have been another method */
 	uint64_t batch_ns;	 /* of the last batch that read it */
 	uint64_t serial;	 /* as in struct clr_method */
+	uint64_t first_seen_ns;
 };
 
 /* Empty when only the first three members are set. */

@@ -182,6 +182,7 @@ static int name_freeable_code(struct managed_code *managed, const struct code_lo
 	if (!method)
 		return -ESTALE;
 	set_frame(managed, method, address, code);
+	code->first_seen_ns = entry->first_seen_ns;
 	code->valid_from_ns =
 		freeable_valid_from(entry, address, location->base + location->function.end);
 	return time_ns < code->valid_from_ns ? -EBUSY : 0;
