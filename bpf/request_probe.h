@@ -72,6 +72,7 @@ struct request_probe {
 	__u64 task_type; /* 0 while nothing is searched for */
 	__u64 action_type;
 	__u64 heap_start, heap_bytes;
+	__u64 collection_count; /* its address */
 	__u64 continuation_type,
 		link_type; /* of the runtime's own async methods, from .NET 11 on */
 	__u64 protocol_bases[N_PROTOCOLS], protocol_types[N_PROTOCOLS];
@@ -95,7 +96,8 @@ struct request_clues {
 	/* Innermost first: a task's type, or a ResumeInfo plus CALLER_IS_CONTINUATION. */
 	__u64 callers[MAX_ASYNC_CALLERS];
 	__u64 endpoint; /* ASP.NET Core's object, from which the daemon confirms a new route */
-	__u16 n_callers, source, method, route_length;
+	__u32 n_collections; /* that have begun */
+	__u8 n_callers, source, method, route_length;
 	__u16 route[ROUTE_MAX_LENGTH];
 };
 

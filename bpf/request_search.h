@@ -491,10 +491,11 @@ SEARCH_STEP int request_search_run(struct request_search *search, __u64 thread,
 	if (!search || !words || !registers)
 		return 0;
 	search->clues.running_type = search->clues.n_callers = 0;
+	search->clues.n_collections = peek(search, search->probe.collection_count, 0);
 	search->request = search->n_objects = search->last_object = 0;
 	search->running = search->rival = (struct climb){ 0 };
 	search->voted[0] = search->voted[1] = search->votes[0] = search->votes[1] = 0;
-	__u16 source = find_by_context(search, thread) ? REQUEST_BY_CONTEXT : REQUEST_NOT_FOUND;
+	__u8 source = find_by_context(search, thread) ? REQUEST_BY_CONTEXT : REQUEST_NOT_FOUND;
 
 	struct scan scan = { search, words,
 			     n_words < SEARCH_STACK_WORDS ? n_words : SEARCH_STACK_WORDS };

@@ -108,11 +108,12 @@ __noinline int read_request(__u64 target_id, __u64 thread, struct stack_record *
 	const struct target_entry *target = &shared.targets[target_id & (MAX_TARGETS - 1)];
 	if (!head || !search)
 		return 0;
-	head->request.source = head->request.running_type = 0;
+	head->request.source = head->request.running_type = head->request.n_collections = 0;
 	if (!target->requests.task_type || !thread)
 		return 0;
 	search->probe = target->requests;
 	request_search_run(search, thread, words, head->extent.size[0] / 8, &head->registers);
+	head->request.n_collections = search->clues.n_collections;
 	if (search->clues.source || search->clues.running_type)
 		head->request = search->clues;
 	return 0;

@@ -9,7 +9,7 @@
 
 #define MAX_PRINTED 8
 #define MAX_ROUGH_SHARE 0.05
-/* Threads are sampled more often than requests, so they give the latency unless it is clearly less. */
+#define MIN_AWAITING_SHARE 0.25
 #define MIN_SAMPLES 100
 #define MAX_OVERLAP 1.25
 
@@ -35,7 +35,7 @@ struct endpoint {
 	uint64_t requests[N_REQUEST_VALUES];
 	uint64_t ns[N_PARTS];
 	uint64_t unexplained_ns; /* in flight with no await found, and so perhaps on a thread */
-	uint64_t total_ns, latency_ns; /* of all its requests */
+	uint64_t total_ns;
 };
 
 struct endpoints {
@@ -118,10 +118,21 @@ static void settle(struct endpoint *endpoint)
 		MIN(endpoint->unexplained_ns, in_flight_ns - MIN(endpoint->total_ns, in_flight_ns));
 	ns[PART_AWAITING] += rest_ns;
 	endpoint->total_ns += rest_ns;
-	/* A request that keeps several threads busy at once is not in flight for longer. */
-	bool is_parallel = endpoint->requests[REQUEST_SAMPLES] >= MIN_SAMPLES &&
-			   (double)endpoint->total_ns > MAX_OVERLAP * (double)in_flight_ns;
-	endpoint->latency_ns = is_parallel ? in_flight_ns : endpoint->total_ns;
+}
+
+/*
+ * Threads are sampled far more often than requests in flight, so the parts usually give the better
+ * figure. They give too much if a request keeps several threads busy at once, and too little if its
+ * awaits are so short that they end before their chains are read.
+ */
+static double estimate_latency_sum(const struct endpoint *endpoint)
+{
+	double total = (double)endpoint->total_ns, in_flight = (double)endpoint->requests[REQUEST_NS];
+	bool is_parallel =
+		endpoint->requests[REQUEST_SAMPLES] >= MIN_SAMPLES && total > MAX_OVERLAP * in_flight;
+	bool misses_awaits =
+		(double)endpoint->ns[PART_AWAITING] > MIN_AWAITING_SHARE * total && total < in_flight;
+	return is_parallel || misses_awaits ? in_flight : total;
 }
 
 static int compare_endpoints(const void *left, const void *right)
@@ -148,7 +159,7 @@ static json_t *endpoint_json(const struct profile_facts *facts, const struct end
 		"{so sf sf sb so sI sI}", "endpoint", json_text_or_null(endpoint->name), "requests",
 		count, "rate", count / seconds, "rough", is_rough, "mean_latency_ns",
 		count < 1 ? json_null()
-			  : json_count_or_null((uint64_t)((double)endpoint->latency_ns / count)),
+			  : json_count_or_null((uint64_t)(estimate_latency_sum(endpoint) / count)),
 		"in_flight_ns", (json_int_t)requests[REQUEST_NS], "samples",
 		(json_int_t)requests[REQUEST_SAMPLES]);
 	for (enum part part = 0; part < N_PARTS; part++)

@@ -154,7 +154,7 @@ static void add_labels(struct inspector *inspector, const struct inspected *samp
 {
 	const struct frame *endpoint =
 		inspector->requests
-			? requests_inspect(inspector->requests, sample->input->request, stack)
+			? requests_inspect(inspector->requests, sample->input, stack)
 			: NULL;
 	if (endpoint)
 		labels[n_labels++] = endpoint;

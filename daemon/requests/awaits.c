@@ -70,29 +70,32 @@ static bool read_request(struct awaits *awaits, const struct look *look,
 	return false;
 }
 
-void awaits_add_request(struct awaits *awaits, const struct look *look,
-			const struct awaiting_request *request)
+void awaits_add_request(struct awaits *awaits, const struct awaiting_request *request)
 {
-	struct chain chain;
-	if (read_request(awaits, look, request, &chain) && !chain.has_gap) {
-		count_request(look, request, &chain);
-	} else if (awaits->n_missing < AWAITS_MAX_MISSING &&
-		   ARRAY_RESERVE(awaits->missing, awaits->missing_capacity,
-				 awaits->n_missing + 1) >= 0) {
+	if (awaits->n_missing < AWAITS_MAX_MISSING &&
+	    ARRAY_RESERVE(awaits->missing, awaits->missing_capacity, awaits->n_missing + 1) >= 0)
 		awaits->missing[awaits->n_missing++] = *request;
+}
+
+bool awaits_read_chains(struct awaits *awaits, const struct look *look)
+{
+	size_t n_before = TAKE(awaits->n_missing, 0);
+	heap_begin(look->heap);
+	for (size_t i = 0; i < n_before; i++) {
+		struct chain chain;
+		if (read_request(awaits, look, &awaits->missing[i], &chain) && !chain.has_gap)
+			count_request(look, &awaits->missing[i], &chain);
+		else
+			awaits->missing[awaits->n_missing++] = awaits->missing[i];
 	}
+	return awaits->n_missing < n_before;
 }
 
 /* Returns whether any of the missing requests was found. */
 static bool search(struct awaits *awaits, const struct look *look, enum finder_way way)
 {
-	if (!finder_search(&awaits->finder, &awaits->chains, look->heap, way))
-		return false;
-	size_t n_before = TAKE(awaits->n_missing, 0);
-	heap_begin(look->heap);
-	for (size_t i = 0; i < n_before; i++)
-		awaits_add_request(awaits, look, &awaits->missing[i]);
-	return awaits->n_missing < n_before;
+	return finder_search(&awaits->finder, &awaits->chains, look->heap, way) &&
+	       awaits_read_chains(awaits, look);
 }
 
 /* A pass that has begun goes on, and the next one comes later unless this one was of use. */

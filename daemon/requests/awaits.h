@@ -31,7 +31,7 @@ struct awaiting_request {
 struct awaits {
 	struct chains chains;
 	struct finder finder;
-	struct awaiting_request *missing; /* in this look */
+	struct awaiting_request *missing; /* those of this look whose chains have not been read */
 	size_t n_missing, missing_capacity;
 	bool must_search; /* a job, or a part of one, has been lost */
 
@@ -44,7 +44,9 @@ struct awaits {
 void awaits_deinit(struct awaits *awaits);
 /* Forgets since when each job has been where it is, after a time in which nobody looked. */
 void awaits_restart(struct awaits *awaits);
-void awaits_add_request(struct awaits *awaits, const struct look *look,
-			const struct awaiting_request *request);
+/* A look takes three steps. The first only notes a request, so that all are seen close together. */
+void awaits_add_request(struct awaits *awaits, const struct awaiting_request *request);
+/* Counts the requests whose chains are known, and returns whether there were any. */
+bool awaits_read_chains(struct awaits *awaits, const struct look *look);
 /* Searches for the chains that are missing, and looks at the work outside requests. */
 void awaits_finish_look(struct awaits *awaits, const struct look *look);

@@ -1,6 +1,7 @@
 #include "daemon/requests/requests.h"
 
 #include "daemon/requests/callers.h"
+#include "daemon/unwind/work_markers.h"
 
 #define BOUNDS_PAUSE_NS (10 * NS_PER_SECOND)
 /* The collector has reserved far more than it uses, and grows upwards. */
@@ -49,6 +50,7 @@ static void find_bounds(struct requests *requests)
 	regions_find_bounds(&regions, &start, &end);
 	if (r < 0 || start >= end)
 		return;
+	probe->collection_count = collector_count_address(collector);
 	/* A region that is free just now will be used again. */
 	probe->heap_start =
 		MIN(start - MIN(start, HEAP_ROOM_BYTES / 64), probe->heap_start ?: start);
@@ -89,11 +91,11 @@ void requests_start_batch(struct requests *requests, const struct values *totals
 		start_searching(requests);
 }
 
-const struct frame *requests_inspect(struct requests *requests, const struct request_clues *clues,
-				     struct stack **stack)
+static const struct frame *find_label(struct requests *requests, const struct request_clues *clues,
+				      struct stack **stack)
 {
 	struct stack *with_callers = NULL;
-	if (!clues || (!clues->source && !clues->running_type))
+	if (!clues->source && !clues->running_type)
 		return NULL;
 	bool is_confirmed = callers_confirm(&requests->awaits.chains.types, &requests->heap, clues,
 					    *stack, &with_callers);
@@ -104,6 +106,28 @@ const struct frame *requests_inspect(struct requests *requests, const struct req
 			? routes_find_sampled(&requests->routes, &requests->heap, clues)
 			: NULL;
 	return route ? route->label : NULL;
+}
+
+static bool is_collecting(const struct stack *stack)
+{
+	for (uint32_t i = 0; i < stack->n_frames; i++)
+		if (stack->frames[i] == work_marker(WORK_GARBAGE_COLLECTION))
+			return true;
+	return false;
+}
+
+const struct frame *requests_inspect(struct requests *requests, const struct unwind_input *input,
+				     struct stack **stack)
+{
+	const struct request_clues *clues = input->request;
+	const struct frame *label = clues ? find_label(requests, clues, stack) : NULL;
+	if (!clues || !clues->n_collections || !input->is_running || !is_collecting(*stack))
+		return label;
+	/* Late in a collection no reference can be followed, but its thread has not moved on. */
+	uint64_t key = (uint64_t)input->tid << 32 | clues->n_collections;
+	if (TAKE(requests->collection_key, key) != key || label)
+		requests->collection_label = label;
+	return requests->collection_label;
 }
 
 /* Nothing can be read while objects move, but neither does any request move on. */

@@ -6,6 +6,7 @@
 
 #include "daemon/requests/libraries.h"
 #include "daemon/requests/traffic.h"
+#include "daemon/unwind/input.h"
 
 /* How long after its last request a server is still looked at, although its threads do not run. */
 #define REQUESTS_LINGER_NS (2 * NS_PER_SECOND)
@@ -26,6 +27,9 @@ struct requests {
 	struct traffic traffic;
 	struct awaits awaits;
 	struct tally tally;
+	/* The thread that last collected garbage with that collection's number, and its endpoint. */
+	uint64_t collection_key;
+	const struct frame *collection_label;
 	uint64_t n_collections, next_bounds_ns, looked_ns;
 	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
 };
@@ -38,7 +42,7 @@ void requests_free(struct requests *requests);
 /* `totals` are the collector's, if it has any. `has_pool`: a thread of the pool has been seen. */
 void requests_start_batch(struct requests *requests, const struct values *totals, bool has_pool);
 /* Returns the label of the sample's endpoint, or NULL. It may add async callers to the stack. */
-const struct frame *requests_inspect(struct requests *requests, const struct request_clues *clues,
+const struct frame *requests_inspect(struct requests *requests, const struct unwind_input *input,
 				     struct stack **stack);
 /* Also sets the metrics of requests. */
 void requests_look(struct requests *requests, struct look_order order, struct values *metrics);

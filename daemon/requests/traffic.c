@@ -138,7 +138,7 @@ static void sample_requests(struct visit *visit, uint64_t key)
 		visit->traffic->n_in_flight += awaiting.weight;
 		visit->traffic->active_ns = look->now_ns;
 		tally_add_requests(look->tally, awaiting.label, look->since_ns, &amounts);
-		awaits_add_request(visit->awaits, look, &awaiting);
+		awaits_add_request(visit->awaits, &awaiting);
 	}
 }
 
@@ -283,6 +283,7 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 		visit_bucket(&visit, table, traffic->cursor++);
 		ends_sweep |= traffic->cursor == n_buckets;
 	}
+	awaits_read_chains(awaits, look);
 	for (unsigned n_left = visit.n_watched ? WINDOWS_PER_LOOK : 0; n_left > 0; n_left--)
 		watch_window(&visit, n_left);
 	if (ends_sweep)

@@ -9,7 +9,8 @@
 
 #define N_LAST_STACKS 61
 #define MAX_WALKS 8 /* of one sample */
-#define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
+#define FREED_REMEMBERED_NS (5 * NS_PER_SECOND)
+#define NEW_FREEABLE_REMEMBERED_NS NS_PER_SECOND
 
 struct unwinder {
 	struct frame_table functions;
@@ -128,8 +129,9 @@ void unwinder_refresh(struct unwinder *unwinder)
 
 bool unwinder_saw_freeable_code(const struct unwinder *unwinder)
 {
-	uint64_t last_ns = MAX(unwinder->saw_freed_ns, unwinder->steps.new_freeable_ns);
-	return (last_ns && unwinder->steps.batch_ns < last_ns + FREEABLE_REMEMBERED_NS) ||
+	uint64_t now_ns = unwinder->steps.batch_ns, new_ns = unwinder->steps.new_freeable_ns;
+	return (unwinder->saw_freed_ns && now_ns < unwinder->saw_freed_ns + FREED_REMEMBERED_NS) ||
+	       (new_ns && now_ns < new_ns + NEW_FREEABLE_REMEMBERED_NS) ||
 	       native_view_saw_unloading(unwinder->natives);
 }
 

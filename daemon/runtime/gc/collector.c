@@ -147,6 +147,13 @@ static int add_new_heaps(struct collector *collector)
 	return r;
 }
 
+uint64_t collector_count_address(const struct collector *collector)
+{
+	return collector->n_heaps
+		       ? collector->heaps[0].address + collector_landmarks(collector)->collections
+		       : 0;
+}
+
 int collector_read_totals(struct collector *collector, struct values *totals)
 {
 	const struct collector_landmarks *at = collector_landmarks(collector);
@@ -163,7 +170,7 @@ int collector_read_totals(struct collector *collector, struct values *totals)
 	if (r < 0)
 		return r;
 
-	uint64_t pause_us, counts = collector->heaps[0].address + at->collections;
+	uint64_t pause_us, counts = collector_count_address(collector);
 	uint32_t n_all, n_full;
 	if ((r = memory_read_u64(memory, collector->base + at->pause_us, &pause_us)) < 0 ||
 	    (r = memory_read_u32(memory, counts, &n_all)) < 0 ||
