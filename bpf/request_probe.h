@@ -95,7 +95,7 @@ struct request_clues {
 	__u64 running_type; /* of the task that the thread runs, or 0 */
 	/* Innermost first: a task's type, or a ResumeInfo plus CALLER_IS_CONTINUATION. */
 	__u64 callers[MAX_ASYNC_CALLERS];
-	__u64 endpoint; /* ASP.NET Core's object, from which the daemon confirms a new route */
+	__u64 endpoint;	     /* ASP.NET Core's object, from which the daemon confirms a new route */
 	__u32 n_collections; /* that have begun */
 	__u8 n_callers, source, method, route_length;
 	__u16 route[ROUTE_MAX_LENGTH];

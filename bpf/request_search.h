@@ -415,7 +415,8 @@ SEARCH_STEP int climb_once(struct request_search *search)
 		climb->continuation = FOLLOW(search, waiter, FIELD_CONTINUATION_NEXT);
 		return 0;
 	}
-	/* An awaiter of a library's own, as MVC has for actions, is given a delegate to the task. */
+	/* An awaiter of a library's own, as MVC has for actions, is given a delegate to the task.
+	 */
 	int is_action = type && type == search->probe.action_type;
 	if (is_action) {
 		waiter = FOLLOW(search, waiter, FIELD_ACTION_TARGET);

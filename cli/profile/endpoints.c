@@ -127,11 +127,12 @@ static void settle(struct endpoint *endpoint)
  */
 static double estimate_latency_sum(const struct endpoint *endpoint)
 {
-	double total = (double)endpoint->total_ns, in_flight = (double)endpoint->requests[REQUEST_NS];
-	bool is_parallel =
-		endpoint->requests[REQUEST_SAMPLES] >= MIN_SAMPLES && total > MAX_OVERLAP * in_flight;
-	bool misses_awaits =
-		(double)endpoint->ns[PART_AWAITING] > MIN_AWAITING_SHARE * total && total < in_flight;
+	double total = (double)endpoint->total_ns,
+	       in_flight = (double)endpoint->requests[REQUEST_NS];
+	bool is_parallel = endpoint->requests[REQUEST_SAMPLES] >= MIN_SAMPLES &&
+			   total > MAX_OVERLAP * in_flight;
+	bool misses_awaits = (double)endpoint->ns[PART_AWAITING] > MIN_AWAITING_SHARE * total &&
+			     total < in_flight;
 	return is_parallel || misses_awaits ? in_flight : total;
 }
 

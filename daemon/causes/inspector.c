@@ -6,6 +6,7 @@
 #define FIRST_SEARCH_PAUSE_NS (250 * NS_PER_MS)
 /* Under its marker, the allocator's slow path is this deep before it has found any memory. */
 #define SLOW_PATH_MIN_FRAMES 3
+#define RESIDENT_PAUSE_NS (150 * NS_PER_MS)
 #define POOL_THREAD_PREFIX ".NET TP "
 
 _Static_assert(SITE_AMOUNT_PER_THROW == WEIGHT_PER_THROW, "BPF and the daemon must agree");
@@ -99,9 +100,13 @@ void inspector_read_totals(struct inspector *inspector, struct values *values)
 	}
 
 	/* This level cannot wait for the span's end, as an OOM kill may come first. */
-	uint64_t resident_bytes = process_resident_bytes(inspector->context->process);
-	if (resident_bytes)
-		values_set(values, METRIC_RESIDENT_BYTES, resident_bytes);
+	uint64_t now = clock_now();
+	if (now >= inspector->next_resident_ns) {
+		uint64_t resident_bytes = process_resident_bytes(inspector->context->process);
+		inspector->next_resident_ns = now + RESIDENT_PAUSE_NS;
+		if (resident_bytes)
+			values_set(values, METRIC_RESIDENT_BYTES, resident_bytes);
+	}
 
 	uint32_t n_throws;
 	if (inspector->throws_address &&
@@ -153,9 +158,8 @@ static void add_labels(struct inspector *inspector, const struct inspected *samp
 		       const struct frame **labels, size_t n_labels, struct stack **stack)
 {
 	const struct frame *endpoint =
-		inspector->requests
-			? requests_inspect(inspector->requests, sample->input, stack)
-			: NULL;
+		inspector->requests ? requests_inspect(inspector->requests, sample->input, stack)
+				    : NULL;
 	if (endpoint)
 		labels[n_labels++] = endpoint;
 	struct stack *labelled = n_labels

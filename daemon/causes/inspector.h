@@ -22,7 +22,7 @@ struct inspector {
 
 	struct collector collector;
 	unsigned n_searches; /* for the collector */
-	uint64_t next_search_ns;
+	uint64_t next_search_ns, next_resident_ns;
 	uint64_t throws_address; /* or 0 */
 	uint64_t n_throws, n_collections;
 	struct site sites[INSPECTOR_MAX_SITES];

@@ -93,7 +93,8 @@ static uint64_t find_awaited(struct chains *chains, struct heap *heap, uint64_t 
 		const struct task_type *type =
 			may_be_object(heap, word) ? type_of(chains, heap, word) : NULL;
 		if (type && type->inner_offset && !type->is_task)
-			type = type_of(chains, heap, word = heap_word(heap, word + type->inner_offset));
+			type = type_of(chains, heap,
+				       word = heap_word(heap, word + type->inner_offset));
 		if (type && type->is_task && read_field(heap, word, FIELD_TASK_WAITER) == action)
 			return word;
 	}

@@ -27,7 +27,8 @@ struct requests {
 	struct traffic traffic;
 	struct awaits awaits;
 	struct tally tally;
-	/* The thread that last collected garbage with that collection's number, and its endpoint. */
+	/* The thread that last collected garbage with that collection's number, and its endpoint.
+	 */
 	uint64_t collection_key;
 	const struct frame *collection_label;
 	uint64_t n_collections, next_bounds_ns, looked_ns;

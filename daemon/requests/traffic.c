@@ -6,9 +6,10 @@
 
 #define MAX_BUCKETS_PER_LOOK 16384
 #define MAX_BUCKET_NODES 16
-#define MAX_WATCHED (2 * TRAFFIC_SAMPLES_PER_LOOK)
+#define MAX_WATCHED (2 * TRAFFIC_MAX_SAMPLES)
 #define MIN_STREAMS_SAMPLED 4
-#define MAX_CPU_NS (20 * NS_PER_MS) /* of a look; more only if its table is not what it seems */
+#define LOOK_CPU_NS (300 * NS_PER_US) /* it takes as many samples as usually fit in this */
+#define MAX_CPU_NS (20 * NS_PER_MS)   /* of a look; more only if its table is not what it seems */
 #define MAX_LISTING_CPU_NS (600 * NS_PER_MS)
 #define BYTES_PER_CONNECTION (sizeof(struct connection) + 12 * sizeof(struct map_entry))
 
@@ -24,7 +25,7 @@ struct connection {
 	uint64_t sweep; /* in which it was last seen */
 	uint32_t n_started, n_fast_looks;
 	uint32_t n_watched; /* that had started when the last window ended */
-	double n_unshared; /* requests that no endpoint has been given yet */
+	double n_unshared;  /* requests that no endpoint has been given yet */
 	bool has_count, has_sample;
 	struct kestrel_request sample; /* the last that favoured no endpoint */
 };
@@ -251,8 +252,11 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 		  const struct connection_table *table, struct routes *routes,
 		  struct awaits *awaits)
 {
+	uint64_t n_samples =
+		MIN(MAX(LOOK_CPU_NS / (traffic->sample_cost_ns + 1), TRAFFIC_MIN_SAMPLES),
+		    TRAFFIC_MAX_SAMPLES);
 	uint64_t n_buckets = table->buckets.count, n_connections = MAX(table->n_connections, 1);
-	uint64_t n_visited = howmany(n_buckets * TRAFFIC_SAMPLES_PER_LOOK, n_connections);
+	uint64_t n_visited = howmany(n_buckets * n_samples, n_connections);
 	n_visited =
 		look->lists_all ? n_buckets : MIN(MIN(n_visited, n_buckets), MAX_BUCKETS_PER_LOOK);
 	if (n_visited == 0)
@@ -268,12 +272,12 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 		routes,
 		awaits,
 		.weight = (double)n_buckets / (double)n_visited,
-		.n_streams_wanted = look->lists_all ? KESTREL_MAX_REQUESTS / 2
-						    : MAX(TRAFFIC_SAMPLES_PER_LOOK / n_connections,
-							  MIN_STREAMS_SAMPLED),
+		.n_streams_wanted = look->lists_all
+					    ? KESTREL_MAX_REQUESTS / 2
+					    : MAX(n_samples / n_connections, MIN_STREAMS_SAMPLED),
 	};
-	uint64_t deadline_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) +
-			       (look->lists_all ? MAX_LISTING_CPU_NS : MAX_CPU_NS);
+	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	uint64_t deadline_ns = started_ns + (look->lists_all ? MAX_LISTING_CPU_NS : MAX_CPU_NS);
 	bool ends_sweep = false;
 	traffic->n_in_flight = 0;
 	for (uint64_t i = 0; i < n_visited; i++) {
@@ -284,6 +288,9 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 		ends_sweep |= traffic->cursor == n_buckets;
 	}
 	awaits_read_chains(awaits, look);
+	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+	if (!look->lists_all)
+		traffic->sample_cost_ns = (3 * traffic->sample_cost_ns + cost_ns / n_samples) / 4;
 	for (unsigned n_left = visit.n_watched ? WINDOWS_PER_LOOK : 0; n_left > 0; n_left--)
 		watch_window(&visit, n_left);
 	if (ends_sweep)

@@ -11,7 +11,8 @@
 #include "daemon/requests/awaits.h"
 #include "daemon/requests/kestrel.h"
 
-#define TRAFFIC_SAMPLES_PER_LOOK 32
+#define TRAFFIC_MIN_SAMPLES 8 /* connections or streams, in one look */
+#define TRAFFIC_MAX_SAMPLES 32
 #define TRAFFIC_MAX_CONNECTIONS 65536 /* the requests of further ones are not counted */
 
 /* Empty when zeroed. */
@@ -23,7 +24,7 @@ struct traffic {
 	uint64_t first_key; /* connections up to this one are older than the first look; never 0
 			       after it */
 	uint64_t swept_key, n_new_seen;
-	uint64_t window_ns;
+	uint64_t window_ns, sample_cost_ns;
 
 	double n_started, n_in_flight;
 	uint64_t active_ns; /* when a request was last seen to be in flight, or to have come */

@@ -42,7 +42,7 @@ struct steps {
 	uint64_t seed;
 	uint32_t batch;
 	uint64_t batch_ns;
-	uint64_t valid_from_ns; /* some step of this batch does not hold for an earlier sample */
+	uint64_t valid_from_ns;	  /* some step of this batch does not hold for an earlier sample */
 	uint64_t new_freeable_ns; /* when code that can be freed was last seen for the first time */
 	struct charge memory;
 	struct runtime_set *runtimes;

@@ -20,7 +20,7 @@ struct unwinder {
 	struct steps steps;
 	struct thread_names thread_names;
 	struct last_stack *last_stacks[N_LAST_STACKS]; /* by thread id, made when needed */
-	uint64_t saw_freed_ns;		       /* the last batch with such code, or 0 */
+	uint64_t saw_freed_ns;			       /* the last batch with such code, or 0 */
 	uint64_t static_tls_bytes;		       /* STATIC_TLS_UNKNOWN at first */
 };
 

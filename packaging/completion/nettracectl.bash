@@ -30,15 +30,15 @@ _nettracectl() {
 	-p | --pid) _nettracectl_offer < <("${program[@]}" ps 2>/dev/null | awk 'NR > 1 { print $1 }') ;;
 	-n | --name) _nettracectl_offer < <("${program[@]}" ps 2>/dev/null | awk -F '  +' 'NR > 1 { print $2 }') ;;
 	--profile) _nettracectl_offer < <("${program[@]}" profiles 2>/dev/null | awk '/^[^ ]/ { print $1 }') ;;
-	--mode) _nettracectl_offer < <(printf '%s\n' cpu wall allocations exceptions locks holders deadlocks growth crash) ;;
+	--mode) _nettracectl_offer < <(printf '%s\n' cpu wall allocations exceptions locks holders deadlocks growth crash awaits) ;;
 	--frames) _nettracectl_offer < <(printf '%s\n' all managed app) ;;
 	--names) _nettracectl_offer < <(printf '%s\n' source runtime) ;;
-	--by) _nettracectl_offer <<<thread ;;
+	--by) _nettracectl_offer < <(printf '%s\n' thread endpoint) ;;
 	--format) _nettracectl_offer < <("$1" report --help | sed -n '/^Output formats:/,$s/^  \([a-z]*\) .*/\1/p') ;;
 	-o | --output | --token-file) _filedir ;;
 	--runtime-dir | --symbols) _filedir -d ;;
 	-d | --duration | --since | --until | --interval | --providers | --buffersize | --rows | --delay | --listen) ;;
-	--thread | --app) ;;
+	--thread | --endpoint | --app) ;;
 	*)
 		if [[ $command == report && $cur != -* ]]; then
 			_filedir nettrace

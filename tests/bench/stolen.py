@@ -9,6 +9,7 @@ from typing import Iterator, NamedTuple
 
 import profilers
 from harness import Daemon, Lab, Process
+from harness.service import Service
 from pairs import Estimate, alternate, difference, pair_of, print_table
 from profilers import Usage
 
@@ -164,3 +165,24 @@ def storms(options: Namespace) -> None:
                 "The target is at most 0.5%.",
                 ["Storm", "Events a second", "Taken, %", "Of which the daemon's own CPU"],
                 (storm_row(kind, pairs) for kind in ("allocations", "throws", "locks")))
+
+
+def requests(options: Namespace) -> None:
+    rows = []
+    for count in 0, 10000:
+        with Lab() as lab:
+            target, service = lab.start("Spinners", 0), Service(lab)
+            service.hang("/hang/a", count)
+            daemon = profilers.start_daemon(lab, target, "--pid", str(service.process.pid))
+            recorder = profilers.recorder(daemon)
+            with recorder():
+                time.sleep(LONG_RUN_SECONDS)  # its first search of the heap is paid for later
+                long_run = window(target, daemon, LONG_RUN_SECONDS).daemon
+            readings = [pair_of(recorder, lambda: window(target, daemon, STORM_WINDOW_SECONDS), turn)
+                        for turn in range(options.pairs)]
+        rows.append([f"{count:,}", f"{recorder_cost(readings, long_run):.2f}",
+                     f"{machine_percent(long_run):.2f}"])
+    print_table("The recorder, and requests in flight",
+                f"Time taken from {CORES} busy threads beside a web service, with both recorded. "
+                "The target is at most 0.5%.",
+                ["Requests in flight", "Taken, %", "Of which the daemon's own CPU"], rows)

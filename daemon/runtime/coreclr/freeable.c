@@ -179,10 +179,12 @@ void freeable_update(struct freeable_code *freeable, struct freeable_method *ent
 {
 	if (freeable_holds(entry, start, method))
 		return;
-	struct freeable_method found = { start, method->function, .since_ns = clock_now(),
+	struct freeable_method found = { start,
+					 method->function,
+					 .since_ns = clock_now(),
 					 .n_reused_bytes = ANY_NUMBER_OF_BYTES,
 					 .serial = method->serial,
- .first_seen_ns = freeable->batch_ns };
+					 .first_seen_ns = freeable->batch_ns };
 	/* If this address was seen to hold another method, the new name holds only from now. */
 	if (entry->start != start && lies_in_reserve(freeable, location->base))
 		found.n_reused_bytes = method->dynamic ? count_reused_bytes(freeable, location) : 0;

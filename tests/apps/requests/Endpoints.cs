@@ -18,8 +18,8 @@ static class Shared
 {
     static readonly long WorkNs = 1000 * long.Parse(Environment.GetEnvironmentVariable("WORK_US") ?? "1000");
     static readonly int PauseMs = int.Parse(Environment.GetEnvironmentVariable("PAUSE_MS") ?? "0");
-    static readonly bool Allocates = Environment.GetEnvironmentVariable("ALLOCATES") != null;
-    static readonly object[] Survivors = new object[20_000];
+    static readonly string Allocates = Environment.GetEnvironmentVariable("ALLOCATES");
+    static readonly object[] Kept = new object[Allocates == "survivors" ? 20_000 : 1];
 
     public static async Task<string> Work(Action spin, int pauses = 1)
     {
@@ -40,8 +40,8 @@ static class Shared
     static void Spin()
     {
         for (long end = Stopwatch.GetTimestamp() + WorkNs, now; (now = Stopwatch.GetTimestamp()) < end;)
-            if (Allocates)
-                Survivors[now % Survivors.Length] = new byte[200];
+            if (Allocates != null)
+                Kept[now % Kept.Length] = new byte[200];
     }
 }
 

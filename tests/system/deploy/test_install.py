@@ -90,7 +90,8 @@ def test_commands_flags_and_targets_complete(lab):
     assert complete(lab, "nettracectl", "re") == {"record", "report"}
     assert complete(lab, "nettracectl", "--runtime-dir", "top", "dump", "--si") == {"--since"}
     assert complete(lab, "nettracectl", "record", "--mode", "") == \
-        {"cpu", "wall", "allocations", "exceptions", "locks", "holders", "deadlocks", "growth", "crash"}
+        {"cpu", "wall", "allocations", "exceptions", "locks", "holders", "deadlocks", "growth", "crash",
+         "awaits"}
     assert complete(lab, "nettracectl", "dump", "--format", "") == {"nettrace", "html", "pprof", "folded"}
     program = lab.directory / "a $(echo b).dll"
     for suffix in [".dll", ".runtimeconfig.json"]:

@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import json
+import resource
 import shutil
 import socket
 import threading
@@ -85,6 +86,8 @@ class Service:
 
     def hang(self, path: str, count: int = 1, headers: str = "") -> None:
         """Sends requests that never end, each on a connection of its own."""
+        _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
         wanted = self.totals().get("hanging", Total(0, 0)).count + count
         for _ in range(count):
             connection = socket.create_connection(("127.0.0.1", int(self.http1.rpartition(":")[2])))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, ipc, machines, requests, testbed, wait_until
+from harness.service import MIX, Service
 
 GC_EVENTS = [ipc.Provider(ipc.RUNTIME, keywords=1)]
 # A sanitizer's shadow memory has a fixed place, which a kernel that randomises more may have given away.
@@ -17,13 +18,35 @@ def wait_for_name(session, name):
     wait_until(lambda: name.encode("utf-16-le") in session.output.read_bytes(), f"{name} in the trace")
 
 
-@pytest.mark.parametrize("build", ["sanitized", "thread-sanitized"])
-def test_sessions_dumps_reloads_and_exits(lab, build):
+def start_daemon(lab, build, cgroup):
     program = testbed.BUILD / build / "nettraced"
     machines.make(program.relative_to(testbed.ROOT) if program.is_relative_to(testbed.ROOT) else program)
-    cgroup = lab.cgroup()
     daemon = lab.daemon(cgroup, record=True, program=program, prefix=NO_RANDOM_ADDRESSES)
     assert Path(f"/proc/{daemon.pid}/exe").samefile(program)
+    return daemon
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("build, runtime", [("sanitized", "8"), ("sanitized", "11"), ("thread-sanitized", "10")])
+def test_requests_that_come_and_go_while_objects_move(lab, build, runtime):
+    cgroup = lab.cgroup()
+    daemon = start_daemon(lab, build, cgroup)
+    service = Service(lab, runtime, cgroup=cgroup, env={"ALLOCATES": "survivors"})
+    service.hang("/wrapped", 50)
+    for version in "1", "2", "close":
+        service.load(version, 4, MIX)
+    for _ in range(3):
+        assert service.record(daemon, 3)[0].causes["endpoints"]
+        service.totals("collect")
+        assert "GET /wrapped" in daemon.ctl("stacks", "-p", service.process.pid).stdout
+    daemon.stop()
+    assert "Sanitizer" not in daemon.log and "runtime error" not in daemon.log
+
+
+@pytest.mark.parametrize("build", ["sanitized", "thread-sanitized"])
+def test_sessions_dumps_reloads_and_exits(lab, build):
+    cgroup = lab.cgroup()
+    daemon = start_daemon(lab, build, cgroup)
     leaving = lab.start("Tenant", cgroup=cgroup, user=NOBODY)
     staying = lab.start("Idle", cgroup=cgroup)
 

@@ -1,39 +1,18 @@
 """A file says where it is from, and holds no secret of the target's command line."""
 
-import gzip
 import socket
-import zlib
 
 import pytest
 
 from harness import clients, ipc
 from harness.processes import wait_until
+from harness.secrets import contents, holds, unpacked_history
 from harness.traces import read_trace
 
 SECRET = "hunter2-Zq81"
 ARGUMENTS = ["--password", SECRET, f"--db=Server=sql;Pwd={SECRET}", f"amqp://shop:{SECRET}@queue",
              "--port=8080"]
 SUFFIXES = [".nettrace", ".html", ".pb.gz", ".folded"]
-
-
-def holds(data, text):
-    return text.encode() in data or text.encode("utf-16-le") in data
-
-
-def contents(path):
-    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-
-
-def unpacked_history(daemon):
-    """Every chunk of every segment, by the format of docs/reference/formats.md."""
-    unpacked = b""
-    for segment in daemon.state_dir.glob("*.segment"):
-        data = segment.read_bytes()[12:]
-        while data:
-            end = 32 + int.from_bytes(data[4:8], "little")
-            unpacked += zlib.decompress(data[32:end]) if end > 32 else b""
-            data = data[end:]
-    return unpacked
 
 
 def source_of(trace):

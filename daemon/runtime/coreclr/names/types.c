@@ -294,7 +294,8 @@ static int64_t find_own_field(struct lookup *lookup, uint64_t method_table, cons
 		uint32_t row = field.row_and_flags & FIELD_ROW_MASK;
 		if (reader->error || field.owner != canonical || row < first || row >= end)
 			break;
-		uint32_t text = metadata_cell(reader, metadata, METADATA_FIELD, row, FIELD_COLUMN_NAME);
+		uint32_t text =
+			metadata_cell(reader, metadata, METADATA_FIELD, row, FIELD_COLUMN_NAME);
 		if (!!(field.row_and_flags & FIELD_IS_STATIC) == is_static &&
 		    metadata_string_is(reader, metadata, text, name))
 			return field.offset_and_type & FIELD_OFFSET_MASK;
