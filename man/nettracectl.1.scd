@@ -42,7 +42,8 @@ List the presets, which are named sets of providers, including those of
 ## stacks
 
 Print where every thread of a process is now, with equal stacks grouped and
-their threads' names. A deadlock comes first. Takes *--json*.
+their threads' names and endpoints. A deadlock comes first, and then each request
+or task that is suspended in an await. Takes *--json*.
 
 ## top
 
@@ -141,7 +142,8 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 	type. _locks_ is time waited for locks, by where the waiter was, and _holders_
 	the same time by where the holder was. _deadlocks_ is the time of threads
 	that wait for each other, _growth_ the bytes that the heap gained and kept, and
-	_crash_ the last stack of a process that crashed.
+	_crash_ the last stack of a process that crashed. _awaits_ is the time that
+	requests and other async work were suspended, by chain of async methods.
 
 *--frames* all | managed | app
 	Which frames are kept: _managed_ leaves out native and kernel ones, and _app_
@@ -167,8 +169,17 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 *--thread* _NAME_ | _ID_
 	Only the samples of threads with this whole name, or of this thread.
 
-*--by* thread
-	Start each stack with a frame _[thread NAME]_.
+*--endpoint* _ENDPOINT_
+	Only what was done for requests to this endpoint, such as 'GET /orders/{id}'. A
+	route's template alone stands for all its methods.
+
+*--by* thread | endpoint
+	Start each stack with a frame _[thread NAME]_ or _[endpoint GET /orders/{id}]_.
+	It may be given for both.
+
+*--async*
+	Show a running async method under the methods that await it, in place of its
+	thread's own frames.
 
 *-o*, *--output* _FILE_
 	Write here; may be repeated. The name picks the format: _.nettrace_, _.html_ (a
@@ -214,8 +225,8 @@ and pprof as a comment. Control characters in names are written as \\u001b on th
 terminal and in .folded, where a semicolon becomes a full-width one.
 
 The flame graph, pprof and the table of *report* say which host, pod, runtime and
-build they are from. A .nettrace is always the whole trace: *--thread*, *--by*,
-*--names*, *--symbols* and *--frames app* apply when *report* reads it.
+build they are from. A .nettrace is always the whole trace: *--thread*, *--endpoint*,
+*--by*, *--async*, *--names*, *--symbols* and *--frames app* apply when *report* reads it.
 
 A file appears only once it is whole. If the daemon stops or dies during *record*
 or *dump*, what had arrived is saved as _NAME.partial.EXTENSION_, numbered if that

@@ -254,6 +254,9 @@ int sink_make_profile(struct sink *sink, const struct view *view, struct profile
 		warn_of_other_profilers(sink, profile);
 		sink_warn_of_view(view, profile);
 		sink_warn_of_mode(profile, sink->arguments->mode);
+		if (sink->arguments->slice.by_endpoint &&
+		    !values_have(&profile->facts.metrics.whole, METRIC_REQUESTS))
+			log_warning("this trace has no endpoints, which take " ENDPOINT_NEEDS);
 	}
 	*out = TAKE_PTR(profile);
 	return 0;

@@ -110,7 +110,7 @@ int slice_check(const struct slice *slice, const struct profile *profile, struct
 	_cleanup_(buffer_deinit) struct buffer list = { 0 };
 	if (list_choices(profile, has_thread, &list) < 0)
 		return problem_no_memory(problem);
-	const char *none = has_thread ? "none has an endpoint, which takes ASP.NET Core on Kestrel"
+	const char *none = has_thread ? "none has an endpoint, which takes " ENDPOINT_NEEDS
 				      : "there are none at all";
 	return problem_fail(problem, -ESRCH, "no sample is of %s '%s'; %s%s",
 			    has_thread ? "an endpoint" : "a thread",

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import json
 
 import pytest
 
@@ -45,7 +46,8 @@ def own_frames(entry):
 def list_stacks(lab, service, record):
     daemon = lab.daemon(service.process, record=record)
     wait_until(lambda: causes.entry(daemon, service.process).get("state") == "ready", "the target")
-    return daemon, daemon.ctl_json("stacks", "-p", service.process.pid, "--names", "source")
+    printed = daemon.ctl("stacks", "-p", service.process.pid, "--names", "source", "--json").stdout
+    return daemon, json.loads(printed)
 
 
 def count_chains(listing, endpoint, *frames):
