@@ -102,7 +102,7 @@ uint64_t heap_find_type(struct heap *heap, uint64_t module, const char *namespac
 /* The object in a static field; 0 if its type is not loaded or has no such field. */
 uint64_t heap_static(struct heap *heap, uint64_t type, const char *name);
 /* Without namespace, enclosing type or type arguments: "DelayPromise", "Task`1". */
-struct type_name heap_type_name(struct heap *heap, uint64_t type);
+struct type_name heap_type_name(struct heap *heap, uint64_t address);
 /* The words that an object of the type takes, with its first. */
 uint32_t heap_count_words(struct heap *heap, uint64_t type);
 uint64_t heap_weak_target(struct heap *heap, uint64_t reference);

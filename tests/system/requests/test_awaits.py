@@ -7,7 +7,6 @@ import json
 import pytest
 
 from harness import causes, service as web
-from harness.causes import RUNTIMES
 from harness.processes import wait_until
 from harness.service import Service, line_of
 

@@ -19,8 +19,8 @@ def attribution(recording):
     for stack, weight in recording.folded("cpu", "--by", "endpoint").items():
         for name, endpoint in ENDPOINTS.items():
             if f"Shared.For{name.title()}" in stack:
-                verdicts[{f"[endpoint {endpoint}]": "right", "[no endpoint]": "none"}.get(stack[0], "wrong")] \
-                    += weight
+                known = {f"[endpoint {endpoint}]": "right", "[no endpoint]": "none"}
+                verdicts[known.get(stack[0], "wrong")] += weight
                 by_endpoint[stack[0]] += weight
     total = verdicts.total()
     assert total > 2e6, "under 200 samples"

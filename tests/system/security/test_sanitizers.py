@@ -27,7 +27,8 @@ def start_daemon(lab, build, cgroup):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("build, runtime", [("sanitized", "8"), ("sanitized", "11"), ("thread-sanitized", "10")])
+@pytest.mark.parametrize("build, runtime",
+                         [("sanitized", "8"), ("sanitized", "11"), ("thread-sanitized", "10")])
 def test_requests_that_come_and_go_while_objects_move(lab, build, runtime):
     cgroup = lab.cgroup()
     daemon = start_daemon(lab, build, cgroup)
