@@ -62,7 +62,7 @@ bool metric_is_total(enum metric metric)
 
 bool event_value_is_total(enum event_kind kind, unsigned index)
 {
-	if (kind == EVENT_AWAIT || kind == EVENT_REQUESTS)
+	if (event_is_of_requests(kind))
 		return index <= REQUEST_ROUGH_STARTS;
 	return kind == EVENT_METRICS && metric_is_total(index);
 }

@@ -19,6 +19,7 @@
 #define TYPE_FRAME_PREFIX "[type "
 #define AWAIT_FRAME_PREFIX "[awaits "
 #define AWAIT_NOT_FOUND "[no await found]"
+#define AWAIT_LIST_INCOMPLETE "[more, which could not be listed; try again]"
 
 enum event_kind {
 	EVENT_METRICS,		/* values: enum metric */
@@ -111,6 +112,17 @@ static inline void values_set(struct values *values, unsigned index, uint64_t va
 {
 	values->known |= UINT32_C(1) << index;
 	values->at[index] = MIN(value, EVENT_VALUE_MAX);
+}
+
+static inline void values_remove(struct values *values, unsigned index)
+{
+	values->known &= ~(UINT32_C(1) << index);
+	values->at[index] = 0;
+}
+
+static inline bool event_is_of_requests(enum event_kind kind)
+{
+	return kind == EVENT_AWAIT || kind == EVENT_REQUESTS;
 }
 
 /* As varints: the bits of `known`, then each known value. Reading leaves a failure in `in`. */

@@ -11,7 +11,7 @@
 #define MAX_ROUGH_SHARE 0.05
 #define MIN_AWAITING_SHARE 0.25
 #define MIN_SAMPLES 100
-#define MAX_OVERLAP 1.25
+#define MAX_RATIO 1.25
 
 enum part {
 	PART_RUNNING,
@@ -106,17 +106,18 @@ static void add_tally(struct endpoint *endpoint, const struct profile *profile,
 	}
 }
 
-static void settle(struct endpoint *endpoint)
+static void settle(struct endpoint *endpoint, bool has_waits)
 {
 	uint64_t *ns = endpoint->ns, in_flight_ns = endpoint->requests[REQUEST_NS];
 	ns[PART_LOCKS] = MIN(ns[PART_LOCKS], ns[PART_BLOCKED]);
 	ns[PART_BLOCKED] -= ns[PART_LOCKS];
 	for (enum part part = 0; part < N_PARTS; part++)
 		endpoint->total_ns += ns[part];
-	/* What the threads' samples do not account for was spent awaiting. */
-	uint64_t rest_ns =
-		MIN(endpoint->unexplained_ns, in_flight_ns - MIN(endpoint->total_ns, in_flight_ns));
-	ns[PART_AWAITING] += rest_ns;
+	/* What the threads' samples do not account for was spent awaiting, or in waits they lack.
+	 */
+	uint64_t rest_ns = in_flight_ns - MIN(endpoint->total_ns, in_flight_ns);
+	rest_ns = has_waits ? MIN(rest_ns, endpoint->unexplained_ns) : rest_ns;
+	ns[has_waits ? PART_AWAITING : PART_BLOCKED] += rest_ns;
 	endpoint->total_ns += rest_ns;
 }
 
@@ -129,11 +130,11 @@ static double estimate_latency_sum(const struct endpoint *endpoint)
 {
 	double total = (double)endpoint->total_ns,
 	       in_flight = (double)endpoint->requests[REQUEST_NS];
-	bool is_parallel = endpoint->requests[REQUEST_SAMPLES] >= MIN_SAMPLES &&
-			   total > MAX_OVERLAP * in_flight;
+	bool is_far_off = endpoint->requests[REQUEST_SAMPLES] >= MIN_SAMPLES &&
+			  (total > MAX_RATIO * in_flight || in_flight > MAX_RATIO * total);
 	bool misses_awaits = (double)endpoint->ns[PART_AWAITING] > MIN_AWAITING_SHARE * total &&
 			     total < in_flight;
-	return is_parallel || misses_awaits ? in_flight : total;
+	return is_far_off || misses_awaits ? in_flight : total;
 }
 
 static int compare_endpoints(const void *left, const void *right)
@@ -183,8 +184,9 @@ json_t *endpoints_describe(const struct profile *profile)
 		if (position)
 			add_tally(&endpoints.items[position - 1], profile, tally, is_paused);
 	}
+	bool has_waits = profile->facts.has_waits;
 	for (size_t i = 0; i < endpoints.count; i++)
-		settle(&endpoints.items[i]);
+		settle(&endpoints.items[i], has_waits);
 	qsort(endpoints.items, endpoints.count, sizeof(*endpoints.items), compare_endpoints);
 	for (size_t i = 0; i < MIN(endpoints.count, ENDPOINTS_MAX_DESCRIBED); i++) {
 		const struct endpoint *endpoint = &endpoints.items[i];

@@ -41,7 +41,7 @@ struct loader {
 	struct nettrace_reader *nettrace;
 	struct trace_reader *trace;
 	struct provenance provenance;
-	bool from_daemon, has_locations;
+	bool from_daemon, has_locations, has_waits;
 	struct system_trace *system; /* replaces the draft in a trace of collect-linux */
 
 	struct draft draft;
@@ -433,6 +433,7 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 	switch (meaning.kind) {
 	case TRACE_SAMPLE:
 		summary->n_samples++;
+		loader->has_waits |= meaning.activity == ACTIVITY_BLOCKED;
 		summary->has_lost_time |= meaning.activity == ACTIVITY_LOST;
 		summary->duration_ns = MAX(summary->duration_ns, time_of(loader, item->event.time));
 		return add_change(loader, item, meaning.sample_type, meaning.activity, true);
@@ -548,6 +549,7 @@ int loader_make_profile(struct loader *loader, const struct view *view, struct p
 		header->sampling_rate_ns ?: (loader->system ? SYSTEM_TRACE_DEFAULT_INTERVAL_NS : 0);
 	facts->n_lost_events = loader->summary.n_lost_events;
 	facts->is_system_trace = loader->system;
+	facts->has_waits = loader->has_waits;
 	facts->knows_scheduler = loader->from_daemon || loader->system || profile->n_nodes == 1;
 	if (!(profile->causes = causes_describe(profile)))
 		return problem_no_memory(problem);

@@ -87,6 +87,7 @@ struct profile_facts {
 	uint64_t start_unix_ns, duration_ns, interval_ns;
 	uint64_t n_lost_events;
 	bool is_system_trace; /* its waits have stacks, though they are all ACTIVITY_OFF_CPU */
+	bool has_waits;	      /* in the whole trace, even if a slice has none */
 	bool knows_scheduler; /* if not, CPU time cannot be told from waiting */
 
 	struct metrics metrics;

@@ -34,7 +34,7 @@ void causes_prepare(struct causes *causes, struct batch *batch, struct publisher
 		batch->look = (struct look_order){
 			.since_ns = causes->cycle_ns ?: publisher->timeline.period_since_ns,
 			.is_first = !causes->cycle_ns,
-			.lists_all = TAKE(publisher->wants_listing, false),
+			.lists_all = publisher_order_listing(publisher),
 		};
 		causes->cycle_ns = now;
 		batch->must_look = causes->wants_looks;

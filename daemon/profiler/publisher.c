@@ -22,6 +22,7 @@ struct subscription {
 	struct resampler resampler;
 	uint64_t stop_ns;
 	uint64_t flush_until_ns; /* 0 unless a flush is under way */
+	bool is_listed;		 /* a look that lists all requests has been ordered for it */
 	bool ended, freed;
 };
 
@@ -177,7 +178,6 @@ void subscription_stop(struct subscription *subscription)
 	if (!is_active(subscription) || subscription->stop_ns != NOT_STOPPED)
 		return;
 	subscription->stop_ns = MAX(clock_now(), subscription_start(subscription) + 2);
-	publisher->wants_listing |= subscription->options.lists_requests;
 	publisher->wants_metrics = true;
 	update_demand(publisher);
 	publisher->hooks->wants_delivery(publisher, 0);
@@ -228,12 +228,24 @@ int publisher_add(struct publisher *publisher, const struct observation *observa
 	return -EDQUOT;
 }
 
+bool publisher_order_listing(struct publisher *publisher)
+{
+	bool is_wanted = false;
+	struct subscription *subscription;
+	LIST_FOREACH(subscription, &publisher->subscriptions, link)
+		if (subscription->options.lists_requests && subscription->stop_ns != NOT_STOPPED)
+			is_wanted |= !TAKE(subscription->is_listed, true);
+	return is_wanted;
+}
+
 void publisher_add_event(struct publisher *publisher, const struct event *event)
 {
 	struct subscription *subscription;
 	LIST_FOREACH(subscription, &publisher->subscriptions, link) {
 		const struct subscription_options *options = &subscription->options;
 		struct event part = *event;
+		if (event_is_of_requests(part.kind) && !subscription->is_listed)
+			values_remove(&part.values, REQUEST_LISTED);
 		/* History has had every earlier event, so what joins it takes this one whole. */
 		uint64_t from_ns = options->join_history ? 0 : subscription_start(subscription);
 		if (is_active(subscription) && options->mode != MODE_NONE &&

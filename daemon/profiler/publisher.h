@@ -45,7 +45,6 @@ struct publisher {
 	struct demand demand;
 	struct naming_queue namings; /* not yet given to a worker */
 	bool wants_metrics; /* a subscription starts or ends here, so their span should end too */
-	bool wants_listing; /* one that lists all requests has ended */
 	bool is_delivering; /* freed subscriptions stay on the list meanwhile */
 };
 
@@ -62,6 +61,8 @@ void publisher_stop(struct publisher *publisher);
 /* As timeline_add(). With -EDQUOT, the user's memory is used up and the time was added as lost. */
 int publisher_add(struct publisher *publisher, const struct observation *observation);
 /* Gives the event out at once. */
+/* Whether a subscription that lists all requests has stopped since the last call. */
+bool publisher_order_listing(struct publisher *publisher);
 void publisher_add_event(struct publisher *publisher, const struct event *event);
 /* Counts lost samples whose thread is unknown, and which were taken before `until_ns`. */
 void publisher_count_lost(struct publisher *publisher, uint64_t count, uint64_t until_ns);

@@ -52,7 +52,7 @@ static bool read_request(struct awaits *awaits, const struct look *look,
 	const uint64_t keys[] = { request->key, request->object };
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		uint64_t top = map_get(&awaits->finder.tops, keys[i]);
-		if (!top)
+		if (!top || !look_has_time(look))
 			continue;
 		heap_forgive(look->heap);
 		chain_read(&awaits->chains, look->heap, top, chain);
@@ -134,17 +134,29 @@ static void search_for_missing(struct awaits *awaits, const struct look *look)
 	search_whole_heap(awaits, look);
 }
 
+static void make_lone_marker(const struct look *look, const char *name, struct chain *chain)
+{
+	const struct function wanted = { .kind = FRAME_MARKER, .name = name };
+	chain->state = CHAIN_SUSPENDED;
+	chain->n_frames = 1;
+	chain->frames[0] = &function_intern(look->heap->context->functions, &wanted)->frame;
+}
+
+void awaits_mark_incomplete(const struct look *look)
+{
+	struct chain chain;
+	make_lone_marker(look, AWAIT_LIST_INCOMPLETE, &chain);
+	_cleanup_(stack_unrefp) struct stack *stack = chain_stack(&chain, NULL);
+	tally_add(look->tally, EVENT_AWAIT, stack, look->since_ns,
+		  &(struct request_amounts){ { [REQUEST_LISTED] = 1 } });
+}
+
 static void give_up_on_missing(struct awaits *awaits, const struct look *look)
 {
-	const struct function wanted = { .kind = FRAME_MARKER, .name = AWAIT_NOT_FOUND };
 	for (size_t i = 0; i < awaits->n_missing; i++) {
 		struct chain chain;
-		if (!read_request(awaits, look, &awaits->missing[i], &chain)) {
-			chain.state = CHAIN_SUSPENDED;
-			chain.n_frames = 1;
-			chain.frames[0] =
-				&function_intern(look->heap->context->functions, &wanted)->frame;
-		}
+		if (!read_request(awaits, look, &awaits->missing[i], &chain))
+			make_lone_marker(look, AWAIT_NOT_FOUND, &chain);
 		count_request(look, &awaits->missing[i], &chain);
 	}
 	awaits->n_missing = 0;
@@ -207,7 +219,7 @@ static void look_at_jobs(struct awaits *awaits, const struct look *look)
 {
 	struct finder *finder = &awaits->finder;
 	size_t limit = look->lists_all ? 2 * FINDER_MAX_JOBS : JOBS_PER_LOOK;
-	for (size_t i = 0; i < limit && finder->n_jobs > 0; i++) {
+	for (size_t i = 0; i < limit && finder->n_jobs > 0 && look_has_time(look); i++) {
 		size_t index = awaits->next_job %= finder->n_jobs;
 		if (finder->jobs[index].seen_ns == look->now_ns && !look->lists_all)
 			break;

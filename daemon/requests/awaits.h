@@ -15,10 +15,16 @@
 struct look {
 	uint64_t now_ns;
 	uint64_t since_ns;
-	bool lists_all; /* nothing is to be sampled, and a user waits for the answer */
+	bool lists_all;	      /* nothing is to be sampled, and a user waits for the answer */
+	uint64_t deadline_ns; /* in the thread's CPU time */
 	struct heap *heap;
 	struct tally *tally;
 };
+
+static inline bool look_has_time(const struct look *look)
+{
+	return clock_read(CLOCK_THREAD_CPUTIME_ID) < look->deadline_ns;
+}
 
 struct awaiting_request {
 	uint64_t object; /* Kestrel's */
@@ -48,5 +54,7 @@ void awaits_restart(struct awaits *awaits);
 void awaits_add_request(struct awaits *awaits, const struct awaiting_request *request);
 /* Counts the requests whose chains are known, and returns whether there were any. */
 bool awaits_read_chains(struct awaits *awaits, const struct look *look);
+/* Adds AWAIT_LIST_INCOMPLETE to a look that lists all. */
+void awaits_mark_incomplete(const struct look *look);
 /* Searches for the chains that are missing, and looks at the work outside requests. */
 void awaits_finish_look(struct awaits *awaits, const struct look *look);

@@ -94,21 +94,11 @@ static size_t name_callers(struct task_types *types, struct heap *heap,
 	return count;
 }
 
-bool callers_confirm(struct task_types *types, struct heap *heap, const struct request_clues *clues,
-		     const struct stack *stack, struct stack **with_callers)
+/* NULL if there is no room. */
+static struct stack *add_callers(struct task_types *types, struct heap *heap,
+				 const struct request_clues *clues, const struct stack *stack,
+				 struct start start)
 {
-	heap_forgive(heap);
-	struct start start = find_start(stack);
-	const struct task_type *type = task_types_find(types, heap, clues->running_type);
-	bool is_confirmed = runs_task(stack, &start, type);
-	if (start.kind == START_REQUEST) {
-		bool is_loop = type && (type->request_offset || type->kind == TASK_RUNTIME);
-		is_confirmed = clues->source != REQUEST_BY_TASK || is_loop;
-	}
-	if (!is_confirmed ||
-	    stack->n_frames + MAX_ASYNC_CALLERS + MAX_LABELS + 2 > STACK_MAX_FRAMES)
-		return is_confirmed || clues->source == REQUEST_BY_CONTEXT;
-
 	char n_outer[16];
 	snprintf(n_outer, sizeof(n_outer), "%u", stack->n_frames - start.n_inner_frames);
 	const struct function wanted = { .kind = FRAME_LABEL,
@@ -117,10 +107,26 @@ bool callers_confirm(struct task_types *types, struct heap *heap, const struct r
 	const struct frame *frames[MAX_ASYNC_CALLERS + 2] = {
 		&function_intern(heap->context->functions, &wanted)->frame
 	};
+	if (frames[0]->function->kind != FRAME_LABEL ||
+	    stack->n_frames + ARRAY_SIZE(frames) + MAX_LABELS > STACK_MAX_FRAMES)
+		return NULL;
 	size_t count =
 		start.kind == START_REQUEST ? 0 : name_callers(types, heap, clues, frames + 1);
-	if (frames[0]->function->kind == FRAME_LABEL)
-		*with_callers =
-			stack_new_with_leaves(stack->frames, stack->n_frames, frames, count + 1);
-	return start.kind == START_REQUEST || clues->source != REQUEST_BY_STACK;
+	return stack_new_with_leaves(stack->frames, stack->n_frames, frames, count + 1);
+}
+
+bool callers_confirm(struct task_types *types, struct heap *heap, const struct request_clues *clues,
+		     const struct stack *stack, struct stack **with_callers)
+{
+	heap_forgive(heap);
+	struct start start = find_start(stack);
+	const struct task_type *type = task_types_find(types, heap, clues->running_type);
+	bool is_in_loop = start.kind == START_REQUEST;
+	bool is_own_task = is_in_loop ? type && (type->request_offset || type->kind == TASK_RUNTIME)
+				      : runs_task(stack, &start, type);
+	if (is_in_loop || is_own_task)
+		*with_callers = add_callers(types, heap, clues, stack, start);
+	return clues->source == REQUEST_BY_TASK	   ? is_own_task
+	       : clues->source == REQUEST_BY_STACK ? is_in_loop
+						   : true;
 }

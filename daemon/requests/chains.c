@@ -1,5 +1,6 @@
 #include "daemon/requests/chains.h"
 
+#include "base/hash.h"
 #include "daemon/requests/sockets.h"
 
 #define MAX_SEARCHED_WORDS 64 /* of an object, for a reference whose field is not known */
@@ -20,6 +21,7 @@ void chains_deinit(struct chains *chains)
 {
 	task_types_deinit(&chains->types);
 	map_deinit(&chains->wrapped);
+	map_deinit(&chains->peers);
 }
 
 static const struct task_type *type_of(struct chains *chains, struct heap *heap, uint64_t object)
@@ -160,6 +162,22 @@ static void end_chain(struct chain *chain, const struct frame *marker)
 	chain->frames[chain->n_frames++] = marker;
 }
 
+static const struct frame *find_peer_marker(struct chains *chains, struct heap *heap,
+					    uint64_t awaitable)
+{
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	buffer_puts(&text, "socket ");
+	if (!socket_append_peer(heap, awaitable, &text))
+		return NULL;
+	uint64_t key = hash_string(0, buffer_string(&text));
+	const struct frame *marker = map_get_pointer(&chains->peers, key);
+	if (!marker && chains->peers.count < CHAINS_MAX_PEERS) {
+		marker = await_marker(heap->context, buffer_string(&text));
+		map_put_pointer(&chains->peers, key, marker);
+	}
+	return marker;
+}
+
 /* Returns the next object of the chain, or 0 if this one ends it. */
 static uint64_t read_awaitable(struct chains *chains, struct heap *heap,
 			       const struct task_type *type, uint64_t object, struct chain *out)
@@ -180,7 +198,8 @@ static uint64_t read_awaitable(struct chains *chains, struct heap *heap,
 	if (type_of(chains, heap, inner) && read_field(heap, inner, FIELD_TASK_WAITER) == object)
 		return inner;
 	out->has_gap = type->is_unwrapper;
-	end_chain(out, (type->is_socket ? socket_marker(heap, object) : NULL) ?: type->marker);
+	end_chain(out, (type->is_socket ? find_peer_marker(chains, heap, object) : NULL)
+			       ?: type->marker);
 	return 0;
 }
 

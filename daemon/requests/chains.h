@@ -11,6 +11,7 @@
 
 #define CHAIN_MAX_FRAMES 128 /* the inner ones are left out */
 #define CHAIN_MAX_TASKS 128
+#define CHAINS_MAX_PEERS 4096	/* later ones have no address */
 #define CHAINS_MAX_WRAPPED 4096 /* past it they are all forgotten */
 
 /* Empty when zeroed. */
@@ -18,6 +19,7 @@ struct chains {
 	struct task_types types;
 	/* Task.Run() does not refer to the async method that it started, so climbs note that. */
 	struct map wrapped;
+	struct map peers; /* the markers of sockets, by a hash of their text */
 };
 
 enum chain_state {

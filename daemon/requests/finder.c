@@ -25,8 +25,7 @@ struct search {
 	struct chains *chains;
 	struct heap *heap;
 	uint64_t deadline_ns; /* in the thread's CPU time */
-	unsigned n_visits;
-	uint64_t *words; /* has room for a chunk */
+	uint64_t *words;      /* has room for a chunk */
 };
 
 void finder_deinit(struct finder *finder)
@@ -73,7 +72,7 @@ static bool climb_from(void *userdata, uint64_t object)
 	else if (top.has_own_code)
 		finder_add_job(search->finder, top.task);
 	heap_forgive(search->heap);
-	return ++search->n_visits % 8 || has_time(search);
+	return has_time(search);
 }
 
 static bool visit_timers(struct search *search, uint64_t timer)
@@ -221,6 +220,8 @@ bool finder_search(struct finder *finder, struct chains *chains, struct heap *he
 		search_awaited(&search);
 	if (way != WAY_AWAITED)
 		search_heap(&search, way);
-	*repaid_ns += (clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns) * allowance->parts;
+	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+	*repaid_ns += cost_ns * allowance->parts;
+	finder->cost_ns += cost_ns;
 	return true;
 }

@@ -41,6 +41,7 @@ struct finder {
 	uint64_t epoch;	    /* of that */
 	uint64_t cursor;    /* of a pass over the whole heap; 0 between two */
 	uint64_t repaid_ns[N_WAYS];
+	uint64_t cost_ns; /* of all searches so far */
 };
 
 void finder_deinit(struct finder *finder);

@@ -98,13 +98,15 @@ static uint32_t number_of_stream(uint32_t id)
 static void add_stream(struct heap *heap, struct routes *routes, struct kestrel_request request,
 		       struct connection_reading *out)
 {
+	if (!request.n_in_flight && out->n_requests >= KESTREL_MAX_NEW_STREAMS)
+		return;
 	uint32_t status = read_status(heap, request.object);
 	request.route = routes_find_live(routes, heap, request.object);
 	if (status == STATUS_COMPLETED)
 		request.n_in_flight = 0;
 	else
 		out->is_idle = false;
-	if (!heap_failed(heap) && out->n_requests < KESTREL_MAX_REQUESTS &&
+	if (!heap_failed(heap) && out->n_requests < ARRAY_SIZE(out->requests) &&
 	    (request.route || status >= STATUS_STARTED)) {
 		heap->probe->protocol_types[PROTOCOL_HTTP2] = heap_type(heap, request.object);
 		out->requests[out->n_requests++] = request;
@@ -146,6 +148,7 @@ static void read_http2(struct heap *heap, struct routes *routes, uint64_t proces
 	uint32_t phase = (uint32_t)nrand48(routes->random) % stride;
 	for (uint64_t i = 0; i < count && !heap_failed(heap); i++) {
 		struct stream_entry entry;
+		heap_forgive(heap); /* each stream may take as many reads as a whole walk */
 		reader_bytes(&heap->lookup.reader, entries + FIRST_ITEM_OFFSET + i * sizeof(entry),
 			     &entry, sizeof(entry));
 		const struct kestrel_request request = {

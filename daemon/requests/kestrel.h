@@ -3,8 +3,8 @@
 
 #include "daemon/requests/routes.h"
 
-#define KESTREL_MAX_REQUESTS 256 /* that one reading of a connection gives */
-#define KESTREL_MAX_STREAMS 4096 /* of one connection; later ones are left out */
+#define KESTREL_MAX_STREAMS 2048    /* of one connection; later ones are left out */
+#define KESTREL_MAX_NEW_STREAMS 128 /* that a reading gives beyond its sample */
 
 struct connection_table {
 	struct heap_list buckets;
@@ -29,7 +29,7 @@ struct connection_reading {
 	uint32_t n_started;
 	bool is_idle;
 	uint32_t n_requests;
-	struct kestrel_request requests[KESTREL_MAX_REQUESTS];
+	struct kestrel_request requests[KESTREL_MAX_STREAMS + KESTREL_MAX_NEW_STREAMS];
 };
 
 /* Failures are left in the heap's walk. */

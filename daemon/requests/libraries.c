@@ -48,7 +48,8 @@ static void search_provider(struct libraries *libraries, struct heap *heap, uint
 	uint64_t handle = heap_follow(heap, reference, "_taggedHandle") & WEAK_HANDLE_MASK;
 	uint64_t provider = heap_word(heap, handle);
 	struct heap_list services = list_services(heap, provider);
-	for (uint32_t i = 0; i < MIN(services.count, LIBRARIES_MAX_SERVICES); i++) {
+	for (uint32_t i = 0; i < services.count && libraries->n_services_left > 0; i++) {
+		libraries->n_services_left--;
 		heap_forgive(heap);
 		uint64_t type = heap_type(heap, heap_item(heap, services, i));
 		if (strcmp(heap_type_name(heap, type).text, "KestrelServerImpl") != 0)
@@ -61,6 +62,7 @@ static void search_provider(struct libraries *libraries, struct heap *heap, uint
 
 static void search_sources(struct libraries *libraries, struct heap *heap, struct heap_list sources)
 {
+	libraries->n_services_left = LIBRARIES_MAX_SERVICES;
 	for (uint32_t i = 0; i < MIN(sources.count, LIBRARIES_MAX_SOURCES); i++) {
 		heap_forgive(heap);
 		uint64_t source = heap_weak_target(heap, heap_item(heap, sources, i));
@@ -101,9 +103,10 @@ uint64_t libraries_find_connections(struct libraries *libraries, struct heap *he
 	uint64_t listener = heap_find_type(heap, 0, "System.Diagnostics.Tracing", "EventListener");
 	struct heap_list sources = heap_list(heap, heap_static(heap, listener, "s_EventSources"));
 	/* A library makes its event source when it is first used. */
-	if (TAKE(libraries->n_sources, sources.count) < sources.count &&
-	    sources.count <= LIBRARIES_MAX_SOURCES)
+	if (sources.count > libraries->n_sources && sources.count <= LIBRARIES_MAX_SOURCES) {
+		libraries->n_sources = sources.count;
 		libraries->pause_ns = libraries->next_attempt_ns = 0;
+	}
 	if (now < libraries->next_attempt_ns)
 		return manager;
 	libraries->pause_ns = MIN(MAX(2 * libraries->pause_ns, FIRST_PAUSE_NS), MAX_PAUSE_NS);
@@ -111,8 +114,6 @@ uint64_t libraries_find_connections(struct libraries *libraries, struct heap *he
 	if (!manager)
 		libraries->provider_handle = 0;
 	search_sources(libraries, heap, sources);
-	if (!manager && libraries->provider_handle)
-		libraries->pause_ns = 0;
 	return read_manager(libraries, heap);
 }
 

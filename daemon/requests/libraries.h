@@ -10,7 +10,7 @@
 
 #define LIBRARIES_MAX_SOURCES 256
 #define LIBRARIES_MAX_PROVIDERS 64
-#define LIBRARIES_MAX_SERVICES 8192
+#define LIBRARIES_MAX_SERVICES 8192 /* of all providers together */
 
 enum library {
 	LIBRARY_KESTREL,
@@ -24,7 +24,8 @@ enum library {
 /* Empty when zeroed. */
 struct libraries {
 	uint64_t modules[N_LIBRARIES]; /* or 0 */
-	uint32_t n_sources;
+	uint32_t n_sources;	       /* the most that there have been */
+	uint32_t n_services_left;      /* for this attempt */
 	uint64_t next_attempt_ns, pause_ns;
 
 	/* Objects move, so the server is remembered by the way to it. */

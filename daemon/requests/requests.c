@@ -8,6 +8,9 @@
 #define HEAP_ROOM_BYTES (UINT64_C(16) << 30)
 /* A session's cycles come more often than looks need to. */
 #define MIN_LOOK_GAP_NS (70 * NS_PER_MS)
+#define LOOK_PAUSE_FACTOR 40 /* looks take at most one part in so many of a core */
+#define MAX_LOOK_CPU_NS (50 * NS_PER_MS)
+#define MAX_LISTING_CPU_NS (1200 * NS_PER_MS)
 #define PAUSE_POLL_NS (5 * NS_PER_MS)
 #define MAX_PAUSE_POLLS 100
 
@@ -146,6 +149,41 @@ static bool outwait_collection(struct requests *requests, struct look_order orde
 	return true;
 }
 
+static void take_look(struct requests *requests, struct look_order order)
+{
+	bool is_still = outwait_collection(requests, order);
+	if (!is_still && !order.lists_all)
+		return;
+	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	uint64_t searched_ns = requests->awaits.finder.cost_ns;
+	const struct look look = {
+		.now_ns = clock_now(),
+		.since_ns = requests->owed_since_ns,
+		.lists_all = order.lists_all,
+		.deadline_ns =
+			started_ns + (order.lists_all ? MAX_LISTING_CPU_NS : MAX_LOOK_CPU_NS),
+		.heap = &requests->heap,
+		.tally = &requests->tally,
+	};
+	requests->looked_ns = look.now_ns;
+	requests->postponed_ns = 0;
+	if (is_still) {
+		heap_begin(&requests->heap);
+		traffic_look(&requests->traffic, &look, &requests->table, &requests->routes,
+			     &requests->awaits);
+		awaits_finish_look(&requests->awaits, &look);
+	}
+	if (order.lists_all && (!is_still || !look_has_time(&look)))
+		awaits_mark_incomplete(&look);
+
+	/* The searches have allowances of their own. */
+	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns -
+			   (requests->awaits.finder.cost_ns - searched_ns);
+	if (!order.lists_all)
+		requests->next_look_ns =
+			look.now_ns + MAX(cost_ns * LOOK_PAUSE_FACTOR, MIN_LOOK_GAP_NS);
+}
+
 void requests_look(struct requests *requests, struct look_order order, struct values *metrics)
 {
 	uint64_t now = clock_now();
@@ -155,23 +193,15 @@ void requests_look(struct requests *requests, struct look_order order, struct va
 		traffic_deinit(&requests->traffic);
 		tally_deinit(&requests->tally);
 		awaits_restart(&requests->awaits);
+		requests->next_look_ns = 0;
 	}
 	if (!order.since_ns || !requests->probe.task_type)
 		return;
 	if (TAKE(requests->postponed_ns, now) < order.since_ns)
 		requests->owed_since_ns =
 			order.lists_all ? order.since_ns : MAX(order.since_ns, requests->looked_ns);
-	if ((order.lists_all || now >= requests->looked_ns + MIN_LOOK_GAP_NS) &&
-	    outwait_collection(requests, order)) {
-		requests->postponed_ns = 0;
-		const struct look look = { requests->looked_ns = clock_now(),
-					   requests->owed_since_ns, order.lists_all,
-					   &requests->heap, &requests->tally };
-		heap_begin(&requests->heap);
-		traffic_look(&requests->traffic, &look, &requests->table, &requests->routes,
-			     &requests->awaits);
-		awaits_finish_look(&requests->awaits, &look);
-	}
+	if (order.lists_all || now >= requests->next_look_ns)
+		take_look(requests, order);
 	if (!requests->libraries.provider_handle)
 		return;
 	values_set(metrics, METRIC_REQUESTS,

@@ -31,7 +31,7 @@ struct requests {
 	 */
 	uint64_t collection_key;
 	const struct frame *collection_label;
-	uint64_t n_collections, next_bounds_ns, looked_ns;
+	uint64_t n_collections, next_bounds_ns, looked_ns, next_look_ns;
 	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
 };
 

@@ -101,7 +101,7 @@ const struct route *routes_find_live(struct routes *routes, struct heap *heap, u
 	return count_sighting(route);
 }
 
-/* As in ASP.NET Core, an earlier segment counts for more. Constraints are not checked. */
+/* As in ASP.NET Core, an earlier segment counts for more. Few constraints are checked. */
 uint64_t route_fit(const char *template, const char *path)
 {
 	enum {
@@ -121,6 +121,10 @@ uint64_t route_fit(const char *template, const char *path)
 		bool is_parameter = memchr(template, '{', length);
 		bool is_optional =
 			memchr(template, '=', length) || memmem(template, length, "?}", 2);
+		bool is_number = memmem(template, length, ":int}", 5) ||
+				 memmem(template, length, ":long}", 6);
+		if (is_number && *template == '{' && strspn(path, "-0123456789") != n_given)
+			return 0;
 		if (is_parameter ? n_given == 0 && !is_optional
 				 : length != n_given || strncasecmp(template, path, length) != 0)
 			return 0;
@@ -131,7 +135,7 @@ uint64_t route_fit(const char *template, const char *path)
 	return 0;
 }
 
-const struct route *routes_match(struct routes *routes, const char *path, bool *is_rough)
+static const struct route *match_whole(struct routes *routes, const char *path, bool *is_rough)
 {
 	const struct route *chosen = NULL;
 	uint64_t best = 1, n_seen = 0;
@@ -148,4 +152,16 @@ const struct route *routes_match(struct routes *routes, const char *path, bool *
 			chosen = route;
 	}
 	return chosen;
+}
+
+const struct route *routes_match(struct routes *routes, const char *path, bool *is_rough)
+{
+	const struct route *route = match_whole(routes, path, is_rough);
+	/* UsePathBase() takes a prefix off before routing. */
+	const char *rest = *path ? strchr(path + 1, '/') : NULL;
+	bool is_stripped = !route && rest && rest[1];
+	route = is_stripped ? match_whole(routes, rest, is_rough) : route;
+	/* A catch-all also fits what static files and other middleware have served. */
+	*is_rough = route && (*is_rough || is_stripped || strstr(route->template, "{*"));
+	return route;
 }

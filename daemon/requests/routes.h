@@ -29,7 +29,7 @@ void routes_deinit(struct routes *routes);
 const struct route *routes_find_sampled(struct routes *routes, struct heap *heap,
 					const struct request_clues *clues);
 const struct route *routes_find_live(struct routes *routes, struct heap *heap, uint64_t request);
-/* If several fit equally well, one is drawn by how often each was seen, and `*is_rough` is set. */
+/* `*is_rough`: it is a guess, as when several fit and one is drawn by how often each was seen. */
 const struct route *routes_match(struct routes *routes, const char *path, bool *is_rough);
 
 /* How well a template fits a path: the higher the better, and 0 for not at all. */

@@ -1,7 +1,5 @@
 #include "daemon/requests/sockets.h"
 
-#include "daemon/requests/task_types.h"
-
 #include <arpa/inet.h>
 
 #define MAX_ENGINES 64
@@ -31,9 +29,8 @@ static uint32_t read_port(struct heap *heap, uint64_t endpoint)
 }
 
 /* `_rightEndPoint` is what the socket connected to, or else what its listener was bound to. */
-const struct frame *socket_marker(struct heap *heap, uint64_t awaitable)
+bool socket_append_peer(struct heap *heap, uint64_t awaitable, struct buffer *out)
 {
-	_cleanup_(buffer_deinit) struct buffer text = { 0 };
 	struct lookup walk = heap->lookup;
 	uint64_t socket = heap_follow(heap, awaitable, "_owner");
 	uint64_t peer = heap_follow(heap, socket, "_rightEndPoint");
@@ -42,12 +39,9 @@ const struct frame *socket_marker(struct heap *heap, uint64_t awaitable)
 	bool is_outgoing =
 		remote ? read_port(heap, remote) == port
 		       : reader_u8(&heap->lookup.reader, heap_field(heap, socket, "_isConnected"));
-	buffer_puts(&text, "socket ");
-	append_address(heap, heap_follow(heap, peer, "_address"), &text);
-	buffer_printf(&text, ":%u", port);
-	return TAKE(heap->lookup, walk).reader.error || !is_outgoing
-		       ? NULL
-		       : await_marker(heap->context, buffer_string(&text));
+	append_address(heap, heap_follow(heap, peer, "_address"), out);
+	buffer_printf(out, ":%u", port);
+	return !TAKE(heap->lookup, walk).reader.error && is_outgoing;
 }
 
 /* A queue starts with its last operation, whose callback belongs to the awaitable. */

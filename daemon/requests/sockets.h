@@ -7,10 +7,10 @@
 typedef bool awaited_visitor(void *userdata, uint64_t awaited);
 
 /*
- * "[awaits socket 10.0.0.7:5432]" for a socket's awaitable. NULL unless the process made the
- * connection itself, because the address of one that it accepted is a user's.
+ * Appends "10.0.0.7:5432" for a socket's awaitable. Use it only on true: the process then made the
+ * connection itself, while the address of one that it accepted is a user's.
  */
-const struct frame *socket_marker(struct heap *heap, uint64_t awaitable);
+bool socket_append_peer(struct heap *heap, uint64_t awaitable, struct buffer *out);
 /* Visits what each pending receive will complete. It starts at `*cursor`, and moves that on. */
 void sockets_visit(struct heap *heap, uint64_t module, uint32_t *cursor, awaited_visitor *visit,
 		   void *userdata);

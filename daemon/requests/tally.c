@@ -18,7 +18,7 @@ void tally_add(struct tally *tally, enum event_kind kind, struct stack *stack, u
 		 position = map_get(&tally->positions, key);
 	if (!position) {
 		position = events->count + 1;
-		if (position <= TALLY_MAX_EVENTS)
+		if (position <= TALLY_MAX_CHAINS || kind != EVENT_AWAIT)
 			event_list_add(events, &(struct event){ kind, from_ns, .stack = stack });
 		if (events->count < position || map_put(&tally->positions, key, position) < 0)
 			return;

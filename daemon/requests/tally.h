@@ -3,7 +3,7 @@
 
 #include "daemon/model/event.h"
 
-#define TALLY_MAX_EVENTS 2048 /* of one span; further ones are left out */
+#define TALLY_MAX_CHAINS 2048 /* of one span; further ones are left out */
 
 /* Empty when zeroed. */
 struct tally {

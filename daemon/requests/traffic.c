@@ -5,12 +5,12 @@
 #include <math.h>
 
 #define MAX_BUCKETS_PER_LOOK 16384
+#define BUCKETS_PER_CHECK 1024
 #define MAX_BUCKET_NODES 16
 #define MAX_WATCHED (2 * TRAFFIC_MAX_SAMPLES)
 #define MIN_STREAMS_SAMPLED 4
 #define LOOK_CPU_NS (300 * NS_PER_US) /* it takes as many samples as usually fit in this */
-#define MAX_CPU_NS (20 * NS_PER_MS)   /* of a look; more only if its table is not what it seems */
-#define MAX_LISTING_CPU_NS (600 * NS_PER_MS)
+#define MAX_STREAM_IDS_PER_SECOND 500000
 #define BYTES_PER_CONNECTION (sizeof(struct connection) + 12 * sizeof(struct map_entry))
 
 /* A connection counts as fast for so many looks after a request has passed unseen. */
@@ -39,7 +39,7 @@ struct visit {
 	uint32_t n_streams_wanted;
 	struct connection *watched[MAX_WATCHED];
 	size_t n_watched;
-	struct connection_reading reading;
+	struct connection_reading *reading;
 };
 
 void traffic_deinit(struct traffic *traffic)
@@ -81,7 +81,7 @@ static uint32_t count_newer(const struct connection_reading *reading, uint32_t s
 static bool share_out(struct visit *visit, struct connection *connection, uint32_t since,
 		      double count)
 {
-	const struct connection_reading *reading = &visit->reading;
+	const struct connection_reading *reading = visit->reading;
 	uint32_t n_newer = count_newer(reading, since);
 	for (uint32_t i = 0; i < reading->n_requests; i++) {
 		if (reading->requests[i].number <= since)
@@ -94,15 +94,30 @@ static bool share_out(struct visit *visit, struct connection *connection, uint32
 	return n_newer;
 }
 
+/* HTTP/2 has no count but the highest id of a stream, and a client may leave out any of those. */
+static uint32_t count_started(const struct visit *visit, uint32_t since)
+{
+	const struct connection_reading *reading = visit->reading;
+	uint32_t count = reading->n_started - since, n_seen = count_newer(reading, since);
+	double seconds = visit->weight * (double)(visit->look->now_ns - visit->look->since_ns) /
+			 NS_PER_SECOND;
+	bool skips_first = since == 0 && n_seen > 0 && count == n_seen + 1;
+	return reading->protocol == PROTOCOL_HTTP2 &&
+			       (skips_first || count > MAX_STREAM_IDS_PER_SECOND * fmax(seconds, 1))
+		       ? n_seen
+		       : count;
+}
+
 static void count_connection(struct visit *visit, struct connection *connection)
 {
-	const struct connection_reading *reading = &visit->reading;
+	const struct connection_reading *reading = visit->reading;
 	uint32_t since = connection->n_started;
 	connection->n_started = reading->n_started;
 	if (!TAKE(connection->has_count, true) || reading->n_started <= since)
 		return;
-	connection->n_unshared += reading->n_started - since;
-	if (count_newer(reading, since) < reading->n_started - since)
+	uint32_t n_started = count_started(visit, since);
+	connection->n_unshared += n_started;
+	if (count_newer(reading, since) < n_started)
 		connection->n_fast_looks = FAST_LOOKS;
 	else if (connection->n_fast_looks > 0)
 		connection->n_fast_looks--;
@@ -117,7 +132,7 @@ static void count_connection(struct visit *visit, struct connection *connection)
 
 static void sample_requests(struct visit *visit, uint64_t key)
 {
-	const struct connection_reading *reading = &visit->reading;
+	const struct connection_reading *reading = visit->reading;
 	const struct look *look = visit->look;
 	for (uint32_t i = 0; i < reading->n_requests; i++) {
 		const struct kestrel_request *request = &reading->requests[i];
@@ -169,7 +184,7 @@ static void visit_connection(struct visit *visit, const struct connection_node *
 	if (!connection->processor ||
 	    !kestrel_read_connection(heap, visit->routes, connection->processor,
 				     connection->has_count ? connection->n_started : UINT32_MAX,
-				     visit->n_streams_wanted, &visit->reading))
+				     visit->n_streams_wanted, visit->reading))
 		return;
 	count_connection(visit, connection);
 	sample_requests(visit, node->key);
@@ -205,19 +220,19 @@ static void watch_window(struct visit *visit, unsigned n_windows_left)
 {
 	struct traffic *traffic = visit->traffic;
 	struct heap *heap = visit->look->heap;
-	const struct connection_reading *reading = &visit->reading;
+	const struct connection_reading *reading = visit->reading;
 	uint64_t n_started = 0, n_seen = 0;
 	traffic->window_ns =
 		MIN(MAX(traffic->window_ns ?: NS_PER_MS, MIN_WINDOW_NS), MAX_WINDOW_NS);
 	nanosleep(&(struct timespec){ .tv_nsec = (long)traffic->window_ns }, NULL);
 	heap_begin(heap);
-	for (size_t i = 0; i < visit->n_watched; i++) {
+	for (size_t i = 0; i < visit->n_watched && look_has_time(visit->look); i++) {
 		struct connection *connection = visit->watched[i];
 		uint32_t since = connection->n_watched;
 		double count = connection->n_unshared / n_windows_left;
 		heap_forgive(heap);
 		if (kestrel_read_connection(heap, visit->routes, connection->processor, since, 0,
-					    &visit->reading) &&
+					    visit->reading) &&
 		    reading->n_started > since) {
 			connection->n_watched = reading->n_started;
 			n_started += reading->n_started - since;
@@ -234,7 +249,8 @@ static void watch_window(struct visit *visit, unsigned n_windows_left)
 	traffic->window_ns = traffic->window_ns * (hides ? 6 : 9) / 8;
 }
 
-static void visit_bucket(struct visit *visit, const struct connection_table *table, uint32_t bucket)
+/* Returns false once the look has no time left. */
+static bool visit_bucket(struct visit *visit, const struct connection_table *table, uint32_t bucket)
 {
 	struct heap *heap = visit->look->heap;
 	heap_forgive(heap);
@@ -245,7 +261,10 @@ static void visit_bucket(struct visit *visit, const struct connection_table *tab
 		if (!heap_failed(heap))
 			visit_connection(visit, &node);
 		address = node.next;
+		if (!look_has_time(visit->look))
+			return false;
 	}
+	return true;
 }
 
 void traffic_look(struct traffic *traffic, const struct look *look,
@@ -259,7 +278,9 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 	uint64_t n_visited = howmany(n_buckets * n_samples, n_connections);
 	n_visited =
 		look->lists_all ? n_buckets : MIN(MIN(n_visited, n_buckets), MAX_BUCKETS_PER_LOOK);
-	if (n_visited == 0)
+	_cleanup_free_ struct connection_reading *reading =
+		n_visited ? malloc(sizeof(*reading)) : NULL;
+	if (!reading)
 		return;
 	if (!traffic->first_key) {
 		traffic->memory = (struct charge){ process_payer(look->heap->context->process),
@@ -271,20 +292,20 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 		look,
 		routes,
 		awaits,
+		.reading = reading,
 		.weight = (double)n_buckets / (double)n_visited,
 		.n_streams_wanted = look->lists_all
-					    ? KESTREL_MAX_REQUESTS / 2
+					    ? KESTREL_MAX_STREAMS
 					    : MAX(n_samples / n_connections, MIN_STREAMS_SAMPLED),
 	};
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	uint64_t deadline_ns = started_ns + (look->lists_all ? MAX_LISTING_CPU_NS : MAX_CPU_NS);
 	bool ends_sweep = false;
 	traffic->n_in_flight = 0;
 	for (uint64_t i = 0; i < n_visited; i++) {
-		if (i % 16 == 15 && clock_read(CLOCK_THREAD_CPUTIME_ID) > deadline_ns)
-			break;
 		traffic->cursor %= n_buckets;
-		visit_bucket(&visit, table, traffic->cursor++);
+		if (!visit_bucket(&visit, table, traffic->cursor++) ||
+		    (i % BUCKETS_PER_CHECK == 0 && !look_has_time(look)))
+			break;
 		ends_sweep |= traffic->cursor == n_buckets;
 	}
 	awaits_read_chains(awaits, look);

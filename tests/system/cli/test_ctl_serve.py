@@ -149,7 +149,7 @@ def test_metrics_follow_the_daemon(server, daemon, target):
     ("/PID/trace?seconds=1&since=5m", 400, "either"),
     ("/PID/debug/fgprof?threads=maybe", 400, "true or false"),
     ("/PID/flame?names=short", 400, "names wants source or runtime"),
-    ("/PID/flame?by=endpoint", 400, "by wants thread"),
+    ("/PID/flame?by=colour", 400, "by wants thread or endpoint"),
     ("/PID/flame?symbols=/etc", 400, "no parameter 'symbols'"),
     pytest.param(f"/PID/flame?app={'x' * 1025}", 400, "shorter list", id="long app"),
     ("/PID/trace?thread=1", 400, "sent whole"),

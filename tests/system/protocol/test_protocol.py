@@ -146,7 +146,7 @@ def test_the_reply_and_the_log_say_why(daemon, path):
     with ipc.connect(path) as connection:
         connection.sendall(requests.collect([ipc.sampler("hz\n=99;\x1b[2J=1")]))
         reason, = strings(requests.rest(connection)[ipc.HEADER.size + 4:])
-    assert "no argument 'hz'; it takes interval, mode, frames and since" in reason
+    assert "no argument 'hz'; it takes interval, mode, frames, since and requests" in reason
     assert daemon.wait_for_log(reason)
 
 

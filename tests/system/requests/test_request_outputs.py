@@ -66,6 +66,12 @@ def test_the_time_of_an_endpoint_is_where_it_went(recording):
     assert re.search(r"LATENCY.*ENDPOINT\n(.*\n)*.* GET /locked\n", recording.report())
 
 
+def test_a_trace_without_waits_still_has_the_time_of_a_request_that_sleeps(daemon, service):
+    without_waits = Recording(daemon, service.process, "--mode", "cpu")
+    [entry] = [entry for entry in without_waits.causes["endpoints"] if entry["endpoint"] == "GET /locked"]
+    assert entry["blocked_ns"] > entry["running_ns"]
+
+
 def test_every_format_has_the_awaits(lab, recording):
     pprof, page = lab.path(".pb.gz"), lab.path(".html")
     recording.report("--mode", "awaits", "-o", pprof, "-o", page)

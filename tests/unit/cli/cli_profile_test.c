@@ -380,7 +380,7 @@ START_TEST(output_past_the_limit_is_refused)
 	for (unsigned tid = 2; tid < FORMAT_MAX_BYTES / (3 * PROFILE_MAX_DEPTH); tid++)
 		r |= profile_add_time(
 			profile, state,
-			profile_add_thread(profile, &(struct profile_thread){ tid, "" }), 0,
+			profile_add_thread(profile, &(struct profile_thread){ tid, .name = "" }), 0,
 			NS_PER_MS);
 	ck_assert_int_eq(r, 0);
 	ck_assert_int_eq((_i ? format_pprof : format_folded)(&text, profile, MODE_CPU), -EFBIG);

@@ -24,6 +24,7 @@ START_TEST(a_path_fits_the_template_that_routing_would_choose)
 		{ "/orders/7/all", "/{controller=Home}/{action=Index}/all" },
 		{ "/files/a/all", "/files/{**path}" },
 		{ "/order", "none" },
+		{ "/orders/seven", "none" },
 		{ "/orders/7/lines/2/3", "none" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
