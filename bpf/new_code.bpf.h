@@ -11,6 +11,7 @@
 /* A target may wake the daemon this many times in a burst, and then once per interval. */
 #define WAKEUP_BURST 64
 #define WAKEUP_INTERVAL_NS 500000000ULL
+#define SESSION_WAKEUP_INTERVAL_NS 100000000ULL
 #define WAKEUP_GAP_MIN_NS 4000000
 
 /* Remembers the key. One that a later key has pushed out of the table counts as new again. */
@@ -39,6 +40,7 @@ static __always_inline bool should_wake_for(struct target_entry *target, __u64 a
 	target->last_wakeup_ns = now;
 	if (target->wakeups_repaid_ns < now)
 		target->wakeups_repaid_ns = now;
-	target->wakeups_repaid_ns += WAKEUP_INTERVAL_NS;
+	target->wakeups_repaid_ns += target->period_ns < FAST_PERIOD_NS ? SESSION_WAKEUP_INTERVAL_NS
+									: WAKEUP_INTERVAL_NS;
 	return true;
 }

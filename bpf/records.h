@@ -19,6 +19,8 @@
 #define COMM_BYTES 16 /* the kernel's name for a thread, with its NUL */
 #define STACK_COPY_MAX (128 * 1024)
 #define WAIT_BUFFER_COPY_MAX (64 * 1024)
+/* Sampling faster than this is a session's, for which prompt names matter more than wake-ups. */
+#define FAST_PERIOD_NS 5000000
 #define STACK_PAGE_BYTES 4096
 /* Both ends of a copy are aligned: on AMD Zen 3, some smaller alignments make it 30 times slower.
  */

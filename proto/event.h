@@ -77,8 +77,7 @@ enum census_value {
 enum request_value {
 	REQUEST_NS,	      /* in flight, or suspended in the chain */
 	REQUEST_STARTS,	      /* in thousandths */
-	REQUEST_ROUGH_STARTS, /* those whose method is a guess; without an endpoint, those never
-				 seen */
+	REQUEST_ROUGH_STARTS, /* those of them whose endpoint is a guess, or that were never seen */
 	REQUEST_SAMPLES,
 	REQUEST_LISTED, /* how many there were at the span's end; only if all were listed then */
 };

@@ -53,7 +53,8 @@ void batch_run(struct batch *batch)
 	STAILQ_FOREACH(naming, &batch->namings, link)
 		for (size_t i = 0; i < naming->count; i++)
 			naming->functions[i] = unwinder_name(unwinder, naming->addresses[i]);
-	batch->saw_freeable_code = unwinder_saw_freeable_code(unwinder);
+	batch->saw_freeable_code =
+		unwinder_saw_freeable_code(unwinder, batch->period_ns < FAST_PERIOD_NS);
 	batch->static_tls_bytes = unwinder_static_tls_bytes(unwinder);
 }
 

@@ -226,6 +226,7 @@ struct step *steps_resolve(struct steps *steps, struct code_address address, uin
 	}
 
 	steps->valid_from_ns = MAX(steps->valid_from_ns, code.valid_from_ns);
+	steps->freeable_ns = code.freeable ? steps->batch_ns : steps->freeable_ns;
 	steps->new_freeable_ns = MAX(steps->new_freeable_ns, code.first_seen_ns);
 	const uint32_t last_batches[] = { [CODE_LASTING] = STEPS_LASTING,
 					  [CODE_FOR_BATCH] = steps->batch,

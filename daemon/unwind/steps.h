@@ -42,8 +42,9 @@ struct steps {
 	uint64_t seed;
 	uint32_t batch;
 	uint64_t batch_ns;
-	uint64_t valid_from_ns;	  /* some step of this batch does not hold for an earlier sample */
-	uint64_t new_freeable_ns; /* when code that can be freed was last seen for the first time */
+	uint64_t valid_from_ns; /* some step of this batch does not hold for an earlier sample */
+	/* The last batch with code that can be freed, and the last with any that was new then. */
+	uint64_t freeable_ns, new_freeable_ns;
 	struct charge memory;
 	struct runtime_set *runtimes;
 	struct native_view *natives;

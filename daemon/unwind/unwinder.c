@@ -9,8 +9,8 @@
 
 #define N_LAST_STACKS 61
 #define MAX_WALKS 8 /* of one sample */
-#define FREED_REMEMBERED_NS (5 * NS_PER_SECOND)
-#define NEW_FREEABLE_REMEMBERED_NS NS_PER_SECOND
+#define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
+#define NEW_CODE_REMEMBERED_NS NS_PER_SECOND
 
 struct unwinder {
 	struct frame_table functions;
@@ -127,11 +127,18 @@ void unwinder_refresh(struct unwinder *unwinder)
 	runtime_set_refresh(&unwinder->runtimes, now);
 }
 
-bool unwinder_saw_freeable_code(const struct unwinder *unwinder)
+static bool is_within(const struct unwinder *unwinder, uint64_t time_ns, uint64_t age_ns)
 {
-	uint64_t now_ns = unwinder->steps.batch_ns, new_ns = unwinder->steps.new_freeable_ns;
-	return (unwinder->saw_freed_ns && now_ns < unwinder->saw_freed_ns + FREED_REMEMBERED_NS) ||
-	       (new_ns && now_ns < new_ns + NEW_FREEABLE_REMEMBERED_NS) ||
+	return time_ns && unwinder->steps.batch_ns < time_ns + age_ns;
+}
+
+bool unwinder_saw_freeable_code(const struct unwinder *unwinder, bool counts_old_code)
+{
+	const struct steps *steps = &unwinder->steps;
+	return is_within(unwinder, unwinder->saw_freed_ns, FREEABLE_REMEMBERED_NS) ||
+	       (counts_old_code
+			? is_within(unwinder, steps->freeable_ns, FREEABLE_REMEMBERED_NS)
+			: is_within(unwinder, steps->new_freeable_ns, NEW_CODE_REMEMBERED_NS)) ||
 	       native_view_saw_unloading(unwinder->natives);
 }
 

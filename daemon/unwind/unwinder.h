@@ -54,11 +54,10 @@ const struct runtime_set *unwinder_runtimes(const struct unwinder *unwinder);
 /* Starts a batch of samples, all taken before now: code may have come and gone since the last. */
 void unwinder_refresh(struct unwinder *unwinder);
 /*
- * Whether recent samples ran in code that comes and goes, and so must be unwound promptly. Code
- * that could be freed but has stayed for a while, as a web service's compiled handlers do, is no
- * reason.
+ * Whether recent samples ran in code that can be freed, and so must be unwound promptly. Old code
+ * is what has stayed for a while, as a web service's compiled handlers do.
  */
-bool unwinder_saw_freeable_code(const struct unwinder *unwinder);
+bool unwinder_saw_freeable_code(const struct unwinder *unwinder, bool counts_old_code);
 /* How many bytes under a thread pointer need not be copied with its stack, or 0 if unknown. */
 uint64_t unwinder_static_tls_bytes(const struct unwinder *unwinder);
 
