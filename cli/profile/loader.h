@@ -20,8 +20,8 @@ struct loader_options {
 	size_t max_items; /* 0: only check the stream and keep its summary */
 	bool with_timeline;
 	struct slice slice;
-	bool lists_requests; /* MODE_AWAITS then counts what was in flight at the end, not its time
-			      */
+	/* MODE_AWAITS then counts what was in flight at the end, not its time. */
+	bool lists_requests;
 };
 
 struct loader_summary {

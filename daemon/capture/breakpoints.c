@@ -113,7 +113,7 @@ static void measure_trap(struct breakpoint *breakpoint)
 		least_ns = MIN(least_ns, clock_now() - before_ns);
 	}
 	switch_all_off(breakpoint);
-	breakpoint->options.shared->trap_ns = least_ns;
+	__atomic_store_n(&breakpoint->options.shared->trap_ns, least_ns, __ATOMIC_RELAXED);
 }
 
 static int open_on(struct breakpoint *breakpoint, unsigned cpu)
@@ -223,8 +223,8 @@ static struct window add_up_windows(const struct breakpoint *breakpoint)
 static void pay_for_traps(struct breakpoint *breakpoint, uint64_t n_traps)
 {
 	uint64_t now = clock_now(), n_new = n_traps - TAKE(breakpoint->n_traps, n_traps);
-	breakpoint->cost_ns =
-		clock_read(CLOCK_THREAD_CPUTIME_ID) + n_traps * breakpoint->options.shared->trap_ns;
+	uint64_t trap_ns = __atomic_load_n(&breakpoint->options.shared->trap_ns, __ATOMIC_RELAXED);
+	breakpoint->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) + n_traps * trap_ns;
 	breakpoint->traps_repaid_ns = MAX(breakpoint->traps_repaid_ns, now) +
 				      n_new * TRAP_INTERVAL_NS / breakpoint->n_open;
 	if (breakpoint->traps_repaid_ns <= now + TRAP_BURST * TRAP_INTERVAL_NS)

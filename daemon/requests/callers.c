@@ -44,7 +44,7 @@ static struct start find_start(const struct stack *stack)
 		if (kind != START_NONE)
 			return (struct start){ kind, i + (kind == START_REQUEST) };
 	}
-	return (struct start){ START_NONE };
+	return (struct start){ .kind = START_NONE };
 }
 
 /* A running generic method has its type arguments in its name, and its definition has not. */

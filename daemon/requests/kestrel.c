@@ -30,6 +30,12 @@ struct connection_table kestrel_read_table(struct heap *heap, uint64_t manager)
 	return table;
 }
 
+/* The dictionary hashes a key as Int64.GetHashCode does. */
+uint64_t kestrel_find_bucket(const struct connection_table *table, uint64_t key)
+{
+	return (uint32_t)(key ^ key >> 32) % table->buckets.count;
+}
+
 struct connection_node kestrel_read_node(struct heap *heap, uint64_t address)
 {
 	return (struct connection_node){ address, heap_follow_field(heap, address, FIELD_NODE_KEY),

@@ -34,6 +34,7 @@ struct connection_reading {
 
 /* Failures are left in the heap's walk. */
 struct connection_table kestrel_read_table(struct heap *heap, uint64_t manager);
+uint64_t kestrel_find_bucket(const struct connection_table *table, uint64_t key);
 struct connection_node kestrel_read_node(struct heap *heap, uint64_t address);
 /* What runs the connection's requests; 0 until it has chosen a protocol. */
 uint64_t kestrel_find_processor(struct heap *heap, const struct connection_node *node);

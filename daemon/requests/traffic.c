@@ -12,6 +12,9 @@
 #define LOOK_CPU_NS (300 * NS_PER_US) /* it takes as many samples as usually fit in this */
 #define MAX_STREAM_IDS_PER_SECOND 500000
 #define BYTES_PER_CONNECTION (sizeof(struct connection) + 12 * sizeof(struct map_entry))
+#define MAX_FOLLOWED_IDLE_NS NS_PER_SECOND
+#define MIN_FOLLOWING_SWEEP_LOOKS 16 /* with fewer looks to a sweep, turns come soon enough */
+#define MIN_FOLLOWED_REQUESTS 8 /* since a connection's last turn */
 
 /* A connection counts as fast for so many looks after a request has passed unseen. */
 #define FAST_LOOKS 8
@@ -173,7 +176,8 @@ static struct connection *find_connection(struct traffic *traffic, uint64_t key)
 	return TAKE_PTR(connection);
 }
 
-static void visit_connection(struct visit *visit, const struct connection_node *node)
+/* Returns how many requests have started on the connection since it was last read, or -EAGAIN. */
+static int64_t read_connection(struct visit *visit, const struct connection_node *node)
 {
 	struct heap *heap = visit->look->heap;
 	struct connection uncounted = { 0 };
@@ -185,9 +189,64 @@ static void visit_connection(struct visit *visit, const struct connection_node *
 	    !kestrel_read_connection(heap, visit->routes, connection->processor,
 				     connection->has_count ? connection->n_started : UINT32_MAX,
 				     visit->n_streams_wanted, visit->reading))
-		return;
-	count_connection(visit, connection);
-	sample_requests(visit, node->key);
+		return -EAGAIN;
+	uint32_t n_started = visit->reading->n_started;
+	uint32_t n_new = n_started - MIN(connection->n_started, n_started);
+	if (connection != &uncounted)
+		count_connection(visit, connection);
+	return n_new;
+}
+
+static void follow(struct visit *visit, uint64_t key)
+{
+	struct traffic *traffic = visit->traffic;
+	for (uint32_t i = 0; i < traffic->n_followed; i++)
+		if (traffic->followed[i].key == key)
+			return;
+	if (traffic->n_followed < TRAFFIC_MAX_FOLLOWED)
+		traffic->followed[traffic->n_followed++] =
+			(struct followed_connection){ key, visit->look->now_ns };
+}
+
+static void visit_connection(struct visit *visit, const struct connection_node *node)
+{
+	int64_t n_new = read_connection(visit, node);
+	if (n_new >= MIN_FOLLOWED_REQUESTS)
+		follow(visit, node->key);
+	if (n_new >= 0)
+		sample_requests(visit, node->key);
+}
+
+/* True if the connection is still there, and has started a request. */
+static bool count_by_key(struct visit *visit, const struct connection_table *table, uint64_t key)
+{
+	struct heap *heap = visit->look->heap;
+	heap_forgive(heap);
+	uint64_t address = heap_item(heap, table->buckets, kestrel_find_bucket(table, key));
+	for (unsigned i = 0; address && i < MAX_BUCKET_NODES; i++) {
+		struct connection_node node = kestrel_read_node(heap, address);
+		if (!heap_failed(heap) && node.key == key)
+			return read_connection(visit, &node) > 0;
+		address = node.next;
+	}
+	return false;
+}
+
+/* Only counts. The requests in flight are still sampled in turns, which favour no connection. */
+static void count_followed(struct visit *visit, const struct connection_table *table)
+{
+	struct traffic *traffic = visit->traffic;
+	uint64_t now_ns = visit->look->now_ns;
+	uint64_t n_opened = table->last_key - MIN(traffic->newest_key, table->last_key);
+	for (uint64_t i = 0; i < MIN(n_opened, TRAFFIC_MAX_FOLLOWED); i++)
+		follow(visit, table->last_key - i);
+	for (uint32_t i = traffic->n_followed; i-- > 0 && look_has_time(visit->look);) {
+		struct followed_connection *followed = &traffic->followed[i];
+		if (count_by_key(visit, table, followed->key))
+			followed->busy_ns = now_ns;
+		else if (now_ns - followed->busy_ns > MAX_FOLLOWED_IDLE_NS)
+			*followed = traffic->followed[--traffic->n_followed];
+	}
 }
 
 /* A connection that came and went unseen had at least one request, to an unknown endpoint. */
@@ -285,7 +344,7 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 	if (!traffic->first_key) {
 		traffic->memory = (struct charge){ process_payer(look->heap->context->process),
 						   RESOURCE_MEMORY, 0 };
-		traffic->first_key = table->last_key;
+		traffic->first_key = traffic->newest_key = table->last_key;
 	}
 	struct visit visit = {
 		traffic,
@@ -312,6 +371,11 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 	if (!look->lists_all)
 		traffic->sample_cost_ns = (3 * traffic->sample_cost_ns + cost_ns / n_samples) / 4;
+	if (n_visited * MIN_FOLLOWING_SWEEP_LOOKS <= n_buckets)
+		count_followed(&visit, table);
+	else
+		traffic->n_followed = 0;
+	traffic->newest_key = table->last_key;
 	for (unsigned n_left = visit.n_watched ? WINDOWS_PER_LOOK : 0; n_left > 0; n_left--)
 		watch_window(&visit, n_left);
 	if (ends_sweep)

@@ -5,7 +5,8 @@ import itertools
 
 import pytest
 
-from harness.causes import RUNTIMES
+from harness.causes import RUNTIMES, metrics
+from harness.processes import wait_until
 from harness.service import ENDPOINTS, MIX, Service
 
 WITH_GRPC = [*MIX, "POST /delta/Call"]
@@ -109,3 +110,15 @@ def test_rates_are_called_rough_when_connections_pass_unseen(lab):
     assert all(entry["rough"] for entry in recording.causes["endpoints"]) and "~" in recording.report()
     assert sum(entry["requests"] for entry in recording.causes["endpoints"]) == \
         pytest.approx(sum(total.count for total in totals.values()), rel=0.2)
+
+
+@pytest.mark.full
+def test_a_few_busy_connections_are_counted_among_thousands_of_idle_ones(lab):
+    service = Service(lab)
+    service.hang("/hang/a", 5000)
+    daemon = lab.daemon(service.process, record=True)
+    wait_until(lambda: metrics(daemon, service.process).get("requests_in_flight"), "a first look")
+    service.wrk(8, MIX)
+    recording, totals = service.record(daemon, 10)
+    assert sum(entry["requests"] for entry in recording.causes["endpoints"]) == \
+        pytest.approx(sum(totals[name].count for name in ("alpha", "beta", "gamma")), rel=0.2)
