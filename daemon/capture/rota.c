@@ -123,8 +123,8 @@ bool rota_plan(struct rota *rota, uint64_t now_ns, unsigned slowdown, struct tur
 	double window_ns = hits_ns / rate_of(chosen);
 	/* A window cannot be timed more finely, so a storm gets fewer turns instead. */
 	const double usual_ns = 2 * ROTA_MIN_WINDOW_NS;
-	length_ns *= MIN(slowdown, MAX_SLOWDOWN) *
-		     fmin(fmax(usual_ns * total_rate / hits_ns, 1), MAX_TURN_STRETCH);
+	double stretch = fmin(fmax(usual_ns * total_rate / hits_ns, 1), MAX_TURN_STRETCH);
+	length_ns *= fmin(MIN(slowdown, MAX_SLOWDOWN) * stretch, 2 * MAX_SLOWDOWN);
 	/* In a storm, windows of one length would all hold the same part of a repeating pattern. */
 	double least_ns = ROTA_MIN_WINDOW_NS * (1 + 2 * erand48(rota->random));
 	window_ns = window_ns * 2 > length_ns ? length_ns : fmax(window_ns, least_ns);
