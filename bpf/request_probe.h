@@ -130,6 +130,10 @@ static inline int is_pending_promise(__u32 flags)
 static inline __u64 parse_digits(const __u16 *digits, int count, int bits)
 {
 	__u64 value = 0;
+	/* Unrolled, the loop would need more stack than BPF has to spare. */
+#ifdef __bpf__
+#pragma nounroll
+#endif
 	for (int i = 0; i < count; i++)
 		value = value << bits | ((digits[i] - '0' - 7 * (digits[i] >> 6)) & 31);
 	return value;

@@ -32,7 +32,8 @@ struct request_search {
 	__u64 source; /* for probe_read() */
 	struct request_clues clues;
 
-	__u64 request; /* Kestrel's object for it, or 0 */
+	__u64 request;	  /* Kestrel's object for it, or 0 */
+	__u64 request_id; /* a string */
 	/* The innermost running task, and another of its type that may be the true one. */
 	struct climb running, rival, climb;
 	__u64 n_objects, last_object;
@@ -48,7 +49,11 @@ struct stack_words {
 };
 
 #ifdef PROBE_READER
-/* The verifier checks a global function once, and not again for each call and each loop's turn. */
+/*
+ * The verifier checks a global function once, and not again for each call and each loop's turn.
+ * But before Linux 6.13 a program's calls share 512 bytes of stack, in at most eight frames of 32
+ * bytes or more, so steps must not nest deeply. `make check-kernel` shows whether they fit.
+ */
 #ifdef __bpf__
 #define SEARCH_STEP __attribute__((noinline))
 #define SEARCH_LOOP _Pragma("nounroll")
@@ -104,9 +109,9 @@ SEARCH_STEP int holds_request(struct request_search *search, __u64 address)
 }
 
 /* Takes the request, if the stream or connection still has this very id. */
-SEARCH_STEP int try_request(struct request_search *search, __u64 request, __u64 id)
+PROBE_FUNCTION int try_request(struct request_search *search, __u64 request, __u64 id)
 {
-	if (!search || FOLLOW(search, request, FIELD_REQUEST_ID) != id)
+	if (FOLLOW(search, request, FIELD_REQUEST_ID) != id)
 		return 0;
 	search->request = request;
 	return 1;
@@ -174,6 +179,7 @@ SEARCH_STEP int find_by_id(struct request_search *search, __u64 id)
 	return 0;
 }
 
+/* Returns 1 if the value there is a logging scope within a request, whose id it notes. */
 SEARCH_STEP int find_in_scopes(struct request_search *search, __u64 address)
 {
 	if (!search)
@@ -184,15 +190,17 @@ SEARCH_STEP int find_in_scopes(struct request_search *search, __u64 address)
 	SEARCH_LOOP
 	for (int i = 0; i < SEARCH_MAX_LINKS && scope; i++) {
 		__u64 state = FOLLOW(search, scope, FIELD_SCOPE_STATE);
-		if (type_of_object(search, state) == search->probe.request_scope_type)
-			return find_by_id(search, FOLLOW(search, state, FIELD_SCOPE_REQUEST_ID));
+		if (type_of_object(search, state) == search->probe.request_scope_type) {
+			search->request_id = FOLLOW(search, state, FIELD_SCOPE_REQUEST_ID);
+			return 1;
+		}
 		scope = FOLLOW(search, scope, FIELD_SCOPE_PARENT);
 	}
 	return 0;
 }
 
 /* A context keeps up to four keys and values in fields, and more in an array. */
-SEARCH_STEP int find_by_context(struct request_search *search, __u64 thread)
+SEARCH_STEP int find_id_in_context(struct request_search *search, __u64 thread)
 {
 	if (!search || !search->probe.scope_type || !search->probe.request_scope_type)
 		return 0;
@@ -432,12 +440,11 @@ SEARCH_STEP int climb_once(struct request_search *search)
 	return 0;
 }
 
-SEARCH_STEP int climb_all(struct request_search *search)
+PROBE_FUNCTION void climb_all(struct request_search *search)
 {
 	SEARCH_LOOP
 	for (int i = 0; i < SEARCH_MAX_STEPS && !climb_once(search); i++)
 		;
-	return 0;
 }
 
 /* A stack also holds stale references, so two tasks that may be its own must agree. */
@@ -485,18 +492,18 @@ SEARCH_STEP int read_endpoint(struct request_search *search)
 
 /* `thread` is the runtime's Thread. `words` start at the stack pointer. The result is in `clues`.
  */
-SEARCH_STEP int request_search_run(struct request_search *search, __u64 thread,
-				   const struct stack_words *words, __u64 n_words,
-				   const struct registers *registers)
+PROBE_FUNCTION void request_search_run(struct request_search *search, __u64 thread,
+				       const struct stack_words *words, __u64 n_words,
+				       const struct registers *registers)
 {
-	if (!search || !words || !registers)
-		return 0;
 	search->clues.running_type = search->clues.n_callers = 0;
 	search->clues.n_collections = peek(search, search->probe.collection_count, 0);
 	search->request = search->n_objects = search->last_object = 0;
 	search->running = search->rival = (struct climb){ 0 };
 	search->voted[0] = search->voted[1] = search->votes[0] = search->votes[1] = 0;
-	__u8 source = find_by_context(search, thread) ? REQUEST_BY_CONTEXT : REQUEST_NOT_FOUND;
+	__u8 source = find_id_in_context(search, thread) && find_by_id(search, search->request_id)
+			      ? REQUEST_BY_CONTEXT
+			      : REQUEST_NOT_FOUND;
 
 	struct scan scan = { search, words,
 			     n_words < SEARCH_STACK_WORDS ? n_words : SEARCH_STACK_WORDS };
@@ -520,6 +527,5 @@ SEARCH_STEP int request_search_run(struct request_search *search, __u64 thread,
 		source = REQUEST_BY_STACK;
 	}
 	search->clues.source = read_endpoint(search) ? source : REQUEST_NOT_FOUND;
-	return 0;
 }
 #endif

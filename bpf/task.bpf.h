@@ -102,11 +102,23 @@ __noinline int read_clues(__u64 target_id, __u64 thread, __u64 tid, __u64 is_wai
 	return 0;
 }
 
+/* As a function of its own, this also leaves its callers the stack that read_request() needs. */
+__noinline int read_thread(__u64 target_id, __u64 tid, struct thread_memo *memo,
+			   struct stack_record *head, struct stack_words *room)
+{
+	const struct target_entry *target = &shared.targets[target_id & (MAX_TARGETS - 1)];
+	if (memo && head && room &&
+	    !thread_probe_reread(&target->probe, NULL, tid, memo, (__u8 *)room, &head->reading))
+		thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid, memo,
+				  &head->reading);
+	return 0;
+}
+
 __noinline int read_request(__u64 target_id, __u64 thread, struct stack_record *head,
 			    const struct stack_words *words, struct request_search *search)
 {
 	const struct target_entry *target = &shared.targets[target_id & (MAX_TARGETS - 1)];
-	if (!head || !search)
+	if (!head || !words || !search)
 		return 0;
 	head->request.source = head->request.running_type = head->request.n_collections = 0;
 	if (!target->requests.task_type || !thread)
@@ -127,9 +139,7 @@ static __always_inline void take_user_state(struct task_struct *task, struct tar
 {
 	read_registers(task, &head->registers);
 	bpf_get_current_comm(head->comm, sizeof(head->comm));
-	if (!thread_probe_reread(&target->probe, NULL, tid, memo, bytes, &head->reading))
-		thread_probe_read(&target->probe, NULL, head->registers.thread_pointer, tid, memo,
-				  &head->reading);
+	read_thread(target->id, tid, memo, head, (struct stack_words *)bytes);
 	read_clues(target->id, memo->thread, tid, is_wait, &head->clues);
 	head->extent = stack_extent_of(head->registers.values[REGISTER_SP],
 				       stack_top_of(task, target->static_tls_bytes), limit);

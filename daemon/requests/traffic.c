@@ -14,7 +14,7 @@
 #define BYTES_PER_CONNECTION (sizeof(struct connection) + 12 * sizeof(struct map_entry))
 #define MAX_FOLLOWED_IDLE_NS NS_PER_SECOND
 #define MIN_FOLLOWING_SWEEP_LOOKS 16 /* with fewer looks to a sweep, turns come soon enough */
-#define MIN_FOLLOWED_REQUESTS 8 /* since a connection's last turn */
+#define MIN_FOLLOWED_REQUESTS 8	     /* since a connection's last turn */
 
 /* A connection counts as fast for so many looks after a request has passed unseen. */
 #define FAST_LOOKS 8

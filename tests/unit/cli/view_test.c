@@ -31,7 +31,9 @@ static void start(const char *command_line, struct slice slice)
 	struct nettrace_header header = { .sync_ticks = SYNC, .sampling_rate_ns = NS_PER_MS };
 	struct trace_process process = { command_line, "Linux", "x64" };
 	ck_assert_int_eq(trace_writer_new(&writer, &bytes, &header, &process), 0);
-	struct loader_options options = { .max_items = PROFILE_MAX_ITEMS, .with_timeline = true, .slice = slice };
+	struct loader_options options = { .max_items = PROFILE_MAX_ITEMS,
+					  .with_timeline = true,
+					  .slice = slice };
 	ck_assert_int_eq(loader_new(&loader, &options), 0);
 }
 
