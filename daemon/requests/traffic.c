@@ -210,8 +210,12 @@ static void follow(struct visit *visit, uint64_t key)
 
 static void visit_connection(struct visit *visit, const struct connection_node *node)
 {
+	/* At a connection's first turn its requests may all be old, so it must leave others room.
+	 */
+	bool may_follow = map_get_pointer(&visit->traffic->connections, node->key) ||
+			  visit->traffic->n_followed < TRAFFIC_MAX_FOLLOWED / 2;
 	int64_t n_new = read_connection(visit, node);
-	if (n_new >= MIN_FOLLOWED_REQUESTS)
+	if (n_new >= MIN_FOLLOWED_REQUESTS && may_follow)
 		follow(visit, node->key);
 	if (n_new >= 0)
 		sample_requests(visit, node->key);
