@@ -319,6 +319,9 @@ static struct sequence_point find_point(struct cursor *cursor, uint32_t document
 		cursor_compressed(cursor); /* the column */
 		if (point.line == 0 || point.line > INT32_MAX)
 			cursor_fail(cursor);
+		/* A point of one character is a brace, which calls nothing and takes no time. */
+		if (wanted == PDB_ANYWHERE && n_lines == 0 && n_columns == 1)
+			continue;
 		if (wanted == PDB_ANYWHERE && found.line &&
 		    (found.line != point.line || found.document != point.document))
 			return (struct sequence_point){ 0 };

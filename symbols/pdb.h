@@ -56,7 +56,7 @@ const char *pdb_problem(int error);
 const char *pdb_id(const struct pdb *pdb);
 size_t pdb_size(const struct pdb *pdb);
 
-/* In place of an IL offset that is not known. It has a line only in a method of one line. */
+/* In place of an IL offset that is not known. Only a method of one line, braces aside, has one. */
 #define PDB_ANYWHERE UINT32_MAX
 /* Added to an IL offset that lies in a catch, finally, fault or filter block. */
 #define PDB_IN_HANDLER (UINT64_C(1) << 32)

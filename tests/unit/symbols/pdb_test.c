@@ -58,6 +58,17 @@ START_TEST(an_offset_has_the_line_of_the_statement_that_holds_it)
 	ck_assert_str_eq(place(0x02000001, 2), "none");
 }
 
+START_TEST(braces_are_no_lines_of_a_method_whose_offset_is_unknown)
+{
+	/* "{" in line 9, a statement of 20 columns in line 10, and "}" in line 11. */
+	static const uint8_t braced[] = { 1, 0, 0, 1, 9, 5, 1, 0, 20, 2, 8, 10, 0, 1, 2, 0 };
+	buffer_clear(&file);
+	pdb_fixture_write(&file, braced, sizeof(braced));
+	ck_assert_int_eq(parse(file.size), 0);
+	ck_assert_str_eq(place(PDB_FIXTURE_TOKEN, 11), "/src/a.cs:11");
+	ck_assert_str_eq(place(PDB_FIXTURE_TOKEN, PDB_ANYWHERE), "/src/a.cs:10");
+}
+
 START_TEST(hidden_code_has_the_line_before_it_but_not_in_a_handler)
 {
 	ck_assert_int_eq(parse(file.size), 0);
@@ -136,6 +147,7 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, start, stop);
 	tcase_add_test(tests, an_offset_has_the_line_of_the_statement_that_holds_it);
+	tcase_add_test(tests, braces_are_no_lines_of_a_method_whose_offset_is_unknown);
 	tcase_add_test(tests, hidden_code_has_the_line_before_it_but_not_in_a_handler);
 	tcase_add_test(tests, a_file_that_is_cut_short_or_of_another_kind_is_refused);
 	tcase_add_test(tests, a_huge_file_is_refused);
