@@ -4,8 +4,9 @@
 #include <locale.h>
 
 static const struct command *const commands[] = {
-	&command_ps,	 &command_status, &command_profiles, &command_stacks, &command_top,
-	&command_record, &command_dump,	  &command_report,   &command_serve,
+	&command_why,	   &command_diff,   &command_ps,    &command_status,
+	&command_profiles, &command_stacks, &command_top,   &command_record,
+	&command_dump,	   &command_report, &command_serve,
 };
 
 static void print_help(FILE *out)
@@ -20,6 +21,7 @@ static void print_help(FILE *out)
 	      "  -h, --help             print this help; after a command, print its own\n"
 	      "      --version          print the version\n\n"
 	      "Examples:\n"
+	      "  nettracectl why                                  what went wrong?\n"
 	      "  nettracectl top -n Shop                          what is hot now?\n"
 	      "  nettracectl stacks -n Shop                       what is it waiting for?\n"
 	      "  nettracectl dump -n Shop --since 10m -o a.html   what just happened?\n\n"

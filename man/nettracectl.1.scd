@@ -24,6 +24,26 @@ own processes; root and members of the group _nettrace_ see all.
 
 # COMMANDS
 
+## why
+
+Say what went wrong, when, and at which line, the most harmful first. It reads the
+last hour of history, or *--since* to *--until*, or the whole of a .nettrace file of
+one process. With no process named, it looks at all that you may see. Include
+some quiet time in the range. Takes *--json*.
+
+*--check*
+	Exit with status 3 if there are findings.
+
+## diff
+
+Say which of the application's methods take more or less than they did, in two
+.nettrace files, or in the history of *-n* _NAME_ before and after a time. Warm-up
+is left out, and only a change beyond the noise is marked. Takes *--json*.
+
+*--at* _TIME_
+	Where history is split. Default: when the newest build first ran. The range
+	is an hour on each side, unless *--since* or *--until* is given.
+
 ## ps
 
 List the .NET processes that can be traced or have history. One that cannot be
@@ -159,7 +179,8 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 
 *--names* source | runtime
 	The spelling: _Shop.Cart.TotalAsync_, or _Shop!Shop.Cart+<TotalAsync>d\_\_4.MoveNext()_.
-	The default is _source_ for the flame graph and *top*, and else _runtime_.
+	The default is _source_ for the flame graph, *top*, *why* and *diff*, and else
+	_runtime_.
 	Inlined methods are frames with _source_, with *--lines* and in pprof.
 
 *--symbols* _DIR_
@@ -245,7 +266,8 @@ nettracectl dump -n Shop --since 10m -o shop.html
 
 # EXIT STATUS
 
-0 on success, 1 on failure and 2 for a wrong command line. If a command that
+0 on success, 1 on failure and 2 for a wrong command line. *why --check* gives 3
+if there are findings. If a command that
 *record* started exits first, its status is passed on.
 
 # SEE ALSO

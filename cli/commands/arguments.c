@@ -23,6 +23,8 @@ static const struct {
 	[ARGUMENT_NAME] = { 'n', "name", "NAME", "the process, by its name in 'nettracectl ps'" },
 	[ARGUMENT_SINCE] = { 0, "since", "TIME", "where the range starts (default: 10m)" },
 	[ARGUMENT_UNTIL] = { 0, "until", "TIME", "where it ends (default: now)" },
+	[ARGUMENT_AT] = { 0, "at", "TIME",
+			  "where it is split (default: the newest build's start)" },
 	[ARGUMENT_DURATION] = { 'd', "duration", "TIME",
 				"stop after this long: 30s, 5m, 00:01:30" },
 	[ARGUMENT_OUTPUT] = { 'o', "output", "FILE",
@@ -55,6 +57,7 @@ static const struct {
 	[ARGUMENT_ROWS] = { 0, "rows", "N", "how many methods to list" },
 	[ARGUMENT_DELAY] = { 0, "delay", "TIME", "between updates (default: 2s)" },
 	[ARGUMENT_JSON] = { 0, "json", NULL, "print JSON" },
+	[ARGUMENT_CHECK] = { 0, "check", NULL, "exit with status 3 if there are findings" },
 	[ARGUMENT_LISTEN] = { 0, "listen", "ADDR:PORT", "such as 127.0.0.1:9780 or [::]:9780" },
 	[ARGUMENT_TOKEN_FILE] = { 0, "token-file", "FILE",
 				  "holds the bearer token that requests must carry" },
@@ -118,6 +121,9 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 		return NULL;
 	case ARGUMENT_UNTIL:
 		arguments->until = value;
+		return NULL;
+	case ARGUMENT_AT:
+		arguments->at = value;
 		return NULL;
 	case ARGUMENT_DURATION:
 		arguments->duration_ns = parse_length(value);
@@ -188,6 +194,19 @@ static int check_operands(const struct arguments *arguments, const struct comman
 			  struct problem *problem)
 {
 	char **operands = arguments->operands;
+	int n_choices = !!arguments->target.pid + !!arguments->target.name + !!operands[0];
+	if (command->operands == OPERANDS_TWO_FILES)
+		return n_choices == 1 && (!operands[0] || (operands[1] && !operands[2]))
+			       ? 0
+			       : problem_fail(
+					 problem, -EINVAL,
+					 "name two .nettrace files, or a process with -n NAME");
+	if (command->operands == OPERANDS_ANY_FILE)
+		return n_choices <= 1 && (!operands[0] || !operands[1])
+			       ? 0
+			       : problem_fail(problem, -EINVAL,
+					      "name at most one of -p PID, -n NAME and a .nettrace "
+					      "file");
 	if (command->operands == OPERANDS_FILE && !operands[0])
 		return problem_fail(problem, -EINVAL, "name the .nettrace file to read");
 	const char *extra = command->operands == OPERANDS_NONE	 ? operands[0]
@@ -197,7 +216,6 @@ static int check_operands(const struct arguments *arguments, const struct comman
 		return problem_fail(problem, -EINVAL, "'%s' is not expected here%s", extra,
 				    command->takes & TAKES(PID) ? "; name a process with -p or -n"
 								: "");
-	int n_choices = !!arguments->target.pid + !!arguments->target.name + !!operands[0];
 	if ((command->takes & TAKES(PID)) && n_choices != 1)
 		return problem_fail(problem, -EINVAL, "name one process, with -p PID%s",
 				    command->operands ? ", -n NAME or -- COMMAND" : " or -n NAME");
@@ -267,6 +285,14 @@ bool arguments_need_managed_only(const struct arguments *arguments)
 	return arguments->view.frames == FRAMES_MANAGED && arguments->symbols.count == 0;
 }
 
+static const char *help_for(const struct command *command, enum argument argument)
+{
+	const char *own = argument == ARGUMENT_SINCE   ? command->since_help
+			  : argument == ARGUMENT_UNTIL ? command->until_help
+						       : NULL;
+	return own ?: table[argument].help;
+}
+
 void arguments_print_help(const struct command *command)
 {
 	printf("Usage: nettracectl %s %s\n\n%s.\n\nOptions:\n", command->name, command->synopsis,
@@ -276,7 +302,7 @@ void arguments_print_help(const struct command *command)
 			continue;
 		int width = table[i].letter ? printf("  -%c, ", table[i].letter) : printf("      ");
 		width += printf("--%s %s", table[i].name, table[i].value ?: "");
-		printf("%*s  %s\n", MAX(HELP_COLUMN - width, 0), "", table[i].help);
+		printf("%*s  %s\n", MAX(HELP_COLUMN - width, 0), "", help_for(command, i));
 	}
 	if (command->details)
 		printf("\n%s", command->details);

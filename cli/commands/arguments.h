@@ -15,6 +15,7 @@ enum argument {
 	ARGUMENT_NAME,
 	ARGUMENT_SINCE,
 	ARGUMENT_UNTIL,
+	ARGUMENT_AT,
 	ARGUMENT_DURATION,
 	ARGUMENT_OUTPUT,
 	ARGUMENT_FORMAT,
@@ -36,6 +37,7 @@ enum argument {
 	ARGUMENT_ROWS,
 	ARGUMENT_DELAY,
 	ARGUMENT_JSON,
+	ARGUMENT_CHECK,
 	ARGUMENT_LISTEN,
 	ARGUMENT_TOKEN_FILE,
 	ARGUMENT_RUNTIME_DIR,
@@ -59,7 +61,7 @@ struct arguments {
 	unsigned given; /* TAKES() bits */
 	const char *runtime_dir;
 	struct target_choice target;
-	const char *since, *until;
+	const char *since, *until, *at;
 	uint64_t duration_ns, interval_ns, delay_ns, buffer_bytes;
 	struct repeated_argument outputs, presets, providers, symbols;
 	const char *format;
@@ -74,14 +76,17 @@ struct arguments {
 enum operands {
 	OPERANDS_NONE,
 	OPERANDS_FILE,
-	OPERANDS_COMMAND, /* in place of -p or -n */
+	OPERANDS_COMMAND,   /* in place of -p or -n */
+	OPERANDS_ANY_FILE,  /* likewise, and all three may be left out */
+	OPERANDS_TWO_FILES, /* in place of -n */
 };
 
 struct command {
 	const char *name;
 	const char *summary;
 	const char *synopsis;
-	const char *details; /* ends the command's --help */
+	const char *details;		     /* ends the command's --help */
+	const char *since_help, *until_help; /* where their defaults are not the usual ones */
 	unsigned takes;
 	enum operands operands;
 	/* An exit status; or a negative errno with the problem set, where -EINVAL means misuse. */

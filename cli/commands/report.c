@@ -1,42 +1,11 @@
 #include "base/log.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/sink.h"
+#include "cli/commands/loading.h"
 #include "cli/format/render.h"
 #include "cli/io/terminal.h"
 #include "cli/profile/causes.h"
 
-#include <fcntl.h>
-
 #define DEFAULT_ROWS 25
-
-/* A file that is cut off or damaged gives what comes before that point. */
-static int read_trace(struct sink *sink, int fd, const char *name, struct problem *problem)
-{
-	const struct loader_summary *summary = loader_summary(sink->loader);
-	struct problem cause = { "it is cut off" };
-	uint8_t bytes[CLIENT_READ_BYTES];
-	int r = 0;
-	for (ssize_t n = 1; n != 0 && r == 0;) {
-		n = read(fd, bytes, sizeof(bytes));
-		if (terminal_n_interrupts())
-			return problem_fail(problem, -EINTR, "interrupted");
-		if (n < 0)
-			return problem_fail(problem, -EIO, "cannot read %s: %m", name);
-		r = sink_feed(sink, bytes, n, &cause);
-	}
-	if (*summary->cut_short)
-		log_warning("%s was cut short when it was made: %s", name, summary->cut_short);
-	if (r == 0 && summary->ended)
-		return 0;
-	if (r < 0 && r != -EBADMSG && r != -EPROTONOSUPPORT && r != -EFBIG)
-		return problem_fail(problem, r, "%s", cause.text);
-	if (summary->n_samples == 0 && summary->n_other_events == 0)
-		return problem_fail(problem, -EBADMSG, "cannot read %s as nettrace: %s", name,
-				    sink->n_bytes ? cause.text : "it is empty");
-	log_warning("%s is incomplete (%s); using its first %ju bytes", name, cause.text,
-		    (uintmax_t)summary->whole_bytes);
-	return 0;
-}
 
 static int print_ranking(struct sink *sink, struct problem *problem)
 {
@@ -76,16 +45,15 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		return problem_fail(problem, -EINVAL,
 				    "--json prints the causes in place of the table; leave out -o "
 				    "and --format");
-	_cleanup_close_ int fd =
-		strcmp(name, "-") ? open(name, O_RDONLY | O_CLOEXEC | O_NOCTTY) : dup(STDIN_FILENO);
+	_cleanup_close_ int fd = loading_open_file(name, problem);
 	if (fd < 0)
-		return problem_fail(problem, -EIO, "cannot read %s: %m", name);
+		return fd;
 	if (arguments->outputs.count > 0)
 		terminal_catch_interrupts(INTERRUPT_ABORTS);
 	_cleanup_(sink_deinit) struct sink sink = { 0 };
 	int r = sink_init(&sink, arguments, NULL, problem);
 	if (r == 0)
-		r = read_trace(&sink, fd, name, problem);
+		r = loading_read_file(&sink, fd, name, problem);
 	if (r < 0)
 		return r;
 	if (loader_summary(sink.loader)->n_samples == 0 && !sink_keeps_stream(&sink))

@@ -69,6 +69,7 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 		return problem_no_memory(problem);
 
 	struct loader_options options = { .max_items = names.count ? 0 : PROFILE_MAX_ITEMS,
+					  .with_timeline = sink->needs_timeline,
 					  .slice = arguments->slice,
 					  .lists_requests = sink->lists_requests };
 	bool uses_asked = false;

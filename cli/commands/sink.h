@@ -27,6 +27,7 @@ struct sink {
 	bool has_told_estimate;
 	const char *loss_advice; /* what this command's user can do about lost events; or NULL */
 	bool lists_requests;	 /* see struct loader_options */
+	bool needs_timeline;	 /* even if no output does */
 	struct sink_output *outputs;
 	size_t n_outputs;
 	uint64_t n_bytes;

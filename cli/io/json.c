@@ -48,3 +48,28 @@ uint64_t field_time(const json_t *object, const char *path)
 {
 	return (uint64_t)MIN(MAX(field_number(object, path) * NS_PER_SECOND, 0), MAX_TIME_NS);
 }
+
+json_t *json_time(uint64_t unix_ns)
+{
+	return json_real((double)unix_ns / NS_PER_SECOND);
+}
+
+static int compare_items(const void *left, const void *right, void *order)
+{
+	json_t *const *a = left, *const *b = right;
+	return (*(json_order **)order)(*a, *b);
+}
+
+int json_sort(json_t *array, json_order *order)
+{
+	size_t count = json_array_size(array);
+	_cleanup_free_ json_t **items = calloc(count + 1, sizeof(json_t *));
+	if (!items)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		items[i] = json_incref(json_array_get(array, i));
+	qsort_r(items, count, sizeof(json_t *), compare_items, &order);
+	for (size_t i = 0; i < count; i++)
+		json_array_set_new(array, i, items[i]);
+	return 0;
+}

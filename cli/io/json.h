@@ -15,3 +15,10 @@ uint64_t field_time(const json_t *object, const char *path);
 /* These give null for "" and for 0. The text need not be UTF-8. */
 json_t *json_text_or_null(const char *text);
 json_t *json_count_or_null(uint64_t count);
+/* Seconds since 1970, from nanoseconds. */
+json_t *json_time(uint64_t unix_ns);
+
+typedef int json_order(const json_t *a, const json_t *b);
+
+/* 0 or -ENOMEM. */
+int json_sort(json_t *array, json_order *order);

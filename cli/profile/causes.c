@@ -8,9 +8,11 @@
 
 #include <sys/wait.h>
 
+#define MAX_INTERVALS 120
+
 static json_t *time_of(const struct profile *profile, uint64_t ns)
 {
-	return json_real((double)(profile->facts.start_unix_ns + ns) / NS_PER_SECOND);
+	return json_time(profile->facts.start_unix_ns + ns);
 }
 
 static json_t *subject_name(const struct profile_frame *subject)
@@ -104,7 +106,14 @@ static json_t *values_json(const struct values *values, bool with_totals)
 
 static json_t *intervals_json(const struct profile *profile)
 {
-	const struct metrics *metrics = &profile->facts.metrics;
+	_cleanup_free_ struct metrics *metrics = malloc(sizeof(*metrics));
+	if (!metrics)
+		return NULL;
+	*metrics = profile->facts.metrics;
+	size_t count = METRICS_MAX_INTERVALS;
+	while (count > 0 && !metrics->intervals[count - 1].known)
+		count--;
+	metrics_fit(metrics, MAX(count * metrics->interval_ns, 1), MAX_INTERVALS);
 	json_t *list = json_array();
 	for (uint64_t i = 0; i < METRICS_MAX_INTERVALS; i++) {
 		if (!metrics->intervals[i].known)

@@ -547,6 +547,7 @@ int loader_make_profile(struct loader *loader, const struct view *view, struct p
 	facts->duration_ns = MAX(loader_span_ns(loader), facts->duration_ns);
 	facts->interval_ns =
 		header->sampling_rate_ns ?: (loader->system ? SYSTEM_TRACE_DEFAULT_INTERVAL_NS : 0);
+	facts->n_cpus = header->n_cpus;
 	facts->n_lost_events = loader->summary.n_lost_events;
 	facts->is_system_trace = loader->system;
 	facts->has_waits = loader->has_waits;

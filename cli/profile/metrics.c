@@ -21,15 +21,20 @@ static void widen_intervals(struct metrics *metrics)
 	}
 }
 
+void metrics_fit(struct metrics *metrics, uint64_t until_ns, size_t max_intervals)
+{
+	metrics->interval_ns = metrics->interval_ns ?: NS_PER_SECOND;
+	while ((until_ns - 1) / metrics->interval_ns >= max_intervals)
+		widen_intervals(metrics);
+}
+
 void metrics_add_span(struct metrics *metrics, const struct values *values, uint64_t from_ns,
 		      uint64_t until_ns)
 {
 	metrics_add(&metrics->whole, values);
 	add_totals_and_peaks(&metrics->peaks, values);
-	metrics->interval_ns = metrics->interval_ns ?: NS_PER_SECOND;
 	until_ns = MAX(until_ns, from_ns + 1);
-	while ((until_ns - 1) / metrics->interval_ns >= METRICS_MAX_INTERVALS)
-		widen_intervals(metrics);
+	metrics_fit(metrics, until_ns, METRICS_MAX_INTERVALS);
 
 	for (struct values left = *values; from_ns < until_ns;) {
 		uint64_t index = from_ns / metrics->interval_ns;

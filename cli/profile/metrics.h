@@ -3,7 +3,7 @@
 
 #include "proto/event.h"
 
-#define METRICS_MAX_INTERVALS 120
+#define METRICS_MAX_INTERVALS 480
 
 /* A plain value, empty when zeroed. Times count from the start of the trace. */
 struct metrics {
@@ -15,3 +15,5 @@ struct metrics {
 
 void metrics_add_span(struct metrics *metrics, const struct values *values, uint64_t from_ns,
 		      uint64_t until_ns);
+/* Widens the intervals until so many of them cover the time up to `until_ns`, which is not 0. */
+void metrics_fit(struct metrics *metrics, uint64_t until_ns, size_t max_intervals);

@@ -82,8 +82,17 @@ struct deadlock_link {
 	uint64_t since_ns;
 };
 
+/* The first process of a trace. */
+struct profile_source {
+	char name[256];
+	uint32_t pid;
+	uint64_t build; /* a hash; or 0 */
+};
+
 /* What is known of the trace as a whole. */
 struct profile_facts {
+	struct profile_source source;
+	uint32_t n_processes, n_cpus;
 	uint64_t start_unix_ns, duration_ns, interval_ns;
 	uint64_t n_lost_events;
 	bool is_system_trace; /* its waits have stacks, though they are all ACTIVITY_OFF_CPU */

@@ -1,5 +1,6 @@
 #include "cli/profile/provenance.h"
 
+#include "base/hash.h"
 #include "base/secrets.h"
 
 void provenance_deinit(struct provenance *provenance)
@@ -25,6 +26,12 @@ int provenance_add_source(struct provenance *provenance, const struct trace_sour
 					 { "", source->runtime },
 					 { "build ", source->build } };
 	struct buffer *sources = &provenance->sources;
+	if (provenance->n_sources == 0) {
+		snprintf(provenance->first.name, sizeof(provenance->first.name), "%s",
+			 source->name);
+		provenance->first.pid = strtoul(source->pid, NULL, 10);
+		provenance->first.build = *source->build ? hash_string(0, source->build) : 0;
+	}
 	if (provenance->n_sources++ >= PROVENANCE_MAX_SOURCES)
 		return 0;
 	buffer_printf(sources, "%s (%s)", source->name, source->pid);
@@ -38,6 +45,8 @@ int provenance_add_source(struct provenance *provenance, const struct trace_sour
 int provenance_describe(struct provenance *provenance, struct profile *profile)
 {
 	int r = 0;
+	profile->facts.source = provenance->first;
+	profile->facts.n_processes = provenance->n_sources;
 	if (provenance->title.size > 0)
 		r = profile_add_text(profile, PROFILE_TITLE, "%s",
 				     buffer_string(&provenance->title));

@@ -12,6 +12,7 @@ struct provenance {
 	bool has_secrets;      /* in the trace, they were not */
 	struct buffer sources; /* the first PROVENANCE_MAX_SOURCES, as C strings in a row */
 	unsigned n_sources;
+	struct profile_source first;
 };
 
 /* Each returns 0 or -ENOMEM. */

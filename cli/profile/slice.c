@@ -59,7 +59,7 @@ int slice_add_root(const struct slice *slice, struct profile *profile,
 	int node = PROFILE_ROOT;
 	if (slice->by_endpoint) {
 		if (thread->endpoint)
-			buffer_printf(&name, "[endpoint %s]", thread->endpoint);
+			buffer_printf(&name, SLICE_ENDPOINT_PREFIX "%s]", thread->endpoint);
 		else
 			buffer_puts(&name, SLICE_NO_ENDPOINT);
 		node = add_marker(profile, node, &name);

@@ -11,6 +11,7 @@
 
 #define SLICE_MAX_LISTED 40 /* names, in the message for a choice that matches nothing */
 #define ENDPOINT_NEEDS "ASP.NET Core on Kestrel and CoreCLR, with .NET's own container of services"
+#define SLICE_ENDPOINT_PREFIX "[endpoint "
 #define SLICE_NO_ENDPOINT "[no endpoint]"
 
 /* When zeroed, it takes every sample as it is. */

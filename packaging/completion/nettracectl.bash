@@ -37,10 +37,10 @@ _nettracectl() {
 	--format) _nettracectl_offer < <("$1" report --help | sed -n '/^Output formats:/,$s/^  \([a-z]*\) .*/\1/p') ;;
 	-o | --output | --token-file) _filedir ;;
 	--runtime-dir | --symbols) _filedir -d ;;
-	-d | --duration | --since | --until | --interval | --providers | --buffersize | --rows | --delay | --listen) ;;
+	-d | --duration | --since | --until | --at | --interval | --providers | --buffersize | --rows | --delay | --listen) ;;
 	--thread | --endpoint | --app) ;;
 	*)
-		if [[ $command == report && $cur != -* ]]; then
+		if [[ $command =~ ^(report|why|diff)$ && $cur != -* ]]; then
 			_filedir nettrace
 		elif [[ $command || $cur == -* ]]; then
 			_nettracectl_offer < <("$1" ${command:+"$command"} --help 2>/dev/null |

@@ -1,5 +1,7 @@
 /* A file, as `nettracectl report` takes it: through the loader and into every format. */
 #include "base/clock.h"
+#include "cli/analysis/comparison.h"
+#include "cli/analysis/explanation.h"
 #include "cli/format/render.h"
 #include "cli/profile/loader.h"
 #include "proto/trace_writer.h"
@@ -79,6 +81,19 @@ void fuzz_add_seeds(void)
 	}
 }
 
+static void analyse(struct buffer *out, const struct profile *profile, enum mode mode)
+{
+	_cleanup_(explanation_deinit) struct explanation explanation = { 0 };
+	if (explanation_add(&explanation, profile, &(struct evidence){ 0 }) < 0)
+		abort();
+	json_auto_t *findings = explanation_finish(&explanation);
+	json_auto_t *comparison = comparison_make(profile, profile, mode);
+	if (!findings || !comparison)
+		abort();
+	explanation_print(out, findings);
+	comparison_print(out, comparison, mode, 10);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(loader_freep) struct loader *loader = NULL;
@@ -100,6 +115,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    format_ranking(&out, profile, &(struct ranking_options){ mode, true, 10, 50 }) < 0)
 		abort();
 	json_decref(format_stacks_json(profile));
+	analyse(&out, profile, mode);
 	profile_merge_threads(profile);
 	loader_restart(loader, &problem);
 	return 0;

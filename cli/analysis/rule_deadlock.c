@@ -1,0 +1,42 @@
+/* Threads wait for each other's locks. */
+#include "cli/analysis/rule.h"
+#include "cli/io/json.h"
+
+#define MIN_THREADS 1
+
+static bool shows(const struct timeline *timeline, struct stretch step)
+{
+	return timeline_rate(timeline, SERIES_DEADLOCKS, step) >= MIN_THREADS;
+}
+
+static int examine(const struct timeline *timeline, struct finding *finding)
+{
+	struct buffer *summary = &finding->summary;
+	finding->cost_ns = timeline_sum(timeline, SERIES_LOCKS, finding->stretch);
+	buffer_puts(summary, "These threads wait for each other");
+	size_t i;
+	json_t *place;
+	json_array_foreach(field(timeline->profile->causes, "deadlocks.places"), i, place) {
+		buffer_puts(summary, i ? "; " : ": ");
+		thread_append(summary, field_text(place, "thread"), field_count(place, "tid"));
+		buffer_puts(summary, " in ");
+		profile_append_frame(summary,
+				     &(struct profile_frame){ .name = field_text(place, "method"),
+							      .file = field_text(place, "file"),
+							      .line = field_count(place, "line") });
+	}
+	buffer_u8(summary, '.');
+	return culprit_find(&finding->culprit, timeline, SERIES_DEADLOCKS, finding->stretch,
+			    BLAME_ALL)
+		       ?: 1;
+}
+
+const struct rule rule_deadlock = {
+	"deadlock",
+	"Deadlock",
+	MODE_DEADLOCKS,
+	.explains = KIND(LOCK),
+	.outweighs = KIND(STARVATION) | KIND(BLOCKED) | KIND(AWAIT),
+	.shows = shows,
+	.examine = examine,
+};

@@ -1,0 +1,34 @@
+/* Threads wait for a CPU, though the process itself leaves CPUs free. */
+#include "cli/analysis/rule.h"
+
+#define MIN_WAITING_THREADS 0.5
+#define MIN_WAIT_RATIO 1.5 /* to the time that they run */
+#define MAX_USED_SHARE 0.4 /* of the host's CPUs */
+
+static bool shows(const struct timeline *timeline, struct stretch step)
+{
+	double waiting = timeline_rate(timeline, SERIES_RUNNABLE, step);
+	double running = timeline_rate(timeline, SERIES_RUNNING, step);
+	return waiting >= MIN_WAITING_THREADS && waiting >= MIN_WAIT_RATIO * running &&
+	       running <= MAX_USED_SHARE * timeline->profile->facts.n_cpus;
+}
+
+static int examine(const struct timeline *timeline, struct finding *finding)
+{
+	finding->cost_ns = timeline_sum(timeline, SERIES_RUNNABLE, finding->stretch);
+	finding->culprit.n_samples = whole_amount(
+		finding->cost_ns / (double)MAX(timeline->profile->facts.interval_ns, 1));
+	buffer_printf(&finding->summary,
+		      "Threads waited %s for a CPU, while the process got %.2f of the host's %u. "
+		      "Others took the rest, unless it is pinned to a few.",
+		      duration_text(finding->cost_ns).text,
+		      timeline_rate(timeline, SERIES_RUNNING, finding->stretch),
+		      timeline->profile->facts.n_cpus);
+	return 1;
+}
+
+const struct rule rule_host = {
+	"host",		"Busy host",
+	MODE_WALL,	.outweighs = KIND(LOCK) | KIND(GC) | KIND(AWAIT) | KIND(CPU),
+	.shows = shows, .examine = examine,
+};

@@ -1,0 +1,118 @@
+/* Memory grows steadily, and does not come back. */
+#include "cli/analysis/rule.h"
+
+#define MIN_LENGTH_NS (20 * NS_PER_SECOND)
+#define MIN_MANAGED_BYTES (16 << 20)
+#define MIN_NATIVE_BYTES (64 << 20)
+#define N_PARTS 4
+#define MIN_PART_SHARE 0.1 /* of the gain, in each part of the stretch */
+#define FLAT_SHARE 0.03	   /* of the gain. A change of less is not where it starts or ends. */
+
+static double level_at(const struct timeline *timeline, enum metric metric, size_t step)
+{
+	return timeline_metric(timeline, metric, stretch_of_step(step));
+}
+
+static double gain_in(const struct timeline *timeline, enum metric metric, struct stretch stretch)
+{
+	return level_at(timeline, metric, stretch.end - 1) -
+	       level_at(timeline, metric, stretch.first);
+}
+
+static struct stretch trim_flat_ends(const struct timeline *timeline, struct stretch rise)
+{
+	double flat = FLAT_SHARE * gain_in(timeline, METRIC_RESIDENT_BYTES, rise);
+	double low = level_at(timeline, METRIC_RESIDENT_BYTES, rise.first) + flat;
+	double high = level_at(timeline, METRIC_RESIDENT_BYTES, rise.end - 1) - flat;
+	while (rise.end > rise.first + 1 &&
+	       level_at(timeline, METRIC_RESIDENT_BYTES, rise.end - 2) >= high)
+		rise.end--;
+	while (rise.end > rise.first + 1 &&
+	       level_at(timeline, METRIC_RESIDENT_BYTES, rise.first + 1) <= low)
+		rise.first++;
+	return rise;
+}
+
+static bool is_steady(const struct timeline *timeline, struct stretch rise)
+{
+	double gain = gain_in(timeline, METRIC_RESIDENT_BYTES, rise);
+	size_t length = rise.end - 1 - rise.first;
+	for (size_t i = 0; i < N_PARTS; i++) {
+		struct stretch part = { rise.first + length * i / N_PARTS,
+					rise.first + length * (i + 1) / N_PARTS + 1 };
+		if (gain_in(timeline, METRIC_RESIDENT_BYTES, part) < MIN_PART_SHARE * gain)
+			return false;
+	}
+	return gain >= MIN_MANAGED_BYTES && timeline_recorded_ns(timeline, rise) >= MIN_LENGTH_NS;
+}
+
+/* The longest steady rise to the final level. That leaves out the jump at start-up. */
+static bool find_rise(const struct timeline *timeline, struct stretch *rise)
+{
+	for (size_t first = 0; first < timeline->n_steps; first++) {
+		*rise = trim_flat_ends(timeline, (struct stretch){ first, timeline->n_steps });
+		if (level_at(timeline, METRIC_RESIDENT_BYTES, rise->first) > 0 &&
+		    is_steady(timeline, *rise))
+			return true;
+	}
+	return false;
+}
+
+/* The growth's own stack is only a type, so the place is what allocates the most of that type. */
+static int examine_managed(const struct timeline *timeline, struct finding *finding, double bytes)
+{
+	struct culprit growth, *culprit = &finding->culprit;
+	if (culprit_find(&growth, timeline, SERIES_GROWTH, timeline_whole(timeline), BLAME_ALL) <
+		    0 ||
+	    culprit_find_allocator(culprit, timeline, growth.subject, finding->stretch) < 0)
+		return -ENOMEM;
+	culprit->subject = growth.subject;
+	culprit->n_samples = growth.n_samples;
+	buffer_printf(&finding->summary, "The managed heap grew by about %s, which %s.",
+		      size_text(bytes).text,
+		      timeline->profile->facts.is_growth_untested
+			      ? "no full collection has yet had a chance to free"
+			      : "a full collection did not free");
+	if (!growth.subject)
+		return 1;
+	buffer_puts(&finding->summary, " The largest part is ");
+	marker_append(&finding->summary, growth.subject);
+	if (culprit->frame) {
+		buffer_printf(&finding->summary, ", of which about %.0f%% is allocated in ",
+			      100 * culprit->share);
+		culprit_append(&finding->summary,
+			       &(struct culprit){ culprit->frame, .endpoint = culprit->endpoint });
+	}
+	buffer_u8(&finding->summary, '.');
+	return 1;
+}
+
+static int examine(const struct timeline *timeline, struct finding *finding)
+{
+	const struct profile_facts *facts = &timeline->profile->facts;
+	struct stretch whole = finding->stretch, rise = whole;
+	bool is_rising = find_rise(timeline, &rise);
+	double managed = timeline_sum(timeline, SERIES_GROWTH, whole);
+	double resident = gain_in(timeline, METRIC_RESIDENT_BYTES, rise);
+	finding->stretch = is_rising ? rise : whole;
+	if (managed >= MIN_MANAGED_BYTES &&
+	    timeline_recorded_ns(timeline, whole) >= MIN_LENGTH_NS &&
+	    (is_rising || !facts->is_growth_untested))
+		return examine_managed(timeline, finding, managed);
+	if (!is_rising || resident < MIN_NATIVE_BYTES ||
+	    !values_have(&facts->metrics.whole, METRIC_HEAP_BYTES))
+		return 0;
+	/* Garbage that no collection has been run for is resident too. */
+	double allocated = timeline_metric(timeline, METRIC_SMALL_BYTES, rise) +
+			   timeline_metric(timeline, METRIC_LARGE_BYTES, rise);
+	double heap = MIN(timeline_metric(timeline, METRIC_HEAP_BYTES, rise), allocated);
+	if (resident - heap < MIN_NATIVE_BYTES)
+		return 0;
+	buffer_printf(&finding->summary,
+		      "Resident memory grew by %s, and at least %s of that is native.",
+		      size_text(resident).text, size_text(resident - heap).text);
+	finding->lacks_evidence = true;
+	return 1;
+}
+
+const struct rule rule_memory = { "memory", "Memory", MODE_GROWTH, .examine = examine };

@@ -1,0 +1,104 @@
+/* A profile as a few series over equal steps of time. Rules and comparisons read only this. */
+#pragma once
+
+#include "base/clock.h"
+#include "cli/profile/profile.h"
+
+#define TIMELINE_MAX_STEPS METRICS_MAX_INTERVALS
+
+/* A state may count in several. The first ones are of threads' time. */
+enum series {
+	SERIES_THREADS,
+	SERIES_RUNNING,
+	SERIES_RUNNABLE,
+	SERIES_COMPILING,
+	SERIES_THROWING,
+	SERIES_REQUESTS_BLOCKED, /* this and the next leave out waits for locks and the collector */
+	SERIES_POOL_BLOCKED,
+	SERIES_LOCKS,
+	SERIES_HOLDERS,
+	SERIES_DEADLOCKS,
+	SERIES_AWAITS, /* of requests alone */
+	SERIES_ALLOCATIONS,
+	SERIES_EXCEPTIONS,
+	SERIES_GROWTH,
+	SERIES_CRASH,
+	N_SERIES,
+};
+
+/* What the stack that ends in a node has. Each frame may be NULL. */
+struct stack_traits {
+	const struct profile_frame *own; /* the application's innermost */
+	const struct profile_frame *endpoint, *subject;
+	bool is_paused, is_throwing, is_compiling, is_pool_work, is_lock_wait;
+	bool lacks_await; /* it is of a request that may well be on a thread */
+};
+
+/* The steps [first, end). */
+struct stretch {
+	size_t first, end;
+};
+
+struct timeline {
+	const struct profile *profile;
+	struct stack_traits *traits; /* by node */
+	struct metrics metrics;	     /* an interval for each step */
+	uint64_t step_ns;
+	size_t n_steps;
+	double amounts[N_SERIES][TIMELINE_MAX_STEPS];
+	double usual[N_SERIES]; /* the rate that a quarter of the recorded steps are below */
+};
+
+/* The profile needs a timeline, and stacks that start with their endpoints. 0 or -ENOMEM. */
+int timeline_new(struct timeline **out, const struct profile *profile);
+void timeline_free(struct timeline *timeline);
+DEFINE_CLEANUP(struct timeline *, timeline_free)
+
+static inline struct stretch timeline_whole(const struct timeline *timeline)
+{
+	return (struct stretch){ 0, timeline->n_steps };
+}
+
+static inline struct stretch stretch_of_step(size_t step)
+{
+	return (struct stretch){ step, step + 1 };
+}
+
+static inline const struct stack_traits *timeline_traits(const struct timeline *timeline,
+							 uint32_t state)
+{
+	return &timeline->traits[timeline->profile->states[state].node];
+}
+
+/* A trace can hold any number, so a sum may be past what an integer takes. */
+static inline uint64_t whole_amount(double amount)
+{
+	return amount > 0 ? (uint64_t)MIN(amount, (double)EVENT_VALUE_MAX) : 0;
+}
+
+bool timeline_counts(const struct timeline *timeline, uint32_t state, enum series series);
+/* When a step starts, in nanoseconds since 1970. That of `n_steps` is the profile's end. */
+uint64_t timeline_moment(const struct timeline *timeline, size_t step);
+/* How much of the stretch was recorded, to the nearest step. */
+double timeline_recorded_ns(const struct timeline *timeline, struct stretch stretch);
+/* The part of a cell's amount that falls in the stretch. */
+double timeline_part(const struct timeline *timeline, const struct profile_weight *cell,
+		     struct stretch stretch);
+
+double timeline_sum(const struct timeline *timeline, enum series series, struct stretch stretch);
+/* For each recorded nanosecond. The rate of a time is thus a number of threads or requests. */
+double timeline_rate(const struct timeline *timeline, enum series series, struct stretch stretch);
+/* Whether a step was recorded, with about the usual rate or less. */
+bool timeline_is_quiet(const struct timeline *timeline, enum series series, size_t step);
+
+/* The sums over the steps in which a series is quiet. */
+struct quiet_time {
+	double ns, amount, n_requests;
+};
+
+struct quiet_time timeline_quiet_time(const struct timeline *timeline, enum series series);
+
+/* The sum of a total, or the peak of a level. 0 if it is not known. */
+double timeline_metric(const struct timeline *timeline, enum metric metric, struct stretch stretch);
+double timeline_metric_rate(const struct timeline *timeline, enum metric metric,
+			    struct stretch stretch);
