@@ -156,7 +156,8 @@ class TestWithTheShop:
         if command.endswith(" ps"):
             assert f"{daemon.runtime_dir}/{shop.pid}.sock" in result
             return
-        assert daemon.status()["clients"]["sessions_started"] > sessions_before or " dump " in command
+        assert daemon.status()["clients"]["sessions_started"] > sessions_before or \
+            re.search(" (dump|why) ", command)
         files = [file for file in lab.directory.iterdir() if file.suffix in (".nettrace", ".html", ".gz")]
         assert {file.name for file in files} >= set(re.findall(r"-o (\S+)", command))
         has_samples = "--profile none" not in command

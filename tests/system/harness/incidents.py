@@ -1,0 +1,95 @@
+"""The web service of tests/apps/incidents, and callers for it."""
+
+import contextlib
+import http.client
+import json
+import socket
+import threading
+import time
+from pathlib import Path
+from typing import Any, Iterator
+
+from harness import causes, testbed
+from harness.daemon import Daemon
+from harness.lab import Lab
+from harness.processes import wait_until
+from harness.service import web_runtime
+
+SOURCE = testbed.APPS / "incidents/Incidents.cs"
+
+
+def program(*defines: str) -> Path:
+    """Each set of defines gives another build."""
+    def build(folder: Path) -> None:
+        pack = testbed.package("Microsoft.AspNetCore.App.Ref", testbed.full_version("8"))
+        references = testbed.files_in(pack / "ref", "*.dll")
+        testbed.compile_program(folder / "Incidents.dll", [SOURCE], framework="Microsoft.AspNetCore.App",
+                                options=["-optimize+", *(f"-define:{name}" for name in defines),
+                                         *(f"-r:{reference}" for reference in references)])
+    return testbed.built("incidents", build, [SOURCE], defines) / "Incidents.dll"
+
+
+def line_of(comment: str) -> int:
+    [number] = [number for number, text in enumerate(SOURCE.read_text().splitlines(), 1)
+                if text.endswith(f"// line: {comment}")]
+    return number
+
+
+def why(daemon: Daemon, *arguments: object) -> Any:
+    return json.loads(daemon.ctl("why", "--json", *arguments).stdout)
+
+
+class Incidents:
+    def __init__(self, lab: Lab, runtime: str = "10", defines: tuple[str, ...] = (),
+                 prefix: tuple[object, ...] = (), **options: Any) -> None:
+        self.process = lab.spawn([*prefix, web_runtime(runtime), program(*defines)], **options)
+        self.port = int(self.process.read_line().rpartition(":")[2])
+
+    @contextlib.contextmanager
+    def calling(self, *paths: str, pause: float = 0) -> Iterator[None]:
+        """Each path has a caller, which asks for it again and again."""
+        done = threading.Event()
+        connections = [http.client.HTTPConnection("127.0.0.1", self.port) for _ in paths]
+
+        def call(connection: http.client.HTTPConnection, path: str) -> None:
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                while not done.wait(pause):
+                    connection.request("GET", path)
+                    connection.getresponse().read()
+
+        threads = [threading.Thread(target=call, args=pair, daemon=True) for pair in zip(connections, paths)]
+        for connection, thread in zip(connections, threads):
+            connection.connect()
+            connection.auto_open = 0
+            thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            for connection, thread in zip(connections, threads):
+                with contextlib.suppress(OSError, AttributeError):
+                    connection.sock.shutdown(socket.SHUT_RDWR)
+                thread.join()
+                connection.close()
+
+    def call(self, seconds: float, *paths: str, pause: float = 0) -> tuple[float, float]:
+        """Gives the times between which it did."""
+        start = time.time()
+        with self.calling(*paths, pause=pause):
+            time.sleep(seconds)
+        return start, time.time()
+
+    @contextlib.contextmanager
+    def living(self, daemon: Daemon, quiet_seconds: float = 6) -> Iterator[None]:
+        """Healthy traffic from some time before the body until after it. Then the process ends."""
+        with self.calling("/healthy", pause=0.03):
+            wait_until(lambda: causes.metrics(daemon, self.process).get("requests"), "a first request")
+            time.sleep(quiet_seconds)
+            yield
+            time.sleep(3)
+        self.end(daemon)
+
+    def end(self, daemon: Daemon) -> None:
+        if self.process.running:
+            self.process.tell("")
+        wait_until(lambda: causes.entry(daemon, self.process).get("state") == "exited", "the target to go")
