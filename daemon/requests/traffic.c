@@ -5,6 +5,7 @@
 #include <math.h>
 
 #define MAX_BUCKETS_PER_LOOK 16384
+#define MAX_STRIDE_RATIO 5 /* more than that of the most samples to the fewest */
 #define BUCKETS_PER_CHECK 1024
 #define MAX_BUCKET_NODES 16
 #define MAX_WATCHED (2 * TRAFFIC_MAX_SAMPLES)
@@ -330,6 +331,26 @@ static bool visit_bucket(struct visit *visit, const struct connection_table *tab
 	return true;
 }
 
+/*
+ * Connections that came one after another lie in neighbouring buckets, so a run of buckets would be
+ * all full or all empty. A look therefore takes buckets from all over the table.
+ */
+static struct comb take_comb(struct traffic *traffic, const struct connection_table *table,
+			     uint64_t n_samples)
+{
+	struct comb *comb = &traffic->comb;
+	uint64_t n_buckets = table->buckets.count;
+	uint64_t wanted = MIN(MAX((table->n_connections + n_samples / 2) / n_samples,
+				  howmany(n_buckets, MAX_BUCKETS_PER_LOOK)),
+			      n_buckets);
+	/* A sweep keeps its stride, or it would miss buckets. If that is far off, it starts anew.
+	 */
+	if (++comb->first >= comb->stride || wanted > MAX_STRIDE_RATIO * comb->stride ||
+	    comb->stride > MAX_STRIDE_RATIO * wanted)
+		*comb = (struct comb){ .stride = wanted };
+	return *comb;
+}
+
 void traffic_look(struct traffic *traffic, const struct look *look,
 		  const struct connection_table *table, struct routes *routes,
 		  struct awaits *awaits)
@@ -338,11 +359,8 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 		MIN(MAX(LOOK_CPU_NS / (traffic->sample_cost_ns + 1), TRAFFIC_MIN_SAMPLES),
 		    TRAFFIC_MAX_SAMPLES);
 	uint64_t n_buckets = table->buckets.count, n_connections = MAX(table->n_connections, 1);
-	uint64_t n_visited = howmany(n_buckets * n_samples, n_connections);
-	n_visited =
-		look->lists_all ? n_buckets : MIN(MIN(n_visited, n_buckets), MAX_BUCKETS_PER_LOOK);
 	_cleanup_free_ struct connection_reading *reading =
-		n_visited ? malloc(sizeof(*reading)) : NULL;
+		n_buckets ? malloc(sizeof(*reading)) : NULL;
 	if (!reading)
 		return;
 	if (!traffic->first_key) {
@@ -350,38 +368,36 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 						   RESOURCE_MEMORY, 0 };
 		traffic->first_key = traffic->newest_key = table->last_key;
 	}
+	const struct comb comb = look->lists_all ? (struct comb){ .stride = 1 }
+						 : take_comb(traffic, table, n_samples);
 	struct visit visit = {
 		traffic,
 		look,
 		routes,
 		awaits,
 		.reading = reading,
-		.weight = (double)n_buckets / (double)n_visited,
+		.weight = (double)comb.stride,
 		.n_streams_wanted = look->lists_all
 					    ? KESTREL_MAX_STREAMS
 					    : MAX(n_samples / n_connections, MIN_STREAMS_SAMPLED),
 	};
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	bool ends_sweep = false;
 	traffic->n_in_flight = 0;
-	for (uint64_t i = 0; i < n_visited; i++) {
-		traffic->cursor %= n_buckets;
-		if (!visit_bucket(&visit, table, traffic->cursor++) ||
+	for (uint64_t i = 0, bucket = comb.first; bucket < n_buckets; i++, bucket += comb.stride)
+		if (!visit_bucket(&visit, table, bucket) ||
 		    (i % BUCKETS_PER_CHECK == 0 && !look_has_time(look)))
 			break;
-		ends_sweep |= traffic->cursor == n_buckets;
-	}
 	awaits_read_chains(awaits, look);
 	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 	if (!look->lists_all)
 		traffic->sample_cost_ns = (3 * traffic->sample_cost_ns + cost_ns / n_samples) / 4;
-	if (n_visited * MIN_FOLLOWING_SWEEP_LOOKS <= n_buckets)
+	if (traffic->comb.stride >= MIN_FOLLOWING_SWEEP_LOOKS)
 		count_followed(&visit, table);
 	else
 		traffic->n_followed = 0;
 	traffic->newest_key = table->last_key;
 	for (unsigned n_left = visit.n_watched ? WINDOWS_PER_LOOK : 0; n_left > 0; n_left--)
 		watch_window(&visit, n_left);
-	if (ends_sweep)
+	if (comb.first + 1 == comb.stride)
 		end_sweep(&visit, table);
 }

@@ -24,11 +24,16 @@ struct followed_connection {
 	uint64_t busy_ns; /* when it was last seen to have started a request */
 };
 
+/* The buckets of one look. A sweep has a look for each `first` below the stride. */
+struct comb {
+	uint64_t first, stride;
+};
+
 /* Empty when zeroed. */
 struct traffic {
 	struct map connections; /* by key */
 	struct charge memory;
-	uint32_t cursor; /* the next bucket */
+	struct comb comb; /* of the last look */
 	uint64_t n_sweeps;
 	/* Connections up to this one are older than the first look. It is 0 only before that. */
 	uint64_t first_key;
