@@ -18,7 +18,7 @@
 static const char *const side_names[N_SIDES] = { "before", "after" };
 
 struct summary {
-	struct timeline *timeline;
+	struct chart *chart;
 	struct stretch stretch;
 	struct method_times methods;
 	struct map positions; /* by the hash of a method's name: its index plus one */
@@ -27,21 +27,20 @@ struct summary {
 
 static void summary_deinit(struct summary *summary)
 {
-	timeline_freep(&summary->timeline);
+	chart_freep(&summary->chart);
 	method_times_deinit(&summary->methods);
 	map_deinit(&summary->positions);
 }
 
 /* Warm-up lasts until the JIT is last busy, but takes no more than the first half. */
-static struct stretch leave_out_warm_up(const struct timeline *timeline)
+static struct stretch leave_out_warm_up(const struct chart *chart)
 {
-	struct stretch stretch = timeline_whole(timeline);
-	for (size_t i = 0; i < timeline->n_steps / 2; i++) {
+	struct stretch stretch = chart_whole(chart);
+	for (size_t i = 0; i < chart->n_steps / 2; i++) {
 		struct stretch step = stretch_of_step(i);
-		double compiling = timeline_rate(timeline, SERIES_COMPILING, step);
+		double compiling = chart_rate(chart, SERIES_COMPILING, step);
 		if (compiling >= WARM_COMPILING_CPUS &&
-		    compiling >=
-			    WARM_COMPILING_SHARE * timeline_rate(timeline, SERIES_RUNNING, step))
+		    compiling >= WARM_COMPILING_SHARE * chart_rate(chart, SERIES_RUNNING, step))
 			stretch.first = step.end;
 	}
 	return stretch;
@@ -49,17 +48,17 @@ static struct stretch leave_out_warm_up(const struct timeline *timeline)
 
 static int summarise(struct summary *summary, const struct profile *profile, enum mode mode)
 {
-	if (timeline_new(&summary->timeline, profile) < 0)
+	if (chart_new(&summary->chart, profile) < 0)
 		return -ENOMEM;
-	const struct timeline *timeline = summary->timeline;
-	summary->stretch = leave_out_warm_up(timeline);
-	int r = method_times_find(&summary->methods, timeline, mode, summary->stretch);
+	const struct chart *chart = summary->chart;
+	summary->stretch = leave_out_warm_up(chart);
+	int r = method_times_find(&summary->methods, chart, mode, summary->stretch);
 	for (size_t i = 0; i < summary->methods.count && r == 0; i++)
 		r = map_put(&summary->positions,
 			    hash_string(0, summary->methods.items[i].frame->name), i + 1);
 	double amount = summary->methods.own.amount;
-	summary->ns = timeline_recorded_ns(timeline, summary->stretch);
-	summary->n_requests = timeline_metric(timeline, METRIC_REQUESTS, summary->stretch);
+	summary->ns = chart_recorded_ns(chart, summary->stretch);
+	summary->n_requests = chart_metric(chart, METRIC_REQUESTS, summary->stretch);
 	summary->n_samples = mode <= MODE_WALL
 				     ? amount / (double)MAX(profile->facts.interval_ns, 1)
 				     : (double)profile->facts.n_samples[mode] * amount /
@@ -175,7 +174,7 @@ static json_t *endpoints_json(const struct summary *sides)
 	for (enum side side = N_SIDES; side-- > 0;) {
 		size_t i;
 		json_t *endpoint;
-		json_array_foreach(field(sides[side].timeline->profile->causes, "endpoints"), i,
+		json_array_foreach(field(sides[side].chart->profile->causes, "endpoints"), i,
 				   endpoint) {
 			const char *name = field_text(endpoint, "endpoint");
 			json_t *row = json_object_get(by_name, name);
@@ -198,15 +197,15 @@ static json_t *endpoints_json(const struct summary *sides)
 
 static json_t *side_json(const struct summary *summary)
 {
-	const struct timeline *timeline = summary->timeline;
+	const struct chart *chart = summary->chart;
 	double amount = summary->methods.total;
-	uint64_t from_ns = timeline_moment(timeline, summary->stretch.first);
+	uint64_t from_ns = chart_moment(chart, summary->stretch.first);
 	double outside_share = (amount - summary->methods.own.amount) / fmax(amount, 1);
 	return json_pack("{sf so so sI sI sI so so so}", "outside_share", outside_share,
-			 "from_time", json_time(from_ns), "until_time",
-			 json_time(timeline_moment(timeline, summary->stretch.end)), "recorded_ns",
+			 "from_time", json_moment(from_ns), "until_time",
+			 json_moment(chart_moment(chart, summary->stretch.end)), "recorded_ns",
 			 (json_int_t)whole_amount(summary->ns), "warm_up_ns",
-			 (json_int_t)(from_ns - timeline_moment(timeline, 0)), "samples",
+			 (json_int_t)(from_ns - chart_moment(chart, 0)), "samples",
 			 (json_int_t)whole_amount(summary->n_samples), "requests",
 			 summary->n_requests > 0 ? json_real(summary->n_requests) : json_null(),
 			 "per_second", ratio_or_null(amount, summary->ns / NS_PER_SECOND),

@@ -9,6 +9,6 @@ enum side {
 	N_SIDES,
 };
 
-/* The profiles are as timeline_new() needs them. NULL if memory ran out. */
+/* The profiles are as chart_new() needs them. NULL if memory ran out. */
 json_t *comparison_make(const struct profile *before, const struct profile *after, enum mode mode);
 void comparison_print(struct buffer *out, const json_t *json, enum mode mode, size_t max_rows);

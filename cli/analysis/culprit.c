@@ -16,7 +16,7 @@ enum grouping {
 
 /* The amounts of the states that are still suspected. Those of the others are 0. */
 struct suspects {
-	const struct timeline *timeline;
+	const struct chart *chart;
 	const struct profile_frame *subject; /* of all of them; or NULL for any */
 	double *amounts, *sums;		     /* by state. A group's sum is at its first state. */
 	struct map first_states;
@@ -30,9 +30,9 @@ static void suspects_deinit(struct suspects *suspects)
 	map_deinit(&suspects->first_states);
 }
 
-static uint64_t group_of(const struct timeline *timeline, uint32_t state, enum grouping grouping)
+static uint64_t group_of(const struct chart *chart, uint32_t state, enum grouping grouping)
 {
-	const struct stack_traits *traits = timeline_traits(timeline, state);
+	const struct stack_traits *traits = chart_traits(chart, state);
 	switch (grouping) {
 	case BY_METHOD:
 		return hash_string(0, traits->own ? traits->own->name : "");
@@ -50,20 +50,20 @@ static uint64_t group_of(const struct timeline *timeline, uint32_t state, enum g
 /* Returns a state of the heaviest group, or NO_STATE. Only the application has methods to blame. */
 static uint32_t find_heaviest(struct suspects *suspects, enum grouping grouping)
 {
-	const struct timeline *timeline = suspects->timeline;
+	const struct chart *chart = suspects->chart;
 	uint32_t heaviest = NO_STATE;
 	map_clear(&suspects->first_states);
-	for (uint32_t state = 0; state < timeline->profile->n_states; state++) {
+	for (uint32_t state = 0; state < chart->profile->n_states; state++) {
 		suspects->sums[state] = 0;
 		if (suspects->amounts[state] == 0 ||
-		    (grouping == BY_METHOD && !timeline_traits(timeline, state)->own))
+		    (grouping == BY_METHOD && !chart_traits(chart, state)->own))
 			continue;
-		uint64_t group = group_of(timeline, state, grouping);
+		uint64_t group = group_of(chart, state, grouping);
 		uint64_t position = map_get(&suspects->first_states, group) ?: state + 1;
 		suspects->failed |= map_put(&suspects->first_states, group, position) < 0;
 		suspects->sums[position - 1] += suspects->amounts[state];
 	}
-	for (uint32_t state = 0; state < timeline->profile->n_states; state++)
+	for (uint32_t state = 0; state < chart->profile->n_states; state++)
 		if (suspects->sums[state] > (heaviest == NO_STATE ? 0 : suspects->sums[heaviest]))
 			heaviest = state;
 	return heaviest;
@@ -71,10 +71,10 @@ static uint32_t find_heaviest(struct suspects *suspects, enum grouping grouping)
 
 static void keep_group(struct suspects *suspects, uint32_t member, enum grouping grouping)
 {
-	const struct timeline *timeline = suspects->timeline;
-	uint64_t group = group_of(timeline, member, grouping);
-	for (uint32_t state = 0; state < timeline->profile->n_states; state++)
-		if (suspects->amounts[state] != 0 && group_of(timeline, state, grouping) != group)
+	const struct chart *chart = suspects->chart;
+	uint64_t group = group_of(chart, member, grouping);
+	for (uint32_t state = 0; state < chart->profile->n_states; state++)
+		if (suspects->amounts[state] != 0 && group_of(chart, state, grouping) != group)
 			suspects->amounts[state] = 0;
 }
 
@@ -82,26 +82,24 @@ static const struct stack_traits *heaviest_traits(struct suspects *suspects, enu
 {
 	static const struct stack_traits none;
 	uint32_t state = find_heaviest(suspects, grouping);
-	return state == NO_STATE ? &none : timeline_traits(suspects->timeline, state);
+	return state == NO_STATE ? &none : chart_traits(suspects->chart, state);
 }
 
 /* The buckets' amounts, each times its weight, add up to what is usual for the stretch's length. */
-static void find_usual_weights(double weights[PROFILE_MAX_BUCKETS], const struct timeline *timeline,
+static void find_usual_weights(double weights[PROFILE_MAX_BUCKETS], const struct chart *chart,
 			       enum series series, struct stretch stretch)
 {
-	double scale = timeline_recorded_ns(timeline, stretch) /
-		       fmax(timeline_quiet_time(timeline, series).ns, 1);
-	uint64_t bucket_ns = timeline->profile->bucket_ns;
-	for (size_t step = 0; step < timeline->n_steps; step++) {
-		if (!timeline_is_quiet(timeline, series, step))
+	double scale =
+		chart_recorded_ns(chart, stretch) / fmax(chart_quiet_time(chart, series).ns, 1);
+	uint64_t bucket_ns = chart->profile->bucket_ns;
+	for (size_t step = 0; step < chart->n_steps; step++) {
+		if (!chart_is_quiet(chart, series, step))
 			continue;
 		uint64_t end =
-			MIN((step + 1) * timeline->step_ns / bucket_ns + 1, PROFILE_MAX_BUCKETS);
-		for (uint64_t bucket = step * timeline->step_ns / bucket_ns; bucket < end;
-		     bucket++) {
+			MIN((step + 1) * chart->step_ns / bucket_ns + 1, PROFILE_MAX_BUCKETS);
+		for (uint64_t bucket = step * chart->step_ns / bucket_ns; bucket < end; bucket++) {
 			const struct profile_weight unit = { .bucket = bucket, .amount = 1 };
-			weights[bucket] +=
-				scale * timeline_part(timeline, &unit, stretch_of_step(step));
+			weights[bucket] += scale * chart_part(chart, &unit, stretch_of_step(step));
 		}
 	}
 }
@@ -110,18 +108,18 @@ static void find_usual_weights(double weights[PROFILE_MAX_BUCKETS], const struct
 static double weigh(struct suspects *suspects, enum series series, struct stretch stretch,
 		    enum blame blame)
 {
-	const struct timeline *timeline = suspects->timeline;
-	const struct profile_weights *cells = &timeline->profile->cells;
+	const struct chart *chart = suspects->chart;
+	const struct profile_weights *cells = &chart->profile->cells;
 	double usual_weights[PROFILE_MAX_BUCKETS] = { 0 }, total = 0;
 	if (blame == BLAME_EXCESS)
-		find_usual_weights(usual_weights, timeline, series, stretch);
+		find_usual_weights(usual_weights, chart, series, stretch);
 	for (size_t i = 0; i < cells->count; i++) {
 		const struct profile_weight *cell = &cells->items[i];
-		if (!timeline_counts(timeline, cell->state, series) ||
+		if (!chart_counts(chart, cell->state, series) ||
 		    (suspects->subject &&
-		     timeline_traits(timeline, cell->state)->subject != suspects->subject))
+		     chart_traits(chart, cell->state)->subject != suspects->subject))
 			continue;
-		double amount = timeline_part(timeline, cell, stretch) -
+		double amount = chart_part(chart, cell, stretch) -
 				(double)cell->amount * usual_weights[cell->bucket];
 		suspects->amounts[cell->state] += amount;
 		total += amount;
@@ -130,11 +128,11 @@ static double weigh(struct suspects *suspects, enum series series, struct stretc
 }
 
 /* Causes know their count of samples for the whole trace only, so a stretch gets its share. */
-static uint64_t count_samples(const struct timeline *timeline, enum series series,
-			      struct stretch stretch, enum mode mode)
+static uint64_t count_samples(const struct chart *chart, enum series series, struct stretch stretch,
+			      enum mode mode)
 {
-	const struct profile *profile = timeline->profile;
-	double amount = timeline_sum(timeline, series, stretch);
+	const struct profile *profile = chart->profile;
+	double amount = chart_sum(chart, series, stretch);
 	if (mode == MODE_NONE)
 		return whole_amount(ceil(amount / (double)MAX(profile->facts.interval_ns, 1)));
 	return whole_amount(ceil((double)profile->facts.n_samples[mode] * amount /
@@ -154,12 +152,12 @@ static const struct profile_thread *find_thread(const struct profile *profile, u
 
 static void narrow_to_line(struct culprit *culprit, struct suspects *suspects)
 {
-	const struct profile *profile = suspects->timeline->profile;
+	const struct profile *profile = suspects->chart->profile;
 	uint32_t line = find_heaviest(suspects, BY_LINE);
 	if (line == NO_STATE)
 		return;
 	keep_group(suspects, line, BY_LINE);
-	culprit->frame = timeline_traits(suspects->timeline, line)->own;
+	culprit->frame = chart_traits(suspects->chart, line)->own;
 	uint32_t state = find_heaviest(suspects, BY_STATE);
 	if (state == NO_STATE)
 		return;
@@ -167,12 +165,12 @@ static void narrow_to_line(struct culprit *culprit, struct suspects *suspects)
 	culprit->activity = profile->states[state].activity;
 }
 
-static int find(struct culprit *culprit, const struct timeline *timeline, enum series series,
+static int find(struct culprit *culprit, const struct chart *chart, enum series series,
 		struct stretch stretch, enum blame blame, const struct profile_frame *subject)
 {
-	const struct profile *profile = timeline->profile;
+	const struct profile *profile = chart->profile;
 	_cleanup_(suspects_deinit) struct suspects suspects = {
-		.timeline = timeline,
+		.chart = chart,
 		.subject = subject,
 		.amounts = calloc(profile->n_states + 1, sizeof(*suspects.amounts)),
 		.sums = calloc(profile->n_states + 1, sizeof(*suspects.sums)),
@@ -184,7 +182,7 @@ static int find(struct culprit *culprit, const struct timeline *timeline, enum s
 	uint32_t any = find_heaviest(&suspects, BY_STATE);
 	if (any == NO_STATE || total <= 0)
 		return suspects.failed ? -ENOMEM : 0;
-	culprit->n_samples = count_samples(timeline, series, stretch, profile->states[any].mode);
+	culprit->n_samples = count_samples(chart, series, stretch, profile->states[any].mode);
 	uint32_t method = find_heaviest(&suspects, BY_METHOD);
 	if (method != NO_STATE && suspects.sums[method] >= CULPRIT_MIN_SHARE * total) {
 		culprit->share = fmin(suspects.sums[method] / total, 1);
@@ -196,15 +194,15 @@ static int find(struct culprit *culprit, const struct timeline *timeline, enum s
 	return suspects.failed ? -ENOMEM : 0;
 }
 
-int culprit_find(struct culprit *culprit, const struct timeline *timeline, enum series series,
+int culprit_find(struct culprit *culprit, const struct chart *chart, enum series series,
 		 struct stretch stretch, enum blame blame)
 {
-	return find(culprit, timeline, series, stretch, blame, NULL);
+	return find(culprit, chart, series, stretch, blame, NULL);
 }
 
-int culprit_find_allocator(struct culprit *culprit, const struct timeline *timeline,
+int culprit_find_allocator(struct culprit *culprit, const struct chart *chart,
 			   const struct profile_frame *type, struct stretch stretch)
 {
 	*culprit = (struct culprit){ 0 };
-	return type ? find(culprit, timeline, SERIES_ALLOCATIONS, stretch, BLAME_ALL, type) : 0;
+	return type ? find(culprit, chart, SERIES_ALLOCATIONS, stretch, BLAME_ALL, type) : 0;
 }

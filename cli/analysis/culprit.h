@@ -1,7 +1,7 @@
 /* Finds the line of the application that has the most of a series in a stretch. */
 #pragma once
 
-#include "cli/analysis/timeline.h"
+#include "cli/analysis/chart.h"
 
 #define CULPRIT_MIN_SHARE 0.2 /* no method is blamed for less */
 
@@ -20,8 +20,8 @@ struct culprit {
 };
 
 /* 0 or -ENOMEM. */
-int culprit_find(struct culprit *culprit, const struct timeline *timeline, enum series series,
+int culprit_find(struct culprit *culprit, const struct chart *chart, enum series series,
 		 struct stretch stretch, enum blame blame);
 /* The same among the allocations of one type, which may be NULL. */
-int culprit_find_allocator(struct culprit *culprit, const struct timeline *timeline,
+int culprit_find_allocator(struct culprit *culprit, const struct chart *chart,
 			   const struct profile_frame *type, struct stretch stretch);

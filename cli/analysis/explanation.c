@@ -15,7 +15,7 @@
 
 struct cpu_usage {
 	uint64_t start_unix_ns, step_ns;
-	float ns[TIMELINE_MAX_STEPS];
+	float ns[CHART_MAX_STEPS];
 };
 
 void explanation_deinit(struct explanation *explanation)
@@ -46,7 +46,7 @@ static void append_time_option(struct buffer *out, const char *option, uint64_t 
 	buffer_printf(out, " %s %s", option, text);
 }
 
-static json_t *command_json(const struct timeline *timeline, const struct finding *finding,
+static json_t *command_json(const struct chart *chart, const struct finding *finding,
 			    const struct evidence *evidence)
 {
 	const struct rule *rule = finding_rule(finding->kind);
@@ -62,13 +62,11 @@ static json_t *command_json(const struct timeline *timeline, const struct findin
 			buffer_puts(&text, " --runtime-dir");
 			append_shell_word(&text, evidence->runtime_dir);
 		}
-		buffer_printf(&text, " dump -p %u", timeline->profile->facts.source.pid);
+		buffer_printf(&text, " dump -p %u", chart->profile->facts.source.pid);
 		append_time_option(&text, "--since",
-				   timeline_moment(timeline, finding->stretch.first) /
-					   NS_PER_SECOND);
+				   chart_moment(chart, finding->stretch.first) / NS_PER_SECOND);
 		append_time_option(&text, "--until",
-				   timeline_moment(timeline, finding->stretch.end) / NS_PER_SECOND +
-					   1);
+				   chart_moment(chart, finding->stretch.end) / NS_PER_SECOND + 1);
 	}
 	if (evidence->app) {
 		buffer_puts(&text, " --app");
@@ -100,10 +98,10 @@ static void set_place(json_t *object, const struct profile_frame *frame)
 	json_object_set_new(object, "line", json_count_or_null(frame ? frame->line : 0));
 }
 
-static json_t *finding_json(const struct timeline *timeline, struct finding *finding,
+static json_t *finding_json(const struct chart *chart, struct finding *finding,
 			    const struct evidence *evidence)
 {
-	const struct profile_facts *facts = &timeline->profile->facts;
+	const struct profile_facts *facts = &chart->profile->facts;
 	const struct culprit *culprit = &finding->culprit;
 	uint64_t exit_ns =
 		finding->kind == FINDING_EXIT ? facts->start_unix_ns + facts->exit_ns : 0;
@@ -111,25 +109,25 @@ static json_t *finding_json(const struct timeline *timeline, struct finding *fin
 		"{ss so so so so so so so so so so sf}", "kind", finding_rule(finding->kind)->name,
 		"name", json_text_or_null(facts->source.name), "pid",
 		json_count_or_null(facts->source.pid), "from_time",
-		json_time(exit_ns ?: timeline_moment(timeline, finding->stretch.first)),
-		"until_time", json_time(exit_ns ?: timeline_moment(timeline, finding->stretch.end)),
-		"summary", json_text_or_null(buffer_string(&finding->summary)), "cost_ns",
+		json_moment(exit_ns ?: chart_moment(chart, finding->stretch.first)), "until_time",
+		json_moment(exit_ns ?: chart_moment(chart, finding->stretch.end)), "summary",
+		json_text_or_null(buffer_string(&finding->summary)), "cost_ns",
 		json_count_or_null(whole_amount(finding->cost_ns)), "samples",
 		json_count_or_null(culprit->n_samples), "endpoint",
 		marker_json(culprit->endpoint, ""), "type",
 		marker_json(culprit->subject, TYPE_FRAME_PREFIX), "command",
-		command_json(timeline, finding, evidence), "harm", finding_harm(finding));
+		command_json(chart, finding, evidence), "harm", finding_harm(finding));
 	set_place(json, culprit->frame);
 	return json;
 }
 
-static json_t *process_json(const struct timeline *timeline)
+static json_t *process_json(const struct chart *chart)
 {
-	const struct profile *profile = timeline->profile;
-	struct stretch whole = timeline_whole(timeline);
+	const struct profile *profile = chart->profile;
+	struct stretch whole = chart_whole(chart);
 	_cleanup_(method_times_deinit) struct method_times times = { 0 };
 	json_auto_t *methods = json_array(), *endpoints = json_array();
-	if (method_times_find(&times, timeline, MODE_CPU, whole) < 0)
+	if (method_times_find(&times, chart, MODE_CPU, whole) < 0)
 		return NULL;
 	for (size_t i = 0; i < MIN(times.count, MAX_LISTED); i++) {
 		json_t *method = json_pack("{sf}", "share", times.items[i].amount / times.total);
@@ -142,48 +140,47 @@ static json_t *process_json(const struct timeline *timeline)
 	return json_pack("{so so so so sI sI sO sO sO}", "name",
 			 json_text_or_null(profile->facts.source.name), "pid",
 			 json_count_or_null(profile->facts.source.pid), "from_time",
-			 json_time(timeline_moment(timeline, 0)), "until_time",
-			 json_time(timeline_moment(timeline, whole.end)), "recorded_ns",
-			 (json_int_t)whole_amount(timeline_recorded_ns(timeline, whole)), "cpu_ns",
+			 json_moment(chart_moment(chart, 0)), "until_time",
+			 json_moment(chart_moment(chart, whole.end)), "recorded_ns",
+			 (json_int_t)whole_amount(chart_recorded_ns(chart, whole)), "cpu_ns",
 			 (json_int_t)profile_mode_total(profile, MODE_CPU), "exit",
 			 json_object_get(profile->causes, "exit"), "endpoints", endpoints,
 			 "methods", methods);
 }
 
-static int add_process(struct explanation *explanation, const struct timeline *timeline)
+static int add_process(struct explanation *explanation, const struct chart *chart)
 {
 	size_t index = json_array_size(explanation->processes);
 	if (ARRAY_RESERVE(explanation->usages, explanation->usages_capacity, index + 1) < 0)
 		return -ENOMEM;
 	struct cpu_usage *usage = &explanation->usages[index];
-	usage->start_unix_ns = timeline_moment(timeline, 0);
-	usage->step_ns = timeline->step_ns;
-	for (size_t step = 0; step < TIMELINE_MAX_STEPS; step++)
-		usage->ns[step] = (float)timeline->amounts[SERIES_RUNNING][step];
-	return json_array_append_new(explanation->processes, process_json(timeline)) < 0 ? -ENOMEM
-											 : 0;
+	usage->start_unix_ns = chart_moment(chart, 0);
+	usage->step_ns = chart->step_ns;
+	for (size_t step = 0; step < CHART_MAX_STEPS; step++)
+		usage->ns[step] = (float)chart->amounts[SERIES_RUNNING][step];
+	return json_array_append_new(explanation->processes, process_json(chart)) < 0 ? -ENOMEM : 0;
 }
 
 int explanation_add(struct explanation *explanation, const struct profile *profile,
 		    const struct evidence *evidence)
 {
-	_cleanup_(timeline_freep) struct timeline *timeline = NULL;
+	_cleanup_(chart_freep) struct chart *chart = NULL;
 	_cleanup_(findings_deinit) struct findings findings = { 0 };
 	explanation->findings = explanation->findings ?: json_array();
 	explanation->processes = explanation->processes ?: json_array();
-	if (timeline_new(&timeline, profile) < 0 || findings_find(&findings, timeline) < 0)
+	if (chart_new(&chart, profile) < 0 || findings_find(&findings, chart) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < findings.count; i++)
 		if (json_array_append_new(explanation->findings,
-					  finding_json(timeline, &findings.items[i], evidence)) < 0)
+					  finding_json(chart, &findings.items[i], evidence)) < 0)
 			return -ENOMEM;
-	return add_process(explanation, timeline);
+	return add_process(explanation, chart);
 }
 
 static double count_cpus(const struct cpu_usage *usage, uint64_t from_ns, uint64_t until_ns)
 {
 	double ns = 0;
-	for (size_t step = 0; step < TIMELINE_MAX_STEPS; step++) {
+	for (size_t step = 0; step < CHART_MAX_STEPS; step++) {
 		uint64_t start_ns = usage->start_unix_ns + step * usage->step_ns;
 		uint64_t first_ns = MAX(start_ns, from_ns),
 			 end_ns = MIN(start_ns + usage->step_ns, until_ns);

@@ -22,7 +22,7 @@ struct explanation {
 };
 
 void explanation_deinit(struct explanation *explanation);
-/* The profile is of one process, and as timeline_new() needs it. 0 or -ENOMEM. */
+/* The profile is of one process, and as chart_new() needs it. 0 or -ENOMEM. */
 int explanation_add(struct explanation *explanation, const struct profile *profile,
 		    const struct evidence *evidence);
 /* Takes the explanation's processes together. NULL if memory ran out. */

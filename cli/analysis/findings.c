@@ -41,14 +41,14 @@ void findings_deinit(struct findings *findings)
 	*findings = (struct findings){ 0 };
 }
 
-static int examine(struct findings *findings, const struct timeline *timeline,
-		   enum finding_kind kind, struct stretch stretch)
+static int examine(struct findings *findings, const struct chart *chart, enum finding_kind kind,
+		   struct stretch stretch)
 {
 	if (ARRAY_RESERVE(findings->items, findings->capacity, findings->count + 1) < 0)
 		return -ENOMEM;
 	struct finding *finding = &findings->items[findings->count];
 	*finding = (struct finding){ .kind = kind, .stretch = stretch };
-	int r = finding_rule(kind)->examine(timeline, finding);
+	int r = finding_rule(kind)->examine(chart, finding);
 	r = finding->summary.failed ? -ENOMEM : r;
 	if (r > 0)
 		findings->count++;
@@ -57,26 +57,25 @@ static int examine(struct findings *findings, const struct timeline *timeline,
 	return MIN(r, 0);
 }
 
-static int apply_rule(struct findings *findings, const struct timeline *timeline,
-		      enum finding_kind kind)
+static int apply_rule(struct findings *findings, const struct chart *chart, enum finding_kind kind)
 {
 	const struct rule *rule = finding_rule(kind);
 	if (!rule->shows)
-		return examine(findings, timeline, kind, timeline_whole(timeline));
+		return examine(findings, chart, kind, chart_whole(chart));
 	int r = 0;
-	for (size_t first = 0; first < timeline->n_steps && r == 0; first++) {
+	for (size_t first = 0; first < chart->n_steps && r == 0; first++) {
 		struct stretch stretch = { first, first };
 		double shown_ns = 0;
-		for (size_t step = first; step < timeline->n_steps; step++) {
-			if (rule->shows(timeline, stretch_of_step(step))) {
-				shown_ns += timeline_recorded_ns(timeline, stretch_of_step(step));
+		for (size_t step = first; step < chart->n_steps; step++) {
+			if (rule->shows(chart, stretch_of_step(step))) {
+				shown_ns += chart_recorded_ns(chart, stretch_of_step(step));
 				stretch.end = step + 1;
 			} else if (step == first || step >= stretch.end + MAX_GAP_STEPS) {
 				break;
 			}
 		}
 		if (shown_ns >= MIN_LENGTH_NS)
-			r = examine(findings, timeline, kind, stretch);
+			r = examine(findings, chart, kind, stretch);
 		first = stretch.end;
 	}
 	return r;
@@ -135,10 +134,10 @@ static void merge_repeats(struct findings *findings)
 	}
 }
 
-int findings_find(struct findings *findings, const struct timeline *timeline)
+int findings_find(struct findings *findings, const struct chart *chart)
 {
 	for (enum finding_kind kind = 0; kind < N_FINDING_KINDS; kind++)
-		if (apply_rule(findings, timeline, kind) < 0)
+		if (apply_rule(findings, chart, kind) < 0)
 			return -ENOMEM;
 	drop_symptoms(findings);
 	if (findings->count > 1)

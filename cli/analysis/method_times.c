@@ -22,12 +22,12 @@ static int find_method(struct method_times *times, struct map *positions,
 	return (int)times->count++;
 }
 
-static size_t block_of(const struct timeline *timeline, const struct profile_weight *cell,
+static size_t block_of(const struct chart *chart, const struct profile_weight *cell,
 		       struct stretch stretch)
 {
-	uint64_t from_ns = timeline_moment(timeline, stretch.first);
-	uint64_t length_ns = MAX(timeline_moment(timeline, stretch.end) - from_ns, 1);
-	uint64_t at_ns = timeline_moment(timeline, 0) + cell->bucket * timeline->profile->bucket_ns;
+	uint64_t from_ns = chart_moment(chart, stretch.first);
+	uint64_t length_ns = MAX(chart_moment(chart, stretch.end) - from_ns, 1);
+	uint64_t at_ns = chart_moment(chart, 0) + cell->bucket * chart->profile->bucket_ns;
 	double position = (double)(at_ns - MIN(from_ns, at_ns)) / (double)length_ns;
 	return (size_t)MIN(position * METHOD_TIMES_BLOCKS, METHOD_TIMES_BLOCKS - 1);
 }
@@ -45,21 +45,21 @@ static int compare_times(const void *left, const void *right)
 		       ?: strcmp(a->frame->name, b->frame->name);
 }
 
-int method_times_find(struct method_times *times, const struct timeline *timeline, enum mode mode,
+int method_times_find(struct method_times *times, const struct chart *chart, enum mode mode,
 		      struct stretch stretch)
 {
-	const struct profile *profile = timeline->profile;
+	const struct profile *profile = chart->profile;
 	_cleanup_(map_deinit) struct map positions = { 0 };
 	_cleanup_free_ double *by_frame = calloc(profile->n_frames + 1, sizeof(*by_frame));
 	if (!by_frame)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->cells.count; i++) {
 		const struct profile_weight *cell = &profile->cells.items[i];
-		const struct profile_frame *frame = timeline_traits(timeline, cell->state)->own;
-		double amount = timeline_part(timeline, cell, stretch);
+		const struct profile_frame *frame = chart_traits(chart, cell->state)->own;
+		double amount = chart_part(chart, cell, stretch);
 		if (amount == 0 || !profile_in_mode(&profile->states[cell->state], mode))
 			continue;
-		size_t block = block_of(timeline, cell, stretch);
+		size_t block = block_of(chart, cell, stretch);
 		times->total += amount;
 		if (!frame)
 			continue;

@@ -1,8 +1,8 @@
-/* One mode of a timeline by the application's methods, each with the framework code that it called.
+/* One mode of a chart by the application's methods, each with the framework code that it called.
  */
 #pragma once
 
-#include "cli/analysis/timeline.h"
+#include "cli/analysis/chart.h"
 
 #define METHOD_TIMES_BLOCKS 12 /* equal parts of the stretch, whose scatter shows the noise */
 
@@ -12,7 +12,7 @@ struct method_time {
 	double blocks[METHOD_TIMES_BLOCKS];
 };
 
-/* Empty when zeroed. It points into the timeline's profile. */
+/* Empty when zeroed. It points into the chart's profile. */
 struct method_times {
 	struct method_time *items; /* the heaviest first */
 	size_t count, capacity;
@@ -22,5 +22,5 @@ struct method_times {
 
 void method_times_deinit(struct method_times *times);
 /* 0 or -ENOMEM. */
-int method_times_find(struct method_times *times, const struct timeline *timeline, enum mode mode,
+int method_times_find(struct method_times *times, const struct chart *chart, enum mode mode,
 		      struct stretch stretch);

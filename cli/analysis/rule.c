@@ -34,12 +34,12 @@ void thread_append(struct buffer *out, const char *name, uint64_t tid)
 	buffer_u8(out, '"');
 }
 
-int finding_blame(struct finding *finding, const struct timeline *timeline, enum series series,
+int finding_blame(struct finding *finding, const struct chart *chart, enum series series,
 		  enum blame blame, const char *what)
 {
 	struct culprit *culprit = &finding->culprit;
 	struct buffer *summary = &finding->summary;
-	if (culprit_find(culprit, timeline, series, finding->stretch, blame) < 0)
+	if (culprit_find(culprit, chart, series, finding->stretch, blame) < 0)
 		return -ENOMEM;
 	if (!culprit->frame) {
 		buffer_printf(summary, " No method of the application has %.0f%% of %s.",

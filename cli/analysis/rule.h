@@ -37,10 +37,10 @@ struct rule {
 	enum mode evidence;
 	unsigned explains;  /* the kinds that are its symptoms when they come at the same time */
 	unsigned outweighs; /* those that are so only if they cost less */
-	/* Whether the trouble shows in one step. If NULL, `examine` gets the whole timeline. */
-	bool (*shows)(const struct timeline *timeline, struct stretch step);
+	/* Whether the trouble shows in one step. If NULL, `examine` gets the whole chart. */
+	bool (*shows)(const struct chart *chart, struct stretch step);
 	/* Completes a finding that has its stretch. 1 if it stands, 0 if not, or -ENOMEM. */
-	int (*examine)(const struct timeline *timeline, struct finding *finding);
+	int (*examine)(const struct chart *chart, struct finding *finding);
 };
 
 extern const struct rule rule_exit, rule_deadlock, rule_throttling, rule_host, rule_starvation,
@@ -50,7 +50,7 @@ extern const struct rule rule_exit, rule_deadlock, rule_throttling, rule_host, r
  * Finds the culprit, and ends the summary with a sentence such as "About 72% of WHAT is in
  * Shop.Export.Rows at Export.cs:41, chiefly Shop.Row, for GET /export". Returns 1 or -ENOMEM.
  */
-int finding_blame(struct finding *finding, const struct timeline *timeline, enum series series,
+int finding_blame(struct finding *finding, const struct chart *chart, enum series series,
 		  enum blame blame, const char *what);
 /* Appends "Shop.Row" for [type Shop.Row], as printable text. */
 void marker_append(struct buffer *out, const struct profile_frame *marker);

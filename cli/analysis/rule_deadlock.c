@@ -4,19 +4,19 @@
 
 #define MIN_THREADS 1
 
-static bool shows(const struct timeline *timeline, struct stretch step)
+static bool shows(const struct chart *chart, struct stretch step)
 {
-	return timeline_rate(timeline, SERIES_DEADLOCKS, step) >= MIN_THREADS;
+	return chart_rate(chart, SERIES_DEADLOCKS, step) >= MIN_THREADS;
 }
 
-static int examine(const struct timeline *timeline, struct finding *finding)
+static int examine(const struct chart *chart, struct finding *finding)
 {
 	struct buffer *summary = &finding->summary;
-	finding->cost_ns = timeline_sum(timeline, SERIES_LOCKS, finding->stretch);
+	finding->cost_ns = chart_sum(chart, SERIES_LOCKS, finding->stretch);
 	buffer_puts(summary, "These threads wait for each other");
 	size_t i;
 	json_t *place;
-	json_array_foreach(field(timeline->profile->causes, "deadlocks.places"), i, place) {
+	json_array_foreach(field(chart->profile->causes, "deadlocks.places"), i, place) {
 		buffer_puts(summary, i ? "; " : ": ");
 		thread_append(summary, field_text(place, "thread"), field_count(place, "tid"));
 		buffer_puts(summary, " in ");
@@ -26,8 +26,7 @@ static int examine(const struct timeline *timeline, struct finding *finding)
 							      .line = field_count(place, "line") });
 	}
 	buffer_u8(summary, '.');
-	return culprit_find(&finding->culprit, timeline, SERIES_DEADLOCKS, finding->stretch,
-			    BLAME_ALL)
+	return culprit_find(&finding->culprit, chart, SERIES_DEADLOCKS, finding->stretch, BLAME_ALL)
 		       ?: 1;
 }
 

@@ -4,21 +4,21 @@
 #define MIN_CPUS 0.1
 #define MIN_CPU_SHARE 0.2
 
-static bool shows(const struct timeline *timeline, struct stretch step)
+static bool shows(const struct chart *chart, struct stretch step)
 {
-	double throwing = timeline_rate(timeline, SERIES_THROWING, step);
+	double throwing = chart_rate(chart, SERIES_THROWING, step);
 	return throwing >= MIN_CPUS &&
-	       throwing >= MIN_CPU_SHARE * timeline_rate(timeline, SERIES_RUNNING, step);
+	       throwing >= MIN_CPU_SHARE * chart_rate(chart, SERIES_RUNNING, step);
 }
 
-static int examine(const struct timeline *timeline, struct finding *finding)
+static int examine(const struct chart *chart, struct finding *finding)
 {
 	struct stretch stretch = finding->stretch;
-	finding->cost_ns = timeline_sum(timeline, SERIES_THROWING, stretch);
+	finding->cost_ns = chart_sum(chart, SERIES_THROWING, stretch);
 	buffer_printf(&finding->summary, "%.0f throws a second took %.0f%% of its CPU time.",
-		      timeline_metric_rate(timeline, METRIC_THROWS, stretch) * NS_PER_SECOND,
-		      100 * finding->cost_ns / timeline_sum(timeline, SERIES_RUNNING, stretch));
-	return finding_blame(finding, timeline, SERIES_EXCEPTIONS, BLAME_ALL, "the throwing");
+		      chart_metric_rate(chart, METRIC_THROWS, stretch) * NS_PER_SECOND,
+		      100 * finding->cost_ns / chart_sum(chart, SERIES_RUNNING, stretch));
+	return finding_blame(finding, chart, SERIES_EXCEPTIONS, BLAME_ALL, "the throwing");
 }
 
 const struct rule rule_exceptions = {

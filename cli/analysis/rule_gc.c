@@ -3,26 +3,26 @@
 
 #define MIN_PAUSED_SHARE 0.2
 
-static bool shows(const struct timeline *timeline, struct stretch step)
+static bool shows(const struct chart *chart, struct stretch step)
 {
-	return timeline_metric_rate(timeline, METRIC_GC_PAUSE_NS, step) >= MIN_PAUSED_SHARE;
+	return chart_metric_rate(chart, METRIC_GC_PAUSE_NS, step) >= MIN_PAUSED_SHARE;
 }
 
-static int examine(const struct timeline *timeline, struct finding *finding)
+static int examine(const struct chart *chart, struct finding *finding)
 {
 	struct stretch stretch = finding->stretch;
-	double bytes_per_ns = timeline_metric_rate(timeline, METRIC_SMALL_BYTES, stretch) +
-			      timeline_metric_rate(timeline, METRIC_LARGE_BYTES, stretch);
-	finding->cost_ns = timeline_metric(timeline, METRIC_GC_PAUSE_NS, stretch);
+	double bytes_per_ns = chart_metric_rate(chart, METRIC_SMALL_BYTES, stretch) +
+			      chart_metric_rate(chart, METRIC_LARGE_BYTES, stretch);
+	finding->cost_ns = chart_metric(chart, METRIC_GC_PAUSE_NS, stretch);
 	buffer_printf(
 		&finding->summary,
 		"The collector paused the process for %.0f%% of the time, in %.0f collections "
 		"(%.0f full), as it allocated %s a second.",
-		100 * MIN(timeline_metric_rate(timeline, METRIC_GC_PAUSE_NS, stretch), 1),
-		timeline_metric(timeline, METRIC_COLLECTIONS, stretch),
-		timeline_metric(timeline, METRIC_FULL_COLLECTIONS, stretch),
+		100 * MIN(chart_metric_rate(chart, METRIC_GC_PAUSE_NS, stretch), 1),
+		chart_metric(chart, METRIC_COLLECTIONS, stretch),
+		chart_metric(chart, METRIC_FULL_COLLECTIONS, stretch),
 		size_text(bytes_per_ns * NS_PER_SECOND).text);
-	return finding_blame(finding, timeline, SERIES_ALLOCATIONS, BLAME_ALL, "the bytes");
+	return finding_blame(finding, chart, SERIES_ALLOCATIONS, BLAME_ALL, "the bytes");
 }
 
 const struct rule rule_gc = {

@@ -5,25 +5,25 @@
 #define MIN_WAIT_RATIO 1.5 /* to the time that they run */
 #define MAX_USED_SHARE 0.4 /* of the host's CPUs */
 
-static bool shows(const struct timeline *timeline, struct stretch step)
+static bool shows(const struct chart *chart, struct stretch step)
 {
-	double waiting = timeline_rate(timeline, SERIES_RUNNABLE, step);
-	double running = timeline_rate(timeline, SERIES_RUNNING, step);
+	double waiting = chart_rate(chart, SERIES_RUNNABLE, step);
+	double running = chart_rate(chart, SERIES_RUNNING, step);
 	return waiting >= MIN_WAITING_THREADS && waiting >= MIN_WAIT_RATIO * running &&
-	       running <= MAX_USED_SHARE * timeline->profile->facts.n_cpus;
+	       running <= MAX_USED_SHARE * chart->profile->facts.n_cpus;
 }
 
-static int examine(const struct timeline *timeline, struct finding *finding)
+static int examine(const struct chart *chart, struct finding *finding)
 {
-	finding->cost_ns = timeline_sum(timeline, SERIES_RUNNABLE, finding->stretch);
-	finding->culprit.n_samples = whole_amount(
-		finding->cost_ns / (double)MAX(timeline->profile->facts.interval_ns, 1));
+	finding->cost_ns = chart_sum(chart, SERIES_RUNNABLE, finding->stretch);
+	finding->culprit.n_samples =
+		whole_amount(finding->cost_ns / (double)MAX(chart->profile->facts.interval_ns, 1));
 	buffer_printf(&finding->summary,
 		      "Threads waited %s for a CPU, while the process got %.2f of the host's %u. "
 		      "Others took the rest, unless it is pinned to a few.",
 		      duration_text(finding->cost_ns).text,
-		      timeline_rate(timeline, SERIES_RUNNING, finding->stretch),
-		      timeline->profile->facts.n_cpus);
+		      chart_rate(chart, SERIES_RUNNING, finding->stretch),
+		      chart->profile->facts.n_cpus);
 	return 1;
 }
 

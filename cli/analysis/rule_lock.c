@@ -4,11 +4,11 @@
 #define MIN_WAITING_THREADS 0.75
 #define MIN_WAIT_RATIO 0.5 /* to the time that threads run */
 
-static bool shows(const struct timeline *timeline, struct stretch step)
+static bool shows(const struct chart *chart, struct stretch step)
 {
-	double waiting = timeline_rate(timeline, SERIES_LOCKS, step);
+	double waiting = chart_rate(chart, SERIES_LOCKS, step);
 	return waiting >= MIN_WAITING_THREADS &&
-	       waiting >= MIN_WAIT_RATIO * timeline_rate(timeline, SERIES_RUNNING, step);
+	       waiting >= MIN_WAIT_RATIO * chart_rate(chart, SERIES_RUNNING, step);
 }
 
 static void append_holder(struct buffer *out, const struct culprit *holder)
@@ -25,17 +25,17 @@ static void append_holder(struct buffer *out, const struct culprit *holder)
 	buffer_printf(out, ", which was %s.", profile_activity_name(holder->activity));
 }
 
-static int examine(const struct timeline *timeline, struct finding *finding)
+static int examine(const struct chart *chart, struct finding *finding)
 {
 	struct stretch stretch = finding->stretch;
 	struct culprit waiter, *holder = &finding->culprit;
-	if (culprit_find(&waiter, timeline, SERIES_LOCKS, stretch, BLAME_ALL) < 0 ||
-	    culprit_find(holder, timeline, SERIES_HOLDERS, stretch, BLAME_ALL) < 0)
+	if (culprit_find(&waiter, chart, SERIES_LOCKS, stretch, BLAME_ALL) < 0 ||
+	    culprit_find(holder, chart, SERIES_HOLDERS, stretch, BLAME_ALL) < 0)
 		return -ENOMEM;
-	finding->cost_ns = timeline_sum(timeline, SERIES_LOCKS, stretch);
+	finding->cost_ns = chart_sum(chart, SERIES_LOCKS, stretch);
 	buffer_printf(&finding->summary, "Threads waited %s in all for a lock, %.1f at a time",
 		      duration_text(finding->cost_ns).text,
-		      timeline_rate(timeline, SERIES_LOCKS, stretch));
+		      chart_rate(chart, SERIES_LOCKS, stretch));
 	culprit_append(&finding->summary, &(struct culprit){ .endpoint = waiter.endpoint });
 	buffer_u8(&finding->summary, '.');
 	append_holder(&finding->summary, holder);

@@ -8,69 +8,67 @@
 #define MIN_PART_SHARE 0.1 /* of the gain, in each part of the stretch */
 #define FLAT_SHARE 0.03	   /* of the gain. A change of less is not where it starts or ends. */
 
-static double level_at(const struct timeline *timeline, enum metric metric, size_t step)
+static double level_at(const struct chart *chart, enum metric metric, size_t step)
 {
-	return timeline_metric(timeline, metric, stretch_of_step(step));
+	return chart_metric(chart, metric, stretch_of_step(step));
 }
 
-static double gain_in(const struct timeline *timeline, enum metric metric, struct stretch stretch)
+static double gain_in(const struct chart *chart, enum metric metric, struct stretch stretch)
 {
-	return level_at(timeline, metric, stretch.end - 1) -
-	       level_at(timeline, metric, stretch.first);
+	return level_at(chart, metric, stretch.end - 1) - level_at(chart, metric, stretch.first);
 }
 
-static struct stretch trim_flat_ends(const struct timeline *timeline, struct stretch rise)
+static struct stretch trim_flat_ends(const struct chart *chart, struct stretch rise)
 {
-	double flat = FLAT_SHARE * gain_in(timeline, METRIC_RESIDENT_BYTES, rise);
-	double low = level_at(timeline, METRIC_RESIDENT_BYTES, rise.first) + flat;
-	double high = level_at(timeline, METRIC_RESIDENT_BYTES, rise.end - 1) - flat;
+	double flat = FLAT_SHARE * gain_in(chart, METRIC_RESIDENT_BYTES, rise);
+	double low = level_at(chart, METRIC_RESIDENT_BYTES, rise.first) + flat;
+	double high = level_at(chart, METRIC_RESIDENT_BYTES, rise.end - 1) - flat;
 	while (rise.end > rise.first + 1 &&
-	       level_at(timeline, METRIC_RESIDENT_BYTES, rise.end - 2) >= high)
+	       level_at(chart, METRIC_RESIDENT_BYTES, rise.end - 2) >= high)
 		rise.end--;
 	while (rise.end > rise.first + 1 &&
-	       level_at(timeline, METRIC_RESIDENT_BYTES, rise.first + 1) <= low)
+	       level_at(chart, METRIC_RESIDENT_BYTES, rise.first + 1) <= low)
 		rise.first++;
 	return rise;
 }
 
-static bool is_steady(const struct timeline *timeline, struct stretch rise)
+static bool is_steady(const struct chart *chart, struct stretch rise)
 {
-	double gain = gain_in(timeline, METRIC_RESIDENT_BYTES, rise);
+	double gain = gain_in(chart, METRIC_RESIDENT_BYTES, rise);
 	size_t length = rise.end - 1 - rise.first;
 	for (size_t i = 0; i < N_PARTS; i++) {
 		struct stretch part = { rise.first + length * i / N_PARTS,
 					rise.first + length * (i + 1) / N_PARTS + 1 };
-		if (gain_in(timeline, METRIC_RESIDENT_BYTES, part) < MIN_PART_SHARE * gain)
+		if (gain_in(chart, METRIC_RESIDENT_BYTES, part) < MIN_PART_SHARE * gain)
 			return false;
 	}
-	return gain >= MIN_MANAGED_BYTES && timeline_recorded_ns(timeline, rise) >= MIN_LENGTH_NS;
+	return gain >= MIN_MANAGED_BYTES && chart_recorded_ns(chart, rise) >= MIN_LENGTH_NS;
 }
 
 /* The longest steady rise to the final level. That leaves out the jump at start-up. */
-static bool find_rise(const struct timeline *timeline, struct stretch *rise)
+static bool find_rise(const struct chart *chart, struct stretch *rise)
 {
-	for (size_t first = 0; first < timeline->n_steps; first++) {
-		*rise = trim_flat_ends(timeline, (struct stretch){ first, timeline->n_steps });
-		if (level_at(timeline, METRIC_RESIDENT_BYTES, rise->first) > 0 &&
-		    is_steady(timeline, *rise))
+	for (size_t first = 0; first < chart->n_steps; first++) {
+		*rise = trim_flat_ends(chart, (struct stretch){ first, chart->n_steps });
+		if (level_at(chart, METRIC_RESIDENT_BYTES, rise->first) > 0 &&
+		    is_steady(chart, *rise))
 			return true;
 	}
 	return false;
 }
 
 /* The growth's own stack is only a type, so the place is what allocates the most of that type. */
-static int examine_managed(const struct timeline *timeline, struct finding *finding, double bytes)
+static int examine_managed(const struct chart *chart, struct finding *finding, double bytes)
 {
 	struct culprit growth, *culprit = &finding->culprit;
-	if (culprit_find(&growth, timeline, SERIES_GROWTH, timeline_whole(timeline), BLAME_ALL) <
-		    0 ||
-	    culprit_find_allocator(culprit, timeline, growth.subject, finding->stretch) < 0)
+	if (culprit_find(&growth, chart, SERIES_GROWTH, chart_whole(chart), BLAME_ALL) < 0 ||
+	    culprit_find_allocator(culprit, chart, growth.subject, finding->stretch) < 0)
 		return -ENOMEM;
 	culprit->subject = growth.subject;
 	culprit->n_samples = growth.n_samples;
 	buffer_printf(&finding->summary, "The managed heap grew by about %s, which %s.",
 		      size_text(bytes).text,
-		      timeline->profile->facts.is_growth_untested
+		      chart->profile->facts.is_growth_untested
 			      ? "no full collection has yet had a chance to free"
 			      : "a full collection did not free");
 	if (!growth.subject)
@@ -87,25 +85,24 @@ static int examine_managed(const struct timeline *timeline, struct finding *find
 	return 1;
 }
 
-static int examine(const struct timeline *timeline, struct finding *finding)
+static int examine(const struct chart *chart, struct finding *finding)
 {
-	const struct profile_facts *facts = &timeline->profile->facts;
+	const struct profile_facts *facts = &chart->profile->facts;
 	struct stretch whole = finding->stretch, rise = whole;
-	bool is_rising = find_rise(timeline, &rise);
-	double managed = timeline_sum(timeline, SERIES_GROWTH, whole);
-	double resident = gain_in(timeline, METRIC_RESIDENT_BYTES, rise);
+	bool is_rising = find_rise(chart, &rise);
+	double managed = chart_sum(chart, SERIES_GROWTH, whole);
+	double resident = gain_in(chart, METRIC_RESIDENT_BYTES, rise);
 	finding->stretch = is_rising ? rise : whole;
-	if (managed >= MIN_MANAGED_BYTES &&
-	    timeline_recorded_ns(timeline, whole) >= MIN_LENGTH_NS &&
+	if (managed >= MIN_MANAGED_BYTES && chart_recorded_ns(chart, whole) >= MIN_LENGTH_NS &&
 	    (is_rising || !facts->is_growth_untested))
-		return examine_managed(timeline, finding, managed);
+		return examine_managed(chart, finding, managed);
 	if (!is_rising || resident < MIN_NATIVE_BYTES ||
 	    !values_have(&facts->metrics.whole, METRIC_HEAP_BYTES))
 		return 0;
 	/* Garbage that no collection has been run for is resident too. */
-	double allocated = timeline_metric(timeline, METRIC_SMALL_BYTES, rise) +
-			   timeline_metric(timeline, METRIC_LARGE_BYTES, rise);
-	double heap = MIN(timeline_metric(timeline, METRIC_HEAP_BYTES, rise), allocated);
+	double allocated = chart_metric(chart, METRIC_SMALL_BYTES, rise) +
+			   chart_metric(chart, METRIC_LARGE_BYTES, rise);
+	double heap = MIN(chart_metric(chart, METRIC_HEAP_BYTES, rise), allocated);
 	if (resident - heap < MIN_NATIVE_BYTES)
 		return 0;
 	buffer_printf(&finding->summary,

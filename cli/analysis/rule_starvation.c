@@ -5,25 +5,24 @@
 #define MIN_BLOCKED_SHARE 0.6 /* of the pool's threads */
 #define MIN_QUEUED 2
 
-static bool shows(const struct timeline *timeline, struct stretch step)
+static bool shows(const struct chart *chart, struct stretch step)
 {
-	double blocked = timeline_rate(timeline, SERIES_POOL_BLOCKED, step);
+	double blocked = chart_rate(chart, SERIES_POOL_BLOCKED, step);
 	return blocked >= MIN_BLOCKED_THREADS &&
-	       blocked >=
-		       MIN_BLOCKED_SHARE * timeline_metric(timeline, METRIC_POOL_THREADS, step) &&
-	       timeline_metric(timeline, METRIC_QUEUED_WORK, step) >= MIN_QUEUED;
+	       blocked >= MIN_BLOCKED_SHARE * chart_metric(chart, METRIC_POOL_THREADS, step) &&
+	       chart_metric(chart, METRIC_QUEUED_WORK, step) >= MIN_QUEUED;
 }
 
-static int examine(const struct timeline *timeline, struct finding *finding)
+static int examine(const struct chart *chart, struct finding *finding)
 {
 	struct stretch stretch = finding->stretch;
-	finding->cost_ns = timeline_sum(timeline, SERIES_POOL_BLOCKED, stretch);
+	finding->cost_ns = chart_sum(chart, SERIES_POOL_BLOCKED, stretch);
 	buffer_printf(&finding->summary,
 		      "The thread pool had %.0f threads blocked on average, and up to %.0f work "
 		      "items queued behind them.",
-		      timeline_rate(timeline, SERIES_POOL_BLOCKED, stretch),
-		      timeline_metric(timeline, METRIC_QUEUED_WORK, stretch));
-	return finding_blame(finding, timeline, SERIES_POOL_BLOCKED, BLAME_ALL, "the blocking");
+		      chart_rate(chart, SERIES_POOL_BLOCKED, stretch),
+		      chart_metric(chart, METRIC_QUEUED_WORK, stretch));
+	return finding_blame(finding, chart, SERIES_POOL_BLOCKED, BLAME_ALL, "the blocking");
 }
 
 const struct rule rule_starvation = {

@@ -8,7 +8,7 @@ int loading_open_file(const char *name, struct problem *problem);
 /* A file that is cut off or damaged gives what comes before that point. */
 int loading_read_file(struct sink *sink, int fd, const char *name, struct problem *problem);
 
-/* These give a profile as timeline_new() needs it. -ENODATA if there are no samples. */
+/* These give a profile as chart_new() needs it. -ENODATA if there are no samples. */
 int loading_analyse_file(const struct arguments *arguments, const char *name, struct profile **out,
 			 struct problem *problem);
 int loading_analyse_history(const struct arguments *arguments,

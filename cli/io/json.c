@@ -49,7 +49,7 @@ uint64_t field_time(const json_t *object, const char *path)
 	return (uint64_t)MIN(MAX(field_number(object, path) * NS_PER_SECOND, 0), MAX_TIME_NS);
 }
 
-json_t *json_time(uint64_t unix_ns)
+json_t *json_moment(uint64_t unix_ns)
 {
 	return json_real((double)unix_ns / NS_PER_SECOND);
 }

@@ -16,7 +16,7 @@ uint64_t field_time(const json_t *object, const char *path);
 json_t *json_text_or_null(const char *text);
 json_t *json_count_or_null(uint64_t count);
 /* Seconds since 1970, from nanoseconds. */
-json_t *json_time(uint64_t unix_ns);
+json_t *json_moment(uint64_t unix_ns);
 
 typedef int json_order(const json_t *a, const json_t *b);
 

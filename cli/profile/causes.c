@@ -12,7 +12,7 @@
 
 static json_t *time_of(const struct profile *profile, uint64_t ns)
 {
-	return json_time(profile->facts.start_unix_ns + ns);
+	return json_moment(profile->facts.start_unix_ns + ns);
 }
 
 static json_t *subject_name(const struct profile_frame *subject)

@@ -85,8 +85,10 @@ static string Line(MetadataReader pdb, MethodDefinitionHandle method, int offset
     return point.Document.IsNil || point.IsHidden ? "-" : Describe(pdb, point);
 }
 
+// Braces, which are points of one character, do not count.
 static string OnlyLine(MetadataReader pdb, MethodDefinitionHandle method) =>
     pdb.GetMethodDebugInformation(method).GetSequencePoints().Where(point => !point.IsHidden)
+        .Where(point => point.StartLine != point.EndLine || point.EndColumn - point.StartColumn != 1)
         .Select(point => Describe(pdb, point)).Distinct().ToArray() is [string only] ? only : "-";
 
 static string Describe(MetadataReader pdb, SequencePoint point) =>

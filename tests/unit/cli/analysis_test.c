@@ -1,7 +1,7 @@
 /* Findings and comparisons over made-up hours, which no system test can wait for. */
+#include "cli/analysis/chart.h"
 #include "cli/analysis/comparison.h"
 #include "cli/analysis/explanation.h"
-#include "cli/analysis/timeline.h"
 #include "cli/io/json.h"
 #include "tests/unit/support/unit.h"
 

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "cli/profile/profile.h"
 
-#define TIMELINE_MAX_STEPS METRICS_MAX_INTERVALS
+#define CHART_MAX_STEPS METRICS_MAX_INTERVALS
 
 /* A state may count in several. The first ones are of threads' time. */
 enum series {
@@ -39,24 +39,24 @@ struct stretch {
 	size_t first, end;
 };
 
-struct timeline {
+struct chart {
 	const struct profile *profile;
 	struct stack_traits *traits; /* by node */
 	struct metrics metrics;	     /* an interval for each step */
 	uint64_t step_ns;
 	size_t n_steps;
-	double amounts[N_SERIES][TIMELINE_MAX_STEPS];
+	double amounts[N_SERIES][CHART_MAX_STEPS];
 	double usual[N_SERIES]; /* the rate that a quarter of the recorded steps are below */
 };
 
 /* The profile needs a timeline, and stacks that start with their endpoints. 0 or -ENOMEM. */
-int timeline_new(struct timeline **out, const struct profile *profile);
-void timeline_free(struct timeline *timeline);
-DEFINE_CLEANUP(struct timeline *, timeline_free)
+int chart_new(struct chart **out, const struct profile *profile);
+void chart_free(struct chart *chart);
+DEFINE_CLEANUP(struct chart *, chart_free)
 
-static inline struct stretch timeline_whole(const struct timeline *timeline)
+static inline struct stretch chart_whole(const struct chart *chart)
 {
-	return (struct stretch){ 0, timeline->n_steps };
+	return (struct stretch){ 0, chart->n_steps };
 }
 
 static inline struct stretch stretch_of_step(size_t step)
@@ -64,10 +64,9 @@ static inline struct stretch stretch_of_step(size_t step)
 	return (struct stretch){ step, step + 1 };
 }
 
-static inline const struct stack_traits *timeline_traits(const struct timeline *timeline,
-							 uint32_t state)
+static inline const struct stack_traits *chart_traits(const struct chart *chart, uint32_t state)
 {
-	return &timeline->traits[timeline->profile->states[state].node];
+	return &chart->traits[chart->profile->states[state].node];
 }
 
 /* A trace can hold any number, so a sum may be past what an integer takes. */
@@ -76,29 +75,28 @@ static inline uint64_t whole_amount(double amount)
 	return amount > 0 ? (uint64_t)MIN(amount, (double)EVENT_VALUE_MAX) : 0;
 }
 
-bool timeline_counts(const struct timeline *timeline, uint32_t state, enum series series);
+bool chart_counts(const struct chart *chart, uint32_t state, enum series series);
 /* When a step starts, in nanoseconds since 1970. That of `n_steps` is the profile's end. */
-uint64_t timeline_moment(const struct timeline *timeline, size_t step);
+uint64_t chart_moment(const struct chart *chart, size_t step);
 /* How much of the stretch was recorded, to the nearest step. */
-double timeline_recorded_ns(const struct timeline *timeline, struct stretch stretch);
+double chart_recorded_ns(const struct chart *chart, struct stretch stretch);
 /* The part of a cell's amount that falls in the stretch. */
-double timeline_part(const struct timeline *timeline, const struct profile_weight *cell,
-		     struct stretch stretch);
+double chart_part(const struct chart *chart, const struct profile_weight *cell,
+		  struct stretch stretch);
 
-double timeline_sum(const struct timeline *timeline, enum series series, struct stretch stretch);
+double chart_sum(const struct chart *chart, enum series series, struct stretch stretch);
 /* For each recorded nanosecond. The rate of a time is thus a number of threads or requests. */
-double timeline_rate(const struct timeline *timeline, enum series series, struct stretch stretch);
+double chart_rate(const struct chart *chart, enum series series, struct stretch stretch);
 /* Whether a step was recorded, with about the usual rate or less. */
-bool timeline_is_quiet(const struct timeline *timeline, enum series series, size_t step);
+bool chart_is_quiet(const struct chart *chart, enum series series, size_t step);
 
 /* The sums over the steps in which a series is quiet. */
 struct quiet_time {
 	double ns, amount, n_requests;
 };
 
-struct quiet_time timeline_quiet_time(const struct timeline *timeline, enum series series);
+struct quiet_time chart_quiet_time(const struct chart *chart, enum series series);
 
 /* The sum of a total, or the peak of a level. 0 if it is not known. */
-double timeline_metric(const struct timeline *timeline, enum metric metric, struct stretch stretch);
-double timeline_metric_rate(const struct timeline *timeline, enum metric metric,
-			    struct stretch stretch);
+double chart_metric(const struct chart *chart, enum metric metric, struct stretch stretch);
+double chart_metric_rate(const struct chart *chart, enum metric metric, struct stretch stretch);

@@ -1,0 +1,232 @@
+#include "cli/analysis/chart.h"
+
+#include "cli/profile/slice.h"
+
+#include <math.h>
+
+#define QUIET_RATIO 1.5
+#define QUIET_MARGIN 0.25 /* threads or requests */
+#define POOL_DISPATCHER "System.Threading.ThreadPoolWorkQueue.Dispatch"
+
+static bool is_marker(const struct profile_frame *frame, const char *prefix)
+{
+	return frame->kind == FRAME_MARKER && !strncmp(frame->name, prefix, strlen(prefix));
+}
+
+static void find_traits(struct chart *chart)
+{
+	const struct profile *profile = chart->profile;
+	for (size_t node = PROFILE_ROOT + 1; node < profile->n_nodes; node++) {
+		const struct profile_frame *frame = &profile->frames[profile->nodes[node].frame];
+		struct stack_traits traits = chart->traits[profile->nodes[node].parent];
+		if (frame->is_own)
+			traits.own = frame;
+		else if (is_marker(frame, SLICE_ENDPOINT_PREFIX))
+			traits.endpoint = frame;
+		else if (profile_is_subject(frame))
+			traits.subject = frame;
+		traits.is_paused |= profile_is_pause(frame);
+		traits.is_throwing |= is_marker(frame, "[exception dispatch]");
+		traits.is_compiling |= is_marker(frame, "[JIT compilation]") ||
+				       is_marker(frame, "[tiered compilation]");
+		traits.lacks_await |= is_marker(frame, AWAIT_NOT_FOUND);
+		traits.is_pool_work |= strstr(frame->name, POOL_DISPATCHER) != NULL;
+		chart->traits[node] = traits;
+	}
+	for (size_t i = 0; i < profile->n_states; i++)
+		if (profile->states[i].mode == MODE_LOCKS)
+			chart->traits[profile->states[i].node].is_lock_wait = true;
+}
+
+bool chart_counts(const struct chart *chart, uint32_t index, enum series series)
+{
+	static const enum mode modes[N_SERIES] = {
+		[SERIES_LOCKS] = MODE_LOCKS,
+		[SERIES_HOLDERS] = MODE_HOLDERS,
+		[SERIES_DEADLOCKS] = MODE_DEADLOCKS,
+		[SERIES_AWAITS] = MODE_AWAITS,
+		[SERIES_ALLOCATIONS] = MODE_ALLOCATIONS,
+		[SERIES_EXCEPTIONS] = MODE_EXCEPTIONS,
+		[SERIES_GROWTH] = MODE_GROWTH,
+		[SERIES_CRASH] = MODE_CRASH,
+	};
+	const struct profile_state *state = &chart->profile->states[index];
+	const struct stack_traits *traits = &chart->traits[state->node];
+	bool runs = state->activity == ACTIVITY_RUNNING;
+	bool blocks =
+		state->activity == ACTIVITY_BLOCKED && !traits->is_paused && !traits->is_lock_wait;
+	if (state->mode != modes[series])
+		return false;
+	switch (series) {
+	case SERIES_RUNNING:
+		return runs;
+	case SERIES_RUNNABLE:
+		return state->activity == ACTIVITY_RUNNABLE;
+	case SERIES_COMPILING:
+		return runs && traits->is_compiling;
+	case SERIES_THROWING:
+		return runs && traits->is_throwing;
+	case SERIES_REQUESTS_BLOCKED:
+		return blocks && traits->endpoint;
+	case SERIES_POOL_BLOCKED:
+		return blocks && traits->is_pool_work;
+	case SERIES_AWAITS:
+		return traits->endpoint && !traits->lacks_await;
+	default:
+		return true;
+	}
+}
+
+static uint64_t start_of(const struct chart *chart, size_t step)
+{
+	return MIN(step * chart->step_ns, chart->profile->facts.duration_ns);
+}
+
+uint64_t chart_moment(const struct chart *chart, size_t step)
+{
+	return chart->profile->facts.start_unix_ns + start_of(chart, step);
+}
+
+double chart_part(const struct chart *chart, const struct profile_weight *cell,
+		  struct stretch stretch)
+{
+	const struct profile *profile = chart->profile;
+	uint64_t last_ns = MAX(profile->facts.duration_ns, 1) - 1;
+	uint64_t from_ns = MIN(cell->bucket * profile->bucket_ns, last_ns);
+	uint64_t until_ns = MIN(from_ns + profile->bucket_ns, last_ns + 1);
+	uint64_t first_ns = MAX(from_ns, stretch.first * chart->step_ns);
+	uint64_t end_ns = MIN(until_ns, stretch.end * chart->step_ns);
+	return end_ns <= first_ns ? 0
+				  : (double)cell->amount * (double)(end_ns - first_ns) /
+					    (double)(until_ns - from_ns);
+}
+
+static void add_cell(struct chart *chart, const struct profile_weight *cell)
+{
+	uint64_t bucket_ns = chart->profile->bucket_ns;
+	size_t first = MIN(cell->bucket * bucket_ns / chart->step_ns, chart->n_steps - 1);
+	size_t end = MIN(first + bucket_ns / chart->step_ns + 2, chart->n_steps);
+	for (enum series series = 0; series < N_SERIES; series++)
+		if (chart_counts(chart, cell->state, series))
+			for (size_t step = first; step < end; step++)
+				chart->amounts[series][step] +=
+					chart_part(chart, cell, stretch_of_step(step));
+}
+
+/* A level is written only when it changes. */
+static void carry_levels(struct chart *chart)
+{
+	struct values *steps = chart->metrics.intervals;
+	for (size_t step = 1; step < chart->n_steps; step++)
+		for (enum metric metric = 0; metric < N_METRICS; metric++)
+			if (!metric_is_total(metric) && !values_have(&steps[step], metric) &&
+			    values_have(&steps[step - 1], metric))
+				values_set(&steps[step], metric, steps[step - 1].at[metric]);
+}
+
+static int compare_rates(const void *left, const void *right)
+{
+	const double *a = left, *b = right;
+	return (*a > *b) - (*a < *b);
+}
+
+static double find_usual(const struct chart *chart, enum series series)
+{
+	double rates[CHART_MAX_STEPS] = { 0 };
+	size_t count = 0;
+	for (size_t step = 0; step < chart->n_steps; step++)
+		if (chart_recorded_ns(chart, stretch_of_step(step)) > 0)
+			rates[count++] = chart_rate(chart, series, stretch_of_step(step));
+	qsort(rates, count, sizeof(*rates), compare_rates);
+	return rates[count / 4];
+}
+
+int chart_new(struct chart **out, const struct profile *profile)
+{
+	_cleanup_(chart_freep) struct chart *chart = calloc(1, sizeof(*chart));
+	if (!chart || !(chart->traits = calloc(profile->n_nodes, sizeof(*chart->traits))))
+		return -ENOMEM;
+	uint64_t duration_ns = MAX(profile->facts.duration_ns, 1);
+	chart->profile = profile;
+	chart->metrics = profile->facts.metrics;
+	metrics_fit(&chart->metrics, duration_ns, CHART_MAX_STEPS);
+	chart->step_ns = chart->metrics.interval_ns;
+	chart->n_steps = (duration_ns - 1) / chart->step_ns + 1;
+	find_traits(chart);
+	carry_levels(chart);
+	for (size_t i = 0; i < profile->cells.count; i++)
+		add_cell(chart, &profile->cells.items[i]);
+	for (enum series series = 0; series < N_SERIES; series++)
+		chart->usual[series] = find_usual(chart, series);
+	*out = TAKE_PTR(chart);
+	return 0;
+}
+
+void chart_free(struct chart *chart)
+{
+	free(chart->traits);
+	free(chart);
+}
+
+double chart_recorded_ns(const struct chart *chart, struct stretch stretch)
+{
+	uint64_t ns = 0;
+	for (size_t step = stretch.first; step < stretch.end; step++)
+		if (chart->amounts[SERIES_THREADS][step] > 0)
+			ns += start_of(chart, step + 1) - start_of(chart, step);
+	return (double)ns;
+}
+
+double chart_sum(const struct chart *chart, enum series series, struct stretch stretch)
+{
+	double sum = 0;
+	for (size_t step = stretch.first; step < stretch.end; step++)
+		sum += chart->amounts[series][step];
+	return sum;
+}
+
+static double per_recorded_ns(const struct chart *chart, double amount, struct stretch stretch)
+{
+	double ns = chart_recorded_ns(chart, stretch);
+	return ns > 0 ? amount / ns : 0;
+}
+
+double chart_rate(const struct chart *chart, enum series series, struct stretch stretch)
+{
+	return per_recorded_ns(chart, chart_sum(chart, series, stretch), stretch);
+}
+
+bool chart_is_quiet(const struct chart *chart, enum series series, size_t step)
+{
+	return chart_recorded_ns(chart, stretch_of_step(step)) > 0 &&
+	       chart_rate(chart, series, stretch_of_step(step)) <
+		       QUIET_RATIO * chart->usual[series] + QUIET_MARGIN;
+}
+
+struct quiet_time chart_quiet_time(const struct chart *chart, enum series series)
+{
+	struct quiet_time quiet = { 0 };
+	for (size_t step = 0; step < chart->n_steps; step++) {
+		if (!chart_is_quiet(chart, series, step))
+			continue;
+		quiet.ns += chart_recorded_ns(chart, stretch_of_step(step));
+		quiet.amount += chart->amounts[series][step];
+		quiet.n_requests += chart_metric(chart, METRIC_REQUESTS, stretch_of_step(step));
+	}
+	return quiet;
+}
+
+double chart_metric(const struct chart *chart, enum metric metric, struct stretch stretch)
+{
+	double result = 0;
+	for (size_t step = stretch.first; step < stretch.end; step++) {
+		double value = (double)chart->metrics.intervals[step].at[metric];
+		result = metric_is_total(metric) ? result + value : fmax(result, value);
+	}
+	return result;
+}
+
+double chart_metric_rate(const struct chart *chart, enum metric metric, struct stretch stretch)
+{
+	return per_recorded_ns(chart, chart_metric(chart, metric, stretch), stretch);
+}
