@@ -35,7 +35,8 @@ def test_a_thread_that_is_woken_and_starved_is_runnable_on_a_busy_host(lab):
     cgroup = lab.cgroup()
     daemon = lab.daemon(cgroup, record=True)
     target = lab.start("Starved", cgroup=cgroup, prefix=one_cpu)
-    wait_for_metric(daemon, target, "throttled_ns")
+    # The cgroup's figures come with a sample, and the target is idle until it is told to start.
+    wait_for_metric(daemon, target, "collections")
     starved_ns = int(target.ask(6))
     target.kill()
 
