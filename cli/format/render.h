@@ -8,6 +8,7 @@
 
 #define FORMAT_MAX_BYTES (1 << 30) /* past it, -EFBIG */
 #define FLAME_MAX_NODES 200000	   /* past it, the lightest calls are drawn as [small calls] */
+#define FLAME_MAX_CELLS 400000	   /* past it, a page's timelines get coarser */
 
 /* One line for each stack, root first, with its microseconds, bytes or count. */
 int format_folded(struct buffer *out, const struct profile *profile, enum mode mode);
@@ -16,6 +17,15 @@ int format_folded(struct buffer *out, const struct profile *profile, enum mode m
 int format_pprof(struct buffer *out, const struct profile *profile, enum mode mode);
 /* A page that holds every mode and opens with `mode`. The profile needs a timeline. */
 int format_flame(struct buffer *out, const struct profile *profile, enum mode mode);
+/*
+ * The same page under the findings of `why --json`. `profiles` has an entry for each of the
+ * explanation's processes, which is NULL if that one is to have no graph.
+ */
+int format_incident(struct buffer *out, const json_t *explanation,
+		    const struct profile *const *profiles);
+/* A page for the JSON of `diff --json`, with one graph of both sides. */
+int format_difference(struct buffer *out, const json_t *comparison, const struct profile *before,
+		      const struct profile *after, enum mode mode);
 /* Each thread's first stack; equal ones are grouped, the largest group first. */
 int format_stacks(struct buffer *out, const struct profile *profile);
 /* The same threads in the same order, as an array; NULL if memory ran out. */

@@ -1,111 +1,33 @@
-// The profile as cli/format/flame.c writes it, and the sums over it. Times are microseconds,
-// and other amounts are in the unit of their mode.
-// Nothing recurses: a stack may be thousands of frames deep.
-
-const data = JSON.parse(document.getElementById("data").textContent);
-const KINDS = ["managed", "native", "kernel", "other"];
-const SAMPLE_TYPES = ["unreadable", "External", "Managed"];
-const ACTIVITIES = ["running", "blocked", "runnable", "not running", "lost"];
-const RUNNING = 0;
-const bucketCount = Math.max(1, Math.ceil(data.durationUs / data.bucketUs));
-
-// "App!Shop.Cart.Total(int32)" and "Shop.Cart.Total" read "Cart.Total" where there is little room.
-function shortName(name, kind, module) {
-  const hasModule = name.startsWith(`${module || "?"}!`);
-  const method = hasModule ? name.slice((module || "?").length + 1) : name;
-  if (kind === "other" || method === "?") return name;
-  if (kind !== "managed") return method.replace(/(?<=\w)\(.*$/s, "");
-  const dots = [];
-  let depth = 0, end = 0;
-  for (; end < method.length && (depth > 0 || method[end] !== "(" || !hasModule); end++) {
-    depth += "[<".includes(method[end]) - "]>".includes(method[end]);
-    if (depth === 0 && method[end] === "." && method[end - 1] !== ".") dots.push(end);
-  }
-  const start = dots.at(/\.lambda#\d+$/.test(method) ? -3 : -2) ?? -1;
-  return method.slice(start + 1, end).replace(/`\d+(\[.*\])?(?=[.+])/, "") || name;
-}
-
-// A frame stands for a whole method, unless atLine() made it.
-function makeFrame(name, kind, module = "", isOwn = false) {
-  let hash = 0;
-  for (const character of name) hash = (hash * 31 + character.codePointAt(0)) % 997;
-  const frame = { name, kind, module, isOwn, label: shortName(name, kind, module), tint: (hash % 7) * 0.05 };
-  return Object.assign(frame, { method: frame, matches: false });
-}
-
-function atLine(method, file, line) {
-  const place = `${file.split(/[/\\]/).at(-1)}:${line}`;
-  return { ...method, name: `${method.name} at ${place}`, label: `${method.label}:${line}`, place, path: `${file}:${line}` };
-}
-
-// Callers that have only an offset or "?" for a name say no more than their module does, so the
-// graph draws a chain of them as one frame.
-const chains = new Map();
-function chainOf(frame) {
-  const lacksSymbol = frame.label.startsWith(`${frame.module}+0x`) || frame.name.endsWith("!?");
-  if (frame.kind !== "native" || !lacksSymbol) return null;
-  if (!chains.has(frame.module))
-    chains.set(frame.module, makeFrame(`${frame.module} (no symbols)`, "native"));
-  return chains.get(frame.module);
-}
-
-const frames = [], methodFrames = new Map();
-for (let i = 0; i < data.frames.length / 2; i++) {
-  const [kind, name] = data.frames.slice(2 * i, 2 * i + 2);
-  const [isOwn, line, file, module] = data.details.slice(4 * i, 4 * i + 4);
-  if (!methodFrames.has(name)) methodFrames.set(name, makeFrame(name, KINDS[kind], module, isOwn));
-  frames.push(line ? atLine(methodFrames.get(name), file, line) : methodFrames.get(name));
-}
-for (const frame of frames) frame.chain = chainOf(frame);
-const leaves = [null, makeFrame("[blocked]", "waiting"), makeFrame("[runnable]", "waiting"),
-  makeFrame("[off-cpu]", "waiting"), makeFrame("[lost]", "other")];
-// Managed only leaves some stacks empty, such as those of the JIT compiler's thread.
-const noStackFrame = makeFrame("[no stack]", "other");
-const notAppFrame = makeFrame("[not the application]", "other");
-const rootFrame = makeFrame("all", "other");
-
-const states = [];
-for (let i = 0; i < data.states.length; i += 3)
-  states.push({ node: data.states[i], type: data.states[i + 1], activity: data.states[i + 2],
-    mode: data.modes[data.stateModes[i / 3]]?.name });
-// One word for what the thread was doing.
-for (const state of states)
-  state.doing = state.activity === RUNNING ? SAMPLE_TYPES[state.type] : ACTIVITIES[state.activity];
-
-const parentOf = node => node - data.nodes[2 * node];
-const frameOf = node => frames[data.nodes[2 * node + 1]];
-const modes = new Map(data.modes.slice(1).map(mode => [mode.name, mode]));
-const isThreadTime = mode => mode === "cpu" || mode === "wall";
-const inMode = (state, mode) =>
-  state.mode ? state.mode === mode : mode === "wall" || (mode === "cpu" && state.activity === RUNNING);
-const isSubject = frame => frame.kind === "other" && /^\[(awaits |type (?!loading]$))/.test(frame.name);
-
-function forEachCell(mode, visit) {
-  for (let i = 0; i < data.cells.length; i += 3)
-    if (inMode(states[data.cells[i]], mode)) visit(data.cells[i], data.cells[i + 1], data.cells[i + 2]);
-}
+// The sums over a profile for one view. Nothing recurses: a stack may be thousands of frames deep.
 
 const IS_SHOWN = { all: () => true, managed: frame => frame.kind === "managed", app: frame => frame.isOwn };
+const rootFrame = makeFrame("all", "other");
 
-// The frames that `nettracectl report --lines` counts for a state, innermost first. This follows
-// cli/profile/view.c.
-function linesOf(state, frameChoice) {
-  const stack = [];
+const isSubject = frame => frame.kind === "other" && /^\[(awaits |type (?!loading]$))/.test(frame.name);
+const shownAs = (frame, byLine) => byLine ? frame : frame.method;
+
+// The frames that `nettracectl report --lines` counts for a series, innermost first. This follows
+// cli/profile/view.c and cli/profile/slice.c.
+function stackOf(profile, { state, thread }, view) {
+  const { nodes } = profile.data, isShown = IS_SHOWN[view.frames], stack = [];
   let hasCalls = false, hasWork = false, callee = null;
-  for (let node = state.node; node !== 0; node = parentOf(node)) {
-    const frame = frameOf(node);
+  for (let node = state.node; node !== 0; node -= nodes[2 * node]) {
+    const frame = profile.frames[nodes[2 * node + 1]];
+    if (!frame) continue;
     hasCalls ||= frame.kind !== "other";
     hasWork ||= frame.kind !== "other" && callee?.kind === "other" && callee.name !== "[unknown]";
     callee = frame;
-    if (frame.kind === "other" || IS_SHOWN[frameChoice](frame)) stack.push(frame);
+    if (frame.kind === "other" || isShown(frame)) stack.push(frame);
   }
-  if (frameChoice === "app" && hasCalls && !hasWork && !stack.some(frame => frame.isOwn))
-    stack.unshift(notAppFrame);
-  if (leaves[state.activity]) stack.unshift(leaves[state.activity]);
-  return stack.length ? stack : [noStackFrame];
+  // The marker of a process would keep the two sides of a comparison from meeting.
+  if (subject.comparison && hasCalls && callee.kind === "other" && callee.name !== "[unknown]") stack.pop();
+  if (view.frames === "app" && hasCalls && !hasWork && !stack.some(frame => frame.isOwn))
+    stack.unshift(profile.notApp);
+  if (view.byThread && thread.marker) stack.push(thread.marker);
+  if (view.byEndpoint && (thread.marker || state.mode === "awaits")) stack.push(thread.endpointMarker);
+  if (profile.leaves[state.activity]) stack.unshift(profile.leaves[state.activity]);
+  return stack.length ? stack : [profile.noStack];
 }
-
-const shownAs = (frame, byLine) => byLine ? frame : frame.method;
 
 // For the graph only. The innermost frame, and one that the search picks out, stay as they are.
 function foldChains(stack, innermost) {
@@ -120,100 +42,99 @@ function foldChains(stack, innermost) {
 
 // A wait's self time belongs to the frame that waits, and not to the [blocked] under it.
 const innermostOf = (state, stack) => state.activity !== RUNNING && stack.length > 1 ? 1 : 0;
+const hasMatch = (drawn, byLine) => drawn.some(frame => shownAs(frame, byLine).matches);
 
-function isMatched(state, { frameChoice, byLine }) {
-  const stack = linesOf(state, frameChoice);
-  return foldChains(stack, innermostOf(state, stack)).some(frame => shownAs(frame, byLine).matches);
+// For each series, the first one that has the same stack in this view. A stack is then walked once.
+function firstWithSameStack(profile, view) {
+  const firsts = [];
+  return profile.series.map(({ state }, index) =>
+    view.byThread || view.byEndpoint ? index : firsts[state.index] ??= index);
 }
 
 function makeCall(frame, parent) {
-  return { frame, parent, children: new Map(), total: 0, self: 0, matched: 0, doing: {}, lines: null };
+  return { frame, parent, children: new Map(), total: 0, self: 0, matched: 0, doing: DOINGS.map(() => 0),
+    lines: null, lastStack: -1, twin: null };
 }
 
 function callOf(calls, frame, parent = null) {
-  if (!calls.has(frame)) calls.set(frame, makeCall(frame, parent));
-  return calls.get(frame);
+  let call = calls.get(frame);
+  if (!call) calls.set(frame, call = makeCall(frame, parent));
+  return call;
 }
 
 // A line's time includes that of the calls which it makes.
-function chargeLine(call, frame, us) {
-  if (frame.place) (call.lines ??= new Map()).set(frame, (call.lines.get(frame) ?? 0) + us);
+function chargeLine(call, frame, amount) {
+  if (frame.place) (call.lines ??= new Map()).set(frame, (call.lines.get(frame) ?? 0) + amount);
 }
 
-function charge(call, state, us, matches) {
-  call.total += us;
-  call.doing[state.doing] = (call.doing[state.doing] ?? 0) + us;
-  if (matches) call.matched += us;
+// False if this stack was charged to the call already, so that recursion counts once.
+function charge(call, { index, amount, doing, matches }) {
+  if (call.lastStack === index) return false;
+  call.lastStack = index;
+  call.total += amount;
+  call.doing[doing] += amount;
+  if (matches) call.matched += amount;
+  return true;
 }
 
-// The tree of calls in the chosen range, and each method's sums, in which recursion counts once.
-// The sums must equal those of cli/format/ranking.c, so they are taken before any folding.
-function summarize({ mode, frameChoice, byLine, inverted, range }) {
-  const times = new Float64Array(states.length);
-  forEachCell(mode, (state, bucket, us) => {
-    if (!range || (bucket >= range[0] && bucket < range[1])) times[state] += us;
-  });
-  const root = makeCall(rootFrame, null), methods = new Map(), lines = new Map();
-  states.forEach((state, index) => {
-    const us = times[index];
-    if (!us) return;
-    const stack = linesOf(state, frameChoice), shown = stack.map(frame => shownAs(frame, byLine));
-    const innermost = innermostOf(state, stack), drawn = foldChains(stack, innermost);
-    const matches = drawn.some(frame => shownAs(frame, byLine).matches);
-    for (const frame of new Set(shown)) charge(callOf(methods, frame), state, us, matches);
-    methods.get(shown[innermost]).self += us;
-    for (const frame of new Set(stack.filter(one => one.place))) {
-      charge(callOf(lines, frame), state, us, matches);
-      chargeLine(methods.get(shownAs(frame, byLine)), frame, us);
-    }
-    // A subject is no call, so what is allocated, thrown or awaited is its caller's own too.
-    const owner = isSubject(stack[0]) && stack.length > 1 ? 1 : innermost;
-    if (owner !== innermost) methods.get(shown[owner]).self += us;
-    if (stack[owner].place) lines.get(stack[owner]).self += us;
-    let call = root;
-    charge(call, state, us, matches);
-    for (const frame of inverted ? drawn : drawn.reverse()) {
-      call = callOf(call.children, shownAs(frame, byLine), call);
-      charge(call, state, us, matches);
-      chargeLine(call, frame, us);
-    }
-    if (!inverted) call.self += us;
-  });
-  return { root, methods: [...methods.values()], lines: [...lines.values()] };
-}
-
-// For each bucket: Managed, External and waiting time, and the part that the search matches.
-function activityOverTime({ mode, frameChoice, byLine, query }) {
-  const buckets = Array.from({ length: bucketCount }, () => ({ managed: 0, native: 0, waiting: 0, match: 0 }));
-  const layers = states.map(state => {
-    if (query && isMatched(state, { frameChoice, byLine })) return "match";
-    return state.activity !== RUNNING ? "waiting" : state.doing === "Managed" ? "managed" : "native";
-  });
-  forEachCell(mode, (state, bucket, us) => {
-    buckets[Math.min(bucket, bucketCount - 1)][layers[state]] += us;
-  });
-  return buckets;
-}
-
-// Plain text matches in any letter case, since names are full of what a pattern would misread.
-// A name that was clicked matches only itself, and its lines.
-function markMatches({ query, isExact }) {
-  const lower = query.toLowerCase();
-  let test = name => query !== "" && name.toLowerCase().includes(lower);
-  let isValid = true;
-  if (isExact) {
-    test = name => name === query;
-  } else if (/^\/.+\/$/s.test(query)) {
-    try {
-      const pattern = new RegExp(query.slice(1, -1), "i");
-      test = name => pattern.test(name);
-    } catch {
-      isValid = false;
-    }
+// These sums must equal those of cli/format/ranking.c, so they are taken before any folding.
+function chargeTables({ methods, lines }, stack, innermost, weight, byLine) {
+  for (const frame of stack) {
+    const method = callOf(methods, shownAs(frame, byLine));
+    charge(method, weight);
+    if (frame.place && charge(callOf(lines, frame), weight)) chargeLine(method, frame, weight.amount);
   }
-  for (const frame of [...frames, ...methodFrames.values(), ...leaves.slice(1), noStackFrame, notAppFrame])
-    frame.matches = test(frame.name) || test(frame.label) || test(frame.method.name);
-  // A search that fits a whole chain need not take it apart.
-  for (const chain of chains.values()) chain.matches = test(chain.name);
-  return isValid;
+  // A subject is no call, so what is allocated, thrown or awaited is its caller's own too.
+  const hasOwner = isSubject(stack[innermost]) && stack.length > innermost + 1;
+  for (const frame of stack.slice(innermost, innermost + 1 + hasOwner)) {
+    methods.get(shownAs(frame, byLine)).self += weight.amount;
+    if (frame.place) lines.get(frame).self += weight.amount;
+  }
 }
+
+function chargeTree(root, drawn, weight, { inverted, byLine }) {
+  let call = root;
+  charge(call, weight);
+  for (const frame of inverted ? drawn : drawn.reverse()) {
+    call = callOf(call.children, shownAs(frame, byLine), call);
+    charge(call, weight);
+    chargeLine(call, frame, weight.amount);
+  }
+  if (!inverted) call.self += weight.amount;
+}
+
+// The tree of calls in the view's range, and the sums of each method and each line.
+function summarize(profile, view, keepsStack = () => true) {
+  const amounts = new Float64Array(profile.series.length), firsts = firstWithSameStack(profile, view);
+  const [first, end] = view.range ?? [0, Infinity];
+  profile.forEachCell(view, (series, bucket, amount) => {
+    if (bucket >= first && bucket < end) amounts[firsts[series]] += amount;
+  });
+  const sums = { root: makeCall(rootFrame, null), methods: new Map(), lines: new Map() };
+  profile.series.forEach((series, index) => {
+    const stack = amounts[index] && stackOf(profile, series, view);
+    if (!stack || !keepsStack(stack)) return;
+    const innermost = innermostOf(series.state, stack), drawn = foldChains(stack, innermost);
+    const weight = { index, amount: amounts[index], doing: series.state.doing, matches: hasMatch(drawn, view.byLine) };
+    chargeTables(sums, stack, innermost, weight, view.byLine);
+    chargeTree(sums.root, drawn, weight, view);
+  });
+  return sums;
+}
+
+// For each bucket: the amount that is marked, and the rest by Managed, External and waiting time.
+function activityOverTime(profile, view) {
+  const layers = Object.fromEntries(["match", "managed", "native", "waiting"]
+    .map(name => [name, new Float64Array(profile.bucketCount)]));
+  const firsts = firstWithSameStack(profile, view), layerOfSeries = firsts.map(() => null);
+  const findLayer = series => {
+    const { state } = series, stack = (view.query || view.frame) && stackOf(profile, series, view);
+    if (stack && hasMatch(foldChains(stack, innermostOf(state, stack)), view.byLine)) return layers.match;
+    return state.activity !== RUNNING ? layers.waiting : state.doing === MANAGED ? layers.managed : layers.native;
+  };
+  profile.forEachCell(view, (series, bucket, amount) => {
+    (layerOfSeries[firsts[series]] ??= findLayer(profile.series[series]))[bucket] += amount;
+  });
+  return layers;
+}
+

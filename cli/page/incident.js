@@ -1,0 +1,120 @@
+// What `why` found: the findings, the processes, and how each started.
+
+const HEADINGS = { cpu: "CPU", gc: "GC", host: "Busy host" };
+const MAX_LISTED = 200; // findings, and processes
+const BEFORE_EXIT_US = 10e6;
+
+const { findings, processes } = subject.explanation ?? { findings: [], processes: [{}] };
+const graphed = [...processes.keys()].filter(profileElement);
+
+const processName = ({ name, pid }) => `${name ?? "?"} (${pid ?? "?"})`;
+const headingOf = (finding, index) => `${index + 1}. ${HEADINGS[finding.kind] ?? capitalised(finding.kind)}`;
+const timesOf = ({ from_time, until_time }) => [from_time * 1e6, until_time * 1e6];
+const methodAndPlace = ({ method, file, line }) => `${method ?? "[unknown]"}${line ? ` at ${placeOf(file, line)}` : ""}`;
+
+// For the URL: the pid, and when it started if another process had it too.
+function processKey(index) {
+  const { pid, from_time } = processes[index];
+  return processes.filter(other => other.pid === pid).length > 1 ? `${pid}@${from_time}` : String(pid);
+}
+
+// The page opens with the process of the worst finding, or else with the busiest.
+const firstProcess = findings.find(finding => graphed.includes(finding.process))?.process ?? graphed[0];
+
+function selectFinding(index) {
+  const finding = findings[index], [from, until] = timesOf(finding);
+  openProcess(finding.process);
+  // An exit takes no time, so its range is what led to it.
+  const range = from === until ? profile.rangeOf(from - BEFORE_EXIT_US, Infinity) : profile.rangeOf(from, until);
+  const mode = [finding.mode, "wall", "cpu"].find(one => profile.hasMode(one));
+  update({ ...UNPICKED, finding: String(index + 1), range, mode, frame: finding.method ?? "" });
+  revealPicked();
+}
+
+function findingCard(finding, index) {
+  const where = processes.length > 1 && processName(finding), [from, until] = timesOf(finding);
+  const card = element("div", "finding",
+    element("p", "", element("b", "", headingOf(finding, index)),
+      element("span", "faint", joined([where, formatRange(from, until)]))),
+    element("p", "", finding.summary ?? ""));
+  if (!graphed.includes(finding.process)) {
+    card.append(element("p", "faint", `This page has no graph of it. ${finding.command ? `See: ${finding.command}` : ""}`));
+    return card;
+  }
+  card.setAttribute("role", "button");
+  card.tabIndex = 0;
+  card.onclick = () => {
+    if (isSelecting(card)) return;
+    selectFinding(index);
+    $("scroller").scrollIntoView({ block: "nearest" });
+  };
+  card.onkeydown = event => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    selectFinding(index);
+  };
+  return card;
+}
+
+function processRow(process, index) {
+  const button = element("button", "link", processName(process)), [top] = process.methods;
+  button.onclick = () => selectProcess(index);
+  return [graphed.includes(index) ? button : processName(process), formatRange(...timesOf(process)),
+    (process.cpu_ns / Math.max(process.recorded_ns, 1)).toFixed(2),
+    top ? `${percent(top.share)} ${methodAndPlace(top)}` : "",
+    process.exit ? `${process.exit.summary} at ${clockOf(process.exit.time * 1e6)}` : ""];
+}
+
+function selectProcess(index) {
+  openProcess(index);
+  update(UNPICKED);
+}
+
+function showIncident() {
+  const names = [...new Set(processes.map(process => process.name ?? "?"))];
+  const count = findings.length === 1 ? "1 finding" : `${findings.length || "no"} findings`;
+  const who = processes.length === 1 ? processName(processes[0]) : names.length === 1 ? names[0] : `${names.length} services`;
+  showTitle(`${who}: ${count}`);
+  const cards = findings.slice(0, MAX_LISTED).map(findingCard);
+  if (!findings.length) cards.push(element("p", "finding calm", element("b", "", "Nothing stands out."), "Below is where the time goes."));
+  if (findings.length > MAX_LISTED) cards.push(element("p", "faint", `why --json has ${findings.length - MAX_LISTED} more.`));
+  $("findings").replaceChildren(...cards);
+  $("findings").hidden = false;
+  if (processes.length === 1) return;
+  const limit = processes.length > MAX_LISTED ? `The ${MAX_LISTED} busiest of ` : "";
+  fillFold("processes", ["Process", "Recorded", "CPUs", "Most CPU time", "End"], processes.slice(0, MAX_LISTED).map(processRow),
+    `${limit}${processes.length} processes${graphed.length < processes.length ? `, ${graphed.length} with a graph` : ""}`);
+  $("process").replaceChildren(...graphed.map(index => new Option(processName(processes[index]), index)));
+  $("process").hidden = graphed.length < 2;
+  $("process").onchange = () => selectProcess(Number($("process").value));
+}
+
+function showStartUp(steps) {
+  const lengthOf = (first, last) => formatTime((last.until_time - first.from_time) * 1e6);
+  const share = value => value === null ? "" : percent(value);
+  fillFold("start-up", ["At", "Took", "Running", "Compiling", "In", "Calling"], steps.map(step =>
+    [clockOf(step.from_time * 1e6, 2), lengthOf(step, step), share(step.running_share), share(step.compiling_share),
+      step.method ? methodAndPlace(step) : "", step.call ?? ""]),
+  steps.length && `Start-up: ${lengthOf(steps[0], steps.at(-1))}`);
+}
+
+function showProcessOfIncident(shown) {
+  $("process").value = shown;
+  showStartUp(processes[shown].start_up ?? []);
+  // The worst finding is drawn last, so that it is on top.
+  $("marks").replaceChildren(...findings.slice(0, MAX_LISTED).flatMap((finding, index) => {
+    if (finding.process !== shown) return [];
+    const mark = element("div", "", headingOf(finding, index));
+    placeBetween(mark, ...timesOf(finding));
+    mark.style.left = `min(${mark.style.left}, 100% - 14px)`;
+    mark.onclick = () => selectFinding(index);
+    return [mark];
+  }).reverse());
+}
+
+function markSelectedFinding() {
+  [...$("findings").children].forEach((card, index) => {
+    if (card.onclick) card.setAttribute("aria-pressed", choice.finding === String(index + 1));
+  });
+}
+
