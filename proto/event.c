@@ -67,6 +67,23 @@ bool event_value_is_total(enum event_kind kind, unsigned index)
 	return kind == EVENT_METRICS && metric_is_total(index);
 }
 
+bool event_clip_span(enum event_kind kind, struct values *values, uint64_t *from, uint64_t *until,
+		     uint64_t range_from, uint64_t range_until)
+{
+	uint64_t length = *until - *from;
+	uint64_t first = MAX(range_from, *from), end = MIN(range_until, *until);
+	if (first > end || (first == end && length > 0))
+		return false;
+	*from = first;
+	*until = end;
+	for (unsigned i = 0; i < EVENT_MAX_VALUES && end - first < length; i++) {
+		unsigned __int128 total = values->at[i];
+		if (event_value_is_total(kind, i))
+			values->at[i] = (total * (end - first) + length / 2) / length;
+	}
+	return true;
+}
+
 const char *metric_name(enum metric metric)
 {
 	return metrics[metric].name;

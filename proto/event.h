@@ -130,6 +130,9 @@ void values_read(struct cursor *in, struct values *values);
 
 /* Whether the value adds up over the event's span. */
 bool event_value_is_total(enum event_kind kind, unsigned index);
+/* Cuts an event's span to a range, and its totals in proportion. False if it lies outside. */
+bool event_clip_span(enum event_kind kind, struct values *values, uint64_t *from, uint64_t *until,
+		     uint64_t range_from, uint64_t range_until);
 bool metric_is_total(enum metric metric);
 /* For JSON: "gc_pause_ns". */
 const char *metric_name(enum metric metric);

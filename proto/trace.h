@@ -12,6 +12,8 @@
 
 /* Stands for the stack of a sample whose frames were all left out, as by frames=managed. */
 #define TRACE_NO_STACK "[no stack]"
+/* Is in the root frame of each process of a dump by name: [Shop, pid 12]. */
+#define TRACE_ROOT_PID ", pid "
 /* Starts the notice that a program has no symbols. */
 #define TRACE_NOTICE_OF_OFFSETS "frames show as offsets"
 
@@ -26,6 +28,7 @@ enum trace_event_id {
 	TRACE_EVENT_SOURCE = 6,		/* nettraced */
 	TRACE_EVENT_CAUSE = 7,		/* nettraced */
 	TRACE_EVENT_THREAD_LABELS = 8,	/* nettraced */
+	TRACE_EVENT_THREAD = 9,		/* nettraced */
 	TRACE_EVENT_METHOD_START = 143, /* rundown: DCStart; runtime: load */
 	TRACE_EVENT_METHOD_END = 144,	/* rundown: DCEnd; runtime: unload */
 	TRACE_EVENT_MODULE_LOAD = 152,	/* runtime */
@@ -47,6 +50,13 @@ struct trace_source {
 	const char *pod;     /* "retail/shop-5d8f7" */
 	const char *runtime; /* "CoreCLR 10.0.12" */
 	const char *build;   /* of the program's own assembly or executable */
+};
+
+/* Whose a thread is. It holds for the thread's later samples. */
+struct trace_thread {
+	uint64_t tid;
+	uint32_t source;	/* as below */
+	uint64_t start_unix_ns; /* of the process, if this is its main thread; otherwise 0 */
 };
 
 /* An event of proto/event.h. */

@@ -253,6 +253,15 @@ static int take_thread_name(struct trace_reader *reader, struct cursor *in, stru
 	return r;
 }
 
+static int take_thread(struct cursor *in, struct trace_item *out)
+{
+	out->thread.tid = cursor_u64(in);
+	out->thread.source = cursor_u32(in);
+	out->thread.start_unix_ns = cursor_u64(in);
+	out->kind = in->failed ? TRACE_OTHER : TRACE_THREAD;
+	return 0;
+}
+
 static int take_labels(struct trace_reader *reader, struct cursor *in, struct labels *out)
 {
 	size_t offsets[MAX_LABELS][2];
@@ -321,6 +330,8 @@ static int add_own_event(struct trace_reader *reader, uint32_t id, struct cursor
 		return take_cause(reader, in, out);
 	case TRACE_EVENT_THREAD_LABELS:
 		return take_thread_labels(reader, in, out);
+	case TRACE_EVENT_THREAD:
+		return take_thread(in, out);
 	default:
 		return 0;
 	}

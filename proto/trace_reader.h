@@ -19,8 +19,9 @@ enum trace_item_kind {
 	TRACE_SOURCE,
 	TRACE_CAUSE,
 	TRACE_THREAD_LABELS, /* they hold like a thread's name, until the thread gets others */
+	TRACE_THREAD,
 };
-#define N_TRACE_ITEM_KINDS (TRACE_THREAD_LABELS + 1)
+#define N_TRACE_ITEM_KINDS (TRACE_THREAD + 1)
 
 struct trace_item {
 	enum trace_item_kind kind;
@@ -32,6 +33,7 @@ struct trace_item {
 	const struct trace_cause *cause;
 	const struct labels *labels;
 	uint64_t tid;
+	struct trace_thread thread;
 };
 
 struct trace_reader;

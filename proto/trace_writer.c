@@ -33,6 +33,7 @@ enum schema {
 	SCHEMA_SOURCE,
 	SCHEMA_CAUSE,
 	SCHEMA_THREAD_LABELS,
+	SCHEMA_THREAD,
 	N_SCHEMAS,
 };
 
@@ -89,6 +90,9 @@ static const struct {
 	[SCHEMA_THREAD_LABELS] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
 						 .event_id = TRACE_EVENT_THREAD_LABELS,
 						 .level = PROVIDER_VERBOSE } },
+	[SCHEMA_THREAD] = { .metadata = { .provider = TRACE_PROVIDER_NETTRACED,
+					  .event_id = TRACE_EVENT_THREAD,
+					  .level = PROVIDER_VERBOSE } },
 };
 
 struct trace_writer {
@@ -126,6 +130,7 @@ static uint64_t thread_for(struct trace_writer *writer, enum schema kind)
 	case SCHEMA_THREAD_NAME:
 	case SCHEMA_CAUSE:
 	case SCHEMA_THREAD_LABELS:
+	case SCHEMA_THREAD:
 		return NO_THREAD;
 	default:
 		return 0;
@@ -133,14 +138,21 @@ static uint64_t thread_for(struct trace_writer *writer, enum schema kind)
 }
 
 /* Sends and clears `writer->payload`, at the stream's present time. */
-static void send_payload(struct trace_writer *writer, enum schema kind)
+static void send_payload_at(struct trace_writer *writer, enum schema kind, uint64_t time)
 {
 	writer->output->failed |= writer->payload.failed;
 	add_event(writer, kind,
-		  &(struct nettrace_event){ .tid = thread_for(writer, kind),
+		  &(struct nettrace_event){ .time = time,
+					    .tid = thread_for(writer, kind),
 					    .payload = writer->payload.bytes,
 					    .payload_size = writer->payload.size });
 	buffer_clear(&writer->payload);
+}
+
+/* At the stream's present time. */
+static void send_payload(struct trace_writer *writer, enum schema kind)
+{
+	send_payload_at(writer, kind, 0);
 }
 
 static void put_text(struct trace_writer *writer, const char *text)
@@ -285,6 +297,15 @@ void trace_writer_name_thread(struct trace_writer *writer, uint64_t tid, const c
 	buffer_u64(&writer->payload, tid);
 	put_text(writer, name);
 	send_payload(writer, SCHEMA_THREAD_NAME);
+}
+
+void trace_writer_add_thread(struct trace_writer *writer, uint64_t time,
+			     const struct trace_thread *thread)
+{
+	buffer_u64(&writer->payload, thread->tid);
+	buffer_u32(&writer->payload, thread->source);
+	buffer_u64(&writer->payload, thread->start_unix_ns);
+	send_payload_at(writer, SCHEMA_THREAD, time);
 }
 
 static void put_labels(struct trace_writer *writer, const struct labels *labels)

@@ -41,6 +41,8 @@ uint64_t trace_writer_activity_address(struct trace_writer *writer, enum activit
 /* A time at or before the header's sync_ticks is moved to just after it. */
 void trace_writer_add_sample(struct trace_writer *writer, uint64_t time, uint64_t tid,
 			     enum sample_type type, uint32_t stack_id);
+void trace_writer_add_thread(struct trace_writer *writer, uint64_t time,
+			     const struct trace_thread *thread);
 /* The name holds for the thread's later samples, until the thread ends. */
 void trace_writer_name_thread(struct trace_writer *writer, uint64_t tid, const char *name);
 /* The labels hold for the thread's later samples, until it gets others or ends. */

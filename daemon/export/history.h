@@ -13,7 +13,10 @@
 #include "daemon/export/stream.h"
 #include "daemon/recorder/history_reader.h"
 
-#define HISTORY_EXPORT_MAX_SOURCES 500
+#define HISTORY_EXPORT_MAX_AT_ONCE 500 /* processes that run at the same moment */
+/* A range that is longer than this, and has more bytes, is worth reading from digests. */
+#define HISTORY_DIGESTS_AFTER_NS (7200 * NS_PER_SECOND)
+#define HISTORY_DIGESTS_AFTER_BYTES (8 << 20)
 /* One turn of the event loop writes at most this many samples, or about this many bytes. */
 #define HISTORY_SAMPLES_PER_TURN 8192
 #define HISTORY_BYTES_PER_TURN (256 << 10)
@@ -21,9 +24,9 @@
 /* One process's history. */
 struct history_source {
 	uint64_t history_id;
-	pid_t pid;
 	uid_t uid;
 	uint64_t first_unix_ns, last_unix_ns;
+	uint64_t name_hash, disk_bytes;
 };
 
 /* What the pointers refer to must outlive the export. */
@@ -31,7 +34,7 @@ struct history_export_options {
 	struct recorder *recorder;
 	const struct history_source *sources; /* at least one, sorted by first_unix_ns */
 	size_t n_sources;
-	const char *root_name; /* if not NULL, each process gets a root frame with this name */
+	bool has_roots; /* each process gets a root frame with its name and pid */
 	uint64_t since_unix_ns, until_unix_ns;
 	bool managed_only;
 	struct history_reader_options reader; /* its `ready` follows -EAGAIN */

@@ -114,6 +114,18 @@ void stream_add_source(struct stream *stream, const struct process_info *process
 								       .build = runtime->build });
 }
 
+void stream_add_thread(struct stream *stream, uint64_t time_ns, uint32_t tid, uint32_t source,
+		       const struct process_info *main_of)
+{
+	struct trace_thread thread = { .tid = tid, .source = source };
+	if (main_of)
+		thread.start_unix_ns =
+			clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) +
+			main_of->start_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+	if (stream->with_causes)
+		trace_writer_add_thread(stream->trace, time_ns, &thread);
+}
+
 static inline uint64_t address_of(struct stream *stream, const struct frame *frame)
 {
 	struct recent_frame *recent = &stream->recent[frame->hash % N_RECENT_FRAMES];

@@ -55,6 +55,9 @@ struct nettrace_writer *stream_nettrace(const struct stream *stream);
 /* Says where a process of the trace ran, and what it was. */
 void stream_add_source(struct stream *stream, const struct process_info *process,
 		       const struct runtime_info *runtime);
+/* `main_of` is NULL, or a process that started since this boot and whose main thread it is. */
+void stream_add_thread(struct stream *stream, uint64_t time_ns, uint32_t tid, uint32_t source,
+		       const struct process_info *main_of);
 /* `root`, if not NULL, goes above the stack. Functions must live until the thread has ended. */
 void stream_add_sample(struct stream *stream, const struct sample *sample,
 		       const struct function *root);

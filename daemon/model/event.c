@@ -4,22 +4,8 @@
 
 bool event_clip(struct event *event, uint64_t from_ns, uint64_t until_ns)
 {
-	uint64_t length_ns = event->until_ns - event->from_ns;
-	from_ns = MAX(from_ns, event->from_ns);
-	until_ns = MIN(until_ns, event->until_ns);
-	if (from_ns > until_ns || (from_ns == until_ns && length_ns > 0))
-		return false;
-	event->from_ns = from_ns;
-	event->until_ns = until_ns;
-	if (until_ns - from_ns == length_ns)
-		return true;
-	for (unsigned i = 0; i < EVENT_MAX_VALUES; i++) {
-		unsigned __int128 total = event->values.at[i];
-		if (event_value_is_total(event->kind, i))
-			event->values.at[i] =
-				(total * (until_ns - from_ns) + length_ns / 2) / length_ns;
-	}
-	return true;
+	return event_clip_span(event->kind, &event->values, &event->from_ns, &event->until_ns,
+			       from_ns, until_ns);
 }
 
 void event_list_deinit(struct event_list *list)

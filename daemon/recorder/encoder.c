@@ -119,6 +119,28 @@ void encoder_add_event(struct encoder *encoder, const struct event *event)
 	values_write(&encoder->samples, &event->values);
 }
 
+int encoder_read_thread(const struct encoder *encoder, struct sample *sample)
+{
+	const struct frame *frames[TREE_MAX_DEPTH];
+	uint64_t thread = map_get(&encoder->threads, sample->tid);
+	uint8_t state = (uint8_t)(thread >> THREAD_STATE_SHIFT);
+	size_t n_frames = tree_read_frames(&encoder->tree, (uint32_t)thread, frames);
+	sample->type = state & STATE_TYPE_MASK;
+	sample->activity =
+		thread ? state >> STATE_ACTIVITY_SHIFT & STATE_ACTIVITY_MASK : ACTIVITY_ENDED;
+	sample->thread_name = map_get_pointer(&encoder->thread_names, sample->tid);
+	sample->stack = n_frames ? stack_new(frames, n_frames) : NULL;
+	return n_frames && !sample->stack ? -ENOMEM : 0;
+}
+
+size_t encoder_held_bytes(const struct encoder *encoder)
+{
+	size_t n_entries = encoder->threads.capacity + encoder->thread_names.capacity +
+			   encoder->node_ids.capacity;
+	return tree_held_bytes(&encoder->tree) + encoder->samples.capacity +
+	       frame_writer_held_bytes(&encoder->frames) + n_entries * sizeof(struct map_entry);
+}
+
 void encoder_start_chunk(struct encoder *encoder)
 {
 	encoder->from_ns = encoder->last_sample_ns = encoder->until_ns;

@@ -32,6 +32,9 @@ void encoder_start_segment(struct encoder *encoder);
 /* A time before `until_ns` is moved up to it. */
 void encoder_add(struct encoder *encoder, const struct sample *sample);
 void encoder_add_event(struct encoder *encoder, const struct event *event);
+/* Fills in the latest state of the sample's thread. The caller owns the stack. 0 or -ENOMEM. */
+int encoder_read_thread(const struct encoder *encoder, struct sample *sample);
+size_t encoder_held_bytes(const struct encoder *encoder);
 /* Appends the contents of the chunk so far, and describes it. */
 struct chunk encoder_write_chunk(const struct encoder *encoder, struct buffer *out);
 void encoder_start_chunk(struct encoder *encoder);

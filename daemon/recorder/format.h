@@ -47,6 +47,7 @@ enum chunk_kind {
 	CHUNK_DESCRIPTION = 'd',
 	CHUNK_SAMPLES = 'S',
 	CHUNK_SAMPLES_1 = 's', /* of version 1, whose frames are bare functions */
+	CHUNK_DIGEST = 'D',    /* as CHUNK_SAMPLES; it can stand for all of those before it */
 	CHUNK_CLOSING = 'c',   /* has no contents */
 	CHUNK_ENDING = 'e',    /* how the process ended; it comes just before the last closing */
 	CHUNK_IDLE = 'i',      /* in the progress files */

@@ -38,6 +38,20 @@ static int charge_for_segment(struct history_reader *reader, size_t n_bytes)
 	return charge_set(&reader->segment_memory, n_bytes + n_bytes / 2);
 }
 
+/* Moves `in` to the segment's digest, if it has one. */
+static bool seek_digest(struct cursor *in)
+{
+	struct cursor ahead = *in;
+	struct chunk chunk;
+	while (format_read_chunk(&ahead, &chunk)) {
+		if (chunk.kind != CHUNK_DIGEST)
+			continue;
+		cursor_take(in, (size_t)(chunk.packed - FORMAT_CHUNK_HEADER_SIZE - in->at));
+		return true;
+	}
+	return false;
+}
+
 static int unpack(struct history_reader *reader, const struct buffer *file)
 {
 	struct buffer *chunks = &reader->chunks;
@@ -47,7 +61,11 @@ static int unpack(struct history_reader *reader, const struct buffer *file)
 		reader->n_damaged++;
 		return 0;
 	}
+	bool takes_digest = reader->options.takes_digests && seek_digest(&in);
 	while (format_find_chunk(&in, &chunk, &reader->n_damaged)) {
+		if (chunk.kind == CHUNK_DIGEST && !takes_digest)
+			continue;
+		chunk.kind = chunk.kind == CHUNK_DIGEST ? CHUNK_SAMPLES : chunk.kind;
 		size_t size = chunks->size;
 		int r = charge_for_segment(
 			reader,

@@ -20,6 +20,7 @@ struct history_reader;
 
 struct history_reader_options {
 	enum mode mode;	    /* MODE_CPU turns waits into ACTIVITY_OFF_CPU */
+	bool takes_digests; /* in place of the samples, where a segment has one */
 	struct payer payer; /* who asked: charged for the reader's memory and its jobs */
 	/* Called once after each -EAGAIN, never from within a call. It may free the reader. */
 	void (*ready)(void *userdata);

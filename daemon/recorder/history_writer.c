@@ -13,6 +13,8 @@
 /* Both limits are on top of what the segment opens with. That many nodes fit in a map of 1 MB. */
 #define SEGMENT_UNPACKED_BYTES (2 << 20)
 #define SEGMENT_NODES 44000
+#define DIGEST_MIN_RATIO 4 /* of a segment's bytes to its digest's, for that to be worth keeping   \
+			    */
 #define OFFSET_TRIES 4
 
 /* Preemption between reading the two clocks would look like a clock step, so try again then. */
@@ -52,6 +54,8 @@ static void start_segment(struct history_writer *writer)
 	struct catalog *catalog = &writer->store->catalog;
 	struct encoder *encoder = &writer->encoder;
 	writer->store->counters.n_dropped += encoder->n_samples;
+	digest_settle(&writer->digest, encoder);
+	encoder_start_segment(&writer->digest.encoder);
 	encoder_start_segment(encoder);
 	writer->key.start_ns = encoder->until_ns;
 	writer->n_bytes = 0;
@@ -99,6 +103,17 @@ static bool queue_samples(struct history_writer *writer, struct segment *segment
 	return true;
 }
 
+/* A segment is whole without its digest, so a failure here loses nothing. */
+static void queue_digest(struct history_writer *writer)
+{
+	_cleanup_(buffer_deinit) struct buffer contents = { 0 };
+	digest_settle(&writer->digest, &writer->encoder);
+	struct chunk chunk = encoder_write_chunk(&writer->digest.encoder, &contents);
+	chunk.kind = CHUNK_DIGEST;
+	if (!contents.failed && contents.size * DIGEST_MIN_RATIO <= writer->n_bytes)
+		store_add_chunk(writer->store, writer->key, &chunk, contents.bytes, 0);
+}
+
 /* The event among the samples says the same, but a scan reads only a segment's last bytes. */
 static void queue_ending(struct history_writer *writer, struct segment *segment)
 {
@@ -130,8 +145,10 @@ static void end_segment(struct history_writer *writer)
 	struct segment *segment = open_segment(writer);
 	/* A file is named after its segment's start, so the next one must start later. */
 	encoder->until_ns = MAX(encoder->until_ns, writer->key.start_ns + 1);
-	if (segment && (!has_unqueued_samples(writer) || queue_samples(writer, segment)))
+	if (segment && (!has_unqueued_samples(writer) || queue_samples(writer, segment))) {
+		queue_digest(writer);
 		close_segment(writer, encoder->until_ns);
+	}
 	writer->open = false;
 }
 
@@ -170,6 +187,7 @@ void history_writer_deinit(struct history_writer *writer)
 	writer->store->counters.n_dropped += encoder->n_samples;
 	leave_history(writer);
 	encoder_deinit(encoder);
+	digest_deinit(&writer->digest);
 	map_deinit(&writer->lost_since_by_tid);
 }
 
@@ -209,6 +227,7 @@ void history_writer_add(struct history_writer *writer, const struct sample *samp
 {
 	make_room(writer);
 	measure_lost_time(writer, sample);
+	digest_add(&writer->digest, &writer->encoder, sample);
 	encoder_add(&writer->encoder, sample);
 }
 
@@ -216,6 +235,7 @@ void history_writer_add_event(struct history_writer *writer, const struct event 
 {
 	make_room(writer);
 	encoder_add_event(&writer->encoder, event);
+	digest_add_event(&writer->digest, event);
 	if (event->kind == EVENT_EXIT)
 		writer->ending = event->values;
 }
@@ -234,6 +254,7 @@ void history_writer_advance(struct history_writer *writer, uint64_t time_ns, uin
 	else if (writer->open)
 		start_segment(writer);
 	encoder->n_lost += n_lost;
+	writer->digest.encoder.n_lost += n_lost;
 	count_capture_loss(writer, 0, n_lost);
 }
 
@@ -287,9 +308,8 @@ void history_writer_copy_unsaved(const struct history_writer *writer, struct seg
 
 size_t history_writer_held_bytes(const struct history_writer *writer)
 {
-	const struct encoder *encoder = &writer->encoder;
-	size_t n_entries = encoder->threads.capacity + encoder->thread_names.capacity +
-			   encoder->node_ids.capacity + writer->lost_since_by_tid.capacity;
-	return tree_held_bytes(&encoder->tree) + encoder->samples.capacity +
-	       frame_writer_held_bytes(&encoder->frames) + n_entries * sizeof(struct map_entry);
+	const struct digest *digest = &writer->digest;
+	size_t n_entries = writer->lost_since_by_tid.capacity + digest->changed_tids.capacity;
+	return encoder_held_bytes(&writer->encoder) + encoder_held_bytes(&digest->encoder) +
+	       digest->sums.capacity * sizeof(struct event) + n_entries * sizeof(struct map_entry);
 }

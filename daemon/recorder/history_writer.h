@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "daemon/recorder/encoder.h"
+#include "daemon/recorder/digest.h"
 #include "daemon/recorder/store.h"
 
 struct history_writer {
@@ -17,6 +17,7 @@ struct history_writer {
 	uint64_t target_id;
 	struct description description;
 	struct encoder encoder;
+	struct digest digest;
 
 	struct segment_key key;
 	bool open;	/* otherwise samples only keep the threads' states up to date */

@@ -8,7 +8,7 @@
 struct dump {
 	struct connection *connection;
 	struct control_history request;
-	char *name;
+	struct buffer names; /* of the request */
 	struct selection selection;
 	uint64_t asked_ns, until_ns; /* monotonic; the second is never in the future */
 	struct recorder_waiter waiter;
@@ -24,7 +24,8 @@ static void dump_free(void *userdata)
 	recorder_waiter_deinit(&dump->waiter);
 	history_export_freep(&dump->export);
 	user_hold(dump->connection->user, USAGE_WRITER_BYTES, &dump->held_bytes, 0);
-	free(dump->name);
+	buffer_deinit(&dump->names);
+	selection_deinit(&dump->selection);
 	free(dump);
 }
 
@@ -65,11 +66,12 @@ static int start_export(struct dump *dump)
 		.recorder = connection->server->recorder,
 		.sources = dump->selection.items,
 		.n_sources = dump->selection.count,
-		.root_name = dump->request.pid ? NULL : dump->name,
+		.has_roots = !dump->request.pid || dump->request.more.count > 0,
 		.since_unix_ns = dump->request.since_unix_ns,
 		.until_unix_ns = dump->request.until_unix_ns,
 		.managed_only = dump->request.managed_only,
 		.reader = { .mode = dump->request.mode,
+			    .takes_digests = dump->request.takes_digests && dump->selection.is_long,
 			    .payer = connection->user->memory.payer,
 			    .ready = write_more,
 			    .userdata = dump },
@@ -117,14 +119,14 @@ void dump_serve(struct connection *connection)
 	connection_attach(connection, &handler, dump);
 
 	struct control_history *request = &dump->request;
-	if (control_read_history(request, &dump->name, message_payload(&connection->request)) < 0)
+	if (control_read_history(request, &dump->names, message_payload(&connection->request)) < 0)
 		return refuse(dump, IPC_E_BAD_ENCODING, "the History request is malformed");
 	uint64_t now_unix_ns = clock_read(CLOCK_REALTIME);
 	request->until_unix_ns = request->until_unix_ns ?: now_unix_ns;
 	uint64_t ago_ns = now_unix_ns - MIN(request->until_unix_ns, now_unix_ns);
 	dump->asked_ns = clock_now();
 	dump->until_ns = dump->asked_ns - MIN(ago_ns, dump->asked_ns);
-	if (!request->pid == !*request->name)
+	if (!!request->pid + !!*request->name + request->is_of_all != 1)
 		return refuse(dump, IPC_E_INVALID_ARGUMENT, "give either a pid or a name");
 	if (request->since_unix_ns >= request->until_unix_ns)
 		return refuse(dump, IPC_E_INVALID_ARGUMENT, "the range must start before it ends");

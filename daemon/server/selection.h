@@ -5,14 +5,14 @@
 #include "daemon/server/access.h"
 #include "proto/control.h"
 
-#define SELECTION_MAX HISTORY_EXPORT_MAX_SOURCES /* processes in one dump */
-#define SELECTION_MAX_AT_ONCE 64		 /* of them, running at the same moment */
-
+/* Empty when zeroed. */
 struct selection {
-	struct history_source items[SELECTION_MAX]; /* by first_unix_ns */
-	size_t count;
+	struct history_source *items; /* by first_unix_ns */
+	size_t count, capacity;
+	bool is_long; /* enough to be read from digests */
 };
 
+void selection_deinit(struct selection *selection);
 /* Returns 0, or the HRESULT of a refusal with its reason appended to `problem`. */
 uint32_t selection_make(struct selection *selection, const struct recorder *recorder,
 			const struct control_history *request, const struct peer *peer,

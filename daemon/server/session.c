@@ -381,10 +381,11 @@ static int open_stream(struct session *session)
 	};
 	ipc_write_u64(&session->connection->output, IPC_OK, session->id);
 	int r = stream_new(&session->stream, &session->connection->output, &options);
-	if (r == 0)
-		stream_add_source(session->stream, process,
-				  &target_status(target_of(session))->runtime);
-	return r;
+	if (r < 0)
+		return r;
+	stream_add_source(session->stream, process, &target_status(target_of(session))->runtime);
+	stream_add_thread(session->stream, 0, (uint32_t)process->inner_pid, 0, process);
+	return 0;
 }
 
 static int open_feed(struct session *session)

@@ -33,11 +33,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	struct cursor payload = payload_of(data, size);
 	_cleanup_(buffer_deinit) struct buffer out = { 0 };
-	_cleanup_free_ char *name = NULL;
+	_cleanup_(buffer_deinit) struct buffer names = { 0 };
 	if (header.command >= IPC_COLLECT_TRACING_1 && header.command <= IPC_COLLECT_TRACING_6)
 		try_collect(header.command, payload);
 	ipc_rebuild_relayed(&out, header.command, payload);
-	control_read_history(&(struct control_history){ 0 }, &name, payload);
+	control_read_history(&(struct control_history){ 0 }, &names, payload);
 	ipc_read_error(payload, &out);
 	return 0;
 }

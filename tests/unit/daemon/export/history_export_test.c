@@ -22,7 +22,8 @@ static struct history_source record(pid_t pid, uid_t uid)
 	rig_save();
 	struct history_info info;
 	ck_assert(recorder_find_history(rig.recorder, writer.key.history_id, &info));
-	return (struct history_source){ info.id, pid, uid, info.first_unix_ns, info.last_unix_ns };
+	return (struct history_source){ info.id, uid, info.first_unix_ns,
+					.last_unix_ns = info.last_unix_ns };
 }
 
 static struct contents read_back(const struct buffer *sink)
@@ -51,7 +52,7 @@ static struct contents export_two(uid_t second_uid, const char *problem)
 		.recorder = rig.recorder,
 		.sources = sources,
 		.n_sources = ARRAY_SIZE(sources),
-		.root_name = "Shop",
+		.has_roots = true,
 		.until_unix_ns = UINT64_MAX,
 		.reader = rig_reader_options(MODE_WALL),
 	};

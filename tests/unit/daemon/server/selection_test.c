@@ -64,13 +64,26 @@ START_TEST(a_name_means_every_process_in_the_range_oldest_first)
 }
 END_TEST
 
-START_TEST(too_many_processes_are_refused)
+START_TEST(several_choices_take_each_process_once_and_only_if_it_may_be_seen)
+{
+	struct control_history request = { .pid = 7, .more = { { { .name = "Shop" } }, 1 } };
+	ck_assert_uint_eq(choose(4, 5, 0, request), 0);
+	ck_assert_uint_eq(selection.count, 4);
+	request.more.items[0].name = "Billing";
+	ck_assert_uint_eq(choose(4, 5, 0, request), IPC_E_NOT_FOUND);
+	request = (struct control_history){ .name = "", .is_of_all = true };
+	ck_assert_uint_eq(choose(4, 5, 1001, request), 0);
+	ck_assert(selection.count == 2 && selection.items[0].uid == 1001);
+}
+END_TEST
+
+START_TEST(only_too_many_at_once_are_refused)
 {
 	const struct control_history request = { .name = "Shop" };
-	ck_assert_uint_eq(choose(SELECTION_MAX, 5, 0, request), 0);
-	ck_assert_uint_eq(choose(SELECTION_MAX + 1, 5, 0, request), IPC_E_QUOTA);
-	ck_assert_uint_eq(choose(SELECTION_MAX_AT_ONCE, 9999, 0, request), 0);
-	ck_assert_uint_eq(choose(SELECTION_MAX_AT_ONCE + 1, 9999, 0, request), IPC_E_QUOTA);
+	ck_assert_uint_eq(choose(RECORDER_MAX_HISTORIES, 5, 0, request), 0);
+	ck_assert_uint_eq(selection.count, RECORDER_MAX_HISTORIES);
+	ck_assert_uint_eq(choose(HISTORY_EXPORT_MAX_AT_ONCE, 9999, 0, request), 0);
+	ck_assert_uint_eq(choose(HISTORY_EXPORT_MAX_AT_ONCE + 1, 9999, 0, request), IPC_E_QUOTA);
 }
 END_TEST
 
@@ -78,5 +91,6 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_pid_means_the_newest_process_that_the_caller_may_see, 0, 4);
 	tcase_add_test(tests, a_name_means_every_process_in_the_range_oldest_first);
-	tcase_add_test(tests, too_many_processes_are_refused);
+	tcase_add_test(tests, several_choices_take_each_process_once_and_only_if_it_may_be_seen);
+	tcase_add_test(tests, only_too_many_at_once_are_refused);
 }
