@@ -38,7 +38,7 @@ static void find_traits(struct chart *chart)
 			chart->traits[profile->states[i].node].is_lock_wait = true;
 }
 
-bool chart_counts(const struct chart *chart, uint32_t index, enum series series)
+static bool is_in_series(const struct chart *chart, uint32_t index, enum series series)
 {
 	static const enum mode modes[N_SERIES] = {
 		[SERIES_LOCKS] = MODE_LOCKS,
@@ -105,12 +105,13 @@ static void add_cell(struct chart *chart, const struct profile_weight *cell)
 {
 	uint64_t bucket_ns = chart->profile->bucket_ns;
 	size_t first = MIN(cell->bucket * bucket_ns / chart->step_ns, chart->n_steps - 1);
-	size_t end = MIN(first + bucket_ns / chart->step_ns + 2, chart->n_steps);
-	for (enum series series = 0; series < N_SERIES; series++)
-		if (chart_counts(chart, cell->state, series))
-			for (size_t step = first; step < end; step++)
-				chart->amounts[series][step] +=
-					chart_part(chart, cell, stretch_of_step(step));
+	size_t end = MIN(howmany((cell->bucket + 1) * bucket_ns, chart->step_ns), chart->n_steps);
+	for (size_t step = first; step < end; step++) {
+		double part = chart_part(chart, cell, stretch_of_step(step));
+		for (enum series series = 0; series < N_SERIES; series++)
+			if (chart_counts(chart, cell->state, series))
+				chart->amounts[series][step] += part;
+	}
 }
 
 /* A level is written only when it changes. */
@@ -144,15 +145,20 @@ static double find_usual(const struct chart *chart, enum series series)
 int chart_new(struct chart **out, const struct profile *profile)
 {
 	_cleanup_(chart_freep) struct chart *chart = calloc(1, sizeof(*chart));
-	if (!chart || !(chart->traits = calloc(profile->n_nodes, sizeof(*chart->traits))))
-		return -ENOMEM;
 	uint64_t duration_ns = MAX(profile->facts.duration_ns, 1);
+	if (!chart || !(chart->traits = calloc(profile->n_nodes, sizeof(*chart->traits))) ||
+	    !(chart->series_bits = calloc(profile->n_states + 1, sizeof(*chart->series_bits))) ||
+	    metrics_copy(&chart->metrics, &profile->facts.metrics) < 0 ||
+	    metrics_fit(&chart->metrics, duration_ns, CHART_MAX_STEPS) < 0)
+		return -ENOMEM;
 	chart->profile = profile;
-	chart->metrics = profile->facts.metrics;
-	metrics_fit(&chart->metrics, duration_ns, CHART_MAX_STEPS);
 	chart->step_ns = chart->metrics.interval_ns;
 	chart->n_steps = (duration_ns - 1) / chart->step_ns + 1;
 	find_traits(chart);
+	for (uint32_t state = 0; state < profile->n_states; state++)
+		for (enum series series = 0; series < N_SERIES; series++)
+			chart->series_bits[state] |= (uint32_t)is_in_series(chart, state, series)
+						     << series;
 	carry_levels(chart);
 	for (size_t i = 0; i < profile->cells.count; i++)
 		add_cell(chart, &profile->cells.items[i]);
@@ -165,6 +171,8 @@ int chart_new(struct chart **out, const struct profile *profile)
 void chart_free(struct chart *chart)
 {
 	free(chart->traits);
+	free(chart->series_bits);
+	metrics_deinit(&chart->metrics);
 	free(chart);
 }
 

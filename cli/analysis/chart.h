@@ -42,6 +42,7 @@ struct stretch {
 struct chart {
 	const struct profile *profile;
 	struct stack_traits *traits; /* by node */
+	uint32_t *series_bits;	     /* by state: those that it counts in */
 	struct metrics metrics;	     /* an interval for each step */
 	uint64_t step_ns;
 	size_t n_steps;
@@ -75,7 +76,11 @@ static inline uint64_t whole_amount(double amount)
 	return amount > 0 ? (uint64_t)MIN(amount, (double)EVENT_VALUE_MAX) : 0;
 }
 
-bool chart_counts(const struct chart *chart, uint32_t state, enum series series);
+static inline bool chart_counts(const struct chart *chart, uint32_t state, enum series series)
+{
+	return chart->series_bits[state] >> series & 1;
+}
+
 /* When a step starts, in nanoseconds since 1970. That of `n_steps` is the profile's end. */
 uint64_t chart_moment(const struct chart *chart, size_t step);
 /* How much of the stretch was recorded, to the nearest step. */

@@ -5,6 +5,7 @@
 #include "cli/io/json.h"
 #include "cli/io/moment.h"
 #include "cli/profile/modes.h"
+#include "cli/profile/places.h"
 
 #define MAX_ENDPOINTS 8
 #define MIN_LISTED_SHARE 0.005 /* of a method whose change is not significant */
@@ -51,9 +52,7 @@ static void print_method(struct buffer *out, const json_t *method, enum mode mod
 			.text,
 		amount_at(method, per_request ? "after_per_request" : "after_per_second", mode)
 			.text);
-	profile_append_frame(out, &(struct profile_frame){ .name = field_text(method, "method"),
-							   .file = field_text(method, "file"),
-							   .line = field_count(method, "line") });
+	place_append(out, method);
 	buffer_u8(out, '\n');
 }
 

@@ -86,7 +86,7 @@ static const struct stack_traits *heaviest_traits(struct suspects *suspects, enu
 }
 
 /* The buckets' amounts, each times its weight, add up to what is usual for the stretch's length. */
-static void find_usual_weights(double weights[PROFILE_MAX_BUCKETS], const struct chart *chart,
+static void find_usual_weights(double weights[PROFILE_MAX_FINE_BUCKETS], const struct chart *chart,
 			       enum series series, struct stretch stretch)
 {
 	double scale =
@@ -96,7 +96,7 @@ static void find_usual_weights(double weights[PROFILE_MAX_BUCKETS], const struct
 		if (!chart_is_quiet(chart, series, step))
 			continue;
 		uint64_t end =
-			MIN((step + 1) * chart->step_ns / bucket_ns + 1, PROFILE_MAX_BUCKETS);
+			MIN((step + 1) * chart->step_ns / bucket_ns + 1, PROFILE_MAX_FINE_BUCKETS);
 		for (uint64_t bucket = step * chart->step_ns / bucket_ns; bucket < end; bucket++) {
 			const struct profile_weight unit = { .bucket = bucket, .amount = 1 };
 			weights[bucket] += scale * chart_part(chart, &unit, stretch_of_step(step));
@@ -110,7 +110,7 @@ static double weigh(struct suspects *suspects, enum series series, struct stretc
 {
 	const struct chart *chart = suspects->chart;
 	const struct profile_weights *cells = &chart->profile->cells;
-	double usual_weights[PROFILE_MAX_BUCKETS] = { 0 }, total = 0;
+	double usual_weights[PROFILE_MAX_FINE_BUCKETS] = { 0 }, total = 0;
 	if (blame == BLAME_EXCESS)
 		find_usual_weights(usual_weights, chart, series, stretch);
 	for (size_t i = 0; i < cells->count; i++) {

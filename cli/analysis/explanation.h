@@ -1,30 +1,26 @@
-/* The findings of several processes, as the JSON of `why` and as text. docs/why.md has the fields.
- */
+/* The findings of several processes, as the JSON of `why` and as text. See docs/why.md. */
 #pragma once
 
-#include "cli/profile/profile.h"
+#include "cli/analysis/verdict.h"
 
-/* Where a process's profile came from, so that each finding can give a command for its evidence. */
-struct evidence {
-	const char *file;		  /* or NULL for history */
-	const char *runtime_dir;	  /* NULL for the default */
-	const char *app, *const *symbols; /* the options that the profile was made with */
-	size_t n_symbols;
-};
-
-struct cpu_usage;
+#define EXPLANATION_MAX_PROFILES 8
 
 /* Empty when zeroed. */
 struct explanation {
-	json_t *findings, *processes;
-	struct cpu_usage *usages; /* one for each process */
-	size_t usages_capacity;
+	struct verdict *verdicts;
+	size_t count, capacity;
+	/* These are set when it is finished. */
+	json_t *json;
+	const struct profile *
+		*profiles; /* one for each of its "processes"; NULL for most of many */
 };
 
 void explanation_deinit(struct explanation *explanation);
-/* The profile is of one process, and as chart_new() needs it. 0 or -ENOMEM. */
-int explanation_add(struct explanation *explanation, const struct profile *profile,
-		    const struct evidence *evidence);
-/* Takes the explanation's processes together. NULL if memory ran out. */
-json_t *explanation_finish(struct explanation *explanation);
-void explanation_print(struct buffer *out, const json_t *json);
+/* Takes the verdict over. Only the profiles that matter most are kept. 0 or -ENOMEM. */
+int explanation_add(struct explanation *explanation, struct verdict *verdict);
+/* Takes the processes together. 0 or -ENOMEM. */
+int explanation_finish(struct explanation *explanation);
+
+/* Whether two findings are of one kind, at one place, in processes of one name. */
+bool findings_are_alike(const json_t *a, const json_t *b);
+void explanation_print(struct buffer *out, const json_t *json, bool with_start_up);

@@ -5,7 +5,8 @@
 #include <float.h>
 
 #define MIN_LENGTH_NS (3 * NS_PER_SECOND) /* for which a trouble must show */
-#define MAX_GAP_STEPS 2			  /* in which it does not, within one stretch */
+#define MAX_OF_ONE_KIND 24 /* the longest stretches, as each takes a pass over the profile */
+#define MAX_GAP_STEPS 2	   /* in which it does not, within one stretch */
 
 const struct rule *finding_rule(enum finding_kind kind)
 {
@@ -57,13 +58,12 @@ static int examine(struct findings *findings, const struct chart *chart, enum fi
 	return MIN(r, 0);
 }
 
-static int apply_rule(struct findings *findings, const struct chart *chart, enum finding_kind kind)
+/* Returns how many there are. */
+static size_t find_stretches(const struct chart *chart, const struct rule *rule,
+			     struct stretch *stretches)
 {
-	const struct rule *rule = finding_rule(kind);
-	if (!rule->shows)
-		return examine(findings, chart, kind, chart_whole(chart));
-	int r = 0;
-	for (size_t first = 0; first < chart->n_steps && r == 0; first++) {
+	size_t count = 0;
+	for (size_t first = 0; first < chart->n_steps; first++) {
 		struct stretch stretch = { first, first };
 		double shown_ns = 0;
 		for (size_t step = first; step < chart->n_steps; step++) {
@@ -75,9 +75,31 @@ static int apply_rule(struct findings *findings, const struct chart *chart, enum
 			}
 		}
 		if (shown_ns >= MIN_LENGTH_NS)
-			r = examine(findings, chart, kind, stretch);
+			stretches[count++] = stretch;
 		first = stretch.end;
 	}
+	return count;
+}
+
+static int compare_lengths(const void *left, const void *right)
+{
+	const struct stretch *a = left, *b = right;
+	size_t first = a->end - a->first, second = b->end - b->first;
+	return (first < second) - (first > second) ?: (a->first < b->first) - (a->first > b->first);
+}
+
+static int apply_rule(struct findings *findings, const struct chart *chart, enum finding_kind kind)
+{
+	const struct rule *rule = finding_rule(kind);
+	if (!rule->shows)
+		return examine(findings, chart, kind, chart_whole(chart));
+	struct stretch stretches[CHART_MAX_STEPS];
+	size_t count = find_stretches(chart, rule, stretches), n_earlier = findings->count;
+	qsort(stretches, count, sizeof(*stretches), compare_lengths);
+	int r = 0;
+	for (size_t i = 0; i < count && findings->count < n_earlier + MAX_OF_ONE_KIND && r == 0;
+	     i++)
+		r = examine(findings, chart, kind, stretches[i]);
 	return r;
 }
 
@@ -129,8 +151,8 @@ static void merge_repeats(struct findings *findings)
 				count++;
 			}
 		if (count > 1)
-			buffer_printf(&worst->summary, " This was the worst of %zu such times.",
-				      count);
+			buffer_printf(&worst->summary,
+				      " This was the worst of %zu or more such times.", count);
 	}
 }
 

@@ -1,17 +1,46 @@
-/* The process uses far more CPU than it usually does. */
+/* The process uses far more CPU than it usually does, or all that the host has. */
 #include "cli/analysis/rule.h"
 
 #define MIN_EXTRA_CPUS 0.5
 #define MIN_RATIO 2
+#define LIMIT_SHARE 0.8 /* of the host's CPUs */
+#define MIN_BACKLOG 1	/* for each CPU: threads that wait for one, and queued work */
 #define START_UP_NS (2 * NS_PER_SECOND) /* a rise this early had no quiet time before it */
 #define START_UP_COMPILING_SHARE 0.02
 
-static bool shows(const struct chart *chart, struct stretch step)
+/* A batch job is meant to use every CPU, so this is only of a service whose work piles up. */
+static bool is_at_limit(const struct chart *chart, struct stretch stretch)
+{
+	double n_cpus = chart->profile->facts.n_cpus;
+	double backlog = chart_rate(chart, SERIES_RUNNABLE, stretch) +
+			 chart_metric(chart, METRIC_QUEUED_WORK, stretch);
+	return n_cpus > 0 && chart_rate(chart, SERIES_RUNNING, stretch) >= LIMIT_SHARE * n_cpus &&
+	       backlog >= MIN_BACKLOG * n_cpus && chart_metric(chart, METRIC_REQUESTS, stretch) > 0;
+}
+
+static bool is_above_usual(const struct chart *chart, struct stretch step)
 {
 	double cpus =
 		chart_rate(chart, SERIES_RUNNING, step) - chart_rate(chart, SERIES_COMPILING, step);
 	double usual = chart->usual[SERIES_RUNNING];
 	return cpus >= usual + MIN_EXTRA_CPUS && cpus >= MIN_RATIO * usual;
+}
+
+static bool shows(const struct chart *chart, struct stretch step)
+{
+	return is_above_usual(chart, step) || is_at_limit(chart, step);
+}
+
+/* With no quiet time to hold it against, only a method that takes much of it is worth a finding. */
+static int examine_limit(const struct chart *chart, struct finding *finding)
+{
+	finding->cost_ns = chart_sum(chart, SERIES_RUNNABLE, finding->stretch);
+	buffer_printf(&finding->summary,
+		      "It used %.2f of the host's %u CPUs, and its work had to wait for them.",
+		      chart_rate(chart, SERIES_RUNNING, finding->stretch),
+		      chart->profile->facts.n_cpus);
+	int r = finding_blame(finding, chart, SERIES_RUNNING, BLAME_ALL, "the CPU time");
+	return r < 0 ? r : finding->culprit.frame != NULL;
 }
 
 static void append_traffic(struct buffer *out, const struct chart *chart, struct stretch stretch)
@@ -36,6 +65,8 @@ static int examine(const struct chart *chart, struct finding *finding)
 	struct stretch stretch = finding->stretch;
 	double cpus = chart_rate(chart, SERIES_RUNNING, stretch);
 	double usual = chart->usual[SERIES_RUNNING];
+	if (!is_above_usual(chart, stretch) && is_at_limit(chart, stretch))
+		return examine_limit(chart, finding);
 	if (is_start_up(chart, stretch))
 		return 0;
 	finding->cost_ns = (cpus - usual) * chart_recorded_ns(chart, stretch);

@@ -1,6 +1,7 @@
 /* Threads wait for each other's locks. */
 #include "cli/analysis/rule.h"
 #include "cli/io/json.h"
+#include "cli/profile/places.h"
 
 #define MIN_THREADS 1
 
@@ -20,10 +21,7 @@ static int examine(const struct chart *chart, struct finding *finding)
 		buffer_puts(summary, i ? "; " : ": ");
 		thread_append(summary, field_text(place, "thread"), field_count(place, "tid"));
 		buffer_puts(summary, " in ");
-		profile_append_frame(summary,
-				     &(struct profile_frame){ .name = field_text(place, "method"),
-							      .file = field_text(place, "file"),
-							      .line = field_count(place, "line") });
+		place_append(summary, place);
 	}
 	buffer_u8(summary, '.');
 	return culprit_find(&finding->culprit, chart, SERIES_DEADLOCKS, finding->stretch, BLAME_ALL)

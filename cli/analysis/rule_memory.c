@@ -4,6 +4,7 @@
 #define MIN_LENGTH_NS (20 * NS_PER_SECOND)
 #define MIN_MANAGED_BYTES (16 << 20)
 #define MIN_NATIVE_BYTES (64 << 20)
+#define MAX_STARTS 256 /* that are tried for a rise */
 #define N_PARTS 4
 #define MIN_PART_SHARE 0.1 /* of the gain, in each part of the stretch */
 #define FLAT_SHARE 0.03	   /* of the gain. A change of less is not where it starts or ends. */
@@ -48,7 +49,7 @@ static bool is_steady(const struct chart *chart, struct stretch rise)
 /* The longest steady rise to the final level. That leaves out the jump at start-up. */
 static bool find_rise(const struct chart *chart, struct stretch *rise)
 {
-	for (size_t first = 0; first < chart->n_steps; first++) {
+	for (size_t first = 0; first < chart->n_steps; first += chart->n_steps / MAX_STARTS + 1) {
 		*rise = trim_flat_ends(chart, (struct stretch){ first, chart->n_steps });
 		if (level_at(chart, METRIC_RESIDENT_BYTES, rise->first) > 0 &&
 		    is_steady(chart, *rise))

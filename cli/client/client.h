@@ -9,6 +9,7 @@
 
 #define CLIENT_REPLY_SECONDS 15
 #define CLIENT_DRAIN_SECONDS 60 /* of silence from a stream that should be ending */
+#define CLIENT_NO_END "nettraced did not end the trace; look at its log: journalctl -u nettraced"
 #define CLIENT_JSON_MAX (64 << 20)
 #define CLIENT_READ_BYTES (64 << 10)
 

@@ -87,6 +87,56 @@ void targets_suggest_name(const json_t *targets, const char *typed, struct buffe
 		buffer_printf(out, "; did you mean %.64s?", nearest);
 }
 
+static int mark_chosen(const json_t *targets, struct control_process *process, uint64_t start_ticks,
+		       const char *lister, bool *is_marked, struct problem *problem)
+{
+	if (!process->pid &&
+	    targets_resolve_name(targets, process->name, &process->name, problem) < 0)
+		return -EINVAL;
+	size_t i, newest = SIZE_MAX;
+	json_t *target;
+	json_array_foreach(targets, i, target) {
+		if (process->pid ? field_count(target, "pid") != process->pid
+				 : strcmp(field_text(target, "name"), process->name) != 0)
+			continue;
+		if (start_ticks && field_count(target, "start_ticks") != start_ticks)
+			continue;
+		is_marked[i] |= !process->pid;
+		if (newest == SIZE_MAX ||
+		    field_time(target, "history.oldest_time") >
+			    field_time(json_array_get(targets, newest), "history.oldest_time"))
+			newest = i;
+	}
+	if (newest != SIZE_MAX) {
+		is_marked[newest] = true;
+		return 0;
+	}
+	if (process->pid)
+		return problem_fail(problem, -ESRCH, "%s no process with pid %u", lister,
+				    process->pid);
+	_cleanup_(buffer_deinit) struct buffer hint = { 0 };
+	targets_suggest_name(targets, process->name, &hint);
+	return problem_fail(problem, -ESRCH, "%s no process named '%s'%s", lister, process->name,
+			    buffer_string(&hint));
+}
+
+int targets_choose(const json_t *targets, struct control_processes *processes, uint64_t start_ticks,
+		   const char *lister, json_t **out, struct problem *problem)
+{
+	_cleanup_free_ bool *is_marked = calloc(json_array_size(targets) + 1, sizeof(*is_marked));
+	json_auto_t *chosen = json_array();
+	int r = is_marked && chosen ? 0 : problem_no_memory(problem);
+	for (size_t i = 0; i < processes->count && r == 0; i++)
+		r = mark_chosen(targets, &processes->items[i], start_ticks, lister, is_marked,
+				problem);
+	for (size_t i = 0; i < json_array_size(targets) && r == 0; i++)
+		if ((processes->count == 0 || is_marked[i]) &&
+		    json_array_append(chosen, json_array_get(targets, i)) < 0)
+			r = problem_no_memory(problem);
+	*out = r == 0 ? TAKE_PTR(chosen) : NULL;
+	return r;
+}
+
 static bool is_chosen(const json_t *target, const struct target_choice *choice)
 {
 	return choice->name ? !strcmp(field_text(target, "name"), choice->name)

@@ -13,7 +13,7 @@
 #define FIRST_LONG_OPTION 256
 #define ALWAYS_TAKEN (TAKES(RUNTIME_DIR) | TAKES(HELP))
 
-_Static_assert(N_ARGUMENTS <= 32, "each option has a bit in an unsigned");
+_Static_assert(N_ARGUMENTS <= 64, "each option has a bit");
 
 static const struct {
 	char letter;
@@ -21,6 +21,7 @@ static const struct {
 } table[N_ARGUMENTS] = {
 	[ARGUMENT_PID] = { 'p', "pid", "PID", "the process, by pid" },
 	[ARGUMENT_NAME] = { 'n', "name", "NAME", "the process, by its name in 'nettracectl ps'" },
+	[ARGUMENT_ALL] = { 0, "all", NULL, "every process that you may see" },
 	[ARGUMENT_SINCE] = { 0, "since", "TIME", "where the range starts (default: 10m)" },
 	[ARGUMENT_UNTIL] = { 0, "until", "TIME", "where it ends (default: now)" },
 	[ARGUMENT_AT] = { 0, "at", "TIME",
@@ -47,6 +48,7 @@ static const struct {
 				"only its requests: 'GET /orders/{id}'" },
 	[ARGUMENT_BY] = { 0, "by", "thread|endpoint", "start each stack with a frame for it" },
 	[ARGUMENT_ASYNC] = { 0, "async", NULL, "put an async method under those that await it" },
+	[ARGUMENT_MERGE] = { 0, "merge", NULL, "add up the processes of each name, with no pids" },
 	[ARGUMENT_PROFILE] = { 0, "profile", "NAME",
 			       "a named set of providers (default: runtime-basic)" },
 	[ARGUMENT_PROVIDERS] = { 0, "providers", "LIST",
@@ -105,6 +107,15 @@ static const char *add_repeated(struct repeated_argument *list, const char *valu
 	return NULL;
 }
 
+static const char *add_process(struct arguments *arguments, uint32_t pid, const char *name)
+{
+	struct control_processes *processes = &arguments->processes;
+	if (processes->count == CONTROL_MAX_PROCESSES)
+		return "at most 16 processes";
+	processes->items[processes->count++] = (struct control_process){ pid, name };
+	return NULL;
+}
+
 /* Returns NULL, or what the option wants in place of `value`. */
 static const char *set(struct arguments *arguments, enum argument argument, const char *value)
 {
@@ -112,10 +123,11 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 	switch (argument) {
 	case ARGUMENT_PID:
 		arguments->target.pid = arguments_parse_count(value, INT32_MAX);
-		return arguments->target.pid ? NULL : "a process id (-n takes a name)";
+		return arguments->target.pid ? add_process(arguments, arguments->target.pid, NULL)
+					     : "a process id (-n takes a name)";
 	case ARGUMENT_NAME:
 		arguments->target.name = value;
-		return NULL;
+		return add_process(arguments, 0, value);
 	case ARGUMENT_SINCE:
 		arguments->since = value;
 		return NULL;
@@ -162,6 +174,9 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 	case ARGUMENT_ASYNC:
 		arguments->slice.async_callers = true;
 		return NULL;
+	case ARGUMENT_MERGE:
+		arguments->slice.merges_processes = true;
+		return NULL;
 	case ARGUMENT_BY:
 		return slice_parse_by(&arguments->slice, value);
 	case ARGUMENT_PROFILE:
@@ -202,11 +217,9 @@ static int check_operands(const struct arguments *arguments, const struct comman
 					 problem, -EINVAL,
 					 "name two .nettrace files, or a process with -n NAME");
 	if (command->operands == OPERANDS_ANY_FILE)
-		return n_choices <= 1 && (!operands[0] || !operands[1])
+		return !operands[0] || !operands[1]
 			       ? 0
-			       : problem_fail(problem, -EINVAL,
-					      "name at most one of -p PID, -n NAME and a .nettrace "
-					      "file");
+			       : problem_fail(problem, -EINVAL, "name at most one .nettrace file");
 	if (command->operands == OPERANDS_FILE && !operands[0])
 		return problem_fail(problem, -EINVAL, "name the .nettrace file to read");
 	const char *extra = command->operands == OPERANDS_NONE	 ? operands[0]
@@ -216,7 +229,12 @@ static int check_operands(const struct arguments *arguments, const struct comman
 		return problem_fail(problem, -EINVAL, "'%s' is not expected here%s", extra,
 				    command->takes & TAKES(PID) ? "; name a process with -p or -n"
 								: "");
-	if ((command->takes & TAKES(PID)) && n_choices != 1)
+	if (command->takes_several && !command->operands &&
+	    !n_choices == !(arguments->given & TAKES(ALL)))
+		return problem_fail(
+			problem, -EINVAL,
+			"name one process or more, with -p PID or -n NAME, or else give --all");
+	if ((command->takes & TAKES(PID)) && !command->takes_several && n_choices != 1)
 		return problem_fail(problem, -EINVAL, "name one process, with -p PID%s",
 				    command->operands ? ", -n NAME or -- COMMAND" : " or -n NAME");
 	return 0;
@@ -233,7 +251,7 @@ static int find_argument(int code)
 static int explain_misuse(const struct command *command, const char *word, struct problem *problem)
 {
 	int argument = find_argument(optopt);
-	if (argument >= 0 && ((command->takes | ALWAYS_TAKEN) & (1u << argument)))
+	if (argument >= 0 && ((command->takes | ALWAYS_TAKEN) & ARGUMENT_BIT(argument)))
 		return problem_fail(problem, -EINVAL, "--%s %s", table[argument].name,
 				    table[argument].value ? "needs a value" : "takes no value");
 	if (optopt)
@@ -250,7 +268,7 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 	/* What follows the first operand belongs to the program that is to be started. */
 	char *letter = stpcpy(letters, command->operands == OPERANDS_COMMAND ? "+:" : ":");
 	for (int i = 0; i < N_ARGUMENTS; i++) {
-		if (!((command->takes | ALWAYS_TAKEN) & (1u << i)))
+		if (!((command->takes | ALWAYS_TAKEN) & ARGUMENT_BIT(i)))
 			continue;
 		*option++ = (struct option){ table[i].name, table[i].value != NULL, NULL,
 					     FIRST_LONG_OPTION + i };
@@ -265,7 +283,8 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 		int argument = find_argument(code);
 		if (argument < 0)
 			return explain_misuse(command, argv[optind - 1], problem);
-		if (arguments->given & (1u << argument) & (TAKES(PID) | TAKES(NAME)))
+		if (!command->takes_several &&
+		    (arguments->given & ARGUMENT_BIT(argument) & (TAKES(PID) | TAKES(NAME))))
 			return problem_fail(problem, -EINVAL, "%s takes one process at a time",
 					    command->name);
 		const char *wanted =
@@ -273,7 +292,7 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 		if (wanted)
 			return problem_fail(problem, -EINVAL, "--%s wants %s, not '%s'",
 					    table[argument].name, wanted, optarg);
-		arguments->given |= 1u << argument;
+		arguments->given |= ARGUMENT_BIT(argument);
 	}
 	arguments->operands = argv + optind;
 	arguments->runtime_dir = arguments->runtime_dir ?: DEFAULT_RUNTIME_DIR;
@@ -289,7 +308,10 @@ static const char *help_for(const struct command *command, enum argument argumen
 {
 	const char *own = argument == ARGUMENT_SINCE   ? command->since_help
 			  : argument == ARGUMENT_UNTIL ? command->until_help
+			  : argument == ARGUMENT_ALL   ? command->all_help
 						       : NULL;
+	if (argument == ARGUMENT_OUTPUT && !(command->takes & TAKES(FORMAT)))
+		return "write a page of it too, as FILE.html";
 	return own ?: table[argument].help;
 }
 
@@ -298,7 +320,7 @@ void arguments_print_help(const struct command *command)
 	printf("Usage: nettracectl %s %s\n\n%s.\n\nOptions:\n", command->name, command->synopsis,
 	       command->summary);
 	for (int i = 0; i < N_ARGUMENTS; i++) {
-		if (!((command->takes | ALWAYS_TAKEN) & (1u << i)))
+		if (!((command->takes | ALWAYS_TAKEN) & ARGUMENT_BIT(i)))
 			continue;
 		int width = table[i].letter ? printf("  -%c, ", table[i].letter) : printf("      ");
 		width += printf("--%s %s", table[i].name, table[i].value ?: "");
@@ -310,7 +332,7 @@ void arguments_print_help(const struct command *command)
 		puts("\nModes:");
 	for (enum mode mode = MODE_CPU; mode < N_MODES && (command->takes & TAKES(MODE)); mode++)
 		printf("  %-12s %s\n", mode_entry(mode)->name, mode_entry(mode)->description);
-	if (!(command->takes & TAKES(OUTPUT)))
+	if (!(command->takes & TAKES(FORMAT)))
 		return;
 	puts("\nOutput formats:");
 	for (const struct format *format = formats; format->name; format++)

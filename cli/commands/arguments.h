@@ -13,6 +13,7 @@
 enum argument {
 	ARGUMENT_PID,
 	ARGUMENT_NAME,
+	ARGUMENT_ALL,
 	ARGUMENT_SINCE,
 	ARGUMENT_UNTIL,
 	ARGUMENT_AT,
@@ -30,6 +31,7 @@ enum argument {
 	ARGUMENT_ENDPOINT,
 	ARGUMENT_BY,
 	ARGUMENT_ASYNC,
+	ARGUMENT_MERGE,
 	ARGUMENT_PROFILE,
 	ARGUMENT_PROVIDERS,
 	ARGUMENT_BUFFERSIZE,
@@ -45,7 +47,10 @@ enum argument {
 	N_ARGUMENTS,
 };
 
-#define TAKES(argument) (1u << ARGUMENT_##argument)
+#define ARGUMENT_BIT(index) (UINT64_C(1) << (index))
+#define TAKES(argument) ARGUMENT_BIT(ARGUMENT_##argument)
+/* What chooses a part of history, or of a file. */
+#define TAKES_PART (TAKES(PID) | TAKES(NAME) | TAKES(SINCE) | TAKES(UNTIL))
 #define TAKES_SLICE (TAKES(THREAD) | TAKES(ENDPOINT) | TAKES(BY) | TAKES(ASYNC))
 /* What every command takes that shows stacks. */
 #define TAKES_VIEW                                                                                 \
@@ -58,9 +63,10 @@ struct repeated_argument {
 
 /* Text points into argv. What was not given is NULL or 0. */
 struct arguments {
-	unsigned given; /* TAKES() bits */
+	uint64_t given; /* TAKES() bits */
 	const char *runtime_dir;
-	struct target_choice target;
+	struct target_choice target; /* for a command that takes only one */
+	struct control_processes processes;
 	const char *since, *until, *at;
 	uint64_t duration_ns, interval_ns, delay_ns, buffer_bytes;
 	struct repeated_argument outputs, presets, providers, symbols;
@@ -77,7 +83,7 @@ enum operands {
 	OPERANDS_NONE,
 	OPERANDS_FILE,
 	OPERANDS_COMMAND,   /* in place of -p or -n */
-	OPERANDS_ANY_FILE,  /* likewise, and all three may be left out */
+	OPERANDS_ANY_FILE,  /* or none */
 	OPERANDS_TWO_FILES, /* in place of -n */
 };
 
@@ -85,9 +91,10 @@ struct command {
 	const char *name;
 	const char *summary;
 	const char *synopsis;
-	const char *details;		     /* ends the command's --help */
-	const char *since_help, *until_help; /* where their defaults are not the usual ones */
-	unsigned takes;
+	const char *details;				/* ends the command's --help */
+	const char *since_help, *until_help, *all_help; /* where the usual help does not fit */
+	uint64_t takes;
+	bool takes_several; /* -p and -n may be repeated */
 	enum operands operands;
 	/* An exit status; or a negative errno with the problem set, where -EINVAL means misuse. */
 	int (*run)(const struct arguments *arguments, struct problem *problem);

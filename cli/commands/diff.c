@@ -3,6 +3,9 @@
 #include "cli/analysis/comparison.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/loading.h"
+#include "cli/commands/page_file.h"
+#include "cli/commands/range.h"
+#include "cli/format/render.h"
 #include "cli/io/moment.h"
 #include "cli/io/terminal.h"
 
@@ -68,15 +71,15 @@ static int find_ranges(const struct arguments *arguments, json_t *targets, const
 		       uint64_t bounds[N_SIDES + 1], struct problem *problem)
 {
 	uint64_t now_ns = clock_read(CLOCK_REALTIME);
-	const char *const texts[] = { arguments->since, arguments->at, arguments->until };
-	const char *const options[] = { "since", "at", "until" };
+	bool is_from_start = range_is_from_start(arguments);
+	const char *const texts[] = { is_from_start ? NULL : arguments->since, arguments->at,
+				      arguments->until };
+	const char *const options[] = { "--since", "--at", "--until" };
 	int r = arguments->at ? 0 : find_release(arguments, targets, name, &bounds[1], problem);
-	for (size_t i = 0; i < ARRAY_SIZE(texts) && r == 0; i++) {
-		const char *ambiguity = "write it as 10m, 03:15 or '2026-03-14 03:15:20'";
-		if (texts[i] && moment_parse(texts[i], now_ns, 0, &bounds[i], &ambiguity) < 0)
-			r = problem_fail(problem, -EINVAL, "--%s cannot be '%s': %s", options[i],
-					 texts[i], ambiguity);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(texts) && r == 0; i++)
+		r = texts[i] ? moment_parse_option(options[i], texts[i], now_ns, 0, &bounds[i],
+						   problem)
+			     : 0;
 	if (r < 0)
 		return r;
 	bounds[0] = arguments->since ? bounds[0] : bounds[1] - MIN(DEFAULT_SPAN_NS, bounds[1]);
@@ -102,7 +105,8 @@ static int load_history(struct sides *sides, const struct arguments *arguments,
 		const struct control_history request = { .name = name,
 							 .since_unix_ns = bounds[side],
 							 .until_unix_ns = bounds[side + 1],
-							 .mode = mode_sampled(arguments->mode) };
+							 .mode = mode_sampled(arguments->mode),
+							 .takes_digests = true };
 		r = loading_analyse_history(arguments, &request, &sides->profiles[side], problem);
 		if (r == -ENODATA)
 			r = problem_fail(problem, r,
@@ -118,10 +122,9 @@ static int load_sides(struct sides *sides, const struct arguments *arguments,
 {
 	if (arguments->target.name)
 		return load_history(sides, arguments, problem);
-	if (arguments->given & (TAKES(SINCE) | TAKES(UNTIL) | TAKES(AT)))
-		return problem_fail(
-			problem, -EINVAL,
-			"files are compared as wholes; leave out --since, --until and --at");
+	if (arguments->at)
+		return problem_fail(problem, -EINVAL,
+				    "two files are the two sides; leave out --at");
 	int r = 0;
 	for (enum side side = 0; side < N_SIDES && r == 0; side++)
 		r = loading_analyse_file(arguments, arguments->operands[side],
@@ -132,8 +135,10 @@ static int load_sides(struct sides *sides, const struct arguments *arguments,
 static int run(const struct arguments *arguments, struct problem *problem)
 {
 	_cleanup_(sides_deinit) struct sides sides = { 0 };
-	_cleanup_(buffer_deinit) struct buffer text = { 0 };
-	int r = load_sides(&sides, arguments, problem);
+	_cleanup_(output_deinit) struct output output = { .fd = -1 };
+	_cleanup_(buffer_deinit) struct buffer text = { 0 }, page = { 0 };
+	int r = page_file_open(&output, arguments, problem)
+			?: load_sides(&sides, arguments, problem);
 	if (r < 0)
 		return r;
 	const struct profile *before = sides.profiles[SIDE_BEFORE],
@@ -158,10 +163,14 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	json_auto_t *json = comparison_make(before, after, arguments->mode);
 	if (!json)
 		return problem_no_memory(problem);
-	if (arguments->given & TAKES(JSON))
-		return terminal_print_json(json, problem);
 	comparison_print(&text, json, arguments->mode, arguments->max_rows ?: DEFAULT_ROWS);
-	return terminal_print(&text, problem);
+	r = arguments->given & TAKES(JSON) ? terminal_print_json(json, problem)
+					   : terminal_print(&text, problem);
+	return r < 0 || output.fd < 0 ? r
+				      : page_file_write(&output,
+							format_difference(&page, json, before,
+									  after, arguments->mode),
+							&page, problem);
 }
 
 const struct command command_diff = {
@@ -173,8 +182,9 @@ const struct command command_diff = {
 		   "Warm-up is left out, and only a change beyond the noise is marked.\n",
 	.since_help = "where the range starts (default: an hour before --at)",
 	.until_help = "where it ends (default: an hour after --at)",
-	.takes = TAKES(NAME) | TAKES(AT) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(MODE) | TAKES(APP) |
-		 TAKES(NAMES) | TAKES(SYMBOLS) | TAKES(ROWS) | TAKES(JSON),
+	.takes = TAKES(NAME) | TAKES(AT) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(OUTPUT) |
+		 TAKES(MODE) | TAKES(APP) | TAKES(NAMES) | TAKES(SYMBOLS) | TAKES(ROWS) |
+		 TAKES(JSON),
 	.operands = OPERANDS_TWO_FILES,
 	.run = run,
 };

@@ -3,10 +3,12 @@
 
 #include "cli/commands/sink.h"
 
-/* "-" is standard input. Returns the descriptor. */
-int loading_open_file(const char *name, struct problem *problem);
-/* A file that is cut off or damaged gives what comes before that point. */
-int loading_read_file(struct sink *sink, int fd, const char *name, struct problem *problem);
+/*
+ * Sets the sink up, and reads into it the part of the file that the arguments choose. "-" is
+ * standard input. A file that is cut off or damaged gives what comes before that point.
+ */
+int loading_read_file(struct sink *sink, const struct arguments *arguments, const char *name,
+		      struct problem *problem);
 
 /* These give a profile as chart_new() needs it. -ENODATA if there are no samples. */
 int loading_analyse_file(const struct arguments *arguments, const char *name, struct profile **out,
@@ -17,3 +19,5 @@ int loading_analyse_history(const struct arguments *arguments,
 /* A hash of the build of a range's process, or 0 if that is not known. */
 int loading_find_build(const struct arguments *arguments, const struct control_history *request,
 		       uint64_t *build, struct problem *problem);
+/* The arguments without their outputs, for a sink that only reads. */
+struct arguments loading_for_analysis(const struct arguments *given);

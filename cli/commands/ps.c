@@ -1,5 +1,7 @@
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/log.h"
+#include "base/map.h"
 #include "base/units.h"
 #include "cli/commands/commands.h"
 #include "cli/io/moment.h"
@@ -7,6 +9,7 @@
 #include "cli/io/terminal.h"
 
 #define SHORT_ID_LENGTH 12
+#define MAX_ENDED 3 /* of one name, unless all are asked for */
 
 static void add_place(struct table *table, const json_t *target)
 {
@@ -56,6 +59,43 @@ static void add_target(struct table *table, const json_t *target)
 		table_add(table, "-");
 }
 
+static bool has_ended(const json_t *target)
+{
+	return !strcmp(field_text(target, "state"), "exited");
+}
+
+static int compare_ends(const json_t *a, const json_t *b)
+{
+	uint64_t first = field_time(a, "history.newest_time"),
+		 second = field_time(b, "history.newest_time");
+	return (first < second) - (first > second);
+}
+
+/* Returns how many were left out. */
+static size_t add_targets(struct table *table, const json_t *targets, bool lists_all)
+{
+	json_auto_t *ended = json_array();
+	_cleanup_(map_deinit) struct map counts = { 0 };
+	size_t i, n_left_out = 0;
+	json_t *target;
+	json_array_foreach(targets, i, target)
+		if (!has_ended(target))
+			add_target(table, target);
+		else
+			table->cells.failed |= json_array_append(ended, target) < 0;
+	table->cells.failed |= json_sort(ended, compare_ends) < 0;
+	json_array_foreach(ended, i, target) {
+		uint64_t name = hash_string(0, field_text(target, "name"));
+		uint64_t count = map_get(&counts, name) + 1;
+		table->cells.failed |= map_put(&counts, name, count) < 0;
+		if (lists_all || count <= MAX_ENDED)
+			add_target(table, target);
+		else
+			n_left_out++;
+	}
+	return n_left_out;
+}
+
 static int run(const struct arguments *arguments, struct problem *problem)
 {
 	static const char *const headings[] = { "PID",	   "NAME",  "RUNTIME", "UNIT/CONTAINER",
@@ -70,11 +110,11 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	_cleanup_(table_deinit) struct table table = { .n_columns = ARRAY_SIZE(headings) };
 	for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
 		table_add(&table, "%s", headings[i]);
-	size_t i;
-	json_t *target;
-	json_array_foreach(field(reply, "targets"), i, target)
-		add_target(&table, target);
+	size_t n_left_out =
+		add_targets(&table, field(reply, "targets"), arguments->given & TAKES(ALL));
 	r = table_print(&table, problem);
+	if (r == 0 && n_left_out > 0)
+		log_info("%zu earlier runs of these are left out; --all lists them", n_left_out);
 	if (r == 0 && json_is_true(field(reply, "history_loading")))
 		log_warning("nettraced is still reading its state folder, so there may be more "
 			    "history than this; ask again in a moment");
@@ -87,10 +127,11 @@ static int run(const struct arguments *arguments, struct problem *problem)
 const struct command command_ps = {
 	.name = "ps",
 	.summary = "List the .NET processes that can be traced or have history",
-	.synopsis = "[--json]",
+	.synopsis = "[--all] [--json]",
 	.details =
 		"A process that cannot be traced has the reason in place of its socket, and one\n"
 		"that has ended says there how and when.\n",
-	.takes = TAKES(JSON),
+	.all_help = "every run that has ended, not only the last few of a name",
+	.takes = TAKES(ALL) | TAKES(JSON),
 	.run = run,
 };

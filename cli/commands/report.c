@@ -45,15 +45,8 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		return problem_fail(problem, -EINVAL,
 				    "--json prints the causes in place of the table; leave out -o "
 				    "and --format");
-	_cleanup_close_ int fd = loading_open_file(name, problem);
-	if (fd < 0)
-		return fd;
-	if (arguments->outputs.count > 0)
-		terminal_catch_interrupts(INTERRUPT_ABORTS);
 	_cleanup_(sink_deinit) struct sink sink = { 0 };
-	int r = sink_init(&sink, arguments, NULL, problem);
-	if (r == 0)
-		r = loading_read_file(&sink, fd, name, problem);
+	int r = loading_read_file(&sink, arguments, name, problem);
 	if (r < 0)
 		return r;
 	if (loader_summary(sink.loader)->n_samples == 0 && !sink_keeps_stream(&sink))
@@ -65,6 +58,9 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		log_warning(
 			"a .nettrace is copied as it is; --mode and --frames apply to the other "
 			"formats");
+	if ((arguments->given & TAKES_PART) && sink_keeps_stream(&sink))
+		log_warning("a .nettrace is copied whole; --since, --until, -p and -n apply to the "
+			    "other formats");
 	if (loader_summary(sink.loader)->has_secrets && sink_keeps_stream(&sink))
 		log_warning("the command line in %s seems to hold a secret, which a copy as "
 			    ".nettrace keeps; the other formats mask it",
@@ -82,8 +78,11 @@ const struct command command_report = {
 		"'collect-linux'. The table is of CPU time unless --mode is given. Under it are\n"
 		"the causes that stand out, such as GC and locks; --json prints them "
 		"all.\n\n" HELP_COLUMNS,
-	.takes = TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(MODE) | TAKES_VIEW | TAKES(INCLUSIVE) |
-		 TAKES(ROWS) | TAKES(JSON),
+	.since_help = "where the range starts; an age counts from the file's end",
+	.until_help = "where it ends",
+	.takes_several = true,
+	.takes = TAKES_PART | TAKES(MERGE) | TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(MODE) |
+		 TAKES_VIEW | TAKES(INCLUSIVE) | TAKES(ROWS) | TAKES(JSON),
 	.operands = OPERANDS_FILE,
 	.run = run,
 };

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/format/render.h"
+#include "cli/io/progress.h"
 #include "cli/io/terminal.h"
 #include "cli/profile/symbol_folders.h"
 #include "proto/trace.h"
@@ -12,6 +13,7 @@
 #include <time.h>
 
 #define STEM_MAX 64
+#define MANY_PROCESSES 10
 
 static void make_default_name(char name[NAME_MAX], const char *stem, const struct format *format)
 {
@@ -68,10 +70,9 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 	if (!sink->outputs)
 		return problem_no_memory(problem);
 
-	struct loader_options options = { .max_items = names.count ? 0 : PROFILE_MAX_ITEMS,
-					  .with_timeline = sink->needs_timeline,
-					  .slice = arguments->slice,
-					  .lists_requests = sink->lists_requests };
+	struct loader_options options = sink->options;
+	options.max_items = names.count || sink->is_survey ? 0 : PROFILE_MAX_ITEMS;
+	options.slice = arguments->slice;
 	bool uses_asked = false;
 	for (size_t i = 0; i < names.count; i++) {
 		struct sink_output *output = &sink->outputs[sink->n_outputs++];
@@ -82,7 +83,8 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 			options.max_items = PROFILE_MAX_ITEMS;
 		output->file.spares_others = names.values[i] == default_name;
 		sink->takes_stdout |= output->file.is_standard;
-		options.with_timeline |= output->format->needs_timeline;
+		if (output->format->needs_timeline)
+			options.with_timeline = TIMELINE_COARSE;
 		uses_asked |= output->format == asked;
 	}
 	if (asked && !uses_asked)
@@ -91,11 +93,10 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 				    arguments->format, names.values[0]);
 	if (sink_keeps_stream(sink) &&
 	    (sink->view.frames == FRAMES_APP ||
-	     (arguments->given & (TAKES_SLICE | TAKES(SYMBOLS) | TAKES(NAMES)))))
+	     (arguments->given & (TAKES_SLICE | TAKES(MERGE) | TAKES(SYMBOLS) | TAKES(NAMES)))))
 		log_warning("a .nettrace keeps the whole trace as it is; give --thread, "
-			    "--endpoint, --by, "
-			    "--async, --names, --symbols and --frames app to 'nettracectl report' "
-			    "when you read it");
+			    "--endpoint, --by, --async, --merge, --names, --symbols and --frames "
+			    "app to 'nettracectl report' when you read it");
 	return loader_new(&sink->loader, &options) < 0 ? problem_no_memory(problem) : 0;
 }
 
@@ -105,6 +106,7 @@ void sink_deinit(struct sink *sink)
 		output_deinit(&sink->outputs[i].file);
 	free(sink->outputs);
 	loader_freep(&sink->loader);
+	buffer_deinit(&sink->names);
 	symbol_folders_freep(&sink->view.symbols);
 }
 
@@ -114,6 +116,14 @@ bool sink_keeps_stream(const struct sink *sink)
 		if (!sink->outputs[i].format->render)
 			return true;
 	return false;
+}
+
+bool sink_makes_only_pages(const struct sink *sink)
+{
+	for (size_t i = 0; i < sink->n_outputs; i++)
+		if (!sink->outputs[i].format->needs_timeline)
+			return false;
+	return true;
 }
 
 int sink_feed(struct sink *sink, const void *bytes, size_t size, struct problem *problem)
@@ -143,6 +153,7 @@ int sink_drain(struct sink *sink, struct client_stream *stream, struct problem *
 {
 	uint64_t started_ns = clock_now(), heard_ns = started_ns;
 	unsigned n_interrupts = terminal_n_interrupts();
+	_cleanup_(progress_deinit) struct progress progress = { 0 };
 	for (int r = 1;;) {
 		struct pollfd input = { .fd = stream->fd, .events = POLLIN };
 		terminal_wait(&input, 1, UINT64_MAX);
@@ -152,16 +163,16 @@ int sink_drain(struct sink *sink, struct client_stream *stream, struct problem *
 		}
 		if (r <= 0)
 			return r;
+		if (sink->is_of_history)
+			progress_show(&progress, "reading history",
+				      loader_share_read(sink->loader, sink->until_unix_ns));
 		if (n_interrupts > 0 && clock_now() < started_ns + TERMINAL_REPEAT_GRACE_NS)
 			n_interrupts = terminal_n_interrupts();
 		if (terminal_is_aborted() || terminal_n_interrupts() > n_interrupts)
 			return problem_fail(problem, -EINTR,
 					    "interrupted before the trace had ended");
 		if (clock_now() > heard_ns + CLIENT_DRAIN_SECONDS * NS_PER_SECOND)
-			return problem_fail(
-				problem, -ETIMEDOUT,
-				"nettraced did not end the trace; look at its log: journalctl "
-				"-u nettraced");
+			return problem_fail(problem, -ETIMEDOUT, CLIENT_NO_END);
 	}
 }
 
@@ -255,6 +266,11 @@ int sink_make_profile(struct sink *sink, const struct view *view, struct profile
 		warn_of_other_profilers(sink, profile);
 		sink_warn_of_view(view, profile);
 		sink_warn_of_mode(profile, sink->arguments->mode);
+		if (profile->facts.n_processes >= MANY_PROCESSES &&
+		    !sink->arguments->slice.merges_processes)
+			log_info("each of these %u processes has stacks of its own; --merge adds "
+				 "up those of one name",
+				 profile->facts.n_processes);
 		if (sink->arguments->slice.by_endpoint &&
 		    !values_have(&profile->facts.metrics.whole, METRIC_REQUESTS))
 			log_warning("this trace has no endpoints, which take " ENDPOINT_NEEDS);
@@ -313,6 +329,7 @@ int sink_finish(struct sink *sink, struct problem *problem)
 	sink_warn_of_gaps(sink);
 	for (size_t i = 0; i < sink->n_outputs; i++) {
 		struct output *output = &sink->outputs[i].file;
+		bool is_copy = !sink->outputs[i].format->render;
 		struct problem cause;
 		/* A pipe that has failed once would only fail, or stall, again. */
 		if (output->error && !*output->temporary)
@@ -329,8 +346,12 @@ int sink_finish(struct sink *sink, struct problem *problem)
 				 units_size(output->size).text, (uintmax_t)summary->n_other_events);
 		else if (*output->path)
 			log_info("wrote %s (%s): %ju samples over %s", output->name,
-				 units_size(output->size).text, (uintmax_t)summary->n_samples,
-				 units_duration(summary->duration_ns).text);
+				 units_size(output->size).text,
+				 (uintmax_t)(is_copy ? summary->n_samples
+						     : summary->n_taken_samples),
+				 units_duration(is_copy ? summary->duration_ns
+							: loader_span_ns(sink->loader))
+					 .text);
 	}
 	return result;
 }

@@ -26,8 +26,11 @@ struct sink {
 	bool has_warned;  /* of what the first profile showed */
 	bool has_told_estimate;
 	const char *loss_advice; /* what this command's user can do about lost events; or NULL */
-	bool lists_requests;	 /* see struct loader_options */
-	bool needs_timeline;	 /* even if no output does */
+	struct loader_options options; /* sink_init() adds what the arguments and outputs need */
+	struct buffer names;	       /* of `options.processes` */
+	bool is_survey;		       /* it only finds out what a trace holds */
+	bool is_of_history; /* so it can show its progress towards the next field, 0 for now */
+	uint64_t until_unix_ns;
 	struct sink_output *outputs;
 	size_t n_outputs;
 	uint64_t n_bytes;
@@ -43,6 +46,8 @@ int sink_init(struct sink *sink, const struct arguments *arguments, const char *
 void sink_deinit(struct sink *sink);
 /* Whether any output is a copy of the stream, and so can hold more than samples. */
 bool sink_keeps_stream(const struct sink *sink);
+/* Whether every output is a page, which a long range's digests are good enough for. */
+bool sink_makes_only_pages(const struct sink *sink);
 int sink_feed(struct sink *sink, const void *bytes, size_t size, struct problem *problem);
 /* Reads what the stream has; 1 if there may be more, 0 after its proper end. */
 int sink_pull(struct sink *sink, struct client_stream *stream, struct problem *problem);

@@ -22,7 +22,7 @@ static int run(const struct arguments *arguments, struct problem *problem)
 {
 	json_auto_t *target = NULL;
 	_cleanup_(client_stream_deinit) struct client_stream stream = CLIENT_STREAM_INIT;
-	_cleanup_(sink_deinit) struct sink sink = { .lists_requests = true };
+	_cleanup_(sink_deinit) struct sink sink = { .options.lists_requests = true };
 	int r = targets_find_live(arguments->runtime_dir, &arguments->target, &target, problem);
 	if (r == 0)
 		r = sink_init(&sink, arguments, NULL, problem);

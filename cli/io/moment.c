@@ -187,18 +187,18 @@ int moment_parse(const char *typed, uint64_t now, uint64_t after, uint64_t *out,
 	return r < 0 ? r : resolve_date(time, &context, out);
 }
 
-static int parse_option(const char *prefix, const char *name, const char *text, uint64_t now,
-			uint64_t after, uint64_t *out, struct problem *problem)
+int moment_parse_option(const char *name, const char *text, uint64_t now, uint64_t after,
+			uint64_t *out, struct problem *problem)
 {
 	const char *ambiguity = NULL;
 	int r = moment_parse(text, now, after, out, &ambiguity);
 	if (r == -ENOTUNIQ)
-		return problem_fail(problem, -EINVAL, "%s%s '%.64s' is ambiguous: %s", prefix, name,
-				    text, ambiguity);
+		return problem_fail(problem, -EINVAL, "%s '%.64s' is ambiguous: %s", name, text,
+				    ambiguity);
 	if (r < 0)
 		return problem_fail(problem, -EINVAL,
-				    "%s%s wants a time such as " EXAMPLES ", not '%.64s'", prefix,
-				    name, text);
+				    "%s wants a time such as " EXAMPLES ", not '%.64s'", name,
+				    text);
 	return 0;
 }
 
@@ -207,13 +207,15 @@ int moment_parse_range(const char *since_text, const char *until_text, const cha
 {
 	uint64_t now = clock_read(CLOCK_REALTIME);
 	until_text = until_text ?: "now";
-	if (parse_option(prefix, "since", since_text, now, 0, since, problem) < 0)
+	if (moment_parse_option(*prefix ? "--since" : "since", since_text, now, 0, since, problem) <
+	    0)
 		return -EINVAL;
 	if (*since >= now)
 		return problem_fail(problem, -EINVAL,
 				    "%ssince (%s) is not in the past; it is now %s", prefix,
 				    moment_format(*since).text, moment_format(now).text);
-	if (parse_option(prefix, "until", until_text, now, *since, until, problem) < 0)
+	if (moment_parse_option(*prefix ? "--until" : "until", until_text, now, *since, until,
+				problem) < 0)
 		return -EINVAL;
 	/* An end just before `since` is a mistake. It does not mean tomorrow, or next year. */
 	uint64_t earlier;
@@ -236,4 +238,21 @@ struct moment_text moment_format(uint64_t moment)
 	localtime_r(&(time_t){ (time_t)(moment / NS_PER_SECOND) }, &tm);
 	strftime(out.text, sizeof(out.text), "%Y-%m-%d %H:%M:%S", &tm);
 	return out;
+}
+
+struct moment_text moment_format_exactly(uint64_t moment)
+{
+	struct moment_text out;
+	snprintf(out.text, sizeof(out.text), "@%ju.%09ju", (uintmax_t)(moment / NS_PER_SECOND),
+		 (uintmax_t)(moment % NS_PER_SECOND));
+	return out;
+}
+
+int moment_fail_as_unrecorded(uint64_t since, uint64_t until, struct problem *problem)
+{
+	return problem_fail(
+		problem, -ENODATA,
+		"nothing was recorded between %s and %s; 'nettracectl ps' shows how much "
+		"history there is",
+		moment_format(since).text, moment_format(until ?: clock_read(CLOCK_REALTIME)).text);
 }

@@ -16,10 +16,10 @@
  */
 int moment_parse(const char *typed, uint64_t now, uint64_t after, uint64_t *out,
 		 const char **ambiguity);
-/*
- * `until` may be NULL, and becomes 0 for now. In messages, `prefix` goes before the words "since"
- * and "until".
- */
+/* The same, with a message about the option of that name. */
+int moment_parse_option(const char *name, const char *text, uint64_t now, uint64_t after,
+			uint64_t *out, struct problem *problem);
+/* `until` may be NULL, and becomes 0 for now. `prefix` is "--" for options, and otherwise "". */
 int moment_parse_range(const char *since_text, const char *until_text, const char *prefix,
 		       uint64_t *since, uint64_t *until, struct problem *problem);
 
@@ -29,3 +29,7 @@ struct moment_text {
 
 /* "2026-03-14 03:15:20", in local time. */
 struct moment_text moment_format(uint64_t moment);
+/* "@1773458120.500000000" */
+struct moment_text moment_format_exactly(uint64_t moment);
+/* Returns -ENODATA. `until` is 0 for now. */
+int moment_fail_as_unrecorded(uint64_t since, uint64_t until, struct problem *problem);

@@ -57,8 +57,8 @@ static int add_metrics(struct profile *profile, struct process_causes *process,
 				       at[METRIC_THROWS] };
 	if (process->allocates_by_ticks)
 		totals[STREAM_SMALL] += TAKE(totals[STREAM_LARGE], 0);
-	metrics_add_span(&profile->facts.metrics, cause->values, cause->from_ns, cause->until_ns);
-	int r = 0;
+	int r = metrics_add_span(&profile->facts.metrics, cause->values, cause->from_ns,
+				 cause->until_ns);
 	for (size_t i = 0; i < N_STREAMS && r == 0; i++) {
 		process->estimates[i].root = cause->node;
 		r = estimate_add_total(&process->estimates[i], profile, totals[i], cause->from_ns,

@@ -4,7 +4,7 @@
 #include "cli/profile/estimate.h"
 #include "cli/profile/growth.h"
 
-#define CAUSE_READER_MAX_PROCESSES 4096
+#define CAUSE_READER_MAX_PROCESSES 8192
 
 /* An event, with its stack and its thread in the profile, and its times in the profile's terms. */
 struct placed_cause {

@@ -106,23 +106,19 @@ static json_t *values_json(const struct values *values, bool with_totals)
 
 static json_t *intervals_json(const struct profile *profile)
 {
-	_cleanup_free_ struct metrics *metrics = malloc(sizeof(*metrics));
-	if (!metrics)
+	_cleanup_(metrics_deinit) struct metrics metrics = { 0 };
+	if (metrics_copy(&metrics, &profile->facts.metrics) < 0 ||
+	    metrics_fit(&metrics, MAX(metrics.count * metrics.interval_ns, 1), MAX_INTERVALS) < 0)
 		return NULL;
-	*metrics = profile->facts.metrics;
-	size_t count = METRICS_MAX_INTERVALS;
-	while (count > 0 && !metrics->intervals[count - 1].known)
-		count--;
-	metrics_fit(metrics, MAX(count * metrics->interval_ns, 1), MAX_INTERVALS);
 	json_t *list = json_array();
-	for (uint64_t i = 0; i < METRICS_MAX_INTERVALS; i++) {
-		if (!metrics->intervals[i].known)
+	for (uint64_t i = 0; i < metrics.count; i++) {
+		if (!metrics.intervals[i].known)
 			continue;
-		json_t *interval = values_json(&metrics->intervals[i], true);
+		json_t *interval = values_json(&metrics.intervals[i], true);
 		json_object_set_new(interval, "from_time",
-				    time_of(profile, i * metrics->interval_ns));
+				    time_of(profile, i * metrics.interval_ns));
 		json_object_set_new(interval, "until_time",
-				    time_of(profile, (i + 1) * metrics->interval_ns));
+				    time_of(profile, (i + 1) * metrics.interval_ns));
 		json_array_append_new(list, interval);
 	}
 	return list;

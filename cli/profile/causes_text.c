@@ -6,6 +6,7 @@
 #include "cli/profile/causes.h"
 #include "cli/profile/endpoints.h"
 #include "cli/profile/modes.h"
+#include "cli/profile/places.h"
 
 #define HEADING "%-11s"
 #define HEADING_COLUMNS 11
@@ -50,9 +51,7 @@ static void append_place(struct buffer *out, const json_t *place)
 	const char *type = field_text(place, "type");
 	text_append_printable(out, strcmp(type, "unknown") ? type : "an unknown type");
 	buffer_puts(out, *type && field(place, "method") ? " in " : "");
-	profile_append_frame(out, &(struct profile_frame){ .name = field_text(place, "method"),
-							   .file = field_text(place, "file"),
-							   .line = field_count(place, "line") });
+	place_append(out, place);
 }
 
 static void append_places(struct buffer *out, const json_t *section, const char *thread_words)

@@ -9,10 +9,10 @@
 #define UNLOAD_MAX_PAGES 256
 
 int draft_init(struct draft *draft, struct trace_reader *names, size_t max_items,
-	       bool with_timeline)
+	       enum timeline timeline)
 {
 	*draft = (struct draft){ .names = names };
-	return profile_new(&draft->profile, max_items, with_timeline);
+	return profile_new(&draft->profile, max_items, timeline);
 }
 
 void draft_deinit(struct draft *draft)
@@ -32,6 +32,24 @@ static int remember(struct draft *draft, int frame, struct unnamed_frame unnamed
 	return frame;
 }
 
+/* Makes [Shop] of the root frame [Shop, pid 12]. False if the address is of any other frame. */
+static bool drop_pid(struct draft *draft, uint64_t address, struct buffer *name)
+{
+	struct function function;
+	if (!draft->merges_processes || trace_address_kind(address) != FRAME_MARKER ||
+	    !trace_reader_find_function(draft->names, address, 0, &function))
+		return false;
+	const char *pid = NULL;
+	for (const char *at = function.name; (at = strstr(at, TRACE_ROOT_PID)); at++)
+		pid = at;
+	if (!pid)
+		return false;
+	buffer_append(name, function.name, pid - function.name);
+	pid += strlen(TRACE_ROOT_PID);
+	buffer_puts(name, pid + strspn(pid, "0123456789"));
+	return true;
+}
+
 static int add_draft_frame(struct draft *draft, uint64_t address, uint64_t time)
 {
 	uint64_t n_unloads = map_get(&draft->unloads_by_page, address >> PAGE_SHIFT);
@@ -42,11 +60,13 @@ static int add_draft_frame(struct draft *draft, uint64_t address, uint64_t time)
 	if (draft->frame_by_code.count >= draft->profile->max_items)
 		return -E2BIG;
 
-	char placeholder[24]; /* not UTF-8, so that no real name equals it */
-	snprintf(placeholder, sizeof(placeholder), "\xff%jx", (uintmax_t)code);
-	int frame =
-		profile_add_frame(draft->profile, &(struct profile_frame){ .name = placeholder,
-									   .kind = FRAME_MANAGED });
+	_cleanup_(buffer_deinit) struct buffer name = { 0 };
+	bool is_root = drop_pid(draft, address, &name);
+	if (!is_root) /* not UTF-8, so that no real name equals it */
+		buffer_printf(&name, "\xff%jx", (uintmax_t)code);
+	const struct profile_frame rough = { .name = buffer_string(&name),
+					     .kind = is_root ? FRAME_MARKER : FRAME_MANAGED };
+	int frame = name.failed ? -ENOMEM : profile_add_frame(draft->profile, &rough);
 	if (frame < 0)
 		return frame;
 	if (map_put(&draft->frame_by_code, code, frame + 1) < 0)

@@ -18,12 +18,13 @@ struct draft {
 	size_t unnamed_capacity;
 	struct map frame_by_code, state_by_stack; /* each holds the index plus one */
 	struct map unloads_by_page; /* an address may be another method's after an unload */
+	bool merges_processes;	    /* see struct slice */
 	struct function found;	    /* what was last looked up */
 };
 
 /* Results are as in profile.h. */
 int draft_init(struct draft *draft, struct trace_reader *names, size_t max_items,
-	       bool with_timeline);
+	       enum timeline timeline);
 void draft_deinit(struct draft *draft);
 
 /* The state for an event's stack, which goes under the node `root`. */

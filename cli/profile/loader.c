@@ -2,106 +2,70 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "cli/profile/cause_reader.h"
+#include "cli/profile/builder.h"
 #include "cli/profile/causes.h"
-#include "cli/profile/draft.h"
 #include "cli/profile/event_weights.h"
 #include "cli/profile/missing_lines.h"
-#include "cli/profile/provenance.h"
-#include "cli/profile/sample_labels.h"
 #include "cli/profile/symbol_folders.h"
 #include "cli/profile/system_trace.h"
 #include "proto/universal.h"
 
-#define NO_STATE (-1)
-#define UNSORTED_MAX (1 << 20)
-
-struct thread {
-	uint32_t tid;
-	uint32_t named; /* the profile's thread for its next samples; or PROFILE_NO_THREAD */
-	int state;
-	uint32_t state_owner; /* the profile's thread that the time in `state` goes to */
-	uint64_t since_ns;
-	bool since_event;	     /* `since_ns` is the time of some event other than a sample */
-	struct sample_labels labels; /* of its next samples */
-	struct lock_labels locks;    /* of `state` */
-};
-
-/* What a thread does from this time on. */
-struct state_change {
-	uint64_t time_ns, tid;
-	uint32_t order, owner;
-	int state;
-	bool is_sample;
-};
+/* A profile that begins this soon after its process did is taken to be from the start. */
+#define START_SLACK_NS (5 * NS_PER_SECOND)
 
 struct loader {
 	struct loader_options options;
 	struct loader_summary summary;
-	struct nettrace_reader *nettrace;
-	struct trace_reader *trace;
+	struct builder_context context;
 	struct provenance provenance;
-	bool from_daemon, has_locations, has_waits;
-	struct system_trace *system; /* replaces the draft in a trace of collect-linux */
-
-	struct draft draft;
-	struct cause_reader causes;
-	struct lock_waits lock_waits;
-	struct label_texts label_texts;
-	uint64_t draft_start_ns; /* all times here count from the start of the trace */
-	struct thread *threads;
-	size_t n_threads, threads_capacity;
-	struct map thread_by_tid; /* the index plus one */
-	/* The runtime writes one thread's events after another's; they are sorted here. */
-	struct state_change *changes;
-	size_t n_changes, changes_capacity;
+	bool has_locations, has_waits;
+	struct system_trace *system; /* replaces the builders in a trace of collect-linux */
+	struct map builders;	  /* by source if processes are kept apart; otherwise one, at 0 */
+	struct map source_by_tid; /* the index plus one */
 };
-
-static void start_causes(struct loader *loader)
-{
-	cause_reader_deinit(&loader->causes);
-	lock_waits_deinit(&loader->lock_waits);
-	loader->causes.profile = loader->lock_waits.profile = loader->draft.profile;
-	loader->lock_waits.is_sliced =
-		loader->options.slice.thread || loader->options.slice.endpoint;
-	loader->causes.lists_requests = loader->options.lists_requests;
-}
 
 int loader_new(struct loader **out, const struct loader_options *options)
 {
 	_cleanup_(loader_freep) struct loader *loader = calloc(1, sizeof(*loader));
-	if (!loader || nettrace_reader_new(&loader->nettrace) < 0 ||
-	    trace_reader_new(&loader->trace) < 0 ||
-	    draft_init(&loader->draft, loader->trace, options->max_items, options->with_timeline) <
-		    0)
+	if (!loader)
 		return -ENOMEM;
-	nettrace_reader_accept_version_6(loader->nettrace);
 	loader->options = *options;
-	start_causes(loader);
+	loader->context = (struct builder_context){ .slice = options->slice,
+						    .max_items = options->max_items,
+						    .timeline = options->with_timeline,
+						    .lists_requests = options->lists_requests,
+						    .until_ns = UINT64_MAX };
+	if (nettrace_reader_new(&loader->context.nettrace) < 0 ||
+	    trace_reader_new(&loader->context.trace) < 0)
+		return -ENOMEM;
+	nettrace_reader_accept_version_6(loader->context.nettrace);
 	*out = TAKE_PTR(loader);
 	return 0;
 }
 
 void loader_free(struct loader *loader)
 {
-	nettrace_reader_freep(&loader->nettrace);
-	trace_reader_freep(&loader->trace);
+	MAP_FOREACH(entry, &loader->builders)
+		builder_free(entry->pointer);
+	map_deinit(&loader->builders);
+	map_deinit(&loader->source_by_tid);
+	nettrace_reader_freep(&loader->context.nettrace);
+	trace_reader_freep(&loader->context.trace);
+	label_texts_deinit(&loader->context.label_texts);
 	system_trace_freep(&loader->system);
-	cause_reader_deinit(&loader->causes);
-	lock_waits_deinit(&loader->lock_waits);
-	label_texts_deinit(&loader->label_texts);
-	draft_deinit(&loader->draft);
 	buffer_deinit(&loader->summary.notices);
-	map_deinit(&loader->thread_by_tid);
 	provenance_deinit(&loader->provenance);
-	free(loader->threads);
-	free(loader->changes);
 	free(loader);
 }
 
 const struct loader_summary *loader_summary(const struct loader *loader)
 {
 	return &loader->summary;
+}
+
+const struct provenance *loader_provenance(const struct loader *loader)
+{
+	return &loader->provenance;
 }
 
 bool loader_is_notice_of_offsets(const char *notice)
@@ -125,339 +89,221 @@ int loader_check_whole(const struct loader *loader, struct problem *problem)
 
 uint64_t loader_span_ns(const struct loader *loader)
 {
-	return loader->summary.duration_ns - loader->draft_start_ns;
+	const struct builder *builder = map_get_pointer(&loader->builders, 0);
+	uint64_t end_ns = MIN(loader->summary.duration_ns, loader->context.until_ns);
+	return builder ? builder_span_ns(builder) : end_ns - MIN(loader->context.from_ns, end_ns);
 }
 
-static int find_thread(struct loader *loader, uint64_t tid, struct thread **out)
+double loader_share_read(const struct loader *loader, uint64_t until_unix_ns)
 {
-	uint64_t known = map_get(&loader->thread_by_tid, tid);
-	if (!known) {
-		known = loader->n_threads + 1;
-		if (known > loader->options.max_items)
-			return -E2BIG;
-		if (ARRAY_RESERVE(loader->threads, loader->threads_capacity, known) < 0 ||
-		    map_put(&loader->thread_by_tid, tid, known) < 0)
-			return -ENOMEM;
-		loader->threads[loader->n_threads++] =
-			(struct thread){ .tid = (uint32_t)tid, .state = NO_STATE };
-	}
-	*out = &loader->threads[known - 1];
-	return 0;
-}
-
-static int advance_thread(struct loader *loader, struct thread *thread, uint64_t now_ns)
-{
-	uint64_t from_ns = MAX(thread->since_ns, loader->draft_start_ns);
-	thread->since_ns = MAX(from_ns, now_ns);
-	if (thread->state == NO_STATE)
-		return 0;
-	return profile_add_time(loader->draft.profile, thread->state, thread->state_owner,
-				from_ns - loader->draft_start_ns,
-				thread->since_ns - loader->draft_start_ns);
+	const struct loader_summary *summary = &loader->summary;
+	uint64_t end_ns =
+		MAX(until_unix_ns ?: clock_read(CLOCK_REALTIME), summary->start_unix_ns + 1);
+	return (double)summary->duration_ns / (double)(end_ns - summary->start_unix_ns);
 }
 
 static uint64_t time_of(const struct loader *loader, uint64_t time)
 {
-	const struct nettrace_header *header = nettrace_reader_header(loader->nettrace);
-	unsigned __int128 ticks = time - MIN(header->sync_ticks, time);
-	return MIN(ticks * NS_PER_SECOND / MAX(header->ticks_per_second, 1), INT64_MAX);
+	const struct nettrace_header *header = nettrace_reader_header(loader->context.nettrace);
+	uint64_t ticks = time - MIN(header->sync_ticks, time);
+	if (header->ticks_per_second == NS_PER_SECOND)
+		return MIN(ticks, INT64_MAX);
+	return MIN((unsigned __int128)ticks * NS_PER_SECOND / MAX(header->ticks_per_second, 1),
+		   INT64_MAX);
 }
 
-static uint64_t time_in_draft(const struct loader *loader, uint64_t time_ns)
+static void place_range(struct loader *loader, const struct nettrace_header *header)
 {
-	return time_ns - MIN(loader->draft_start_ns, time_ns);
+	const struct loader_options *options = &loader->options;
+	uint64_t start_ns = loader->summary.start_unix_ns = header->sync_unix_ns;
+	loader->context.from_ns = options->since_unix_ns - MIN(start_ns, options->since_unix_ns);
+	if (options->until_unix_ns)
+		loader->context.until_ns = MAX(options->until_unix_ns, start_ns) - start_ns;
 }
 
-static int update_locks(struct loader *loader, const struct thread *thread)
+/* `*out` is NULL for a source that is left out. */
+static int find_builder(struct loader *loader, uint32_t source, uint64_t time_ns,
+			struct builder **out)
 {
-	const struct lock_user user = { thread->tid, thread->state, thread->state_owner,
-					thread->locks,
-					.has_ended = thread->named == PROFILE_NO_THREAD };
-	return lock_waits_update(&loader->lock_waits, &user,
-				 time_in_draft(loader, thread->since_ns));
-}
-
-static int compare_changes(const void *left, const void *right)
-{
-	const struct state_change *a = left, *b = right;
-	if (a->time_ns != b->time_ns)
-		return a->time_ns < b->time_ns ? -1 : 1;
-	return a->order < b->order ? -1 : 1;
-}
-
-static int apply_change(struct loader *loader, const struct state_change *change)
-{
-	struct thread *thread;
-	int r = find_thread(loader, change->tid, &thread);
-	if (r < 0)
-		return r;
-	if (thread->state != NO_STATE && (thread->since_event || !change->is_sample))
-		loader->summary.event_ns +=
-			change->time_ns - MIN(thread->since_ns, change->time_ns);
-	r = advance_thread(loader, thread, change->time_ns);
-	thread->since_event = !change->is_sample;
-	thread->state = change->state;
-	thread->state_owner = change->owner;
-	return r < 0 || !loader->from_daemon ? r : update_locks(loader, thread);
-}
-
-static int apply_changes(struct loader *loader)
-{
-	size_t n_changes = TAKE(loader->n_changes, 0);
-	if (n_changes > 1)
-		qsort(loader->changes, n_changes, sizeof(*loader->changes), compare_changes);
-	int r = 0;
-	for (size_t i = 0; i < n_changes && r == 0; i++)
-		r = apply_change(loader, &loader->changes[i]);
-	return r;
-}
-
-static int name_thread(struct loader *loader, struct thread *thread, const char *name)
-{
-	int r = profile_add_thread(loader->draft.profile,
-				   &(struct profile_thread){ thread->tid, .name = name });
-	thread->named = MAX(r, PROFILE_NO_THREAD);
-	return MIN(r, 0);
-}
-
-/* Returns the profile's thread for what one of its threads does for the labels' endpoint. */
-static int add_owner(struct profile *profile, uint32_t thread, const struct sample_labels *labels)
-{
-	const struct profile_thread *plain = &profile->threads[thread];
-	const struct profile_thread owner = { plain->tid, plain->name,
-					      .endpoint = labels->endpoint };
-	return labels->endpoint ? profile_add_thread(profile, &owner) : (int)thread;
-}
-
-/* Returns the state of the item's stack, which goes under `kind.node`. */
-static int add_stack(struct loader *loader, struct nettrace_item item,
-		     const struct sample_labels *labels, struct profile_state kind)
-{
-	if (loader->options.slice.async_callers && labels->has_callers &&
-	    labels->n_replaced < item.n_frames) {
-		struct nettrace_item callers = item;
-		nettrace_reader_find_stack(loader->nettrace, labels->callers_id, &callers);
-		int r = draft_add_stack(&loader->draft, kind.node, &callers, kind.type,
-					ACTIVITY_RUNNING);
-		if (r < 0)
-			return r;
-		kind.node = loader->draft.profile->states[r].node;
-		item.n_frames -= labels->n_replaced;
-	}
-	return draft_add_stack(&loader->draft, kind.node, &item, kind.type, kind.activity);
-}
-
-/* Fills in the change's state and owner, unless the slice leaves its thread out. */
-static int add_state(struct loader *loader, const struct nettrace_item *item, struct thread *thread,
-		     struct profile_state kind, struct state_change *change)
-{
-	struct profile *profile = loader->draft.profile;
-	const struct slice *slice = &loader->options.slice;
-	int r = thread->named ? 0 : name_thread(loader, thread, "");
-	int owner = r ?: add_owner(profile, thread->named, &thread->labels);
-	if (owner < 0 || !slice_takes(slice, &profile->threads[owner]))
-		return MIN(owner, 0);
-	kind.node = r = slice_add_root(slice, profile, &profile->threads[owner]);
-	if (r >= 0)
-		r = add_stack(loader, *item, &thread->labels, kind);
-	change->state = r;
-	change->owner = owner;
-	return MIN(r, 0);
-}
-
-static int add_change(struct loader *loader, const struct nettrace_item *item,
-		      enum sample_type type, enum activity activity, bool is_sample)
-{
-	struct state_change change = { .time_ns = time_of(loader, item->event.time),
-				       .tid = item->event.tid,
-				       .order = loader->n_changes,
-				       .state = NO_STATE,
-				       .is_sample = is_sample };
-	if (change.time_ns == 0 || loader->options.max_items == 0)
+	const struct loader_options *options = &loader->options;
+	struct builder_context *context = &loader->context;
+	uint32_t key = options->keeps_processes_apart ? source : 0;
+	*out = NULL;
+	if (options->max_items == 0 ||
+	    !provenance_is_chosen(&loader->provenance, source, &options->processes) ||
+	    (*out = map_get_pointer(&loader->builders, key)))
 		return 0;
-	struct thread *thread;
-	int r = find_thread(loader, change.tid, &thread);
-	if (r < 0)
-		return r;
-	/* The daemon closes a thread with a stackless sample; its id may be used again later. */
-	if (item->n_frames == 0 && loader->from_daemon)
-		thread->named = PROFILE_NO_THREAD;
-	else
-		r = add_state(loader, item, thread,
-			      (struct profile_state){ .type = type, .activity = activity },
-			      &change);
-	if (r < 0)
-		return r;
-	/* In a trace of several processes, each stack's root frame says whose it is. */
-	uint64_t root = loader->provenance.n_sources > 1 && item->n_frames
-				? item->stack[item->n_frames - 1]
-				: 0;
-	thread->locks = lock_labels_in(thread->labels.locks, root);
-	if (ARRAY_RESERVE(loader->changes, loader->changes_capacity, loader->n_changes + 1) < 0)
+	if (loader->builders.count == PROVENANCE_MAX_PROCESSES)
+		return -E2BIG;
+	/* One process among several has a profile that is only as long as its own part. */
+	bool starts_now = context->has_several_processes &&
+			  (options->keeps_processes_apart || options->processes.count > 0);
+	_cleanup_(builder_freep) struct builder *builder = NULL;
+	if (builder_new(&builder, context, MAX(context->from_ns, starts_now ? time_ns : 0)) < 0 ||
+	    map_put_pointer(&loader->builders, key, builder) < 0)
 		return -ENOMEM;
-	loader->changes[loader->n_changes++] = change;
-	return loader->from_daemon || loader->n_changes == UNSORTED_MAX ? apply_changes(loader) : 0;
+	*out = TAKE_PTR(builder);
+	return 0;
 }
 
 /* A cause, or a made-up address (see proto/trace.h), shows that the daemon wrote the trace. */
 static void detect_daemon(struct loader *loader, const struct nettrace_item *item, bool is_cause)
 {
 	bool is_made_up = item->n_frames > 0 && item->stack[0] >= TRACE_ADDRESS_BASE;
-	if (loader->from_daemon || !(is_cause || is_made_up))
+	if (loader->context.from_daemon || !(is_cause || is_made_up))
 		return;
-	loader->from_daemon = true;
-	loader->summary.event_ns = loader->n_changes = 0;
-	profile_forget_times(loader->draft.profile);
-	for (size_t i = 0; i < loader->n_threads; i++)
-		loader->threads[i].state = NO_STATE;
+	loader->context.from_daemon = true;
+	loader->context.event_ns = 0;
+	MAP_FOREACH(entry, &loader->builders)
+		builder_forget_times(entry->pointer);
 }
 
-static int add_event(struct loader *loader, const struct nettrace_item *item)
+static int add_runtime_event(struct loader *loader, const struct nettrace_item *item)
 {
 	const struct nettrace_metadata *metadata = item->metadata;
-	/* The daemon describes the process on thread 0, before a sample shows who wrote the trace.
-	 */
-	if (loader->from_daemon || loader->options.max_items == 0 || item->event.tid == 0)
+	uint64_t time_ns = time_of(loader, item->event.time);
+	struct builder *builder = NULL;
+	/* The daemon describes the process on thread 0, before any sample shows it to be the
+	 * writer. */
+	if (loader->context.from_daemon || item->event.tid == 0)
 		return 0;
-	if (metadata->event_id == TRACE_EVENT_METHOD_END &&
-	    !strcmp(metadata->provider, PROVIDER_RUNTIME))
-		return draft_note_unload(&loader->draft, &item->event);
-	enum sample_type type = sample_type_of_event(metadata);
-	return type == SAMPLE_TYPE_ERROR ? 0
-					 : add_change(loader, item, type, ACTIVITY_RUNNING, false);
+	bool is_unload = metadata->event_id == TRACE_EVENT_METHOD_END &&
+			 !strcmp(metadata->provider, PROVIDER_RUNTIME);
+	const struct profile_state kind = { .type = sample_type_of_event(metadata) };
+	int r = is_unload || kind.type != SAMPLE_TYPE_ERROR
+			? find_builder(loader, 0, time_ns, &builder)
+			: 0;
+	return !builder	   ? r
+	       : is_unload ? draft_note_unload(builder_draft(builder), &item->event)
+			   : builder_add_sample(builder, item, time_ns, kind, false);
 }
 
-static int add_thread_name(struct loader *loader, const struct trace_item *name)
+static bool is_in_range(const struct loader *loader, uint64_t time_ns)
 {
-	struct thread *thread;
-	if (loader->options.max_items == 0)
-		return 0;
-	int r = find_thread(loader, name->tid, &thread);
-	return r < 0 ? r : name_thread(loader, thread, name->text);
+	return time_ns >= loader->context.from_ns && time_ns <= loader->context.until_ns;
 }
 
-static int add_thread_labels(struct loader *loader, const struct trace_item *labels)
+static uint32_t source_of(const struct loader *loader, const struct nettrace_item *item,
+			  const struct trace_item *meaning)
 {
-	struct thread *thread;
-	if (loader->options.max_items == 0)
-		return 0;
-	return find_thread(loader, labels->tid, &thread)
-		       ?: sample_labels_read(&loader->label_texts, labels->labels, &thread->labels);
+	if (meaning->kind == TRACE_CAUSE || meaning->kind == TRACE_THREAD)
+		return meaning->kind == TRACE_CAUSE ? meaning->cause->source
+						    : meaning->thread.source;
+	uint64_t tid = meaning->kind == TRACE_SAMPLE ? item->event.tid : meaning->tid;
+	return (map_get(&loader->source_by_tid, tid) ?: 1) - 1;
 }
 
-/* Returns the profile's thread. An event may come before its thread's first sample. */
-static int add_thread_of(struct loader *loader, const struct trace_cause *cause)
+static void follow_if_starting(const struct loader *loader, struct builder *builder,
+			       const struct trace_thread *thread)
 {
-	struct thread *thread;
-	if (cause->tid == 0)
-		return PROFILE_NO_THREAD;
-	int r = find_thread(loader, cause->tid, &thread);
-	if (r < 0 || (thread->named && !*cause->thread_name))
-		return r ?: (int)thread->named;
-	return profile_add_thread(
-		loader->draft.profile,
-		&(struct profile_thread){ thread->tid, .name = cause->thread_name });
+	uint64_t begins_ns = loader->summary.start_unix_ns + builder_start_ns(builder);
+	if (thread->start_unix_ns && begins_ns < thread->start_unix_ns + START_SLACK_NS &&
+	    (loader->options.keeps_processes_apart || !loader->context.has_several_processes))
+		builder_follow_start(builder, thread->tid, thread->start_unix_ns);
 }
 
-static int add_cause(struct loader *loader, struct nettrace_item item,
-		     const struct trace_item *meaning)
+/* For the items that are of one process. */
+static int pass_to_builder(struct loader *loader, const struct nettrace_item *item,
+			   const struct trace_item *meaning)
 {
-	const struct trace_cause *cause = meaning->cause;
-	struct profile *profile = loader->draft.profile;
-	const struct slice *slice = &loader->options.slice;
-	struct sample_labels labels;
-	if (loader->options.max_items == 0)
-		return 0;
-	nettrace_reader_find_stack(loader->nettrace, cause->stack_id, &item);
-	int r = sample_labels_read(&loader->label_texts, meaning->labels, &labels)
-			?: add_thread_of(loader, cause);
-	if (r < 0 || (r = add_owner(profile, r, &labels)) < 0)
+	uint64_t time_ns = time_of(loader, item->event.time);
+	struct builder *builder;
+	int r = find_builder(loader, source_of(loader, item, meaning), time_ns, &builder);
+	if (!builder)
 		return r;
-	struct placed_cause placed = {
-		.kind = cause->kind,
-		.source = cause->source,
-		.from_ns = time_in_draft(loader, time_of(loader, cause->from)),
-		.until_ns = time_in_draft(loader, time_of(loader, cause->until)),
-		.values = &cause->values,
-		.node = ESTIMATE_LEFT_OUT,
-		.thread = r,
-	};
-	if (slice_takes(slice, &profile->threads[placed.thread])) {
-		r = cause->tid || cause->kind == EVENT_AWAIT
-			    ? slice_add_root(slice, profile, &profile->threads[placed.thread])
-			    : PROFILE_ROOT;
-		if (r >= 0)
-			r = add_stack(loader, item, &labels,
-				      (struct profile_state){ r, .type = SAMPLE_TYPE_MANAGED });
-		if (r < 0)
-			return r;
-		placed.node = (int)profile->states[r].node;
+	switch (meaning->kind) {
+	case TRACE_SAMPLE:
+		loader->summary.n_taken_samples += is_in_range(loader, time_ns);
+		return builder_add_sample(builder, item, time_ns,
+					  (struct profile_state){ .type = meaning->sample_type,
+								  .activity = meaning->activity },
+					  true);
+	case TRACE_CAUSE:
+		return builder_add_cause(builder, item, meaning,
+					 time_of(loader, meaning->cause->from),
+					 time_of(loader, meaning->cause->until));
+	case TRACE_THREAD_NAME:
+		return builder_name_thread(builder, meaning->tid, meaning->text);
+	case TRACE_THREAD_LABELS:
+		return builder_label_thread(builder, meaning->tid, meaning->labels);
+	default:
+		follow_if_starting(loader, builder, &meaning->thread);
+		return 0;
 	}
-	return cause_reader_add(&loader->causes, &placed);
 }
 
 static int add_system_item(struct loader *loader, const struct nettrace_item *item)
 {
 	struct loader_summary *summary = &loader->summary;
+	const struct builder_context *context = &loader->context;
 	uint64_t time_ns = time_of(loader, item->event.time);
-	int r = system_trace_add(loader->system, nettrace_reader_header(loader->nettrace), item,
-				 time_ns);
+	int r = system_trace_add(loader->system, nettrace_reader_header(context->nettrace), item,
+				 time_ns, context->from_ns, context->until_ns);
 	summary->n_samples += r > 0;
+	summary->n_taken_samples += r > 0 && is_in_range(loader, time_ns);
 	summary->n_other_events += r == 0 && item->kind == NETTRACE_EVENT;
 	if (r > 0)
 		summary->duration_ns = MAX(summary->duration_ns, time_ns);
 	return MIN(r, 0);
 }
 
-static int add_item(struct loader *loader, const struct nettrace_item *item)
+/* The limit on calls is for all the builders together. */
+static int pass_sequence_point(struct loader *loader)
+{
+	size_t n_nodes = 0;
+	int r = 0;
+	MAP_FOREACH(entry, &loader->builders) {
+		r = r ?: builder_pass_sequence_point(entry->pointer);
+		n_nodes += builder_draft(entry->pointer)->profile->n_nodes;
+	}
+	return n_nodes > loader->options.max_items ? -E2BIG : r;
+}
+
+static int add_thread(struct loader *loader, const struct trace_thread *thread)
+{
+	if (loader->options.max_items == 0)
+		return 0;
+	if (loader->source_by_tid.count >= loader->options.max_items)
+		return -E2BIG;
+	return map_put(&loader->source_by_tid, thread->tid, (uint64_t)thread->source + 1);
+}
+
+static int add_event(struct loader *loader, const struct nettrace_item *item,
+		     const struct trace_item *meaning)
 {
 	struct loader_summary *summary = &loader->summary;
-	summary->n_lost_events += item->n_lost;
-	if (!loader->system && item->kind == NETTRACE_METADATA && summary->n_samples == 0 &&
-	    !strncmp(item->metadata->provider, UNIVERSAL_PREFIX, strlen(UNIVERSAL_PREFIX)) &&
-	    system_trace_new(&loader->system, loader->options.max_items,
-			     loader->options.with_timeline, &loader->options.slice) < 0)
-		return -ENOMEM;
-	if (loader->system)
-		return add_system_item(loader, item);
-	if (item->kind == NETTRACE_SEQUENCE_POINT)
-		draft_forget_stack_ids(&loader->draft);
-	struct trace_item meaning;
-	int r = trace_reader_add(loader->trace, item, &meaning);
-	if (r == 0 && item->kind == NETTRACE_SEQUENCE_POINT)
-		r = apply_changes(loader);
-	if (r < 0 || item->kind != NETTRACE_EVENT)
-		return r;
-
-	detect_daemon(loader, item, meaning.kind == TRACE_CAUSE);
-	switch (meaning.kind) {
+	detect_daemon(loader, item, meaning->kind == TRACE_CAUSE);
+	switch (meaning->kind) {
 	case TRACE_SAMPLE:
 		summary->n_samples++;
-		loader->has_waits |= meaning.activity == ACTIVITY_BLOCKED;
-		summary->has_lost_time |= meaning.activity == ACTIVITY_LOST;
+		loader->has_waits |= meaning->activity == ACTIVITY_BLOCKED;
+		summary->has_lost_time |= meaning->activity == ACTIVITY_LOST;
 		summary->duration_ns = MAX(summary->duration_ns, time_of(loader, item->event.time));
-		return add_change(loader, item, meaning.sample_type, meaning.activity, true);
+		return pass_to_builder(loader, item, meaning);
+	case TRACE_THREAD:
+		return add_thread(loader, &meaning->thread)
+			       ?: pass_to_builder(loader, item, meaning);
+	case TRACE_THREAD_NAME:
+	case TRACE_THREAD_LABELS:
+	case TRACE_CAUSE:
+		summary->n_causes += meaning->kind == TRACE_CAUSE;
+		return pass_to_builder(loader, item, meaning);
 	case TRACE_NOTICE:
 		if (summary->n_notices++ < LOADER_MAX_NOTICES)
-			buffer_append(&summary->notices, meaning.text, strlen(meaning.text) + 1);
+			buffer_append(&summary->notices, meaning->text, strlen(meaning->text) + 1);
 		return summary->notices.failed ? -ENOMEM : 0;
 	case TRACE_CUT_SHORT:
 		snprintf(summary->cut_short, sizeof(summary->cut_short), "%s",
-			 *meaning.text ? meaning.text : "it gave no reason");
+			 *meaning->text ? meaning->text : "it gave no reason");
 		return 0;
 	case TRACE_PROCESS:
-		if (provenance_add_title(&loader->provenance, meaning.text) < 0)
+		if (provenance_add_title(&loader->provenance, meaning->text) < 0)
 			return -ENOMEM;
 		summary->has_secrets = loader->provenance.has_secrets;
 		break;
-	case TRACE_THREAD_NAME:
-		return add_thread_name(loader, &meaning);
-	case TRACE_THREAD_LABELS:
-		return add_thread_labels(loader, &meaning);
-	case TRACE_CAUSE:
-		return add_cause(loader, *item, &meaning);
 	case TRACE_SOURCE:
-		return provenance_add_source(&loader->provenance, &meaning.source);
+		loader->context.has_several_processes = loader->provenance.n_sources > 0;
+		return provenance_add_source(&loader->provenance, &meaning->source);
 	case TRACE_OTHER:
 		if (!strcmp(item->metadata->provider, TRACE_PROVIDER_NETTRACED)) {
 			loader->has_locations |= item->metadata->event_id == TRACE_EVENT_LOCATION;
@@ -466,7 +312,28 @@ static int add_item(struct loader *loader, const struct nettrace_item *item)
 		summary->n_other_events += strcmp(item->metadata->provider, PROVIDER_RUNDOWN) != 0;
 		break;
 	}
-	return add_event(loader, item);
+	return add_runtime_event(loader, item);
+}
+
+static int add_item(struct loader *loader, const struct nettrace_item *item)
+{
+	struct loader_summary *summary = &loader->summary;
+	summary->n_lost_events += item->n_lost;
+	if (item->kind == NETTRACE_METADATA)
+		place_range(loader, nettrace_reader_header(loader->context.nettrace));
+	if (!loader->system && item->kind == NETTRACE_METADATA && summary->n_samples == 0 &&
+	    !strncmp(item->metadata->provider, UNIVERSAL_PREFIX, strlen(UNIVERSAL_PREFIX)) &&
+	    system_trace_new(&loader->system, loader->options.max_items,
+			     loader->options.with_timeline, &loader->options.slice) < 0)
+		return -ENOMEM;
+	if (loader->system)
+		return add_system_item(loader, item);
+	struct trace_item meaning;
+	int r = trace_reader_add(loader->context.trace, item, &meaning);
+	return r < 0				       ? r
+	       : item->kind == NETTRACE_SEQUENCE_POINT ? pass_sequence_point(loader)
+	       : item->kind == NETTRACE_EVENT	       ? add_event(loader, item, &meaning)
+						       : 0;
 }
 
 static int explain(const struct loader *loader, int r, struct problem *problem)
@@ -478,33 +345,42 @@ static int explain(const struct loader *loader, int r, struct problem *problem)
 				    "the trace has over %d MB of names, or a process with over %d "
 				    "mappings; take a shorter range",
 				    TRACE_READER_NAME_BYTES >> 20, UNIVERSAL_MAX_MAPPINGS);
+	const struct loader_options *options = &loader->options;
+	const char *advice = !loader->context.has_several_processes ? ""
+			     : options->keeps_processes_apart || options->slice.merges_processes
+				     ? " or fewer processes"
+				     : ", add the processes up with --merge";
 	return problem_fail(
 		problem, -E2BIG,
 		"the trace is too varied to add up (the limits are %zu distinct calls, %d frames a "
-		"stack and %d MB of names); take a shorter range, or keep it as .nettrace",
-		loader->options.max_items, PROFILE_MAX_DEPTH, PROFILE_MAX_NAME_BYTES >> 20);
+		"stack and %d MB of names); take a shorter range%s, or keep it as .nettrace",
+		options->max_items, PROFILE_MAX_DEPTH, PROFILE_MAX_NAME_BYTES >> 20, advice);
 }
 
 int loader_feed(struct loader *loader, const void *bytes, size_t size, struct problem *problem)
 {
+	struct nettrace_reader *nettrace = loader->context.nettrace;
 	struct nettrace_item item;
-	int r = nettrace_reader_feed(loader->nettrace, bytes, size);
-	while (r >= 0 && (r = nettrace_reader_next(loader->nettrace, &item)) > 0) {
+	int r = nettrace_reader_feed(nettrace, bytes, size);
+	while (r >= 0 && (r = nettrace_reader_next(nettrace, &item)) > 0) {
 		r = add_item(loader, &item);
 		if (r < 0)
 			return explain(loader, r, problem);
 	}
-	loader->summary.whole_bytes = nettrace_reader_whole_bytes(loader->nettrace);
-	loader->summary.end_marker = nettrace_reader_end_marker(loader->nettrace);
-	loader->summary.ended = nettrace_reader_ended(loader->nettrace);
+	loader->summary.whole_bytes = nettrace_reader_whole_bytes(nettrace);
+	loader->summary.end_marker = nettrace_reader_end_marker(nettrace);
+	loader->summary.ended = nettrace_reader_ended(nettrace);
+	loader->summary.event_ns = loader->context.event_ns;
 	if (r == -ENOMEM)
 		return problem_no_memory(problem);
-	return r < 0 ? problem_fail(problem, r, "%s", nettrace_reader_error(loader->nettrace)) : 0;
+	return r < 0 ? problem_fail(problem, r, "%s", nettrace_reader_error(nettrace)) : 0;
 }
 
-static int describe(struct loader *loader, const struct view *view, struct profile *profile)
+static int describe(struct loader *loader, uint32_t source, const struct view *view,
+		    struct profile *profile)
 {
-	int r = missing_lines_explain_none(profile, loader->from_daemon, loader->has_locations);
+	int r = missing_lines_explain_none(profile, loader->context.from_daemon,
+					   loader->has_locations);
 	if (r < 0 || loader->system)
 		return r;
 	const char *notices = (const char *)loader->summary.notices.bytes;
@@ -516,80 +392,73 @@ static int describe(struct loader *loader, const struct view *view, struct profi
 	if (r == 0 && view->symbols)
 		r = profile_add_lines(profile, PROFILE_NOTICES,
 				      symbol_folders_problems(view->symbols));
-	return r ?: provenance_describe(&loader->provenance, profile);
+	return r
+		       ?: provenance_describe(&loader->provenance, &loader->options.processes,
+					      source, profile);
 }
 
-int loader_make_profile(struct loader *loader, const struct view *view, struct profile **out,
-			struct problem *problem)
+/* `source` is PROVENANCE_ALL unless processes are kept apart. `builder` may be NULL. */
+static int make_profile(struct loader *loader, struct builder *builder, uint32_t source,
+			const struct view *view, struct profile **out, struct problem *problem)
 {
-	const struct nettrace_header *header = nettrace_reader_header(loader->nettrace);
+	const struct nettrace_header *header = nettrace_reader_header(loader->context.nettrace);
 	if (!header)
 		return problem_fail(problem, -EBADMSG, "the trace ends before its header does");
-	int r = apply_changes(loader);
-	/* If the daemon's stream ends early, each thread keeps its last state until then. */
-	for (size_t i = 0; i < loader->n_threads && loader->from_daemon && r == 0; i++)
-		r = advance_thread(loader, &loader->threads[i], loader->summary.duration_ns);
-	r = r ?: lock_waits_advance(&loader->lock_waits, loader_span_ns(loader));
-	r = r ?: cause_reader_finish(&loader->causes);
-
 	_cleanup_(profile_freep) struct profile *profile = NULL;
-	if (r == 0)
-		r = profile_new(&profile, loader->options.max_items, false);
-	if (r == 0)
-		r = loader->system ? system_trace_name(loader->system, view, profile)
-				   : draft_name(&loader->draft, view, profile);
-	if (r == 0)
-		r = describe(loader, view, profile);
+	int r = profile_new(&profile, loader->options.max_items, TIMELINE_NONE);
+	if (r == 0 && loader->system)
+		r = system_trace_name(loader->system, view, profile);
+	else if (r == 0 && builder)
+		r = builder_settle(builder) ?: draft_name(builder_draft(builder), view, profile);
+	r = r ?: describe(loader, source, view, profile);
 	if (r < 0)
 		return explain(loader, r, problem);
+	loader->summary.event_ns = loader->context.event_ns;
 	struct profile_facts *facts = &profile->facts;
-	facts->start_unix_ns = header->sync_unix_ns + loader->draft_start_ns;
-	facts->duration_ns = MAX(loader_span_ns(loader), facts->duration_ns);
+	facts->start_unix_ns = header->sync_unix_ns +
+			       (builder ? builder_start_ns(builder) : loader->context.from_ns);
+	facts->duration_ns = MAX(builder ? builder_span_ns(builder) : loader_span_ns(loader),
+				 facts->duration_ns);
 	facts->interval_ns =
 		header->sampling_rate_ns ?: (loader->system ? SYSTEM_TRACE_DEFAULT_INTERVAL_NS : 0);
 	facts->n_cpus = header->n_cpus;
 	facts->n_lost_events = loader->summary.n_lost_events;
 	facts->is_system_trace = loader->system;
 	facts->has_waits = loader->has_waits;
-	facts->knows_scheduler = loader->from_daemon || loader->system || profile->n_nodes == 1;
+	facts->knows_scheduler =
+		loader->context.from_daemon || loader->system || profile->n_nodes == 1;
 	if (!(profile->causes = causes_describe(profile)))
 		return problem_no_memory(problem);
 	r = view_reduce(view, profile, out);
 	return r < 0 ? explain(loader, r, problem) : 0;
 }
 
-/* Carries a live thread over from the old draft, with its name and its present state. */
-static int copy_thread(struct loader *loader, const struct draft *old, struct thread was)
+int loader_make_profile(struct loader *loader, const struct view *view, struct profile **out,
+			struct problem *problem)
 {
-	struct profile *profile = loader->draft.profile;
-	struct thread *thread;
-	int r = find_thread(loader, was.tid, &thread);
-	if (r < 0)
-		return r;
-	*thread = was;
-	r = name_thread(loader, thread, old->profile->threads[was.named].name);
-	if (r < 0 || was.state == NO_STATE)
-		return r ?: update_locks(loader, thread);
-	r = profile_add_thread(profile, &old->profile->threads[was.state_owner]);
-	if (r < 0)
-		return r;
-	thread->state_owner = r;
-	r = draft_copy_state(&loader->draft, old, was.state);
-	thread->state = MAX(r, NO_STATE);
-	return r < 0 ? r : update_locks(loader, thread);
+	struct builder *builder = NULL;
+	/* An empty profile must still have the timeline that was asked for. */
+	if (!loader->system && loader->builders.count == 0 &&
+	    find_builder(loader, 0, 0, &builder) < 0)
+		return problem_no_memory(problem);
+	return make_profile(loader, map_get_pointer(&loader->builders, 0), PROVENANCE_ALL, view,
+			    out, problem);
+}
+
+int loader_take_profile(struct loader *loader, uint32_t source, const struct view *view,
+			struct profile **out, struct problem *problem)
+{
+	_cleanup_(builder_freep) struct builder *builder =
+		map_get_pointer(&loader->builders, source);
+	map_remove(&loader->builders, source);
+	if (!builder || builder_span_ns(builder) == 0)
+		return problem_fail(problem, -ENODATA, "there are no samples of that process");
+	return make_profile(loader, builder, source, view, out, problem);
 }
 
 int loader_restart(struct loader *loader, struct problem *problem)
 {
-	_cleanup_(draft_deinit) struct draft old = loader->draft;
-	int r = draft_init(&loader->draft, loader->trace, loader->options.max_items,
-			   loader->options.with_timeline);
-	loader->draft_start_ns = loader->summary.duration_ns;
-	start_causes(loader);
-	map_clear(&loader->thread_by_tid);
-	size_t n_old_threads = TAKE(loader->n_threads, 0);
-	for (size_t i = 0; i < n_old_threads && r == 0; i++)
-		if (loader->threads[i].named)
-			r = copy_thread(loader, &old, loader->threads[i]);
+	struct builder *builder = map_get_pointer(&loader->builders, 0);
+	int r = builder ? builder_restart(builder, loader->summary.duration_ns) : 0;
 	return r < 0 ? explain(loader, r, problem) : 0;
 }

@@ -11,6 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "cli/profile/provenance.h"
 #include "cli/profile/slice.h"
 #include "cli/profile/view.h"
 
@@ -18,15 +19,20 @@
 
 struct loader_options {
 	size_t max_items; /* 0: only check the stream and keep its summary */
-	bool with_timeline;
+	enum timeline with_timeline;
 	struct slice slice;
 	/* MODE_AWAITS then counts what was in flight at the end, not its time. */
 	bool lists_requests;
+	/* Only these parts of the trace are taken. Each may be left at 0. */
+	uint64_t since_unix_ns, until_unix_ns;
+	struct control_processes processes;
+	bool keeps_processes_apart; /* for loader_take_profile() */
 };
 
 struct loader_summary {
-	uint64_t n_samples, n_other_events, n_lost_events;
-	uint64_t duration_ns;
+	uint64_t n_samples, n_causes, n_other_events, n_lost_events;
+	uint64_t n_taken_samples; /* in the range and of the processes of the options */
+	uint64_t start_unix_ns, duration_ns;
 	uint64_t event_ns;	  /* thread time that an event other than a sample began or ended */
 	uint64_t whole_bytes;	  /* the stream may be cut here */
 	struct cursor end_marker; /* the bytes that would end a stream cut there */
@@ -49,13 +55,19 @@ int loader_feed(struct loader *loader, const void *bytes, size_t size, struct pr
 /* Whether the notice says that frames have no names, which --symbols may have made untrue. */
 bool loader_is_notice_of_offsets(const char *notice);
 const struct loader_summary *loader_summary(const struct loader *loader);
+const struct provenance *loader_provenance(const struct loader *loader);
 /* For a stream of the daemon's that has closed. -ECONNRESET if it holds less than was asked for. */
 int loader_check_whole(const struct loader *loader, struct problem *problem);
 
 /* A profile of all that was fed, under the names known by now. */
 int loader_make_profile(struct loader *loader, const struct view *view, struct profile **out,
 			struct problem *problem);
-/* How long a time that profile would cover. */
+/* The same for one of the provenance's sources, only once. -ENODATA if it has no samples. */
+int loader_take_profile(struct loader *loader, uint32_t source, const struct view *view,
+			struct profile **out, struct problem *problem);
+/* How long a time the profile of all would cover. */
 uint64_t loader_span_ns(const struct loader *loader);
+/* How far it has come in a trace that reaches to that time, which is 0 for now. */
+double loader_share_read(const struct loader *loader, uint64_t until_unix_ns);
 /* Forgets everything but each thread's present state. For live streams of the daemon. */
 int loader_restart(struct loader *loader, struct problem *problem);

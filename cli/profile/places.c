@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/hash.h"
+#include "cli/io/json.h"
 
 void places_deinit(struct places *places)
 {
@@ -81,4 +82,19 @@ int places_find(struct places *places, const struct profile *profile, enum mode 
 	if (places->count > 1)
 		qsort(places->items, places->count, sizeof(*places->items), compare_places);
 	return 0;
+}
+
+void place_set(json_t *object, const struct profile_frame *frame)
+{
+	json_object_set_new(object, "method", json_text_or_null(frame ? frame->name : ""));
+	json_object_set_new(object, "file",
+			    json_text_or_null(frame && frame->line ? frame->file : ""));
+	json_object_set_new(object, "line", json_count_or_null(frame ? frame->line : 0));
+}
+
+void place_append(struct buffer *out, const json_t *object)
+{
+	profile_append_frame(out, &(struct profile_frame){ .name = field_text(object, "method"),
+							   .file = field_text(object, "file"),
+							   .line = field_count(object, "line") });
 }

@@ -33,3 +33,8 @@ void places_deinit(struct places *places);
 /* Unless `is_needed` is NULL, only stacks with such a frame count. 0 or -ENOMEM. */
 int places_find(struct places *places, const struct profile *profile, enum mode mode, unsigned by,
 		frame_test *is_needed);
+
+/* Sets "method", "file" and "line" in JSON. Each is null if `frame` is NULL or lacks it. */
+void place_set(json_t *object, const struct profile_frame *frame);
+/* Appends such a place as profile_append_frame() would. */
+void place_append(struct buffer *out, const json_t *object);

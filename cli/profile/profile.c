@@ -8,6 +8,10 @@
 #include <stdarg.h>
 
 #define FIRST_BUCKET_NS (5 * NS_PER_MS)
+#define FIRST_FINE_BUCKET_NS (NS_PER_SECOND / 8)
+#define INDEX_BITS 23 /* of a state or a thread, in the key of a weight */
+
+_Static_assert(PROFILE_MAX_ITEMS < 1 << INDEX_BITS, "keys hold any index");
 
 static uint64_t pair(uint32_t high, uint32_t low)
 {
@@ -23,7 +27,8 @@ static void weights_deinit(struct profile_weights *weights)
 
 static int weights_add(struct profile_weights *weights, struct profile_weight weight, size_t limit)
 {
-	uint64_t key = pair(weight.state, weight.thread);
+	uint64_t key = ((uint64_t)weight.bucket << INDEX_BITS | weight.thread) << INDEX_BITS |
+		       weight.state;
 	uint64_t known = map_get(&weights->index, key);
 	if (known) {
 		weights->items[known - 1].amount += weight.amount;
@@ -38,7 +43,7 @@ static int weights_add(struct profile_weights *weights, struct profile_weight we
 	return 0;
 }
 
-int profile_new(struct profile **out, size_t max_items, bool with_timeline)
+int profile_new(struct profile **out, size_t max_items, enum timeline timeline)
 {
 	_cleanup_(profile_freep) struct profile *profile = calloc(1, sizeof(*profile));
 	if (!profile || ARRAY_RESERVE(profile->nodes, profile->nodes_capacity, 1) < 0 ||
@@ -46,8 +51,10 @@ int profile_new(struct profile **out, size_t max_items, bool with_timeline)
 		return -ENOMEM;
 	profile->threads[profile->n_threads++] = (struct profile_thread){ .name = "" };
 	profile->nodes[profile->n_nodes++] = (struct profile_node){ 0 };
-	profile->max_items = max_items;
-	profile->bucket_ns = with_timeline ? FIRST_BUCKET_NS : 0;
+	profile->max_items = MIN(max_items, PROFILE_MAX_ITEMS);
+	bool is_fine = timeline == TIMELINE_FINE;
+	profile->bucket_ns = is_fine ? FIRST_FINE_BUCKET_NS : timeline ? FIRST_BUCKET_NS : 0;
+	profile->max_buckets = is_fine ? PROFILE_MAX_FINE_BUCKETS : PROFILE_MAX_BUCKETS;
 	*out = TAKE_PTR(profile);
 	return 0;
 }
@@ -61,6 +68,8 @@ void profile_free(struct profile *profile)
 	for (size_t i = 0; i < N_PROFILE_TEXTS; i++)
 		free(profile->texts[i]);
 	json_decref(profile->causes);
+	metrics_deinit(&profile->facts.metrics);
+	free(profile->main_spans);
 	free(profile->threads);
 	map_deinit(&profile->thread_index);
 	free(profile->frames);
@@ -77,6 +86,7 @@ void profile_forget_times(struct profile *profile)
 {
 	weights_deinit(&profile->tallies);
 	weights_deinit(&profile->cells);
+	profile->n_main_spans = 0;
 }
 
 int profile_add_frame(struct profile *profile, const struct profile_frame *frame)
@@ -158,6 +168,7 @@ int profile_add_thread(struct profile *profile, const struct profile_thread *thr
 	char *endpoint_copy = stpcpy(name, copy.name) + 1;
 	stpcpy(endpoint_copy, endpoint);
 	copy.name = TAKE_PTR(name);
+	copy.group = 0;
 	copy.endpoint = *endpoint ? endpoint_copy : NULL;
 	profile->threads[profile->n_threads] = copy;
 	return (int)profile->n_threads++;
@@ -231,11 +242,28 @@ static int widen_buckets(struct profile *profile)
 	return 0;
 }
 
-static int add_to_timeline(struct profile *profile, uint32_t state, uint64_t from_ns,
-			   uint64_t until_ns, uint64_t amount)
+/* Returns the thread that stands for this one in cells. */
+static int find_group(struct profile *profile, uint32_t index)
 {
-	/* One bucket holds no more cells than there are states, so widening always makes room. */
-	while ((until_ns - 1) / profile->bucket_ns >= PROFILE_MAX_BUCKETS ||
+	const struct profile_thread *thread = &profile->threads[index];
+	if (thread->group || !*thread->name)
+		return (int)(thread->group ?: index);
+	int r = profile_add_thread(
+		profile,
+		&(struct profile_thread){ .name = thread->name, .endpoint = thread->endpoint });
+	profile->threads[index].group = MAX(r, 0);
+	return r;
+}
+
+static int add_to_timeline(struct profile *profile, struct profile_weight tally, uint64_t from_ns,
+			   uint64_t until_ns)
+{
+	uint64_t amount = tally.amount;
+	int group = find_group(profile, tally.thread);
+	if (group < 0)
+		return group;
+	/* One bucket holds no more cells than there are tallies, so widening always makes room. */
+	while ((until_ns - 1) / profile->bucket_ns >= profile->max_buckets ||
 	       profile->cells.count > profile->max_items) {
 		int r = widen_buckets(profile);
 		if (r < 0)
@@ -245,7 +273,8 @@ static int add_to_timeline(struct profile *profile, uint32_t state, uint64_t fro
 		uint64_t bucket = from_ns / profile->bucket_ns;
 		uint64_t ns = MIN(until_ns, (bucket + 1) * profile->bucket_ns) - from_ns;
 		struct profile_weight cell = {
-			.state = state,
+			.state = tally.state,
+			.thread = group,
 			.bucket = bucket,
 			.amount = (unsigned __int128)amount * ns / (until_ns - from_ns),
 		};
@@ -269,7 +298,7 @@ int profile_add_amount(struct profile *profile, uint32_t state, uint32_t thread,
 	int r = weights_add(&profile->tallies, tally, profile->max_items);
 	if (r < 0 || !profile->bucket_ns)
 		return r;
-	return add_to_timeline(profile, state, from_ns, MAX(until_ns, from_ns + 1), amount);
+	return add_to_timeline(profile, tally, from_ns, MAX(until_ns, from_ns + 1));
 }
 
 int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
@@ -281,6 +310,22 @@ int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, u
 	if (r == 0)
 		profile->facts.duration_ns = MAX(profile->facts.duration_ns, until_ns);
 	return r;
+}
+
+int profile_add_main_span(struct profile *profile, uint32_t state, uint64_t from_ns,
+			  uint64_t until_ns)
+{
+	size_t count = profile->n_main_spans;
+	struct profile_span *last = count ? &profile->main_spans[count - 1] : NULL;
+	if (last && last->state == state && last->until_ns == from_ns) {
+		last->until_ns = until_ns;
+	} else if (until_ns > from_ns && count < PROFILE_MAX_MAIN_SPANS) {
+		if (ARRAY_RESERVE(profile->main_spans, profile->main_spans_capacity, count + 1) < 0)
+			return -ENOMEM;
+		profile->main_spans[profile->n_main_spans++] =
+			(struct profile_span){ state, from_ns, until_ns };
+	}
+	return 0;
 }
 
 /* Returns the node of `profile` that has the same calls as that of `source`. */
@@ -318,21 +363,29 @@ int profile_add_mode(struct profile *profile, const struct profile *source, enum
 	return MIN(r, 0);
 }
 
-static int take_weights(struct profile *profile, struct profile_weights *weights,
-			const struct profile *source, const struct profile_weights *source_weights,
-			const uint32_t *node_map)
+static int take_weights(struct profile_weights *weights, const struct profile_weights *source,
+			const uint32_t *state_map)
 {
-	for (size_t i = 0; i < source_weights->count; i++) {
-		struct profile_weight weight = source_weights->items[i];
-		struct profile_state state = source->states[weight.state];
+	int r = 0;
+	for (size_t i = 0; i < source->count && r == 0; i++) {
+		struct profile_weight weight = source->items[i];
+		weight.state = state_map[weight.state];
+		r = weights_add(weights, weight, SIZE_MAX);
+	}
+	return r;
+}
+
+/* A state that has no weight is left out. */
+static int take_states(struct profile *profile, const struct profile *source,
+		       const uint32_t *node_map, uint32_t *state_map)
+{
+	for (size_t i = 0; i < source->tallies.count; i++) {
+		struct profile_state state = source->states[source->tallies.items[i].state];
 		state.node = node_map[state.node];
 		int r = profile_add_state(profile, state);
 		if (r < 0)
 			return r;
-		weight.state = r;
-		r = weights_add(weights, weight, SIZE_MAX);
-		if (r < 0)
-			return r;
+		state_map[source->tallies.items[i].state] = r;
 	}
 	return 0;
 }
@@ -340,7 +393,11 @@ static int take_weights(struct profile *profile, struct profile_weights *weights
 int profile_take_times(struct profile *profile, const struct profile *source,
 		       const uint32_t *node_map)
 {
+	_cleanup_free_ uint32_t *state_map = calloc(source->n_states + 1, sizeof(*state_map));
 	profile->facts = source->facts;
+	if (metrics_copy(&profile->facts.metrics, &source->facts.metrics) < 0 || !state_map)
+		return -ENOMEM;
+	profile->max_buckets = source->max_buckets;
 	profile->causes = json_incref(source->causes);
 	profile->bucket_ns = source->bucket_ns;
 	profile->shows_lines = source->shows_lines;
@@ -353,10 +410,15 @@ int profile_take_times(struct profile *profile, const struct profile *source,
 		if (r < 0)
 			return r;
 	}
-	int r = take_weights(profile, &profile->tallies, source, &source->tallies, node_map);
-	if (r < 0)
-		return r;
-	return take_weights(profile, &profile->cells, source, &source->cells, node_map);
+	int r = take_states(profile, source, node_map, state_map);
+	r = r ?: take_weights(&profile->tallies, &source->tallies, state_map);
+	r = r ?: take_weights(&profile->cells, &source->cells, state_map);
+	for (size_t i = 0; i < source->n_main_spans && r == 0; i++) {
+		const struct profile_span *span = &source->main_spans[i];
+		r = profile_add_main_span(profile, state_map[span->state], span->from_ns,
+					  span->until_ns);
+	}
+	return r;
 }
 
 int profile_merge_threads(struct profile *profile)

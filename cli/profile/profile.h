@@ -24,9 +24,18 @@
 #define PROFILE_MAX_NAME_BYTES (256 << 20) /* of all frames and threads together */
 #define PROFILE_MAX_DEPTH 8200		   /* more than nettrace can carry */
 #define PROFILE_MAX_BUCKETS 600
+#define PROFILE_MAX_FINE_BUCKETS METRICS_MAX_INTERVALS
+#define PROFILE_MAX_MAIN_SPANS 30000 /* later ones are left out */
 #define PROFILE_MAX_DEADLOCK_LINKS 64
 #define PROFILE_NO_THREAD 0 /* the thread that stands for all, once they are merged */
 #define PROFILE_ROOT 0	    /* the node of the empty stack */
+
+enum timeline {
+	TIMELINE_NONE,
+	TIMELINE_COARSE, /* at most PROFILE_MAX_BUCKETS */
+	TIMELINE_FINE,	 /* at most PROFILE_MAX_FINE_BUCKETS, none of which spans two metrics'
+			    intervals */
+};
 
 /* All text in a profile is untrusted, and that from symbol files may not be UTF-8. */
 struct profile_frame {
@@ -47,6 +56,7 @@ struct profile_thread {
 	const char *name;		     /* or empty */
 	const char *endpoint;		     /* or NULL */
 	uint64_t requests[N_REQUEST_VALUES]; /* the sums of its EVENT_REQUESTS */
+	uint32_t group; /* the thread that its cells have; 0 until it has any */
 };
 
 /* A parent's index is always lower than its children's. */
@@ -62,12 +72,12 @@ struct profile_state {
 	enum mode mode; /* MODE_NONE for a thread's time */
 };
 
-/* The amount in one state, for one thread (a tally) or one stretch of the timeline (a cell). */
+/*
+ * The amount in one state for one thread (a tally), and also in one stretch of the timeline (a
+ * cell). In cells, the threads of one name and endpoint count as one, whose id is 0.
+ */
 struct profile_weight {
-	uint32_t state;
-	union {
-		uint32_t thread, bucket;
-	};
+	uint32_t state, thread, bucket;
 	uint64_t amount;
 };
 
@@ -75,6 +85,12 @@ struct profile_weights {
 	struct profile_weight *items; /* in order of first appearance */
 	size_t count, capacity;
 	struct map index;
+};
+
+/* The main thread was in one state for this time. */
+struct profile_span {
+	uint32_t state;
+	uint64_t from_ns, until_ns;
 };
 
 struct deadlock_link {
@@ -94,6 +110,7 @@ struct profile_facts {
 	struct profile_source source;
 	uint32_t n_processes, n_cpus;
 	uint64_t start_unix_ns, duration_ns, interval_ns;
+	uint64_t process_start_unix_ns; /* 0 unless the profile is of one process, from its start */
 	uint64_t n_lost_events;
 	bool is_system_trace; /* its waits have stacks, though they are all ACTIVITY_OFF_CPU */
 	bool has_waits;	      /* in the whole trace, even if a slice has none */
@@ -139,10 +156,14 @@ struct profile {
 	struct profile_weights tallies;
 	struct profile_weights cells;
 	uint64_t bucket_ns; /* 0 without a timeline; doubles as the trace grows */
+	size_t max_buckets;
+	struct profile_span
+		*main_spans; /* in time order; only with `facts.process_start_unix_ns` */
+	size_t n_main_spans, main_spans_capacity;
 };
 
 /* Functions that add return an index or 0, else -ENOMEM, or -E2BIG past a limit. */
-int profile_new(struct profile **out, size_t max_items, bool with_timeline);
+int profile_new(struct profile **out, size_t max_items, enum timeline timeline);
 void profile_free(struct profile *profile);
 DEFINE_CLEANUP(struct profile *, profile_free)
 
@@ -167,6 +188,8 @@ int profile_add_time(struct profile *profile, uint32_t state, uint32_t thread, u
 /* The same for any amount, which is spread evenly over that time. */
 int profile_add_amount(struct profile *profile, uint32_t state, uint32_t thread, uint64_t from_ns,
 		       uint64_t until_ns, uint64_t amount);
+int profile_add_main_span(struct profile *profile, uint32_t state, uint64_t from_ns,
+			  uint64_t until_ns);
 /* Adds the tallies of one mode of `source`, with their endpoints but not their threads. */
 int profile_add_mode(struct profile *profile, const struct profile *source, enum mode mode);
 /* Gives a profile that has only calls the rest of `source`, whose node N becomes node_map[N]. */

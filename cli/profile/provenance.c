@@ -1,12 +1,14 @@
 #include "cli/profile/provenance.h"
 
+#include "base/array.h"
 #include "base/hash.h"
 #include "base/secrets.h"
 
 void provenance_deinit(struct provenance *provenance)
 {
 	buffer_deinit(&provenance->title);
-	buffer_deinit(&provenance->sources);
+	buffer_deinit(&provenance->texts);
+	free(provenance->sources);
 }
 
 int provenance_add_title(struct provenance *provenance, const char *command_line)
@@ -25,34 +27,72 @@ int provenance_add_source(struct provenance *provenance, const struct trace_sour
 					 { "pod ", source->pod },
 					 { "", source->runtime },
 					 { "build ", source->build } };
-	struct buffer *sources = &provenance->sources;
-	if (provenance->n_sources == 0) {
-		snprintf(provenance->first.name, sizeof(provenance->first.name), "%s",
-			 source->name);
-		provenance->first.pid = strtoul(source->pid, NULL, 10);
-		provenance->first.build = *source->build ? hash_string(0, source->build) : 0;
-	}
-	if (provenance->n_sources++ >= PROVENANCE_MAX_SOURCES)
-		return 0;
-	buffer_printf(sources, "%s (%s)", source->name, source->pid);
+	struct buffer *texts = &provenance->texts;
+	size_t count = provenance->n_sources;
+	if (count == PROVENANCE_MAX_PROCESSES)
+		return -E2BIG;
+	if (ARRAY_RESERVE(provenance->sources, provenance->sources_capacity, count + 1) < 0)
+		return -ENOMEM;
+	struct described_source *added = &provenance->sources[provenance->n_sources++];
+	*added = (struct described_source){
+		.source = { .pid = strtoul(source->pid, NULL, 10),
+			    .build = *source->build ? hash_string(0, source->build) : 0 },
+		.text_offset = texts->size,
+	};
+	snprintf(added->source.name, sizeof(added->source.name), "%s", source->name);
+	buffer_printf(texts, "%s (%s)", source->name, source->pid);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		if (*parts[i][1])
-			buffer_printf(sources, ", %s%s", parts[i][0], parts[i][1]);
-	buffer_u8(sources, 0);
-	return sources->failed ? -ENOMEM : 0;
+			buffer_printf(texts, ", %s%s", parts[i][0], parts[i][1]);
+	buffer_u8(texts, 0);
+	return texts->failed ? -ENOMEM : 0;
 }
 
-int provenance_describe(struct provenance *provenance, struct profile *profile)
+bool provenance_is_chosen(const struct provenance *provenance, uint32_t index,
+			  const struct control_processes *choices)
 {
+	for (size_t i = 0; i < choices->count && index < provenance->n_sources; i++) {
+		const struct control_process *choice = &choices->items[i];
+		const struct profile_source *source = &provenance->sources[index].source;
+		if (choice->pid ? choice->pid == source->pid : !strcmp(choice->name, source->name))
+			return true;
+	}
+	return choices->count == 0;
+}
+
+/* The trace has the command line of its first process alone. */
+static int add_title(struct provenance *provenance, bool is_of_one_name, struct profile *profile)
+{
+	const struct profile_facts *facts = &profile->facts;
+	if (!is_of_one_name)
+		return profile_add_text(profile, PROFILE_TITLE, "%u processes", facts->n_processes);
+	bool is_another = facts->n_processes > 0 &&
+			  strcmp(facts->source.name, provenance->sources[0].source.name) != 0;
+	const char *title = is_another ? facts->source.name : buffer_string(&provenance->title);
+	return *title ? profile_add_text(profile, PROFILE_TITLE, "%s", title) : 0;
+}
+
+int provenance_describe(struct provenance *provenance, const struct control_processes *choices,
+			uint32_t only, struct profile *profile)
+{
+	struct profile_facts *facts = &profile->facts;
+	bool is_of_one_name = true;
 	int r = 0;
-	profile->facts.source = provenance->first;
-	profile->facts.n_processes = provenance->n_sources;
-	if (provenance->title.size > 0)
-		r = profile_add_text(profile, PROFILE_TITLE, "%s",
-				     buffer_string(&provenance->title));
-	r = r ?: profile_add_lines(profile, PROFILE_SOURCES, &provenance->sources);
-	if (r == 0 && provenance->n_sources > PROVENANCE_MAX_SOURCES)
+	for (uint32_t i = 0; i < provenance->n_sources && r == 0; i++) {
+		const struct described_source *described = &provenance->sources[i];
+		if (only == PROVENANCE_ALL ? !provenance_is_chosen(provenance, i, choices)
+					   : i != only)
+			continue;
+		if (facts->n_processes++ == 0)
+			facts->source = described->source;
+		is_of_one_name &= !strcmp(described->source.name, facts->source.name);
+		if (facts->n_processes <= PROVENANCE_MAX_SOURCES)
+			r = profile_add_text(profile, PROFILE_SOURCES, "%s",
+					     (const char *)provenance->texts.bytes +
+						     described->text_offset);
+	}
+	if (r == 0 && facts->n_processes > PROVENANCE_MAX_SOURCES)
 		r = profile_add_text(profile, PROFILE_SOURCES, "and %u more processes",
-				     provenance->n_sources - PROVENANCE_MAX_SOURCES);
-	return r;
+				     facts->n_processes - PROVENANCE_MAX_SOURCES);
+	return r ?: add_title(provenance, is_of_one_name, profile);
 }

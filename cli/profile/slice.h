@@ -19,6 +19,7 @@ struct slice {
 	const char *thread;   /* a whole name or an id; or NULL */
 	const char *endpoint; /* "GET /orders/{id}", or a route for all its methods; or NULL */
 	bool by_thread, by_endpoint;
+	bool merges_processes; /* those of one name share a root frame, which has no pid */
 	bool async_callers; /* an async method is under those that await it, not under its thread */
 };
 

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/secrets.h"
 #include "cli/profile/naming.h"
+#include "proto/trace.h"
 #include "proto/universal.h"
 
 /* A place at this address is the root frame of its process. No code can be mapped there. */
@@ -29,12 +30,12 @@ struct system_trace {
 	struct buffer found_name;
 };
 
-int system_trace_new(struct system_trace **out, size_t max_items, bool with_timeline,
+int system_trace_new(struct system_trace **out, size_t max_items, enum timeline timeline,
 		     const struct slice *slice)
 {
 	_cleanup_(system_trace_freep) struct system_trace *trace = calloc(1, sizeof(*trace));
 	if (!trace || universal_new(&trace->universal) < 0 ||
-	    profile_new(&trace->by_address, max_items, with_timeline) < 0)
+	    profile_new(&trace->by_address, max_items, timeline) < 0)
 		return -ENOMEM;
 	trace->slice = *slice;
 	*out = TAKE_PTR(trace);
@@ -105,7 +106,8 @@ static uint64_t weight_ns(const struct nettrace_header *header,
 }
 
 int system_trace_add(struct system_trace *trace, const struct nettrace_header *header,
-		     const struct nettrace_item *item, uint64_t time_ns)
+		     const struct nettrace_item *item, uint64_t time_ns, uint64_t from_ns,
+		     uint64_t until_ns)
 {
 	if (item->kind == NETTRACE_SEQUENCE_POINT)
 		map_deinit(&trace->state_by_stack);
@@ -116,7 +118,8 @@ int system_trace_add(struct system_trace *trace, const struct nettrace_header *h
 	/* Process 0 is a CPU that has nothing to do. */
 	if (r <= 0 || item->event.pid == 0)
 		return MIN(r, 0);
-	if (trace->by_address->max_items == 0)
+	uint64_t end_ns = MIN(time_ns + weight_ns(header, &sample), until_ns);
+	if (trace->by_address->max_items == 0 || end_ns < MAX(time_ns, from_ns))
 		return 1;
 	trace->first_pid = trace->first_pid ?: item->event.pid;
 	trace->has_several_processes |= item->event.pid != trace->first_pid;
@@ -129,8 +132,8 @@ int system_trace_add(struct system_trace *trace, const struct nettrace_header *h
 	if (r >= 0)
 		r = add_state(trace, r, item, &sample);
 	if (r >= 0)
-		r = profile_add_time(trace->by_address, r, index, time_ns,
-				     time_ns + weight_ns(header, &sample));
+		r = profile_add_time(trace->by_address, r, index, MAX(time_ns, from_ns) - from_ns,
+				     end_ns - from_ns);
 	return r < 0 ? r : 1;
 }
 
@@ -146,9 +149,11 @@ static const struct frame *find_frame(void *source, uint32_t index)
 			return NULL;
 		buffer_clear(&trace->found_name);
 		buffer_printf(
-			&trace->found_name, "[%s, pid %u]",
-			universal_process_name(trace->universal, place->pid, place->first_seen),
-			place->pid);
+			&trace->found_name, "[%s",
+			universal_process_name(trace->universal, place->pid, place->first_seen));
+		if (!trace->slice.merges_processes)
+			buffer_printf(&trace->found_name, TRACE_ROOT_PID "%u", place->pid);
+		buffer_u8(&trace->found_name, ']');
 		found->name = buffer_string(&trace->found_name);
 	} else if (place) {
 		universal_find_function(trace->universal, place->pid, place->address,

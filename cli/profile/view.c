@@ -93,7 +93,7 @@ int view_reduce(const struct view *view, const struct profile *full, struct prof
 		.paths = calloc(full->n_nodes, sizeof(*reduction.paths)),
 	};
 	if (!reduction.frame_map || !reduction.node_map || !reduction.paths ||
-	    profile_new(&profile, full->max_items, false) < 0)
+	    profile_new(&profile, full->max_items, TIMELINE_NONE) < 0)
 		return -ENOMEM;
 	for (size_t node = 1; node < full->n_nodes; node++) {
 		int r = reduce_node(&reduction, view, full, node, profile);

@@ -67,6 +67,8 @@ void fuzz_add_seeds(void)
 		if (from_daemon) {
 			stack[2] = trace_writer_address(writer, &located);
 			trace_writer_name_thread(writer, 1, "worker");
+			trace_writer_add_thread(writer, 0,
+						&(struct trace_thread){ 1, .start_unix_ns = 1 });
 		}
 		for (size_t i = 0; i <= ARRAY_SIZE(stack); i++) {
 			uint32_t id = nettrace_writer_add_stack(nettrace, i, stack + i,
@@ -84,13 +86,14 @@ void fuzz_add_seeds(void)
 static void analyse(struct buffer *out, const struct profile *profile, enum mode mode)
 {
 	_cleanup_(explanation_deinit) struct explanation explanation = { 0 };
-	if (explanation_add(&explanation, profile, &(struct evidence){ 0 }) < 0)
+	struct verdict verdict;
+	if (verdict_make(&verdict, profile, &(struct evidence){ 0 }) < 0 ||
+	    explanation_add(&explanation, &verdict) < 0 || explanation_finish(&explanation) < 0)
 		abort();
-	json_auto_t *findings = explanation_finish(&explanation);
 	json_auto_t *comparison = comparison_make(profile, profile, mode);
-	if (!findings || !comparison)
+	if (!comparison)
 		abort();
-	explanation_print(out, findings);
+	explanation_print(out, explanation.json, true);
 	comparison_print(out, comparison, mode, 10);
 }
 
@@ -100,8 +103,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	_cleanup_(profile_freep) struct profile *profile = NULL;
 	_cleanup_(buffer_deinit) struct buffer out = { 0 };
 	struct problem problem;
-	if (loader_new(&loader, &(struct loader_options){
-					MAX_ITEMS, true, { .by_thread = size % 5 == 0 } }) < 0)
+	const struct loader_options options = {
+		.max_items = MAX_ITEMS,
+		.with_timeline = size % 7 < 4 ? TIMELINE_COARSE : TIMELINE_FINE,
+		.slice = { .by_thread = size % 5 == 0, .merges_processes = size % 5 == 1 },
+		.since_unix_ns = size % 11 == 0 ? 2 * NS_PER_SECOND : 0,
+		.until_unix_ns = size % 13 == 0 ? 3 * NS_PER_SECOND : 0,
+	};
+	if (loader_new(&loader, &options) < 0)
 		return 0;
 	loader_feed(loader, data, size, &problem);
 	const struct view view = { .spelling = size % 2 ? SPELLING_SOURCE : SPELLING_RUNTIME,

@@ -12,7 +12,7 @@ static json_t *result;
 
 static void start(void)
 {
-	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, true), 0);
+	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, TIMELINE_FINE), 0);
 	profile->facts.interval_ns = 10 * NS_PER_MS;
 	profile->facts.n_cpus = 8;
 	profile->facts.source = (struct profile_source){ "Shop", .pid = 7 };
@@ -57,9 +57,11 @@ static void set_metric(enum metric metric, double value, unsigned from, unsigned
 static const json_t *explain(size_t n_findings)
 {
 	_cleanup_(explanation_deinit) struct explanation explanation = { 0 };
-	ck_assert_int_eq(
-		explanation_add(&explanation, profile, &(struct evidence){ .file = "-it's" }), 0);
-	ck_assert_ptr_nonnull(result = explanation_finish(&explanation));
+	struct verdict verdict;
+	ck_assert_int_eq(verdict_make(&verdict, profile, &(struct evidence){ .file = "-it's" }), 0);
+	ck_assert_int_eq(explanation_add(&explanation, &verdict), 0);
+	ck_assert_int_eq(explanation_finish(&explanation), 0);
+	result = json_incref(explanation.json);
 	ck_assert_uint_eq(json_array_size(field(result, "findings")), n_findings);
 	return json_array_get(field(result, "findings"), 0);
 }
