@@ -9,9 +9,8 @@
 
 #define WARM_COMPILING_SHARE 0.05 /* of the CPU time, in a step of warm-up */
 #define WARM_COMPILING_CPUS 0.01
-/* A change is significant if it passes all three. The first is high since many methods are tested.
- */
-#define MIN_STANDARD_ERRORS 4
+/* A change is significant if it passes all three. */
+#define MAX_CHANCE 0.01 /* that noise alone would mark any of the methods */
 #define MIN_ODDS_RATIO 1.15
 #define MIN_SHARE_CHANGE 0.002
 
@@ -101,7 +100,11 @@ static bool is_significant(const struct summary *sides, const struct method_time
 	double low = fmin(a, b), high = fmax(a, b), variance = 0;
 	for (enum side side = 0; side < N_SIDES; side++)
 		variance += variance_of(&sides[side], methods[side], (a + b) / 2);
-	return high - low >= fmax(MIN_SHARE_CHANGE, MIN_STANDARD_ERRORS * sqrt(variance)) &&
+	/* Noise is over z standard errors with a chance of less than exp(-z * z / 2). */
+	double n_methods =
+		(double)MAX(sides[SIDE_BEFORE].methods.count, sides[SIDE_AFTER].methods.count);
+	double least = sqrt(2 * log1p(n_methods / MAX_CHANCE) * variance);
+	return high - low >= fmax(MIN_SHARE_CHANGE, least) &&
 	       high * (1 - low) >= MIN_ODDS_RATIO * low * (1 - high);
 }
 

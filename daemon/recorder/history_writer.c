@@ -13,8 +13,9 @@
 /* Both limits are on top of what the segment opens with. That many nodes fit in a map of 1 MB. */
 #define SEGMENT_UNPACKED_BYTES (2 << 20)
 #define SEGMENT_NODES 44000
-#define DIGEST_MIN_RATIO 4 /* of a segment's bytes to its digest's, for that to be worth keeping   \
-			    */
+#define DIGEST_MIN_RATIO                                                                           \
+	4 /* of a segment's bytes to its digest's, for that to be worth keeping                    \
+	   */
 #define OFFSET_TRIES 4
 
 /* Preemption between reading the two clocks would look like a clock step, so try again then. */

@@ -184,6 +184,8 @@ static class Incidents
         builder.WebHost.ConfigureKestrel(kestrel => kestrel.Listen(IPAddress.Loopback, 0));
         var app = builder.Build();
         Trouble.Map(app);
+        Variants.Map(app);
+        Decoys.Start(app);
         await app.StartAsync();
         Console.WriteLine(app.Urls.First());
         new Thread(() =>

@@ -34,6 +34,9 @@ def test_files_and_history_put_first_the_method_that_grew(lab):
         assert first["method"] == "Work.Tax" and first["after_share"] > first["before_share"], first
     assert not any(method["significant"] for method in diff(daemon, before, before)["methods"])
     assert "Work.Tax at Incidents.cs:" in daemon.ctl("diff", before, after).stdout
+    page = lab.path(".html")
+    daemon.ctl("diff", "-n", "Incidents", "-o", page)
+    assert "Work.Tax" in page.read_text()
 
 
 def test_a_wrong_command_line_is_refused(lab):
@@ -41,8 +44,8 @@ def test_a_wrong_command_line_is_refused(lab):
     for arguments, message in [
         (["a.nettrace"], "name two"),
         (["-n", "Shop", "a.nettrace", "b.nettrace"], "name two"),
-        (["a.nettrace", "b.nettrace", "--at", "1m"], "as wholes"),
-        (["-n", "Shop", "--at", "soon"], "--at cannot be 'soon'"),
+        (["a.nettrace", "b.nettrace", "--at", "1m"], "leave out --at"),
+        (["-n", "Shop", "--at", "soon"], "--at wants a time"),
         (["-n", "Shop", "--at", "10m", "--since", "5m"], "is not between"),
     ]:
         result = daemon.ctl("diff", *arguments, check=False)

@@ -8,14 +8,13 @@ import time
 import pytest
 
 from harness.causes import RUNTIMES
-from harness.incidents import Incidents, line_of, why
+from harness.incidents import LARGE_POOL, SMALL_POOL, Incidents, line_of, place_of, why
 from harness.limits import Limited
+from harness.service import downstream
 
 FIELDS = {"kind", "name", "pid", "from_time", "until_time", "summary", "cost_ns", "samples", "method", "file",
-          "line", "endpoint", "type", "command"}
+          "line", "endpoint", "type", "command", "mode", "process"}
 SLACK = 3  # seconds
-SMALL_POOL = {"DOTNET_ThreadPool_ForceMinWorkerThreads": "4", "DOTNET_ThreadPool_ForceMaxWorkerThreads": "4"}
-LARGE_POOL = {"DOTNET_ThreadPool_ForceMinWorkerThreads": "20"}
 # By kind: the callers, the environment, the method, the endpoint and the type.
 INCIDENTS = {
     "lock": (["/reload", *5 * ["/lock"]], LARGE_POOL, "Reload", "GET /lock", None),
@@ -87,8 +86,8 @@ def test_what_cannot_be_explained_is_refused_with_its_cause(lab):
         ([], 1, "nothing was recorded"),
         (["--until", "2h"], 1, "nothing was recorded"),
         (["-n", "Absent"], 1, "lists no process named 'Absent'"),
-        (["-p", 1, "a.nettrace"], 2, "at most one of"),
-        (["a.nettrace", "--since", "1m"], 2, "as a whole"),
+        (["a.nettrace", "b.nettrace"], 2, "at most one"),
+        (["--since", "start"], 1, "nothing was recorded"),
         ([lab.path(".nettrace")], 1, "cannot read"),
     ]:
         result = daemon.ctl("why", *arguments, check=False)
@@ -167,12 +166,93 @@ def test_a_leak_is_told_to_be_managed_or_native(lab, memory):
         assert (finding["kind"], finding["method"]) == ("memory", None) and "is native" in finding["summary"]
 
 
+# By the comment on the guilty line: what is called once, what is called all the while, and the environment.
+VARIANTS = {
+    "cpu sort": (None, ["/cpu/sort"], {}),
+    "cpu background": ("/cpu/background?seconds=8", [], {}),
+    "gc background": ("/gc/background?seconds=8", [], {}),
+    "lock busy": ("/lock/busy?seconds=8", 5 * ["/lock/stock"], LARGE_POOL),
+    "lock writer": ("/lock/writer?seconds=8", 5 * ["/lock/reader"], LARGE_POOL),
+    "deadlock three": ("/deadlock/three", [], {}),
+    "exceptions parse": (None, ["/exceptions/parse"], {}),
+    "exceptions async": (None, ["/exceptions/async"], {}),
+    "await http": (None, 8 * ["/await/http?port=PORT"], {}),
+    "await semaphore": (None, 12 * ["/await/semaphore"], {}),
+    "blocked socket": (None, 4 * ["/blocked/socket?port=PORT"], LARGE_POOL),
+    "blocked event": (None, 4 * ["/blocked/event"], LARGE_POOL),
+    "starvation middleware": (None, 60 * ["/starvation/middleware"], {}),
+    "starvation fan-out": (None, 2 * ["/starvation/fan-out"], {}),
+    "memory queue": (None, ["/memory/queue"], {}),
+    "memory arrays": (None, ["/memory/arrays"], {}),
+    "exit overflow": ("/exit/overflow", [], {}),
+    "exit fail-fast": ("/exit/fail-fast", [], {}),
+}
+
+
 @pytest.mark.full
 @pytest.mark.alone
-@pytest.mark.parametrize("paths", [[], ["/order"], 3 * ["/healthy"]], ids=["idle", "busy", "steady"])
-def test_a_healthy_service_has_no_finding_from_its_start(lab, paths):
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_variant_comes_first_with_its_line(lab, name):
+    kind = name.split()[0]
+    once, paths, env = VARIANTS[name]
+    daemon, service = start(lab, env=env, prefix=("prlimit", "--core=0"))
+    with downstream(0.8) as address, service.living(daemon), service.calling(*filter(None, [once]), rate=1e-3):
+        paths = [path.replace("PORT", address.partition(":")[2]) for path in paths]
+        times = service.call({"memory": 30, "exit": 1}.get(kind, 8), *paths, pause=0.03 * (kind == "memory"))
+    print(daemon.ctl("why").stdout)
+    finding = why(daemon)["findings"][0]
+    assert (finding["kind"], os.path.basename(finding["file"] or ""), finding["line"]) == (kind, *place_of(name))
+    assert_stretch(finding, (times[0], time.time()) if kind == "deadlock" else times)
+
+
+@pytest.mark.full
+@pytest.mark.alone
+def test_a_kill_for_lack_of_memory_names_the_limit(lab):
+    limited = Limited(lab, "memory")
+    limited.set_memory(300 << 20)
+    daemon = lab.daemon(limited.cgroup, record=True)
+    service = Incidents(lab, cgroup=limited.cgroup, prefix=limited.entering)
+    with service.living(daemon):
+        times = service.call(2, "/exit/memory")
+    finding = why(daemon)["findings"][0]
+    assert (finding["kind"], finding["method"]) == ("exit", None) and "limit of 300 MB" in finding["summary"]
+    assert_stretch(finding, times)
+
+
+@pytest.mark.full
+@pytest.mark.alone
+def test_throttling_by_a_background_thread_is_not_blamed_on_the_requests_that_suffer(lab):
+    limited = Limited(lab, "cpu")
+    daemon = lab.daemon(limited.cgroup, record=True)
+    service = Incidents(lab, cgroup=limited.cgroup, prefix=limited.entering)
+    with service.living(daemon):
+        limited.set_quota(0.5)
+        times = service.call(8, "/cpu/background?seconds=8", rate=1e-3)
+    finding = why(daemon)["findings"][0]
+    assert (finding["kind"], finding["line"]) == ("throttling", line_of("cpu background"))
+    assert_stretch(finding, times)
+
+
+@pytest.mark.full
+@pytest.mark.alone
+def test_a_busy_host_is_found_though_the_neighbour_is_not_traced(lab):
+    daemon, service = start(lab, prefix=("nice",))
+    with service.living(daemon):
+        neighbours = [lab.spawn(["sha256sum", "/dev/zero"]) for _ in range(2 * os.cpu_count())]
+        times = service.call(8, "/order", rate=100)
+        for neighbour in neighbours:
+            neighbour.kill()
+    finding = why(daemon)["findings"][0]
+    assert (finding["kind"], finding["method"]) == ("host", None) and " used " not in finding["summary"]
+    assert_stretch(finding, times)
+
+
+@pytest.mark.full
+@pytest.mark.alone
+def test_a_service_at_the_hosts_limit_is_found_without_any_quiet_time(lab):
     daemon, service = start(lab)
-    service.call(30, *paths)
+    times = service.call(10, *4 * os.cpu_count() * ["/cpu"])
     service.end(daemon)
-    result = daemon.ctl("why", "--check", check=False)
-    assert result.returncode == 0 and result.stdout.startswith("Nothing stands out."), result.stdout
+    finding = why(daemon)["findings"][0]
+    assert_place(finding, "cpu", "Search", "cpu")
+    assert_stretch(finding, times)

@@ -92,6 +92,8 @@ def test_the_demo_needs_no_kill_program_and_leaves_its_files(lab):
     assert "Shop!Shop.Catalog.EditDistance" in result.stdout
     assert read_trace(build / "demo/shop.nettrace").samples.under("Shop.Server.Serve")
     assert "Shop.Server.Serve" in str(flame_data((build / "demo/shop.html").read_text()))
+    assert "Lock in Store" in result.stdout and "Store.Prices.Reload at Prices.cs:" in result.stdout
+    assert "Store.Prices.Reload" in (build / "demo/incident.html").read_text()
 
 
 class TestWithTheShop:
