@@ -10,4 +10,5 @@ CLI_SOURCES := $(filter-out cli/serve/%,$(CLI_SOURCES))
 endif
 
 # The assembler embeds the page, which the compiler's own list of dependencies misses.
-$(foreach flavour,release sanitized fuzz,$(BUILD)/$(flavour)/cli/format/page.o): $(wildcard cli/page/*)
+$(foreach flavour,release sanitized fuzz,$(addprefix $(BUILD)/$(flavour)/cli/,format/page.o serve/html.o)): \
+	$(wildcard cli/page/*)

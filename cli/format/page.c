@@ -3,23 +3,20 @@
  * subject that says whether they are a flame graph, an incident or the two sides of a comparison.
  */
 #include "base/clock.h"
+#include "cli/format/embed.h"
 #include "cli/format/page_profile.h"
 #include "cli/format/page_zone.h"
 #include "cli/format/render.h"
 
-#define PART(name) ".incbin \"cli/page/" name "\"\n"
-#define EMBED(symbol, parts)                                                                       \
-	__asm__(".pushsection .rodata\n" #symbol ":\n" parts ".byte 0\n.popsection");              \
-	extern const char(symbol)[] __attribute__((visibility("hidden")))
-
 /* clang-format off */
-EMBED(page_html, PART("page.html"));
-EMBED(page_css, PART("page.css"));
+EMBED(page_html, PAGE_FILE("page.html"));
+EMBED(page_css, PAGE_FILE("page.css"));
 /* The scripts share one scope, and main.js starts the page. */
-EMBED(page_js, PART("text.js") PART("clock.js") PART("names.js") PART("profile.js")
-	       PART("model.js") PART("choice.js") PART("details.js") PART("graph.js")
-	       PART("table.js") PART("tracks.js") PART("timeline.js") PART("incident.js")
-	       PART("difference.js") PART("controls.js") PART("main.js"));
+EMBED(page_js,
+      PAGE_FILE("text.js") PAGE_FILE("clock.js") PAGE_FILE("names.js") PAGE_FILE("profile.js")
+      PAGE_FILE("model.js") PAGE_FILE("choice.js") PAGE_FILE("details.js") PAGE_FILE("graph.js")
+      PAGE_FILE("table.js") PAGE_FILE("tracks.js") PAGE_FILE("timeline.js") PAGE_FILE("incident.js")
+      PAGE_FILE("difference.js") PAGE_FILE("controls.js") PAGE_FILE("main.js"));
 /* clang-format on */
 
 struct page {

@@ -31,7 +31,7 @@ function formatRange(from, until, decimals = 0) {
 function tickLabel(moment, step, isDated) {
   const clock = step >= 60e6 ? clockOf(moment).slice(0, 5) : clockOf(moment, step >= 1e6 ? 0 : step >= 1e5 ? 1 : 2);
   const [, month, day] = dateOf(moment).split("-").map(Number);
-  return [isDated && `${day} ${MONTHS[month - 1]}`, step < DAY_US && clock].filter(Boolean).join(" ");
+  return [step < DAY_US && clock, isDated && `${day} ${MONTHS[month - 1]}`].filter(Boolean).join("\n");
 }
 
 // Round local times for an axis, as [moment, label], at least `leastStep(label)` apart.

@@ -31,7 +31,8 @@ function showDetails(call) {
   const [name, ...figures] = call ? describeCall(call) : [choice.frame, "It has nothing in this view."];
   const isRoot = call === sums.root;
   $("name").textContent = isRoot ? "" : name;
-  $("figures").textContent = isRoot ? "Pick a frame or a row to see its whole name here." : joined(figures);
+  $("figures").textContent = !isRoot ? joined(figures)
+    : `Pick ${findings.length ? "a finding to see its evidence, or " : ""}a frame or a row to see its whole name here.`;
   $("copy").disabled = isRoot;
 }
 

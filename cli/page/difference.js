@@ -4,6 +4,7 @@ const { comparison } = subject;
 const SIDES = ["before", "after"];
 // A colour is at full strength for a share that changed by this part of itself, and by this part of all.
 const FULL_CHANGE = 0.4, FULL_POINTS = 0.02;
+const NOISE_STRENGTH = 0.25;
 
 const changes = new Map(comparison?.methods.map(method => [method.method, method]));
 const sides = {}; // the two profiles, which share their frames
@@ -54,8 +55,8 @@ function paintChange(box, call) {
   const shares = sharesOf(call), change = Math.abs(shares.after_share - shares.before_share);
   const strength = Math.min(change / Math.max(shares.after_share, shares.before_share) / FULL_CHANGE, change / FULL_POINTS, 1);
   box.classList.add("changed", directionOf(shares));
-  box.style.setProperty("--strength", percent(strength));
-  const method = changes.get(call.frame.name);
+  const method = changes.get(call.frame.name), isNoise = method?.significant === false && call.self > call.total / 2;
+  box.style.setProperty("--strength", percent(isNoise ? Math.min(strength, NOISE_STRENGTH) : strength));
   if (!method?.significant) return;
   box.classList.add("significant");
   if (box.textContent) box.prepend(directionOf(method) === "more" ? "\u25b2 " : "\u25bc ");
@@ -114,8 +115,8 @@ function showDifference() {
   $("findings").replaceChildren(...SIDES.map(sideCard));
   $("findings").hidden = $("sides").hidden = false;
   for (const id of ["timeline", "modes", "by-line", "thread-switch", "lines-table"]) $(id).hidden = true;
-  $("methods-head").replaceChildren(...["Change", "Share before", "Share after", `A ${amountUnit()} before`,
-    `A ${amountUnit()} after`, "Method"].map(heading => element("th", "", heading)));
+  $("methods-head").replaceChildren(...["Change", "Share before", "Share after", `Each ${amountUnit()} before`,
+    `Each ${amountUnit()} after`, "Method"].map(heading => element("th", "", heading)));
   $("legend").replaceChildren(element("span", "more", "larger share"), element("span", "less", "smaller share"),
     "\u25b2\u25bc significant");
   const shown = (value, format) => value === null ? "-" : format(value);

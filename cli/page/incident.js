@@ -12,6 +12,14 @@ const headingOf = (finding, index) => `${index + 1}. ${HEADINGS[finding.kind] ??
 const timesOf = ({ from_time, until_time }) => [from_time * 1e6, until_time * 1e6];
 const methodAndPlace = ({ method, file, line }) => `${method ?? "[unknown]"}${line ? ` at ${placeOf(file, line)}` : ""}`;
 
+const spansDays = new Set(subject.explanation?.processes.flatMap(timesOf).map(dateOf)).size > 1;
+
+// The head of the page names the zone, and the date if there is only one.
+function briefRange(stretch) {
+  const ends = timesOf(stretch).map(moment => `${spansDays ? `${dateOf(moment)} ` : ""}${clockOf(moment)}`);
+  return [...new Set(ends)].join(" to ");
+}
+
 // For the URL: the pid, and when it started if another process had it too.
 function processKey(index) {
   const { pid, from_time } = processes[index];
@@ -32,10 +40,10 @@ function selectFinding(index) {
 }
 
 function findingCard(finding, index) {
-  const where = processes.length > 1 && processName(finding), [from, until] = timesOf(finding);
+  const where = processes.length > 1 && processName(finding);
   const card = element("div", "finding",
     element("p", "", element("b", "", headingOf(finding, index)),
-      element("span", "faint", joined([where, formatRange(from, until)]))),
+      element("span", "faint", joined([where, briefRange(finding)]))),
     element("p", "", finding.summary ?? ""));
   if (!graphed.includes(finding.process)) {
     card.append(element("p", "faint", `This page has no graph of it. ${finding.command ? `See: ${finding.command}` : ""}`));
@@ -59,7 +67,7 @@ function findingCard(finding, index) {
 function processRow(process, index) {
   const button = element("button", "link", processName(process)), [top] = process.methods;
   button.onclick = () => selectProcess(index);
-  return [graphed.includes(index) ? button : processName(process), formatRange(...timesOf(process)),
+  return [graphed.includes(index) ? button : processName(process), briefRange(process),
     (process.cpu_ns / Math.max(process.recorded_ns, 1)).toFixed(2),
     top ? `${percent(top.share)} ${methodAndPlace(top)}` : "",
     process.exit ? `${process.exit.summary} at ${clockOf(process.exit.time * 1e6)}` : ""];

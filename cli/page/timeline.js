@@ -1,6 +1,6 @@
 // The strip of what the graph shows, the axis under it, and picking a range in them.
 
-const MIN_BAR_PX = 2, MIN_DRAG_PX = 3, TICK_GAP_PX = 22, KEY_STEPS = 50;
+const MIN_BAR_PX = 2, MIN_DRAG_PX = 3, TICK_GAP_PX = 14, KEY_STEPS = 50;
 
 let activity; // of the present choice, over the whole time
 
@@ -30,11 +30,11 @@ function drawStrip() {
 
 function drawAxis() {
   const width = Math.max($("axis").clientWidth, 1), { startUs, durationUs } = profile.data;
-  const roomFor = label => label.length * CHARACTER_PX;
+  const roomFor = label => Math.max(...label.split("\n").map(line => line.length)) * CHARACTER_PX + 4;
   const ticks = ticksBetween(startUs, startUs + durationUs, label => (roomFor(label) + TICK_GAP_PX) / width * durationUs);
   $("axis").replaceChildren(...ticks.flatMap(([moment, label]) => {
     const tick = element("span", "", label), x = fractionOf(moment) * width;
-    tick.style.left = `${x}px`;
+    tick.style.marginLeft = `${x}px`;
     return x + roomFor(label) <= width ? [tick] : [];
   }));
 }

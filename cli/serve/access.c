@@ -101,14 +101,8 @@ int http_access_init(struct http_access *access, const char *listen, const char 
 }
 
 /* The comparison takes the same time whatever the token is, so timing tells a client nothing. */
-bool http_access_has_token(const struct http_access *access, const char *authorization)
+bool http_access_is_token(const struct http_access *access, const char *offered)
 {
-	if (!*access->token)
-		return true;
-	if (!authorization || strncasecmp(authorization, BEARER, strlen(BEARER)) != 0)
-		return false;
-	const char *offered = authorization + strlen(BEARER);
-	offered += strspn(offered, BLANKS);
 	size_t length = strlen(offered);
 	if (length > TOKEN_MAX_BYTES)
 		return false;
@@ -116,6 +110,16 @@ bool http_access_has_token(const struct http_access *access, const char *authori
 	for (size_t i = 0; i <= length; i++)
 		difference |= offered[i] ^ access->token[i];
 	return difference == 0;
+}
+
+bool http_access_has_token(const struct http_access *access, const char *authorization)
+{
+	if (!*access->token)
+		return true;
+	if (!authorization || strncasecmp(authorization, BEARER, strlen(BEARER)) != 0)
+		return false;
+	const char *offered = authorization + strlen(BEARER);
+	return http_access_is_token(access, offered + strspn(offered, BLANKS));
 }
 
 bool http_access_trusts_host(const struct http_access *access, const char *host)

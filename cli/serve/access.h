@@ -18,7 +18,8 @@ struct http_access {
 /* Refuses any address but loopback unless there is a token. */
 int http_access_init(struct http_access *access, const char *listen, const char *token_file,
 		     struct problem *problem);
-/* Headers may be NULL. */
+bool http_access_is_token(const struct http_access *access, const char *offered);
+/* Whether none is needed, or the header has it as a bearer token. Headers may be NULL. */
 bool http_access_has_token(const struct http_access *access, const char *authorization);
 /*
  * Without a token, a web page could point a name of its own at loopback and read us through its

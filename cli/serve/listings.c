@@ -1,7 +1,5 @@
 #include "cli/serve/listings.h"
 
-#include "base/map.h"
-#include "base/text.h"
 #include "cli/client/targets.h"
 
 #define NANO 1e-9
@@ -244,77 +242,4 @@ void listing_discovery(struct buffer *out, const json_t *targets, const char *ho
 	_cleanup_free_ char *text = json_dumps(groups, JSON_INDENT(1) | JSON_ENSURE_ASCII);
 	out->failed |= !text;
 	buffer_printf(out, "%s\n", text ?: "");
-}
-
-static void append_cell(struct buffer *out, const char *text)
-{
-	_cleanup_(buffer_deinit) struct buffer printable = { 0 };
-	text_append_printable(&printable, text);
-	buffer_puts(out, "<td>");
-	for (const char *at = buffer_string(&printable); *at; at++)
-		if (strchr("<>&\"'", *at))
-			buffer_printf(out, "&#%d;", *at);
-		else
-			buffer_u8(out, *at);
-	buffer_puts(out, "</td>");
-}
-
-static void append_link(struct buffer *out, uintmax_t pid, const char *route, const char *text)
-{
-	buffer_printf(out, "<a href=\"%ju/%s\">%s</a> ", pid, route, text);
-}
-
-static void append_row(struct buffer *out, const json_t *target, bool is_newest)
-{
-	static const char *const columns[] = { "name",	       "runtime.version", "unit",
-					       "container_id", "pod_name",	  "state" };
-	uintmax_t pid = field_count(target, "pid");
-	buffer_printf(out, "<tr><td>%ju</td><td>", pid);
-	if (is_newest && field(target, "history")) {
-		bool has_exited = !strcmp(field_text(target, "state"), "exited");
-		uintmax_t end = (uintmax_t)field_number(target, "history.newest_time");
-		char range[64] = "since=5m", route[80];
-		if (has_exited)
-			snprintf(range, sizeof(range), "since=@%ju", end - MIN(end, 5 * 60));
-		snprintf(route, sizeof(route), "flame?%s", range);
-		append_link(out, pid, route, "flame graph");
-		snprintf(route, sizeof(route), "trace?%s", range);
-		append_link(out, pid, route, "nettrace");
-	}
-	buffer_puts(out, "</td><td>");
-	if (targets_is_traceable(target)) {
-		append_link(out, pid, "flame?seconds=10", "flame graph");
-		append_link(out, pid, "trace?seconds=10", "nettrace");
-		append_link(out, pid, "debug/pprof/profile?seconds=10", "CPU pprof");
-		append_link(out, pid, "debug/fgprof?seconds=10", "wall pprof");
-		append_link(out, pid, "debug/pprof/allocs?seconds=10", "allocations pprof");
-		append_link(out, pid, "debug/pprof/mutex?seconds=10", "locks pprof");
-	}
-	buffer_puts(out, "</td>");
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		append_cell(out, field_text(target, columns[i]));
-	append_cell(out, field_text(target, field(target, "exit") ? "exit.summary" : "reason"));
-	buffer_puts(out, "</tr>\n");
-}
-
-void listing_page(struct buffer *out, const json_t *targets)
-{
-	buffer_puts(out,
-		    "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
-		    "<title>nettraced</title>\n<style>:root{color-scheme:light dark}"
-		    "body{font:14px system-ui,sans-serif;margin:2em}a{margin-right:.6em}"
-		    "td,th{padding:.3em 1.2em .3em 0;text-align:left}</style>\n"
-		    "<h1>nettraced</h1>\n<p><a href=\"metrics\">metrics</a> "
-		    "<a href=\"targets\">service discovery</a></p>\n<table>\n<tr><th>PID</th>"
-		    "<th>Last 5 minutes</th><th>Next 10 seconds</th><th>Name</th><th>Runtime</th>"
-		    "<th>Unit</th><th>Container</th><th>Pod</th><th>State</th><th></th></tr>\n");
-	/* A pid in a path means the newest process that had it, which is listed first. */
-	_cleanup_(map_deinit) struct map seen = { 0 };
-	size_t i;
-	json_t *target;
-	json_array_foreach(targets, i, target) {
-		append_row(out, target, !map_get(&seen, field_count(target, "pid")));
-		out->failed |= map_put(&seen, field_count(target, "pid"), true) < 0;
-	}
-	buffer_puts(out, i ? "</table>\n" : "</table>\n<p>No .NET process is in sight.</p>\n");
 }

@@ -1,4 +1,4 @@
-/* The daemon's JSON, rewritten for Prometheus and for people. */
+/* The daemon's JSON, rewritten for Prometheus. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,4 +9,3 @@
 void listing_metrics(struct buffer *out, const json_t *status, const json_t *targets);
 /* Prometheus's HTTP service discovery. `host` is how the client reached us. */
 void listing_discovery(struct buffer *out, const json_t *targets, const char *host);
-void listing_page(struct buffer *out, const json_t *targets);

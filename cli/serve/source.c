@@ -60,11 +60,13 @@ static int open_live(struct source *source, const char *runtime_dir, uint32_t pi
 		       ?: r;
 }
 
-static int open_history(struct source *source, const char *runtime_dir, uint32_t pid,
-			const struct source_range *range, struct problem *problem)
+static int open_history(struct source *source, const char *runtime_dir,
+			const struct source_choice *choice, const struct source_range *range,
+			struct problem *problem)
 {
-	struct control_history request = { .pid = pid,
-					   .name = "",
+	struct control_history request = { .pid = choice->pid,
+					   .name = choice->name ?: "",
+					   .start_ticks = choice->start_ticks,
 					   .since_unix_ns = range->since_unix_ns,
 					   .until_unix_ns = range->until_unix_ns };
 	int r = !range->since
@@ -76,13 +78,17 @@ static int open_history(struct source *source, const char *runtime_dir, uint32_t
 	return r < 0 ? r : client_history(&source->stream, runtime_dir, &request, problem);
 }
 
-int source_open(struct source **out, const char *runtime_dir, uint32_t pid,
+int source_open(struct source **out, const char *runtime_dir, const struct source_choice *choice,
 		const struct source_range *range, const struct loader_options *options,
 		int client_fd, struct problem *problem)
 {
 	if (range->seconds ? range->since || range->until : !range->since && !range->since_unix_ns)
 		return problem_fail(problem, -EINVAL,
 				    "give either seconds, or since with or without until");
+	if (range->seconds && (choice->name || choice->start_ticks))
+		return problem_fail(problem, -EINVAL,
+				    "name and start_ticks choose from history, so give since with "
+				    "them, not seconds");
 	_cleanup_(source_freep) struct source *source = malloc(sizeof(*source));
 	if (!source)
 		return problem_no_memory(problem);
@@ -90,8 +96,9 @@ int source_open(struct source **out, const char *runtime_dir, uint32_t pid,
 				   .stop_ns = UINT64_MAX };
 	if (loader_new(&source->loader, options) < 0)
 		return problem_no_memory(problem);
-	int r = range->seconds ? open_live(source, runtime_dir, pid, range->seconds, problem)
-			       : open_history(source, runtime_dir, pid, range, problem);
+	int r = range->seconds
+			? open_live(source, runtime_dir, choice->pid, range->seconds, problem)
+			: open_history(source, runtime_dir, choice, range, problem);
 	if (r == 0)
 		*out = TAKE_PTR(source);
 	return r;

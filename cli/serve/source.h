@@ -16,10 +16,18 @@ struct source_folders {
 	size_t n_symbols;
 };
 
+/* A process, or for history all those of a name. */
+struct source_choice {
+	uint32_t pid;
+	uint64_t start_ticks; /* 0, or which of the processes that had the pid */
+	const char *name;     /* NULL with a pid */
+};
+
 /* The query's parameters, or NULL. */
 struct source_range {
 	const char *seconds, *since, *until;
 	uint64_t since_unix_ns, until_unix_ns; /* the server's own choice, in place of those */
+	bool takes_digests;		       /* as in struct control_history */
 };
 
 struct source;
@@ -28,7 +36,7 @@ struct source;
  * `client_fd` is watched, so that a client who leaves ends the session. -EINVAL for a bad range,
  * -EDQUOT past the limits above, or a failure of cli/client/client.h.
  */
-int source_open(struct source **out, const char *runtime_dir, uint32_t pid,
+int source_open(struct source **out, const char *runtime_dir, const struct source_choice *choice,
 		const struct source_range *range, const struct loader_options *options,
 		int client_fd, struct problem *problem);
 void source_free(struct source *source);

@@ -45,6 +45,17 @@ static unsigned ask(struct MHD_Daemon *server, const uint8_t *request, size_t si
 	return strtoul(answer + strlen("HTTP/1.1 "), NULL, 10);
 }
 
+/* A password is in base 64, where it has one of three spellings by the length of the user's name.
+ */
+static bool has_token(const uint8_t *data, size_t size)
+{
+	static const char *const spellings[] = { TOKEN, "c2VzYW1l", "Nlc2FtZ", "zZXNhbW" };
+	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
+		if (memmem(data, size, spellings[i], strlen(spellings[i])))
+			return true;
+	return false;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct MHD_Daemon *server;
@@ -59,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	memcpy(rules.token, TOKEN, sizeof(TOKEN));
 	/* Only a request that got past the token learns that a page does not exist. */
 	if (ask(server, data, size) == MHD_HTTP_NOT_FOUND)
-		assert(memmem(data, size, TOKEN, strlen(TOKEN)));
+		assert(has_token(data, size));
 	return 0;
 }
 
@@ -70,6 +81,10 @@ void fuzz_add_seeds(void)
 	fuzz_seed_text("GET /12/flame?since=5m&until=1m HTTP/1.1\r\nHost: localhost\r\n\r\n");
 	fuzz_seed_text("GET /nothing HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer " TOKEN
 		       "\r\n\r\n");
+	fuzz_seed_text("GET /nothing HTTP/1.0\r\nAuthorization: Basic YWI6c2VzYW1l\r\n\r\n");
+	fuzz_seed_text("GET /why?name=a%20b&since=5m&until= HTTP/1.0\r\n"
+		       "Accept: text/html,application/xhtml+xml\r\n\r\n");
+	fuzz_seed_text("GET /12/trace?since=@1&start_ticks=7 HTTP/1.0\r\n\r\n");
 	fuzz_seed_text("GET /targets HTTP/1.0\r\n\r\n");
 	fuzz_seed_text("HEAD /healthz HTTP/1.0\r\n\r\n");
 }

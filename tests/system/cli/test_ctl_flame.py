@@ -2,43 +2,15 @@
 
 import re
 import time
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from harness.browser import start_browser
-from harness.ctl import Server, ranking, report
+from harness.browser import Page, assert_quiet, edited, emulating, reported_rows, start_browser
+from harness.ctl import Server, flame_data, ranking, report
 from harness.traces import read_trace
 
 pytestmark = pytest.mark.full
-
-
-class Page:
-    def __init__(self, browser, url: str) -> None:
-        self.browser = browser
-        browser.get(url)
-
-    def __getitem__(self, name: str):
-        return self.browser.find_element("id", name)
-
-    def pointer(self):
-        from selenium.webdriver import ActionChains
-        return ActionChains(self.browser)
-
-    def boxes(self, text: str, selector: str = ".frame") -> list:
-        return self.browser.execute_script(
-            "const [text, selector] = arguments;"
-            "return [...document.querySelectorAll(selector)].filter(box => box.textContent.includes(text))",
-            text, selector)
-
-    def width(self, text: str) -> float:
-        """Of the boxes with this label, as a percentage of the graph's."""
-        return 100 * sum(box.rect["width"] + 1 for box in self.boxes(text)) / self["graph"].rect["width"]
-
-    def drag(self, start: float, end: float) -> None:
-        """Between two fractions of the time strip."""
-        width = self["strip"].rect["width"]
-        (self.pointer().move_to_element(self["strip"]).move_by_offset(int((start - 0.5) * width), 0)
-         .click_and_hold().move_by_offset(int((end - start) * width), 0).release().perform())
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +21,7 @@ def browser(module_lab):
 @pytest.fixture(autouse=True)
 def no_errors_and_no_requests(browser):
     yield
-    assert browser.get_log("browser") == []
-    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert_quiet(browser)
 
 
 @pytest.fixture(scope="module")
@@ -93,8 +64,7 @@ def mixed(module_lab):
 @pytest.mark.parametrize("mode, lines", [("cpu", False), ("wall", False), ("wall", True)])
 def test_every_row_has_the_figures_of_report(lab, browser, mixed, mode, lines, frames):
     url, path = mixed
-    expected = ranking(report(lab, path, "--mode", mode, "--frames", frames, "--names", "source",
-                              "--rows", 100000, *(["--lines"] if lines else [])).stdout)
+    expected = reported_rows(lab, path, "--mode", mode, "--frames", frames, *(["--lines"] if lines else []))
     page = Page(browser, url)
     page[mode].click()
     if frames != "all":
@@ -102,23 +72,9 @@ def test_every_row_has_the_figures_of_report(lab, browser, mixed, mode, lines, f
     if lines:
         page["by-line"].click()
 
-    def read_table(query: str) -> dict:
-        """The table is cut off at 200 rows, and a search brings up any other."""
-        rows = browser.execute_script(
-            "const search = document.getElementById('search');"
-            "search.value = arguments[0]; search.dispatchEvent(new Event('input'));"
-            "return [...document.querySelectorAll('#methods tr')].map(row =>"
-            "  [row.call.frame.name, ...[0, 1].map(cell => parseFloat(row.cells[cell].textContent))])", query)
-        return {name: shares for name, *shares in rows}
-
-    shown = read_table("")
-    assert shown.keys() <= expected.keys() and len(shown) == min(len(expected), 200)
-    for name, row in expected.items():
-        # The page rounds to one decimal, and the report to two.
-        assert (shown.get(name) or read_table(name)[name]) == pytest.approx(row[:2], abs=0.06), name
-    read_table("")
+    page.assert_table_is(expected)
     if (mode, frames) == ("cpu", "managed"):
-        assert page.width("[no stack]") == pytest.approx(expected["[no stack]"].total, abs=0.5)
+        assert page.width("[no stack]") == pytest.approx(dict(expected)["[no stack]"][1], abs=0.5)
     if frames == "all":
         assert page.boxes("libcoreclr.so (no symbols)")
 
@@ -195,3 +151,117 @@ def test_a_method_named_like_a_tag_is_text_also_when_served(lab, browser):
     page.pointer().move_to_element(box).perform()
     assert "<img src=x onerror=\"document.title='run'\"></script><!--" in page["tip"].text
     assert browser.title != "run" and not browser.find_elements("tag name", "img")
+
+
+def test_the_url_holds_the_view(browser, spike):
+    page = Page(browser, spike[0])
+    first = page.view()
+    page["wall"].click()
+    page["managed"].click()
+    page["by-total"].click()
+    page.drag(0.2, 0.9)
+    page.boxes("Phases.Spike")[0].click()
+    zoomed = page.view()
+    page["search"].send_keys("burn")
+    searched, url = page.view(), browser.current_url
+    assert first != zoomed != searched
+    browser.back()
+    assert page.view() == zoomed
+    for _ in range(5):
+        browser.back()
+    assert page.view() == first
+    assert Page(browser, url).view() == searched
+
+
+def test_a_url_that_makes_no_sense_shows_the_first_view(browser, spike):
+    first = Page(browser, spike[0]).view()
+    nonsense = "#mode=constructor&frames=toString&since=9&until=x&zoom=.!.&process=0&side=%&finding="
+    page = Page(browser, spike[0] + nonsense)
+    assert page.view() == first
+    page = Page(browser, spike[0] + "#thread=<b>gone")
+    assert page["graph"].text == "No samples here." and page["thread"].get_property("value") == "<b>gone"
+
+
+def test_escape_in_the_search_box_clears_only_the_search(browser, spike):
+    page = Page(browser, spike[0])
+    page.drag(0.2, 0.9)
+    ranged = page.view()
+    page.press("/spike")
+    assert page.view() != ranged
+    page.press("ESCAPE", "ESCAPE")
+    assert page.view() == ranged
+
+
+def test_the_keyboard_picks_a_range_zooms_and_copies(browser, spike):
+    page = Page(browser, spike[0])
+    page.press("m")
+    page.tab_to("#chart")
+    page.press(*28 * ["ARROW_RIGHT"])
+    page.press(*4 * ["ARROW_RIGHT"], holding="SHIFT")
+    assert page.boxes("Phases.Spike") and not page.boxes("Phases.Calm")
+    page.press("BACKSPACE")
+    page.tab_to(".frame")
+    while not page["name"].text.endswith("Phases.Calm"):
+        above = browser.switch_to.active_element
+        page.press("ARROW_DOWN")
+        assert browser.switch_to.active_element != above
+    page.press("ARROW_RIGHT", "ENTER")
+    assert page.width("Phases.Spike") == pytest.approx(100, abs=0.5) and not page.boxes("Phases.Calm")
+    page.press("y", "BACKSPACE")
+    assert page.boxes("Phases.Calm") and page.pasted() == "Phases.Spike"
+    page.press("ESCAPE")
+    page.tab_to("#methods tr")
+    page.press("ENTER")
+    assert {box.text for box in page.boxes("", ".frame.match")} == {"Phases.Burn"}
+
+
+def test_methods_with_one_short_name_get_labels_of_their_own(lab, browser, spike):
+    names = ["App!Shop.Cart.Total(int32)", "App!Shop.Cart.Total(int64)", "App!Store.Cart.Total(int32)",
+             "Lib!Store.Cart.Total(int32)", "App!Shop.Till.Total(int32)"]
+
+    def rename(data: dict) -> None:
+        managed = [i for i, kind in enumerate(data["frames"][::2]) if kind == 0]
+        for n, i in enumerate(managed):
+            data["frames"][2 * i + 1] = names[n % len(names)]
+            data["details"][4 * i + 3] = names[n % len(names)][:3]
+    page = Page(browser, edited(lab, spike[0], rename) + "#mode=wall&frames=managed")
+    labels = [row.text.split(maxsplit=2)[2] for row in page.boxes("Total", "#methods tr")]
+    assert sorted(labels) == ["App!Store.Cart.Total(int32)", "Cart.Total(int64)", "Lib!Store.Cart.Total(int32)",
+                              "Shop.Cart.Total", "Till.Total"]
+
+
+def test_times_are_in_the_writers_zone_whatever_the_browsers(lab, browser, spike):
+    report(lab, spike[2], "-o", file := lab.path(".html"), env={"TZ": "IST-5:30"})
+    start = datetime.fromtimestamp(flame_data(file.read_text())["startUs"] // 10 ** 6,
+                                   timezone(timedelta(hours=5, minutes=30)))
+    with emulating(browser, zone="America/New_York"):
+        facts = Page(browser, file.as_uri())["facts"].text
+    assert facts.startswith(f"{start:%Y-%m-%d %H:%M:%S} to ") and "IST (UTC+05:30)" in facts
+
+
+@pytest.mark.parametrize("width", [360, 1400])
+@pytest.mark.parametrize("stretch", [1, 1000, 20000, 500000])
+def test_axis_labels_stay_apart_and_have_dates_in_a_long_range(lab, browser, spike, width, stretch):
+    def lengthen(data: dict) -> None:
+        data.update(startUs=1773450000 * 10 ** 6, durationUs=data["durationUs"] * stretch,
+                    bucketUs=data["bucketUs"] * stretch)
+    with emulating(browser, width=width):
+        ticks = Page(browser, edited(lab, spike[0], lengthen)).boxes("", "#axis span")
+        edges = [x for tick in ticks for x in (tick.rect["x"], tick.rect["x"] + tick.rect["width"])]
+        assert len(ticks) >= 2 and edges == sorted(edges) and edges[-1] <= width
+        assert all((" Mar" in tick.text or " Apr" in tick.text) == (stretch > 1000) for tick in ticks)
+
+
+def test_a_phone_has_the_table_and_no_sideways_scroll(browser, spike):
+    with emulating(browser, width=360):
+        page = Page(browser, spike[0])
+        page.boxes("Phases.Burn", "#methods tr")[0].click()
+        assert page["name"].text == "Phases.Burn" and page.fits_width(360)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_label_is_readable_also_above_a_zoom(browser, spike, scheme):
+    with emulating(browser, scheme=scheme):
+        page = Page(browser, spike[0])
+        page.boxes("Phases.Spike")[0].click()
+        assert page.boxes("", ".frame.above") and min(page.contrasts(".frame")) >= 4.5

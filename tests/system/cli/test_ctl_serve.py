@@ -1,5 +1,6 @@
 """`nettracectl serve`: its routes, its token and its bounds."""
 
+import base64
 import concurrent.futures
 import contextlib
 import html
@@ -24,6 +25,7 @@ from harness.traces import read_trace
 NAME = "<b>\"Shop's&"
 HOT = f"{NAME}!Busy.Inner(int32)"
 MAX_CONNECTIONS = 256
+BROWSER = "text/html,application/xhtml+xml,*/*;q=0.8"
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +133,36 @@ def test_listings_keep_a_name_as_text(server, target):
     assert f"service_name={json.dumps(NAME)}" in server.get("/metrics").text
 
 
+def test_every_link_to_history_answers(server, target):
+    wait_until(lambda: server.get(f"/{target.pid}/flame").status == 200, "history")
+    for query in "", "?since=2m&until=", "?" + urllib.parse.urlencode({"name": NAME}):
+        links = [html.unescape(link) for link in re.findall(r'href="([^"]*)"', server.get("/" + query).text)]
+        of_history = [link for link in links if "since=" in link and not link.startswith("./")]
+        assert len(of_history) == 6
+        for link in of_history:
+            reply = server.get("/" + link)
+            assert reply.status == 200, (link, reply.body)
+            assert "trace?" in link or "Busy.Inner" in flame_data(reply.text)["frames"]
+
+
+def test_a_browser_is_sent_to_a_url_whose_range_stays_the_same(server, target):
+    for route in "flame", "why":
+        before = time.time()
+        reply = server.get(f"/{target.pid}/{route}?app=a%26b+c&since=5m&until=", Accept=BROWSER)
+        query = dict(urllib.parse.parse_qsl(reply.headers["Location"].removeprefix("?")))
+        since, until = (float(query.pop(end).removeprefix("@")) for end in ("since", "until"))
+        assert (reply.status, query) == (303, {"app": "a&b c"})
+        assert before - 0.001 <= since + 300 <= until + 0.001 <= time.time() + 0.001
+        assert server.get(f"/{target.pid}/{route}{reply.headers['Location']}", Accept=BROWSER).status == 200
+
+
+def test_a_browser_gets_a_reason_as_a_page_of_text(server):
+    for path in "/flame?name=a&since=%3Cb%3E", "/?since=%22%3E%3Cb%3Ex":
+        reply = server.get(path, Accept=BROWSER)
+        assert (reply.status, reply.headers.get_content_type()) == (400, "text/html")
+        assert "since wants a time" in reply.text and "<b>" not in reply.text
+
+
 def test_metrics_follow_the_daemon(server, daemon, target):
     before = wait_until(lambda: daemon.status()["counters"]["samples"], "a sample")
     lines = re.findall(r"^(\w.*) (\S+)$", server.get("/metrics").text, re.MULTILINE)
@@ -157,6 +189,13 @@ def test_metrics_follow_the_daemon(server, daemon, target):
     ("/PID/flame?since=%1b%3Cb%3E", 400, r"not '\u001b<b>'"),
     ("/PID/flame?since=1m&until=2m", 400, "must come after"),
     ("/PID/flame?since=3h&until=2h", 404, ""),
+    ("/flame", 400, "say which service"),
+    ("/flame?name=Absent", 404, "Absent"),
+    ("/trace?name=Absent", 400, "give since"),
+    ("/PID/flame?name=Shop", 400, "no pid in the path"),
+    ("/PID/flame?start_ticks=-1", 400, "start_ticks wants a number"),
+    ("/PID/flame?start_ticks=1", 404, ""),
+    ("/debug/fgprof?name=Shop", 404, "no such page"),
     ("/4194305/debug/pprof/profile?seconds=1", 404, "no process 4194305"),
     ("/4194305/flame", 404, "4194305"),
     ("/99999999999999999999/trace", 404, "no such page"),
@@ -190,11 +229,14 @@ def test_a_client_that_leaves_ends_its_session(server, daemon, target):
 def test_a_token_guards_all_but_the_health_check(lab, daemon, target):
     (token := lab.path()).write_bytes(b"\xef\xbb\xbfs3cret\r\n")
     server = Server(daemon, "--token-file", token)
-    for path in ("/", "/metrics", "/targets", f"/{target.pid}/flame", "/4194305/trace"):
+    for path in ("/", "/metrics", "/targets", "/why", f"/{target.pid}/flame", "/4194305/trace"):
         for offered in ({}, *({"Authorization": f"Bearer {word}"} for word in ("", "s3cre", "s3crets"))):
             reply = server.get(path, **offered)
             assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
     assert server.get("/targets", Authorization="bearer s3cret", Host="node7.example:9780").status == 200
+    for credentials, status in (b"any:s3cret", 200), (b":s3cret", 200), (b"s3cret:", 401), (b"a:s3cre", 401):
+        assert server.get("/", Authorization=f"Basic {base64.b64encode(credentials).decode()}").status == status
+    assert server.get("/").headers.get_all("WWW-Authenticate") == ["Bearer", 'Basic realm="nettraced"']
     assert server.get("/healthz").text == "ok\n" and "s3cret" not in server.process.log
 
     waiting = server.send(f"/{target.pid}/trace?seconds=300", Authorization="Bearer s3cret")
@@ -213,7 +255,8 @@ def test_it_serves_only_what_its_own_user_may_see(daemon, target):
     server = Server(daemon, user=NOBODY)
     assert json.loads(server.get("/targets").text) == []
     assert server.get(f"/{target.pid}/debug/fgprof?seconds=1").status == 404
-    assert server.get(f"/{target.pid}/flame").status in (403, 404)
+    for path in f"/{target.pid}/flame", f"/{target.pid}/why", "/why", f"/flame?name={urllib.parse.quote(NAME)}":
+        assert server.get(path).status in (403, 404)
 
 
 def test_it_outlives_the_daemon(lab, target):
