@@ -28,15 +28,16 @@ static int run(const struct arguments *arguments, struct problem *problem)
 
 const struct command command_serve = {
 	.name = "serve",
-	.summary = "Serve profiles and metrics over HTTP, for Prometheus, Alloy and Parca",
+	.summary = "Serve history, profiles and metrics, for browsers and scrapers",
 	.synopsis = "--listen ADDR:PORT [OPTION]...",
 	.details =
 		"Routes:\n"
-		"  /                                    the targets, with links\n"
+		"  /                                    the services, with links to their history\n"
+		"  /why, /why?name=NAME or /PID/why     findings and their evidence, as a page\n"
 		"  /PID/debug/pprof/profile?seconds=N   CPU time, as pprof\n"
 		"  /PID/debug/fgprof?seconds=N          wall time, as pprof\n"
 		"  /PID/trace?seconds=N or ?since=5m    nettrace\n"
-		"  /PID/flame?since=5m                  a flame graph\n"
+		"  /PID/flame or /flame?name=NAME       a flame graph, by default of since=5m\n"
 		"  /targets                             Prometheus service discovery\n"
 		"  /metrics                             Prometheus metrics\n"
 		"  /healthz                             200 if the daemon answers; needs no "
@@ -44,7 +45,7 @@ const struct command command_serve = {
 		"Add threads=false to leave pprof's thread labels out, as a back end needs.\n"
 		"thread, by, frames, app, names and lines=true are as the options of dump.\n\n"
 		"Any address but loopback needs a token. Without one, every local user can read\n"
-		"all that the user of this command can.\n",
+		"all that the user of this command can. In a browser, the token is the password.\n",
 	.takes = TAKES(LISTEN) | TAKES(TOKEN_FILE) | TAKES(SYMBOLS),
 	.run = run,
 };

@@ -7,8 +7,17 @@ const BEFORE_EXIT_US = 10e6;
 const { findings, processes } = subject.explanation ?? { findings: [], processes: [{}] };
 const graphed = [...processes.keys()].filter(profileElement);
 
+// Replicas and restarts with the same trouble share a card and its number, as in the text of `why`.
+const alikeFindings = new Map();
+for (const finding of findings) {
+  const key = JSON.stringify(["name", "kind", "method", "file", "line"].map(field => finding[field]));
+  if (!alikeFindings.has(key)) alikeFindings.set(key, []);
+  finding.number = alikeFindings.get(key)[0]?.number ?? String(alikeFindings.size);
+  alikeFindings.get(key).push(finding);
+}
+
 const processName = ({ name, pid }) => `${name ?? "?"} (${pid ?? "?"})`;
-const headingOf = (finding, index) => `${index + 1}. ${HEADINGS[finding.kind] ?? capitalised(finding.kind)}`;
+const headingOf = finding => `${finding.number}. ${HEADINGS[finding.kind] ?? capitalised(finding.kind)}`;
 const timesOf = ({ from_time, until_time }) => [from_time * 1e6, until_time * 1e6];
 const methodAndPlace = ({ method, file, line }) => `${method ?? "[unknown]"}${line ? ` at ${placeOf(file, line)}` : ""}`;
 
@@ -29,22 +38,24 @@ function processKey(index) {
 // The page opens with the process of the worst finding, or else with the busiest.
 const firstProcess = findings.find(finding => graphed.includes(finding.process))?.process ?? graphed[0];
 
-function selectFinding(index) {
-  const finding = findings[index], [from, until] = timesOf(finding);
+function selectFinding(finding) {
+  const [from, until] = timesOf(finding);
   openProcess(finding.process);
   // An exit takes no time, so its range is what led to it.
   const range = from === until ? profile.rangeOf(from - BEFORE_EXIT_US, Infinity) : profile.rangeOf(from, until);
   const mode = [finding.mode, "wall", "cpu"].find(one => profile.hasMode(one));
-  update({ ...UNPICKED, finding: String(index + 1), range, mode, frame: finding.method ?? "" });
+  update({ ...UNPICKED, finding: finding.number, range, mode, frame: finding.method ?? "" });
   revealPicked();
 }
 
-function findingCard(finding, index) {
+function findingCard(alike) {
+  const finding = alike.find(one => graphed.includes(one.process)) ?? alike[0];
   const where = processes.length > 1 && processName(finding);
   const card = element("div", "finding",
-    element("p", "", element("b", "", headingOf(finding, index)),
+    element("p", "", element("b", "", headingOf(finding)),
       element("span", "faint", joined([where, briefRange(finding)]))),
     element("p", "", finding.summary ?? ""));
+  if (alike.length > 1) card.append(element("p", "faint", `The same is found in ${alike.length - 1} more of that name.`));
   if (!graphed.includes(finding.process)) {
     card.append(element("p", "faint", `This page has no graph of it. ${finding.command ? `See: ${finding.command}` : ""}`));
     return card;
@@ -53,13 +64,13 @@ function findingCard(finding, index) {
   card.tabIndex = 0;
   card.onclick = () => {
     if (isSelecting(card)) return;
-    selectFinding(index);
+    selectFinding(finding);
     $("scroller").scrollIntoView({ block: "nearest" });
   };
   card.onkeydown = event => {
     if (event.key !== "Enter" && event.key !== " ") return;
     event.preventDefault();
-    selectFinding(index);
+    selectFinding(finding);
   };
   return card;
 }
@@ -80,12 +91,13 @@ function selectProcess(index) {
 
 function showIncident() {
   const names = [...new Set(processes.map(process => process.name ?? "?"))];
-  const count = findings.length === 1 ? "1 finding" : `${findings.length || "no"} findings`;
+  const groups = [...alikeFindings.values()];
+  const count = groups.length === 1 ? "1 finding" : `${groups.length || "no"} findings`;
   const who = processes.length === 1 ? processName(processes[0]) : names.length === 1 ? names[0] : `${names.length} services`;
   showTitle(`${who}: ${count}`);
-  const cards = findings.slice(0, MAX_LISTED).map(findingCard);
+  const cards = groups.slice(0, MAX_LISTED).map(findingCard);
   if (!findings.length) cards.push(element("p", "finding calm", element("b", "", "Nothing stands out."), "Below is where the time goes."));
-  if (findings.length > MAX_LISTED) cards.push(element("p", "faint", `why --json has ${findings.length - MAX_LISTED} more.`));
+  if (groups.length > MAX_LISTED) cards.push(element("p", "faint", `why --json has ${groups.length - MAX_LISTED} more.`));
   $("findings").replaceChildren(...cards);
   $("findings").hidden = false;
   if (processes.length === 1) return;
@@ -109,14 +121,15 @@ function showStartUp(steps) {
 function showProcessOfIncident(shown) {
   $("process").value = shown;
   showStartUp(processes[shown].start_up ?? []);
+  $("notices").textContent = [...new Set([...$("notices").textContent.split("\n"), ...processes[shown].notices ?? []])]
+    .filter(Boolean).join("\n");
   // The worst finding is drawn last, so that it is on top.
-  $("marks").replaceChildren(...findings.slice(0, MAX_LISTED).flatMap((finding, index) => {
-    if (finding.process !== shown) return [];
-    const mark = element("div", "", headingOf(finding, index));
+  $("marks").replaceChildren(...findings.filter(finding => finding.process === shown).map(finding => {
+    const mark = element("div", "", headingOf(finding));
     placeBetween(mark, ...timesOf(finding));
     mark.style.left = `min(${mark.style.left}, 100% - 14px)`;
-    mark.onclick = () => selectFinding(index);
-    return [mark];
+    mark.onclick = () => selectFinding(finding);
+    return mark;
   }).reverse());
 }
 
