@@ -17,7 +17,8 @@ function fitControlsToProfile() {
   $("modes").replaceChildren($("cpu"), $("wall"),
     ...profile.causeModes.map(id => Object.assign(element("button", "", capitalised(id)), { id })));
   for (const button of modeButtons()) button.onclick = () => update({ mode: button.id });
-  allow("cpu", profile.hasCpu, data.knowsScheduler ? "No thread ran" : "The runtime's own sampler cannot tell running from waiting");
+  allow("cpu", profile.hasCpu,
+    data.knowsScheduler ? "No thread ran" : "The runtime's own sampler cannot tell running from waiting");
   allow("wall", profile.hasWall, "This trace has no waits");
   allow("app", profile.hasApp, "No frame is the application's; see --app");
   allow("by-line", profile.hasLines, data.lineAdvice);
@@ -63,8 +64,10 @@ function onKey(event) {
 }
 
 function listenToControls() {
-  for (const id of ["managed", "app"]) $(id).onclick = () => update({ frames: choice.frames === id ? "all" : id, zoom: [] });
-  for (const [id, field] of Object.entries(TOGGLES)) $(id).onclick = () => update({ [field]: !choice[field], zoom: [] });
+  for (const id of ["managed", "app"]) $(id).onclick = () =>
+    update({ frames: choice.frames === id ? "all" : id, zoom: [] });
+  for (const [id, field] of Object.entries(TOGGLES)) $(id).onclick = () =>
+    update({ [field]: !choice[field], zoom: [] });
   for (const id of Object.keys(FILTERS)) $(id).onchange = () => update({ [id]: $(id).value });
   for (const side of SIDES) $(side).onclick = () => update({ side });
   $("by-self").onclick = () => update({ byTotal: false });

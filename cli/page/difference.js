@@ -53,7 +53,8 @@ function sharesOf(call) {
 
 function paintChange(box, call) {
   const shares = sharesOf(call), change = Math.abs(shares.after_share - shares.before_share);
-  const strength = Math.min(change / Math.max(shares.after_share, shares.before_share) / FULL_CHANGE, change / FULL_POINTS, 1);
+  const strength =
+    Math.min(change / Math.max(shares.after_share, shares.before_share) / FULL_CHANGE, change / FULL_POINTS, 1);
   box.classList.add("changed", directionOf(shares));
   const method = changes.get(call.frame.name), isNoise = method?.significant === false && call.self > call.total / 2;
   box.style.setProperty("--strength", percent(isNoise ? Math.min(strength, NOISE_STRENGTH) : strength));
@@ -94,7 +95,8 @@ function drawChanges() {
 
 function sideCard(name) {
   const side = comparison[name];
-  const figures = [`${formatCompared(side.per_second)} a second`, side.requests && `${formatCompared(side.per_request)} a request`,
+  const figures =
+    [`${formatCompared(side.per_second)} a second`, side.requests && `${formatCompared(side.per_request)} a request`,
     `${percent(side.outside_share)} outside the application`, `${side.samples} samples`,
     side.warm_up_ns && `${formatTime(side.warm_up_ns / 1000)} of warm-up left out`];
   return element("div", "finding side",
@@ -109,7 +111,8 @@ function showDifference() {
     : !grown.length ? `${significant[0].method} takes less`
       : `${methodAndPlace(grown[0])} takes more${grown.length > 1 ? `, and so do ${grown.length - 1} others` : ""}`);
   document.body.classList.add("difference");
-  $("facts").textContent = `Before and after, by ${comparison.mode}. A method counts with the framework code that it called.`;
+  $("facts").textContent =
+    `Before and after, by ${comparison.mode}. A method counts with the framework code that it called.`;
   $("notices").textContent = SIDES.filter(side => sides[side].data.notices)
     .map(side => `${capitalised(side)}: ${sides[side].data.notices}`).join("\n");
   $("findings").replaceChildren(...SIDES.map(sideCard));

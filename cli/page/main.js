@@ -16,8 +16,10 @@ function showProfile() {
   // The folders of a command line would crowd out the program's name.
   if (!subject.explanation)
     showTitle(data.title.replace(/(^|\s)[\w./][^\s:=]*\/(?=\S)/g, "$1") || "Flame graph", data.title);
-  $("facts").replaceChildren(joined([formatRange(data.startUs, data.startUs + data.durationUs), formatTime(data.durationUs),
-    data.intervalUs && `sampled every ${formatTime(data.intervalUs)}`, data.lostEvents && `${data.lostEvents} events lost`]),
+  $("facts").replaceChildren(joined([formatRange(data.startUs, data.startUs + data.durationUs),
+    formatTime(data.durationUs),
+    data.intervalUs && `sampled every ${formatTime(data.intervalUs)}`, data.lostEvents &&
+      `${data.lostEvents} events lost`]),
   Object.assign(element("div", "", data.sources.replaceAll("\n", "; ")), { id: "sources" }));
   $("notices").textContent = [data.notices, data.showsLines && data.lineAdvice].filter(Boolean).join("\n");
   $("causes").hidden = !data.causes;

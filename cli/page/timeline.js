@@ -17,7 +17,8 @@ function drawStrip() {
   const peak = Math.max(1, ...bars.map(bar => bar.amounts.reduce((a, b) => a + b)));
   for (const { first, amounts } of bars) {
     // The last bar may be of a shorter time.
-    const stretch = Math.min(size * profile.data.bucketUs / (profile.momentOf(first + size) - profile.momentOf(first)), 4);
+    const stretch =
+      Math.min(size * profile.data.bucketUs / (profile.momentOf(first + size) - profile.momentOf(first)), 4);
     let y = canvas.height;
     amounts.forEach((amount, layer) => {
       const px = amount * stretch / peak * canvas.height * 0.92;
@@ -31,7 +32,8 @@ function drawStrip() {
 function drawAxis() {
   const width = Math.max($("axis").clientWidth, 1), { startUs, durationUs } = profile.data;
   const roomFor = label => Math.max(...label.split("\n").map(line => line.length)) * CHARACTER_PX + 4;
-  const ticks = ticksBetween(startUs, startUs + durationUs, label => (roomFor(label) + TICK_GAP_PX) / width * durationUs);
+  const ticks = ticksBetween(startUs, startUs + durationUs, label =>
+    (roomFor(label) + TICK_GAP_PX) / width * durationUs);
   $("axis").replaceChildren(...ticks.flatMap(([moment, label]) => {
     const tick = element("span", "", label), x = fractionOf(moment) * width;
     tick.style.marginLeft = `${x}px`;

@@ -1,14 +1,17 @@
 // The tracks of the timeline: what the process's metrics did, each drawn against its own peak.
 
-const rateOf = (field, scale = 1) => at => at[field] === null ? null : at[field] / scale / (at.until_time - at.from_time);
+const rateOf = (field, scale = 1) => at =>
+  at[field] === null ? null : at[field] / scale / (at.until_time - at.from_time);
 const levelOf = field => at => at[field];
 const formatShare = share => `${(100 * share).toFixed(0)}% of the time`;
 
 // A track is drawn if it reaches `least`, which is also its lowest scale, so that little looks little.
 // The page of an incident always has those that are `usual`: there it is news that they are calm.
 const TRACKS = [
-  { name: "GC pauses", read: rateOf("gc_pause_ns", 1e9), format: formatShare, least: 0.01, color: "kernel", usual: true },
-  { name: "Memory", read: levelOf("resident_bytes"), format: formatSize, least: 1 << 28, color: "waiting", usual: true },
+  { name: "GC pauses", read: rateOf("gc_pause_ns", 1e9), format: formatShare, least: 0.01, color: "kernel",
+    usual: true },
+  { name: "Memory", read: levelOf("resident_bytes"), format: formatSize, least: 1 << 28, color: "waiting",
+    usual: true },
   { name: "Heap", read: levelOf("heap_bytes"), format: formatSize, least: 16 << 20, color: "waiting" },
   { name: "Throttled", read: rateOf("throttled_ns", 1e9), format: rate => `${rate.toFixed(2)} s a second`,
     least: 0.01, color: "kernel", usual: true },
@@ -31,7 +34,8 @@ function cpuSpans() {
   const amounts = new Float64Array(Math.ceil(bucketCount / size));
   profile.forEachCell({ mode: "cpu" }, (series, bucket, us) => amounts[Math.floor(bucket / size)] += us);
   return Array.from(amounts, (us, i) =>
-    ({ from: profile.momentOf(i * size), until: profile.momentOf((i + 1) * size), value: us / (size * data.bucketUs) }));
+    ({ from: profile.momentOf(i * size), until: profile.momentOf((i + 1) * size),
+      value: us / (size * data.bucketUs) }));
 }
 
 function makeTracks() {

@@ -226,8 +226,8 @@ def test_methods_with_one_short_name_get_labels_of_their_own(lab, browser, spike
             data["details"][4 * i + 3] = names[n % len(names)][:3]
     page = Page(browser, edited(lab, spike[0], rename) + "#mode=wall&frames=managed")
     labels = [row.text.split(maxsplit=2)[2] for row in page.boxes("Total", "#methods tr")]
-    assert sorted(labels) == ["App!Store.Cart.Total(int32)", "Cart.Total(int64)", "Lib!Store.Cart.Total(int32)",
-                              "Shop.Cart.Total", "Till.Total"]
+    assert sorted(labels) == ["App!Store.Cart.Total(int32)", "Cart.Total(int64)",
+                              "Lib!Store.Cart.Total(int32)", "Shop.Cart.Total", "Till.Total"]
 
 
 def test_times_are_in_the_writers_zone_whatever_the_browsers(lab, browser, spike):
@@ -249,7 +249,7 @@ def test_axis_labels_stay_apart_and_have_dates_in_a_long_range(lab, browser, spi
         ticks = Page(browser, edited(lab, spike[0], lengthen)).boxes("", "#axis span")
         edges = [x for tick in ticks for x in (tick.rect["x"], tick.rect["x"] + tick.rect["width"])]
         assert len(ticks) >= 2 and edges == sorted(edges) and edges[-1] <= width
-        assert all((" Mar" in tick.text or " Apr" in tick.text) == (stretch > 1000) for tick in ticks)
+        assert all(("Mar" in tick.text or "Apr" in tick.text) == (stretch > 1000) for tick in ticks)
 
 
 def test_a_phone_has_the_table_and_no_sideways_scroll(browser, spike):

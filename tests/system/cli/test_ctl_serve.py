@@ -189,6 +189,10 @@ def test_metrics_follow_the_daemon(server, daemon, target):
     ("/PID/flame?since=%1b%3Cb%3E", 400, r"not '\u001b<b>'"),
     ("/PID/flame?since=1m&until=2m", 400, "must come after"),
     ("/PID/flame?since=3h&until=2h", 404, ""),
+    ("/why?seconds=5", 400, "why takes only"),
+    ("/why?until=5m", 400, "give since"),
+    ("/why?since=3h&until=2h", 404, "nothing was recorded"),
+    ("/why?name=Absent", 404, "Absent"),
     ("/flame", 400, "say which service"),
     ("/flame?name=Absent", 404, "Absent"),
     ("/trace?name=Absent", 400, "give since"),
@@ -235,7 +239,8 @@ def test_a_token_guards_all_but_the_health_check(lab, daemon, target):
             assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
     assert server.get("/targets", Authorization="bearer s3cret", Host="node7.example:9780").status == 200
     for credentials, status in (b"any:s3cret", 200), (b":s3cret", 200), (b"s3cret:", 401), (b"a:s3cre", 401):
-        assert server.get("/", Authorization=f"Basic {base64.b64encode(credentials).decode()}").status == status
+        encoded = base64.b64encode(credentials).decode()
+        assert server.get("/", Authorization=f"Basic {encoded}").status == status
     assert server.get("/").headers.get_all("WWW-Authenticate") == ["Bearer", 'Basic realm="nettraced"']
     assert server.get("/healthz").text == "ok\n" and "s3cret" not in server.process.log
 
@@ -255,7 +260,8 @@ def test_it_serves_only_what_its_own_user_may_see(daemon, target):
     server = Server(daemon, user=NOBODY)
     assert json.loads(server.get("/targets").text) == []
     assert server.get(f"/{target.pid}/debug/fgprof?seconds=1").status == 404
-    for path in f"/{target.pid}/flame", f"/{target.pid}/why", "/why", f"/flame?name={urllib.parse.quote(NAME)}":
+    name = urllib.parse.quote(NAME)
+    for path in f"/{target.pid}/flame", f"/{target.pid}/why", "/why", f"/flame?name={name}":
         assert server.get(path).status in (403, 404)
 
 

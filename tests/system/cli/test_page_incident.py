@@ -12,7 +12,8 @@ from harness.incidents import Incidents
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(300)]
 
-MODES = ["cpu", "wall", "allocations", "exceptions", "locks", "holders", "deadlocks", "growth", "crash", "awaits"]
+MODES = ["cpu", "wall", "allocations", "exceptions", "locks", "holders", "deadlocks", "growth", "crash",
+         "awaits"]
 EVIDENCE = {"exit": "crash", "lock": "holders", "await": "awaits", "exceptions": "exceptions"}
 
 
@@ -116,9 +117,7 @@ def test_a_finding_selects_its_process_range_mode_and_frame(lab, browser, histor
     url, explanation = page_and_json(lab, "--runtime-dir", history[0].runtime_dir, "why")
     page = Page(browser, url)
     cards = page.boxes("", ".finding")
-    tracks = [track.text.split()[0] for track in page.boxes("", "#tracks .track")]
-    assert {"CPU", "GC", "Memory", "Throttled", "Requests"} <= {name.removesuffix("up").removesuffix("none")
-                                                                for name in tracks}
+    assert all(page.boxes(name, ".track") for name in ("CPU", "GC pauses", "Memory", "Throttled", "Requests"))
     assert cards[0].rect["y"] < page["tracks"].rect["y"] < page["graph"].rect["y"]
     assert not page.boxes("[endpoint ") and len(page.choices("process")) == 3
     checked = set()
@@ -160,7 +159,8 @@ def test_a_difference_has_the_table_of_diff_and_a_graph_that_agrees(lab, browser
     page = Page(browser, url)
     methods = {method["method"]: method for method in comparison["methods"]}
     rows = [row.text.split() for row in page.boxes("", "#methods tr")]
-    assert sorted(row[-2] for row in rows) == sorted(methods) and rows[0][::len(rows[0]) - 2] == ["MORE", "Work.Tax"]
+    assert sorted(row[-2] for row in rows) == sorted(methods)
+    assert (rows[0][0], rows[0][-2]) == ("MORE", "Work.Tax")
     for change, before, after, *_, name, _ in rows:
         method = methods[name]
         assert (change != "noise") == method["significant"]
