@@ -27,9 +27,10 @@ own processes; root and members of the group _nettrace_ see all.
 ## why
 
 Say what went wrong, when, and at which line, the most harmful first. It reads the
-last hour of history, or *--since* to *--until*, or the whole of a .nettrace file of
-one process. With no process named, it looks at all that you may see. Include
-some quiet time in the range. Takes *--json*.
+last hour of history, or *--since* to *--until*, or the .nettrace file that
+follows. With no process named, it looks at all that you may see. Include some quiet
+time in the range. *--since start* adds the steps of the main thread's start-up.
+Takes *--json*, and *-o* _FILE.html_ for a page of the findings and their graphs.
 
 *--check*
 	Exit with status 3 if there are findings.
@@ -38,7 +39,8 @@ some quiet time in the range. Takes *--json*.
 
 Say which of the application's methods take more or less than they did, in two
 .nettrace files, or in the history of *-n* _NAME_ before and after a time. Warm-up
-is left out, and only a change beyond the noise is marked. Takes *--json*.
+is left out, and only a change beyond the noise is marked. Takes *--json*, and
+*-o* _FILE.html_ to draw it.
 
 *--at* _TIME_
 	Where history is split. Default: when the newest build first ran. The range
@@ -49,6 +51,9 @@ is left out, and only a change beyond the noise is marked. Takes *--json*.
 List the .NET processes that can be traced or have history. One that cannot be
 traced has the reason in place of its socket, and one that has ended says there
 how and when. Takes *--json*.
+
+*--all*
+	List every run that has ended, not only the last three of each name.
 
 ## status
 
@@ -105,7 +110,11 @@ later. With *-o -*, what the command prints goes to standard error.
 ## dump
 
 Save a stretch of history, also of a process that has gone. Here *-p* means the
-newest process that had the pid, and *-n* every process of that name.
+newest process that had the pid, and *-n* every process of that name. Both may be
+repeated. A page of over two busy hours is drawn from fewer samples, and says so.
+
+*--all*
+	Every process that you may see, in place of *-p* and *-n*.
 
 *--since* _TIME_, *--until* _TIME_
 	The range; by default, the last 10 minutes. See *TIMES*.
@@ -115,7 +124,8 @@ newest process that had the pid, and *-n* every process of that name.
 Print the hottest methods of the .nettrace file that follows, or convert it with
 *-o*. This needs no daemon. The table is of CPU time unless *--mode* is given.
 Under it are the causes that stand out, such as GC and locks; *--json* prints all
-of them.
+of them. *-p*, *-n*, *--since* and *--until* choose a part of the file.
+
 A file that is cut off or damaged gives what comes before that point, with a
 warning; converting it to .nettrace makes one that the stock tools open. There is
 also a warning if the daemon had cut the trace short.
@@ -202,6 +212,9 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 	Show a running async method under the methods that await it, in place of its
 	thread's own frames.
 
+*--merge*
+	Add up the processes of each name under one root frame, which has no pid.
+
 *-o*, *--output* _FILE_
 	Write here; may be repeated. The name picks the format: _.nettrace_, _.html_ (a
 	flame graph), _.pb.gz_ (pprof) or _.folded_.
@@ -217,7 +230,11 @@ Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
 
 # TIMES
 
-A time is local unless it names a zone.
+A time is local unless it names a zone. For a file, its end counts as the present.
+
+_start_
+	For *--since*, the process's start. Of several, that of the oldest that still
+	runs, or else of the newest.
 
 _90s_, _1h30m_, _1 week_, _10m ago_, _now-1h_
 	That long ago.
@@ -247,7 +264,7 @@ terminal and in .folded, where a semicolon becomes a full-width one.
 
 The flame graph, pprof and the table of *report* say which host, pod, runtime and
 build they are from. A .nettrace is always the whole trace: *--thread*, *--endpoint*,
-*--by*, *--async*, *--names*, *--symbols* and *--frames app* apply when *report* reads it.
+*--by*, *--async*, *--merge*, *--names*, *--symbols* and *--frames app* apply when *report* reads it.
 
 A file appears only once it is whole. If the daemon stops or dies during *record*
 or *dump*, what had arrived is saved as _NAME.partial.EXTENSION_, numbered if that
@@ -256,9 +273,10 @@ being read; *record* first gives the reader 2 s to take more.
 
 # EXAMPLES
 
-What is hot now, what is it waiting for, and what just happened:
+What went wrong, what is hot now, what is it waiting for, and what just happened:
 
 ```
+nettracectl why
 nettracectl top -n Shop
 nettracectl stacks -n Shop
 nettracectl dump -n Shop --since 10m -o shop.html

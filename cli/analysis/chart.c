@@ -41,13 +41,10 @@ static void find_traits(struct chart *chart)
 static bool is_in_series(const struct chart *chart, uint32_t index, enum series series)
 {
 	static const enum mode modes[N_SERIES] = {
-		[SERIES_LOCKS] = MODE_LOCKS,
-		[SERIES_HOLDERS] = MODE_HOLDERS,
-		[SERIES_DEADLOCKS] = MODE_DEADLOCKS,
-		[SERIES_AWAITS] = MODE_AWAITS,
-		[SERIES_ALLOCATIONS] = MODE_ALLOCATIONS,
-		[SERIES_EXCEPTIONS] = MODE_EXCEPTIONS,
-		[SERIES_GROWTH] = MODE_GROWTH,
+		[SERIES_LOCKS] = MODE_LOCKS,	       [SERIES_HOLDERS] = MODE_HOLDERS,
+		[SERIES_DEADLOCKS] = MODE_DEADLOCKS,   [SERIES_AWAITS] = MODE_AWAITS,
+		[SERIES_IN_FLIGHT] = MODE_AWAITS,      [SERIES_ALLOCATIONS] = MODE_ALLOCATIONS,
+		[SERIES_EXCEPTIONS] = MODE_EXCEPTIONS, [SERIES_GROWTH] = MODE_GROWTH,
 		[SERIES_CRASH] = MODE_CRASH,
 	};
 	const struct profile_state *state = &chart->profile->states[index];
@@ -72,6 +69,8 @@ static bool is_in_series(const struct chart *chart, uint32_t index, enum series 
 		return blocks && traits->is_pool_work;
 	case SERIES_AWAITS:
 		return traits->endpoint && !traits->lacks_await;
+	case SERIES_IN_FLIGHT:
+		return traits->endpoint != NULL;
 	default:
 		return true;
 	}

@@ -18,7 +18,8 @@ enum series {
 	SERIES_LOCKS,
 	SERIES_HOLDERS,
 	SERIES_DEADLOCKS,
-	SERIES_AWAITS, /* of requests alone */
+	SERIES_AWAITS,	  /* of requests alone */
+	SERIES_IN_FLIGHT, /* those, and the requests whose await was not found */
 	SERIES_ALLOCATIONS,
 	SERIES_EXCEPTIONS,
 	SERIES_GROWTH,

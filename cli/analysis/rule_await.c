@@ -6,6 +6,7 @@
 #define MIN_EXTRA_REQUESTS 0.75 /* that await at once */
 #define MIN_RATIO 3		/* to the usual */
 #define MIN_USUAL_REQUESTS 20	/* in quiet time, to tell what is usual for one */
+#define MAX_RATE_SHARE 0.7	/* of the requests a second in quiet time */
 #define SLOW_NS NS_PER_SECOND	/* for each request, whatever is usual */
 
 /* A connection that stays open is a request too, so only a rise counts. */
@@ -14,6 +15,19 @@ static bool shows(const struct chart *chart, struct stretch step)
 	double awaiting = chart_rate(chart, SERIES_AWAITS, step);
 	double usual = chart->usual[SERIES_AWAITS];
 	return awaiting >= usual + MIN_EXTRA_REQUESTS && awaiting >= MIN_RATIO * usual;
+}
+
+/*
+ * Slow requests pile up, or else their callers send fewer. With neither, the rise is only that of
+ * finding the await of a request that was in flight all along.
+ */
+static bool has_an_effect(const struct chart *chart, struct stretch stretch,
+			  struct quiet_time quiet)
+{
+	return chart_rate(chart, SERIES_IN_FLIGHT, stretch) >=
+		       chart->usual[SERIES_IN_FLIGHT] + MIN_EXTRA_REQUESTS / 2 ||
+	       chart_metric_rate(chart, METRIC_REQUESTS, stretch) <
+		       MAX_RATE_SHARE * quiet.n_requests / fmax(quiet.ns, 1);
 }
 
 static int examine(const struct chart *chart, struct finding *finding)
@@ -25,7 +39,8 @@ static int examine(const struct chart *chart, struct finding *finding)
 	double usual_ns = quiet.amount / fmax(quiet.n_requests, 1);
 	bool has_usual = quiet.n_requests >= MIN_USUAL_REQUESTS;
 	/* More requests await at once when more come, too. */
-	if (each_ns < (has_usual ? MIN_RATIO * usual_ns : SLOW_NS))
+	if (each_ns < (has_usual ? MIN_RATIO * usual_ns : SLOW_NS) ||
+	    !has_an_effect(chart, stretch, quiet))
 		return 0;
 	finding->cost_ns = ns - chart->usual[SERIES_AWAITS] * chart_recorded_ns(chart, stretch);
 	buffer_printf(&finding->summary, "Requests awaited %s in all, or about %s each",

@@ -8,9 +8,9 @@ import pytest
 from harness.incidents import Incidents
 
 
-def run(lab, daemon, cgroup, seconds, tax_percent=100, pause=0.0, **options):
+def run(lab, daemon, cgroup, seconds, tax_percent=100, rate=600, **options):
     service = Incidents(lab, cgroup=cgroup, env={"TAX_PERCENT": str(tax_percent)}, **options)
-    service.call(seconds, "/order", pause=pause)
+    service.call(seconds, "/order", rate=rate)
     service.end(daemon)
     file = lab.path(".nettrace")
     daemon.ctl("dump", "-p", service.process.pid, "-o", file)
@@ -58,7 +58,7 @@ def test_thirty_percent_is_found_under_less_load_and_noise_is_not(lab):
     cgroup = lab.cgroup()
     daemon = lab.daemon(cgroup, record=True)
     before, again = (run(lab, daemon, cgroup, 60) for _ in range(2))
-    after = run(lab, daemon, cgroup, 60, tax_percent=130, pause=0.0004)
+    after = run(lab, daemon, cgroup, 60, tax_percent=130, rate=450)
     print(daemon.ctl("diff", before, after).stdout, daemon.ctl("diff", before, again).stdout)
     assert not any(method["significant"] for method in diff(daemon, before, again)["methods"])
     result = diff(daemon, before, after)

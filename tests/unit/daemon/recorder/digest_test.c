@@ -27,7 +27,7 @@ static uint64_t record(void)
 {
 	struct history_writer writer;
 	rig_start_writer(&writer, 7, "Shop", 0);
-	for (uint64_t ms = 0; ms < N_SEGMENTS * SEGMENT_MS; ms += 10) {
+	for (uint64_t ms = 10; ms < N_SEGMENTS * SEGMENT_MS; ms += 10) {
 		rig_add(&writer, ms, 1, ms % 1000 < 300 ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED,
 			"ab");
 		if (ms % 3000 == 0 || ms % 3000 == 600)
@@ -37,7 +37,7 @@ static uint64_t record(void)
 		/* Thread 2 has a tenth of the samples, and half of the bytes. */
 		add_event(&writer, EVENT_SMALL_ALLOCATION, ms, ms, ms % 100 ? 1 : 2,
 			  ms % 100 ? 1000 : 9000);
-		if (ms % 200 == 0 && ms > 0)
+		if (ms % 200 == 0)
 			add_event(&writer, EVENT_METRICS, ms - 200, ms, 0, 50 * NS_PER_MS);
 		if (ms % SEGMENT_MS == SEGMENT_MS - 10)
 			rig_flush(&writer, ms, 0);

@@ -24,6 +24,7 @@ static uint64_t finish(void)
 static uint64_t crash(void)
 {
 	encoder_deinit(&writer.encoder);
+	digest_deinit(&writer.digest);
 	rig_restart();
 	return writer.key.history_id;
 }
