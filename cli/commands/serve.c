@@ -10,8 +10,10 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		return problem_fail(problem, -EINVAL,
 				    "say where to listen, such as --listen 127.0.0.1:9780");
 	int r = http_access_init(&access, arguments->listen, arguments->token_file, problem);
-	const struct source_folders folders = { arguments->runtime_dir, arguments->symbols.values,
-						arguments->symbols.count };
+	const struct source_folders folders = {
+		arguments->runtime_dir, arguments->symbols.values, arguments->symbols.count,
+		!strcmp(arguments->runtime_dir, DEFAULT_RUNTIME_DIR)
+	};
 	/* Each request lists the symbols anew. This finds a wrong path before the first one does.
 	 */
 	_cleanup_(symbol_folders_freep) struct symbol_folders *symbols = NULL;

@@ -42,7 +42,7 @@ static int sort_cells(struct page_timeline *timeline, const struct profile_weigh
 	for (size_t i = 0; i < cells->count; i++) {
 		const struct profile_weight *cell = &cells->items[i];
 		int series = find_series(timeline, &positions,
-					 (struct page_series){ cell->state, PROFILE_NO_THREAD });
+					 (struct page_series){ cell->state, cell->thread });
 		if (series < 0)
 			return series;
 		timeline->cells[starts[cell->bucket]++] =

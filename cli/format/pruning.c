@@ -27,7 +27,7 @@ int pruning_keep_heaviest(struct profile **out, const struct profile *full, size
 	_cleanup_(profile_freep) struct profile *kept = NULL;
 	_cleanup_free_ double *shares = calloc(full->n_nodes, sizeof(*shares));
 	_cleanup_free_ uint32_t *node_map = calloc(full->n_nodes, sizeof(*node_map));
-	if (!shares || !node_map || profile_new(&kept, full->max_items, true) < 0 ||
+	if (!shares || !node_map || profile_new(&kept, full->max_items, TIMELINE_COARSE) < 0 ||
 	    weigh_nodes(full, shares) < 0)
 		return -ENOMEM;
 

@@ -43,12 +43,13 @@ function choiceFrom(parameters) {
 }
 
 // It leaves out what is as the page opens.
-function fragmentOfChoice(process) {
-  const first = firstChoice(), parameters = new URLSearchParams(process ? { process } : {});
+function fragmentOfChoice(process, changes = {}) {
+  const first = firstChoice(), view = { ...choice, ...changes };
+  const parameters = new URLSearchParams(process ? { process } : {});
   for (const [field, name] of Object.entries(URL_NAMES))
-    if (choice[field] !== first[field]) parameters.set(name, choice[field]);
-  choice.range?.forEach((bucket, i) => parameters.set(["since", "until"][i], unixTimeOf(profile.momentOf(bucket))));
-  if (choice.zoom.length) parameters.set("zoom", choice.zoom.map(id => id.toString(36)).join("."));
+    if (view[field] !== first[field]) parameters.set(name, view[field]);
+  view.range?.forEach((bucket, i) => parameters.set(["since", "until"][i], unixTimeOf(profile.momentOf(bucket))));
+  if (view.zoom.length) parameters.set("zoom", view.zoom.map(id => id.toString(36)).join("."));
   return `#${parameters}`;
 }
 

@@ -64,10 +64,10 @@ function onKey(event) {
 }
 
 function listenToControls() {
-  for (const id of ["managed", "app"]) $(id).onclick = () =>
-    update({ frames: choice.frames === id ? "all" : id, zoom: [] });
-  for (const [id, field] of Object.entries(TOGGLES)) $(id).onclick = () =>
-    update({ [field]: !choice[field], zoom: [] });
+  for (const id of ["managed", "app"])
+    $(id).onclick = () => update({ frames: choice.frames === id ? "all" : id, zoom: [] });
+  for (const [id, field] of Object.entries(TOGGLES))
+    $(id).onclick = () => update({ [field]: !choice[field], zoom: [] });
   for (const id of Object.keys(FILTERS)) $(id).onchange = () => update({ [id]: $(id).value });
   for (const side of SIDES) $(side).onclick = () => update({ side });
   $("by-self").onclick = () => update({ byTotal: false });

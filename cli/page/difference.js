@@ -66,8 +66,9 @@ function paintChange(box, call) {
 function describeChange(call) {
   const { before_share, after_share } = sharesOf(call), method = changes.get(call.frame.name);
   const amounts = method && SIDES.map(side => formatCompared(method[`${side}_per_${amountUnit()}`]));
+  const verdict = method?.significant ? "significant" : "noise";
   return [`${percent(before_share)} before and ${percent(after_share)} after, with all that it calls`,
-    method && `its own: ${amounts.join(", then ")} a ${amountUnit()}, which is ${method.significant ? "significant" : "noise"}`];
+    method && `its own: ${amounts.join(", then ")} a ${amountUnit()}, which is ${verdict}`];
 }
 
 // A method that is new, or has gone, is in the graph of one side only.

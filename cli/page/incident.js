@@ -56,8 +56,8 @@ function findingCard(alike) {
     element("p", "", element("b", "", headingOf(finding)),
       element("span", "faint", joined([where, briefRange(finding)]))),
     element("p", "", finding.summary ?? ""));
-  if (alike.length > 1) card.append(element("p", "faint",
-    `The same is found in ${alike.length - 1} more of that name.`));
+  if (alike.length > 1)
+    card.append(element("p", "faint", `The same is found in ${alike.length - 1} more of that name.`));
   if (!graphed.includes(finding.process)) {
     card.append(element("p", "faint",
       `This page has no graph of it. ${finding.command ? `See: ${finding.command}` : ""}`));
@@ -96,21 +96,21 @@ function showIncident() {
   const names = [...new Set(processes.map(process => process.name ?? "?"))];
   const groups = [...alikeFindings.values()];
   const count = groups.length === 1 ? "1 finding" : `${groups.length || "no"} findings`;
-  const who = processes.length === 1 ? processName(processes[0]) : names.length === 1 ? names[0] : `${names.length} services`;
+  const who = processes.length === 1 ? processName(processes[0])
+    : names.length === 1 ? names[0] : `${names.length} services`;
   showTitle(`${who}: ${count}`);
   const cards = groups.slice(0, MAX_LISTED).map(findingCard);
-  if (!findings.length) cards.push(element("p", "finding calm", element("b", "", "Nothing stands out."),
-    "Below is where the time goes."));
-  if (groups.length > MAX_LISTED) cards.push(element("p", "faint",
-    `why --json has ${groups.length - MAX_LISTED} more.`));
+  if (!findings.length)
+    cards.push(element("p", "finding calm", element("b", "", "Nothing stands out."), "Below is where the time goes."));
+  if (groups.length > MAX_LISTED)
+    cards.push(element("p", "faint", `why --json has ${groups.length - MAX_LISTED} more.`));
   $("findings").replaceChildren(...cards);
   $("findings").hidden = false;
   if (processes.length === 1) return;
   const limit = processes.length > MAX_LISTED ? `The ${MAX_LISTED} busiest of ` : "";
+  const withGraph = graphed.length < processes.length ? `, ${graphed.length} with a graph` : "";
   fillFold("processes", ["Process", "Recorded", "CPUs", "Most CPU time", "End"],
-    processes.slice(0, MAX_LISTED).map(processRow),
-    `${limit}${processes.length} processes${graphed.length < processes.length ? `,
-      ${graphed.length} with a graph` : ""}`);
+    processes.slice(0, MAX_LISTED).map(processRow), `${limit}${processes.length} processes${withGraph}`);
   $("process").replaceChildren(...graphed.map(index => new Option(processName(processes[index]), index)));
   $("process").hidden = graphed.length < 2;
   $("process").onchange = () => selectProcess(Number($("process").value));

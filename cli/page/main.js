@@ -6,6 +6,8 @@ const LOOKS = ["zoom", "byTotal", "finding"];
 
 let shownProcess = null;
 
+const processInUrl = () => shownProcess === firstProcess ? null : processKey(shownProcess);
+
 function showTitle(title, whole = title) {
   $("title").textContent = document.title = title;
   $("title").title = whole;
@@ -16,11 +18,11 @@ function showProfile() {
   // The folders of a command line would crowd out the program's name.
   if (!subject.explanation)
     showTitle(data.title.replace(/(^|\s)[\w./][^\s:=]*\/(?=\S)/g, "$1") || "Flame graph", data.title);
-  $("facts").replaceChildren(joined([formatRange(data.startUs, data.startUs + data.durationUs),
-    formatTime(data.durationUs),
-    data.intervalUs && `sampled every ${formatTime(data.intervalUs)}`, data.lostEvents &&
-      `${data.lostEvents} events lost`]),
-  Object.assign(element("div", "", data.sources.replaceAll("\n", "; ")), { id: "sources" }));
+  const facts = [formatRange(data.startUs, data.startUs + data.durationUs), formatTime(data.durationUs),
+    data.intervalUs && `sampled every ${formatTime(data.intervalUs)}`,
+    data.lostEvents && `${data.lostEvents} events lost`];
+  $("facts").replaceChildren(joined(facts),
+    Object.assign(element("div", "", data.sources.replaceAll("\n", "; ")), { id: "sources" }));
   $("notices").textContent = [data.notices, data.showsLines && data.lineAdvice].filter(Boolean).join("\n");
   $("causes").hidden = !data.causes;
   $("causes-title").textContent = `Causes: ${data.causes.match(/^\S+( host)?/gm)?.join(", ")}`;
@@ -77,7 +79,7 @@ function draw() {
 
 function update(changes, gesture = null) {
   Object.assign(choice, changes);
-  rememberChoice(shownProcess === firstProcess ? null : processKey(shownProcess), gesture);
+  rememberChoice(processInUrl(), gesture);
   if (!Object.keys(changes).every(field => LOOKS.includes(field))) addUp();
   draw();
 }

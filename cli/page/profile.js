@@ -93,8 +93,9 @@ class Profile {
     return [...names].filter(Boolean).sort(new Intl.Collator("en", { numeric: true }).compare);
   }
 
-  // This follows cli/profile/slice.c.
+  // This follows cli/profile/slice.c. A holder that is not known may have had any endpoint.
   takes({ state, thread }, view) {
+    if (view.endpoint && state.mode === "holders" && !thread.marker) return false;
     return inMode(state, view.mode) && (!view.thread || thread.name === view.thread) &&
       (!view.endpoint || thread.endpoint === view.endpoint);
   }

@@ -58,8 +58,7 @@ function drawRange(range) {
   query.delete("seconds");
   query.set("since", `@${unixTimeOf(from)}`);
   query.set("until", `@${unixTimeOf(until)}`);
-  $("closer").search = query;
-  $("closer").hash = location.hash;
+  $("closer").href = `?${query}${fragmentOfChoice(processInUrl(), { range: null, finding: "" })}`;
 }
 
 function drawTimeline() {

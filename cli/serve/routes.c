@@ -1,6 +1,7 @@
 #include "cli/serve/routes.h"
 
 #include "cli/client/targets.h"
+#include "cli/serve/incident_route.h"
 #include "cli/serve/index_page.h"
 #include "cli/serve/listings.h"
 #include "cli/serve/trace_routes.h"
@@ -97,6 +98,8 @@ enum MHD_Result routes_answer(struct MHD_Connection *connection, const char *met
 	if (n_digits > 0 && n_digits <= PID_MAX_DIGITS)
 		request.choice.pid = strtoul(path + 1, NULL, 10);
 	path += request.choice.pid ? 1 + n_digits : 0;
+	if (!strcmp(path, "/why"))
+		return incident_route_answer(&request);
 	const struct trace_route *route = trace_route_find(path, request.choice.pid);
 	if (route)
 		return trace_route_answer(route, &request);

@@ -27,10 +27,9 @@ void source_free(struct source *source)
 	free(source);
 }
 
-static int take_place(struct source *source, atomic_uint *n_open, unsigned limit,
-		      struct problem *problem)
+/* The caller gives the place back, also after a failure. */
+static int take_place(atomic_uint *n_open, unsigned limit, struct problem *problem)
 {
-	source->n_open = n_open;
 	if (++*n_open > limit)
 		return problem_fail(problem, -EDQUOT,
 				    "%u such requests are running already; try again later", limit);
@@ -46,7 +45,8 @@ static int open_live(struct source *source, const char *runtime_dir, uint32_t pi
 		return problem_fail(problem, -EINVAL,
 				    "seconds wants a number above 0, up to %d, not '%.64s'",
 				    SOURCE_MAX_SECONDS, seconds);
-	int r = take_place(source, &n_live, SOURCE_MAX_LIVE, problem);
+	source->n_open = &n_live;
+	int r = take_place(&n_live, SOURCE_MAX_LIVE, problem);
 	if (r == 0)
 		r = client_follow(&source->stream, runtime_dir, pid, problem);
 	source->stop_ns = clock_now() + ns;
@@ -68,13 +68,16 @@ static int open_history(struct source *source, const char *runtime_dir,
 					   .name = choice->name ?: "",
 					   .start_ticks = choice->start_ticks,
 					   .since_unix_ns = range->since_unix_ns,
-					   .until_unix_ns = range->until_unix_ns };
+					   .until_unix_ns = range->until_unix_ns,
+					   .takes_digests = range->takes_digests };
 	int r = !range->since
 			? 0
 			: moment_parse_range(range->since, range->until, "", &request.since_unix_ns,
 					     &request.until_unix_ns, problem);
-	if (r == 0)
-		r = take_place(source, &n_histories, SOURCE_MAX_HISTORIES, problem);
+	if (r < 0)
+		return r;
+	source->n_open = &n_histories;
+	r = take_place(&n_histories, SOURCE_MAX_HISTORIES, problem);
 	return r < 0 ? r : client_history(&source->stream, runtime_dir, &request, problem);
 }
 
@@ -138,4 +141,13 @@ int source_make_profile(struct source *source, const struct view *view, struct p
 		return problem_fail(problem, -ESRCH,
 				    "nothing was recorded of that process in that range");
 	return n < 0 ? (int)n : loader_make_profile(source->loader, view, out, problem);
+}
+
+int source_explain(const struct inquiry *inquiry, struct explanation *explanation,
+		   struct problem *problem)
+{
+	int r = take_place(&n_histories, SOURCE_MAX_HISTORIES, problem);
+	r = r ?: inquiry_explain(inquiry, explanation, problem);
+	n_histories--;
+	return r;
 }

@@ -1,6 +1,7 @@
 /* The trace behind one HTTP request: the next few seconds, or a range of history. */
 #pragma once
 
+#include "cli/analysis/inquiry.h"
 #include "cli/client/client.h"
 #include "cli/profile/loader.h"
 
@@ -14,6 +15,7 @@ struct source_folders {
 	const char *runtime_dir;
 	const char *const *symbols;
 	size_t n_symbols;
+	bool is_default_runtime_dir;
 };
 
 /* A process, or for history all those of a name. */
@@ -47,3 +49,7 @@ ssize_t source_read(struct source *source, void *bytes, size_t size, struct prob
 /* Reads all of it. */
 int source_make_profile(struct source *source, const struct view *view, struct profile **out,
 			struct problem *problem);
+
+/* As inquiry_explain(), but it counts as one of the SOURCE_MAX_HISTORIES. */
+int source_explain(const struct inquiry *inquiry, struct explanation *explanation,
+		   struct problem *problem);

@@ -55,6 +55,7 @@ static int read_wishes(struct request *request, const struct format *format, str
 			"a trace is sent whole, so it takes no thread, endpoint, by, async, "
 			"frames, app or names; give those to 'nettracectl report' when you read "
 			"it");
+	out->slice.merges_processes = true;
 	out->view = format_view(format, out->view);
 	return 0;
 }

@@ -19,7 +19,7 @@ EVIDENCE = {"exit": "crash", "lock": "holders", "await": "awaits", "exceptions":
 
 @pytest.fixture(scope="module")
 def browser(module_lab):
-    return start_browser(module_lab, height=1100)
+    return start_browser(module_lab, height=1400)
 
 
 @pytest.fixture(autouse=True)
@@ -121,10 +121,10 @@ def test_a_finding_selects_its_process_range_mode_and_frame(lab, browser, histor
     assert cards[0].rect["y"] < page["tracks"].rect["y"] < page["graph"].rect["y"]
     assert not page.boxes("[endpoint ") and len(page.choices("process")) == 3
     checked = set()
-    for card, finding in zip(cards, explanation["findings"], strict=True):
-        assert finding["summary"] in card.get_property("textContent")
+    for finding in explanation["findings"]:
         if finding["kind"] not in EVIDENCE:
             continue
+        [card] = page.boxes(finding["summary"], ".finding")
         page.choose("process", str((finding["process"] + 1) % 3))
         card.click()
         assert page["process"].get_property("value") == str(finding["process"])
@@ -169,7 +169,7 @@ def test_a_difference_has_the_table_of_diff_and_a_graph_that_agrees(lab, browser
     for side in "before", "after":
         page[side].click()
         assert page.width("Work.Tax") == pytest.approx(100 * methods["Work.Tax"][f"{side}_share"], abs=1)
-        assert page.boxes("Work.Tax", ".frame.more.significant") and page.boxes("Work.Price", ".frame.less")
+        assert page.boxes("Work.Tax", ".frame.more.significant") and page.boxes("", ".frame.less.significant")
     page.boxes("Work.Tax", "#methods tr")[0].click()
     assert page["name"].text == "Work.Tax" and "significant" in page["figures"].text
     for scheme in "light", "dark":

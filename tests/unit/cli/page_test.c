@@ -15,7 +15,7 @@ static struct profile *make_profile(void)
 {
 	struct profile *profile;
 	uint64_t seed = 1;
-	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, true), 0);
+	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, TIMELINE_COARSE), 0);
 	for (int i = 0; i < N_STATES; i++) {
 		int node = profile_add_marker(profile, i, "</script>");
 		ck_assert_int_eq(profile_add_state(profile, (struct profile_state){ .node = node }),
