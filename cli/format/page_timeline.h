@@ -6,7 +6,7 @@
 
 #include "cli/profile/profile.h"
 
-#define PAGE_MIN_BUCKETS 60 /* no timeline is made coarser, whatever its size */
+#define PAGE_MIN_BUCKETS 240 /* no timeline is made coarser, whatever its size */
 
 /* One state of one thread. */
 struct page_series {

@@ -8,7 +8,7 @@
 
 #define FORMAT_MAX_BYTES (1 << 30) /* past it, -EFBIG */
 #define FLAME_MAX_NODES 200000	   /* past it, the lightest calls are drawn as [small calls] */
-#define FLAME_MAX_CELLS 400000	   /* past it, a page's timelines get coarser */
+#define FLAME_MAX_CELLS 600000	   /* past it, a page's timelines get coarser */
 
 /* One line for each stack, root first, with its microseconds, bytes or count. */
 int format_folded(struct buffer *out, const struct profile *profile, enum mode mode);

@@ -4,6 +4,7 @@ const SHORTCUTS = { c: "cpu", w: "wall", m: "managed", a: "app", l: "by-line", i
 // These change what the graph's frames are, so they end a zoom.
 const TOGGLES = { "by-line": "byLine", inverted: "inverted", "by-thread": "byThread", "by-endpoint": "byEndpoint" };
 const FILTERS = { thread: ["name", "All threads"], endpoint: ["endpoint", "All endpoints"] };
+const MANY_STACKS = 10000, TYPING_PAUSE_MS = 300;
 
 const modeButtons = () => [...$("modes").children];
 
@@ -47,6 +48,17 @@ function showChoice() {
   $("reset").disabled = !Object.keys(UNPICKED).some(field => choice[field]?.length);
 }
 
+let typingTimer;
+
+// Adding up a large profile after each letter would hold up the typing.
+function onTyping() {
+  const search = () => update({ query: choice.query }, "search");
+  choice.query = $("search").value;
+  clearTimeout(typingTimer);
+  if (profile.states.length < MANY_STACKS) search();
+  else typingTimer = setTimeout(search, TYPING_PAUSE_MS);
+}
+
 function onKey(event) {
   const isTyping = event.target.matches("input, select"), hasCommand = event.ctrlKey || event.metaKey;
   const isPlain = !isTyping && !hasCommand && !event.altKey;
@@ -73,7 +85,7 @@ function listenToControls() {
   $("by-self").onclick = () => update({ byTotal: false });
   $("by-total").onclick = () => update({ byTotal: true });
   $("reset").onclick = () => update(UNPICKED);
-  $("search").oninput = () => update({ query: $("search").value }, "search");
+  $("search").oninput = onTyping;
   $("search").onkeydown = event => event.key === "Enter" ? revealPicked() : undefined;
   addEventListener("keydown", onKey);
 }

@@ -2,6 +2,7 @@
 
 const HEADINGS = { cpu: "CPU", gc: "GC", host: "Busy host" };
 const MAX_LISTED = 200; // findings, and processes
+const MAX_LANES = 4, MIN_MARK_SHARE = 0.02;
 const BEFORE_EXIT_US = 10e6;
 
 const { findings, processes } = subject.explanation ?? { findings: [], processes: [{}] };
@@ -43,7 +44,8 @@ function selectFinding(finding) {
   const [from, until] = timesOf(finding);
   openProcess(finding.process);
   // An exit takes no time, so its range is what led to it.
-  const range = from === until ? profile.rangeOf(from - BEFORE_EXIT_US, Infinity) : profile.rangeOf(from, until);
+  const range = from === until ? profile.rangeAround(from - BEFORE_EXIT_US, Infinity)
+    : profile.rangeAround(from, until);
   const mode = [finding.mode, "wall", "cpu"].find(one => profile.hasMode(one));
   update({ ...UNPICKED, finding: finding.number, range, mode, frame: finding.method ?? "" });
   revealPicked();
@@ -117,27 +119,35 @@ function showIncident() {
 }
 
 function showStartUp(steps) {
-  const lengthOf = (first, last) => formatTime((last.until_time - first.from_time) * 1e6);
-  const share = value => value === null ? "" : percent(value);
-  fillFold("start-up", ["At", "Took", "Running", "Compiling", "In", "Calling"], steps.map(step =>
-    [clockOf(step.from_time * 1e6, 2), lengthOf(step, step), share(step.running_share), share(step.compiling_share),
-      step.method ? methodAndPlace(step) : "", step.call ?? ""]),
-  steps.length && `Start-up: ${lengthOf(steps[0], steps.at(-1))}`);
+  const rows = steps.map(step => [clockOf(step.from_time * 1e6, 2),
+    formatTime((step.until_time - step.from_time) * 1e6), percent(step.running_share), percent(step.compiling_share),
+    step.method ? methodAndPlace(step) : "", step.call ?? ""]);
+  fillFold("start-up", ["At", "Took", "Running", "Compiling", "In", "Calling"], rows);
 }
 
-function showProcessOfIncident(shown) {
-  $("process").value = shown;
-  showStartUp(processes[shown].start_up ?? []);
-  $("notices").textContent = [...new Set([...$("notices").textContent.split("\n"), ...processes[shown].notices ?? []])]
-    .filter(Boolean).join("\n");
-  // The worst finding is drawn last, so that it is on top.
-  $("marks").replaceChildren(...findings.filter(finding => finding.process === shown).map(finding => {
-    const mark = element("div", "", headingOf(finding));
+// Each finding's bar goes in the first lane that has room for it.
+function showMarks(shown) {
+  const lanes = [];
+  for (const finding of findings.filter(({ process }) => process === shown)) {
+    const mark = element("div", "", headingOf(finding)), [start, end] = timesOf(finding).map(fractionOf);
+    mark.span = [Math.min(start, 1 - MIN_MARK_SHARE), Math.max(end, start + MIN_MARK_SHARE)];
     placeBetween(mark, ...timesOf(finding));
     mark.style.left = `min(${mark.style.left}, 100% - 14px)`;
     mark.onclick = () => selectFinding(finding);
-    return mark;
-  }).reverse());
+    const isApart = ({ span }) => span[1] <= mark.span[0] || mark.span[1] <= span[0];
+    const lane = lanes.find(marks => marks.every(isApart));
+    if (lane) lane.push(mark);
+    else lanes.push([mark]);
+  }
+  $("marks").replaceChildren(...lanes.slice(0, MAX_LANES).map(marks => element("div", "lane", ...marks)));
+}
+
+function showProcessOfIncident(shown) {
+  const notices = new Set([...$("notices").textContent.split("\n"), ...processes[shown].notices]);
+  $("notices").textContent = [...notices].filter(Boolean).join("\n");
+  $("process").value = shown;
+  showStartUp(processes[shown].start_up ?? []);
+  showMarks(shown);
 }
 
 function markSelectedFinding() {

@@ -3,6 +3,8 @@
 const isServed = location.protocol.startsWith("http") && /\/(flame|why)$/.test(location.pathname);
 // A change of only these needs no new sums.
 const LOOKS = ["zoom", "byTotal", "finding"];
+// Their samples are scaled to totals over stretches that a picked range may cut through.
+const SCALED_MODES = ["allocations", "exceptions"];
 
 let shownProcess = null;
 
@@ -47,7 +49,9 @@ function describeTotal(root) {
   const { phrase, samples, byTicks } = profile.modes.get(choice.mode), total = `${formatAmount(root.total)} ${phrase}`;
   if (comparison) return `${capitalised(choice.side)}: ${total}${choice.frames === "app" ? " in the application" : ""}`;
   if (isThreadTime(choice.mode)) return root.total ? `${total}: ${describeDoing(root)}` : total;
-  return `${total}; shares from ${samples} samples in all${byTicks ? ", by timer ticks, which are rough" : ""}`;
+  const cut = choice.range && SCALED_MODES.includes(choice.mode) ? ", cut from an estimate for the whole time" : "";
+  const source = `${samples} sample${samples === 1 ? "" : "s"} in all`;
+  return `${total}${cut}; shares from ${source}${byTicks ? ", by timer ticks, which are rough" : ""}`;
 }
 
 function addUp() {
@@ -109,7 +113,12 @@ function start() {
   listenToControls();
   followUrl();
   addEventListener("popstate", followUrl);
-  addEventListener("resize", draw);
+  // The width also changes when the page gets a scroll bar.
+  let width = $("bar").clientWidth;
+  new ResizeObserver(() => {
+    if (width !== $("bar").clientWidth) requestAnimationFrame(draw);
+    width = $("bar").clientWidth;
+  }).observe($("bar"));
   matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 }
 

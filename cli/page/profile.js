@@ -3,6 +3,7 @@
 
 const DOINGS = ["unreadable", "External", "Managed", "blocked", "runnable", "not running", "lost"];
 const RUNNING = 0, MANAGED = 2, NO_ENDPOINT = "[no endpoint]";
+const JSON_ERROR_US = 1000; // of a time in seconds
 
 const isThreadTime = mode => mode === "cpu" || mode === "wall";
 const inMode = (state, mode) =>
@@ -85,6 +86,12 @@ class Profile {
   rangeOf(from, until) {
     const first = Math.min(this.bucketOf(from), this.bucketCount - 1);
     return [first, Math.max(this.bucketOf(until), first + 1)];
+  }
+
+  // The shortest range that holds all of that time, which may be much less than a bucket.
+  rangeAround(from, until) {
+    const [first, end] = [this.bucketOf(from + JSON_ERROR_US, Math.floor), this.bucketOf(until - JSON_ERROR_US, Math.ceil)];
+    return this.rangeOf(this.momentOf(first), this.momentOf(end));
   }
 
   // The names of threads or of endpoints that have anything, in alphabetical order.

@@ -19,11 +19,12 @@ function drawStrip() {
     // The last bar may be of a shorter time.
     const stretch =
       Math.min(size * profile.data.bucketUs / (profile.momentOf(first + size) - profile.momentOf(first)), 4);
+    const left = Math.min(xOf(first), canvas.width - MIN_BAR_PX);
     let y = canvas.height;
     amounts.forEach((amount, layer) => {
       const px = amount * stretch / peak * canvas.height * 0.92;
       pen.fillStyle = colors[layer];
-      pen.fillRect(xOf(first), y -= px, xOf(first + size) - xOf(first), px);
+      pen.fillRect(left, y -= px, xOf(first + size) - left, px);
     });
   }
   $("strip-name").replaceChildren("In the graph", element("span", "faint", $(choice.mode).textContent));

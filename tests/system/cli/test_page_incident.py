@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness.browser import Page, assert_quiet, emulating, reported_rows, start_browser
+from harness.browser import Page, assert_quiet, edited, emulating, reported_rows, start_browser
 from harness.ctl import report
 from harness.daemon import NETTRACECTL
 from harness.incidents import Incidents
@@ -101,16 +101,35 @@ def test_every_thread_and_endpoint_has_the_rows_of_report(lab, browser, trace, u
     page.assert_table_is(reported_rows(lab, trace, "--mode", mode, "--by", by))
 
 
-@pytest.mark.parametrize("command", ["report", "why"])
-@pytest.mark.parametrize("mode", ["cpu", "wall", "allocations", "exceptions", "locks", "holders", "awaits"])
-def test_a_picked_range_has_the_rows_of_report(lab, browser, trace, urls, mode, command):
-    page = Page(browser, urls[command])
+def pick_range(lab, page, trace, mode):
+    """Gives the rows that `report` has for it."""
     page[mode].click()
     page.drag(0.3, 0.72)
     page["copy-range"].click()
     expected = reported_rows(lab, trace, "--mode", mode, *page.pasted().split())
     assert expected
-    page.assert_table_is(expected)
+    return expected
+
+
+@pytest.mark.parametrize("command", ["report", "why"])
+@pytest.mark.parametrize("mode", ["cpu", "wall", "locks", "holders", "awaits"])
+def test_a_picked_range_has_the_rows_of_report(lab, browser, trace, urls, mode, command):
+    page = Page(browser, urls[command])
+    page.assert_table_is(pick_range(lab, page, trace, mode))
+
+
+@pytest.mark.parametrize("command", ["report", "why"])
+@pytest.mark.parametrize("mode", ["allocations", "exceptions"])
+def test_a_picked_range_of_an_estimate_has_the_samples_of_report(lab, browser, trace, urls, mode, command):
+    """`report` scales the range's samples to its totals anew, while the page cuts up one estimate."""
+    def among_samples(rows):
+        totals = {name: total for name, (_, total) in rows}
+        sampled = 100 - totals.pop("[unsampled]", 0)
+        return {name: 100 * total / sampled for name, total in totals.items()}
+    page = Page(browser, urls[command])
+    expected = among_samples(pick_range(lab, page, trace, mode))
+    assert among_samples(page.rows()) == pytest.approx(expected, abs=3)
+    assert "cut from" in page["summary"].text
 
 
 def test_a_finding_selects_its_process_range_mode_and_frame(lab, browser, history):
@@ -141,6 +160,18 @@ def test_a_finding_selects_its_process_range_mode_and_frame(lab, browser, histor
     assert checked >= {"exit", "lock", "await"}
     selected = page.view()
     assert Page(browser, browser.current_url).view() == selected
+
+
+def test_a_finding_that_is_shorter_than_a_step_of_the_timeline_is_in_its_range(lab, browser, urls):
+    """Over a day, findings are exact to the second while the timeline is not."""
+    def coarsen(data: dict) -> None:
+        factor = 10_000_000 // data["bucketUs"]
+        data["cells"][1::3] = [bucket // factor for bucket in data["cells"][1::3]]
+        data["bucketUs"] *= factor
+    page = Page(browser, edited(lab, urls["why"], coarsen))
+    for method in "Trouble.Reload", "Trouble.Ship":
+        page.boxes(method, ".finding")[0].click()
+        assert page.boxes(method, ".frame.match")
 
 
 def test_a_healthy_process_says_so_and_shows_its_start(lab, browser, history):

@@ -15,7 +15,7 @@ static struct profile *make_profile(void)
 {
 	struct profile *profile;
 	uint64_t seed = 1;
-	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, TIMELINE_COARSE), 0);
+	ck_assert_int_eq(profile_new(&profile, PROFILE_MAX_ITEMS, TIMELINE_FINE), 0);
 	for (int i = 0; i < N_STATES; i++) {
 		int node = profile_add_marker(profile, i, "</script>");
 		ck_assert_int_eq(profile_add_state(profile, (struct profile_state){ .node = node }),
@@ -32,7 +32,7 @@ static struct profile *make_profile(void)
 
 START_TEST(a_coarser_timeline_has_each_amount_in_its_place)
 {
-	static const size_t limits[] = { SIZE_MAX, 1000, 1 };
+	static const size_t limits[] = { SIZE_MAX, 10000, 1 };
 	_cleanup_(profile_freep) struct profile *profile = make_profile();
 	_cleanup_(page_timeline_deinit) struct page_timeline timeline = { 0 };
 	ck_assert_int_eq(page_timeline_init(&timeline, profile, limits[_i]), 0);
@@ -42,8 +42,10 @@ START_TEST(a_coarser_timeline_has_each_amount_in_its_place)
 	ck_assert_uint_ge(n_buckets, PAGE_MIN_BUCKETS);
 	ck_assert(timeline.n_cells <= limits[_i] || n_buckets / 2 < PAGE_MIN_BUCKETS);
 
-	uint64_t expected[N_STATES][PROFILE_MAX_BUCKETS] = { 0 },
-		 found[N_STATES][PROFILE_MAX_BUCKETS] = { 0 };
+	static uint64_t expected[N_STATES][PROFILE_MAX_FINE_BUCKETS],
+		found[N_STATES][PROFILE_MAX_FINE_BUCKETS];
+	memset(expected, 0, sizeof(expected));
+	memset(found, 0, sizeof(found));
 	for (size_t i = 0; i < profile->cells.count; i++) {
 		const struct profile_weight *cell = &profile->cells.items[i];
 		expected[cell->state][cell->bucket / factor] += cell->amount;
