@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 
@@ -149,7 +150,7 @@ def test_a_finding_selects_its_process_range_mode_and_frame(lab, browser, histor
         assert page["process"].get_property("value") == str(finding["process"])
         assert page[EVIDENCE[finding["kind"]]].get_attribute("aria-pressed") == "true"
         assert page["name"].text == finding["method"] and page.boxes(finding["method"], ".frame.match")
-        assert f"Incidents.cs:{finding['line']}" in page["lines"].text
+        assert f"{Path(finding['file']).name}:{finding['line']}" in page["lines"].text
         page["copy-range"].click()
         since, until = (float(word[1:]) for word in page.pasted().split()[1::2])
         if finding["kind"] == "exit":
@@ -172,6 +173,17 @@ def test_a_finding_that_is_shorter_than_a_step_of_the_timeline_is_in_its_range(l
     for method in "Trouble.Reload", "Trouble.Ship":
         page.boxes(method, ".finding")[0].click()
         assert page.boxes(method, ".frame.match")
+
+
+def test_a_finding_whose_process_has_no_graph_gives_its_command(lab, browser, history):
+    url, explanation = page_and_json(lab, "--runtime-dir", history[0].runtime_dir, "why")
+    crash = explanation["findings"][0]
+    file = Path(url.removeprefix("file://"))
+    file.write_text(file.read_text().replace(f'<script id="data{crash["process"] or ""}"', "<script"))
+    page = Page(browser, url)
+    [card] = page.boxes(crash["summary"], ".finding:not([role=button])")
+    assert crash["command"] in card.text and "2 with a graph" in page["processes"].text
+    assert page.boxes("Work.Price", "#methods tr")
 
 
 def test_a_healthy_process_says_so_and_shows_its_start(lab, browser, history):
