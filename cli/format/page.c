@@ -79,9 +79,9 @@ static int append_page(struct buffer *out, const struct page *page)
 	const char *rest = append_until_placeholder(out, page_html);
 	buffer_puts(out, page_css);
 	rest = append_until_placeholder(out, rest);
-	append_subject(out, page);
-	rest = append_until_placeholder(out, rest);
 	int r = append_profiles(out, page);
+	rest = append_until_placeholder(out, rest);
+	append_subject(out, page);
 	rest = append_until_placeholder(out, rest);
 	buffer_puts(out, page_js);
 	buffer_puts(out, rest);

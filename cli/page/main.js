@@ -78,7 +78,7 @@ function draw() {
     drawMethods();
     drawLines((selected || top).frame.method);
   }
-  showDetails(choice.frame ? selected : top);
+  showDetails(document.activeElement.call ?? (choice.frame ? selected : top));
 }
 
 function update(changes, gesture = null) {

@@ -2,7 +2,6 @@
 // Times are microseconds, and other amounts are in the unit of their mode.
 
 const $ = id => document.getElementById(id);
-const subject = JSON.parse($("subject").textContent);
 const COPIED_MS = 1200;
 
 const roughly = number => Number(number.toPrecision(3));

@@ -213,6 +213,9 @@ def test_the_keyboard_picks_a_range_zooms_and_copies(browser, spike):
     page.tab_to("#methods tr")
     page.press("ENTER")
     assert {box.text for box in page.boxes("", ".frame.match")} == {"Phases.Burn"}
+    page.tab_to(".frame")
+    page.press("ARROW_UP", "ENTER")
+    assert page["name"].text == browser.switch_to.active_element.text != "Phases.Burn"
 
 
 def test_methods_with_one_short_name_get_labels_of_their_own(lab, browser, spike):
