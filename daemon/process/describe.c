@@ -194,10 +194,16 @@ int process_describe(const struct process *process, struct process_info *info)
 	return 0;
 }
 
+static uint64_t parse_resident(struct buffer *statm)
+{
+	return strtoull(strchrnul(buffer_string(statm), ' '), NULL, 10) * getpagesize();
+}
+
 uint64_t process_resident_bytes(const struct process *process)
 {
 	_cleanup_(buffer_deinit) struct buffer text = { 0 };
-	if (procfs_read(process, "statm", &text) < 0)
-		return 0;
-	return strtoull(strchrnul(buffer_string(&text), ' '), NULL, 10) * getpagesize();
+	/* This is read often, so another thread is sought only if the main one shows no memory. */
+	uint64_t bytes =
+		procfs_read_main_thread(process, "statm", &text) < 0 ? 0 : parse_resident(&text);
+	return bytes || procfs_read(process, "statm", &text) < 0 ? bytes : parse_resident(&text);
 }

@@ -16,6 +16,7 @@ struct causes {
 	bool is_span_forced;
 	uint64_t cycle_ns; /* when the last cycle came by; 0 before the first */
 	bool wants_looks;  /* it has requests */
+	uint64_t rest_end_ns; /* as requests_rest_end() */
 };
 
 /* Forgets the readings and the claims, as nobody samples the target any more. */

@@ -4,6 +4,7 @@
 
 #define JOBS_PER_LOOK 8
 #define JOB_SEARCH_PAUSE_NS (2 * NS_PER_SECOND)
+#define RESTING_JOB_SEARCH_PAUSE_NS (30 * NS_PER_SECOND)
 #define MIN_PASS_PAUSE_NS NS_PER_SECOND
 #define MAX_PASS_PAUSE_NS (60 * NS_PER_SECOND)
 #define JOB_PASS_PAUSE_NS (300 * NS_PER_SECOND)
@@ -118,9 +119,10 @@ static void search_for_missing(struct awaits *awaits, const struct look *look)
 {
 	unsigned n_to_skip = awaits->n_failures - MIN(awaits->n_failures, TOLERATED_FAILURES);
 	bool has_missing = awaits->n_missing > 0 && awaits->n_skipped++ >= n_to_skip;
-	bool has_jobs_due = look->now_ns >= awaits->next_job_search_ns || awaits->must_search;
+	uint64_t pause_ns = look->follows_rest ? RESTING_JOB_SEARCH_PAUSE_NS : JOB_SEARCH_PAUSE_NS;
+	bool has_jobs_due = look->now_ns >= awaits->job_search_ns + pause_ns || awaits->must_search;
 	if (has_missing || has_jobs_due) {
-		awaits->next_job_search_ns = look->now_ns + JOB_SEARCH_PAUSE_NS;
+		awaits->job_search_ns = look->now_ns;
 		bool has_found = search(awaits, look, WAY_AWAITED);
 		if (TAKE(awaits->must_search, false) || awaits->n_missing > 0)
 			has_found |= search(awaits, look, WAY_YOUNG);
@@ -131,7 +133,9 @@ static void search_for_missing(struct awaits *awaits, const struct look *look)
 							   TOLERATED_FAILURES + MAX_SKIPPED_LOOKS);
 		awaits->n_skipped = 0;
 	}
+	uint64_t cursor = awaits->finder.cursor;
 	search_whole_heap(awaits, look);
+	awaits->is_scanning = awaits->finder.cursor != cursor;
 }
 
 static void make_lone_marker(const struct look *look, const char *name, struct chain *chain)

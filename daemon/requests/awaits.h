@@ -15,15 +15,19 @@
 struct look {
 	uint64_t now_ns;
 	uint64_t since_ns;
-	bool lists_all;	      /* nothing is to be sampled, and a user waits for the answer */
-	uint64_t deadline_ns; /* in the thread's CPU time */
+	bool lists_all;	     /* nothing is to be sampled, and a user waits for the answer */
+	bool follows_rest;   /* no request has moved on for a while */
+	uint64_t started_ns; /* in the thread's CPU time */
+	uint64_t max_cpu_ns;
 	struct heap *heap;
 	struct tally *tally;
 };
 
+/* The CPU time takes a system call to read, and cannot have grown faster than the time of day. */
 static inline bool look_has_time(const struct look *look)
 {
-	return clock_read(CLOCK_THREAD_CPUTIME_ID) < look->deadline_ns;
+	return clock_now() - look->now_ns < look->max_cpu_ns ||
+	       clock_read(CLOCK_THREAD_CPUTIME_ID) - look->started_ns < look->max_cpu_ns;
 }
 
 struct awaiting_request {
@@ -40,10 +44,11 @@ struct awaits {
 	struct awaiting_request *missing; /* those of this look whose chains have not been read */
 	size_t n_missing, missing_capacity;
 	bool must_search; /* a job, or a part of one, has been lost */
+	bool is_scanning; /* the last look took a pass over the whole heap further */
 
 	unsigned n_failures, n_skipped; /* searches in a row that found nothing; looks since then */
 	uint64_t next_pass_ns, pass_pause_ns;
-	uint64_t next_job_search_ns;
+	uint64_t job_search_ns; /* when the last one was */
 	size_t next_job;
 };
 

@@ -25,6 +25,7 @@ struct search {
 	struct chains *chains;
 	struct heap *heap;
 	uint64_t deadline_ns; /* in the thread's CPU time */
+	uint64_t earliest_ns; /* the time of day before which that cannot have come */
 	uint64_t *words;      /* has room for a chunk */
 };
 
@@ -60,7 +61,8 @@ void finder_remove_job(struct finder *finder, size_t index)
 
 static bool has_time(const struct search *search)
 {
-	return clock_read(CLOCK_THREAD_CPUTIME_ID) < search->deadline_ns;
+	return clock_now() < search->earliest_ns ||
+	       clock_read(CLOCK_THREAD_CPUTIME_ID) < search->deadline_ns;
 }
 
 static bool climb_from(void *userdata, uint64_t object)
@@ -215,7 +217,8 @@ bool finder_search(struct finder *finder, struct chains *chains, struct heap *he
 	if ((*repaid_ns - now) / allowance->parts > allowance->burst_ns)
 		return false;
 	struct search search = { finder, chains, heap,
-				 .deadline_ns = started_ns + allowance->slice_ns };
+				 .deadline_ns = started_ns + allowance->slice_ns,
+				 .earliest_ns = now + allowance->slice_ns };
 	if (way == WAY_AWAITED || way == WAY_LISTING)
 		search_awaited(&search);
 	if (way != WAY_AWAITED)

@@ -13,6 +13,11 @@
 #define MAX_LISTING_CPU_NS (1200 * NS_PER_MS)
 #define PAUSE_POLL_NS (5 * NS_PER_MS)
 #define MAX_PAUSE_POLLS 100
+#define MIN_STILL_NS (2 * NS_PER_SECOND) /* before a rest */
+#define REST_NS NS_PER_SECOND
+#define MIN_RESTING_CONNECTIONS 512
+#define WORKER_THREAD ".NET TP Worker"
+#define SOCKETS_THREAD ".NET Sockets"
 
 struct requests *requests_new(struct runtime *runtime, const struct runtime_context *context,
 			      const struct collector *collector)
@@ -124,6 +129,8 @@ const struct frame *requests_inspect(struct requests *requests, const struct unw
 {
 	const struct request_clues *clues = input->request;
 	const struct frame *label = clues ? find_label(requests, clues, stack) : NULL;
+	if (label || !strcmp(input->comm, WORKER_THREAD) || !strcmp(input->comm, SOCKETS_THREAD))
+		requests->moved_ns = MAX(requests->moved_ns, input->time_ns);
 	if (!clues || !clues->n_collections || !input->is_running || !is_collecting(*stack))
 		return label;
 	/* Late in a collection no reference can be followed, but its thread has not moved on. */
@@ -149,6 +156,17 @@ static bool outwait_collection(struct requests *requests, struct look_order orde
 	return true;
 }
 
+/*
+ * A look at a large table is dear, and shows nothing new while no request moves on. A rest is not cut
+ * short when one does: the look would then give that moment the weight of the whole rest.
+ */
+static bool can_rest(const struct requests *requests, uint64_t now_ns)
+{
+	return requests->table.n_connections >= MIN_RESTING_CONNECTIONS &&
+	       requests->traffic.n_in_flight > 0 && !requests->awaits.is_scanning &&
+	       now_ns >= requests->moved_ns + MIN_STILL_NS;
+}
+
 static void take_look(struct requests *requests, struct look_order order)
 {
 	bool is_still = outwait_collection(requests, order);
@@ -160,8 +178,9 @@ static void take_look(struct requests *requests, struct look_order order)
 		.now_ns = clock_now(),
 		.since_ns = requests->owed_since_ns,
 		.lists_all = order.lists_all,
-		.deadline_ns =
-			started_ns + (order.lists_all ? MAX_LISTING_CPU_NS : MAX_LOOK_CPU_NS),
+		.follows_rest = requests->is_resting,
+		.started_ns = started_ns,
+		.max_cpu_ns = order.lists_all ? MAX_LISTING_CPU_NS : MAX_LOOK_CPU_NS,
 		.heap = &requests->heap,
 		.tally = &requests->tally,
 	};
@@ -179,9 +198,11 @@ static void take_look(struct requests *requests, struct look_order order)
 	/* The searches have allowances of their own. */
 	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns -
 			   (requests->awaits.finder.cost_ns - searched_ns);
+	requests->is_resting = order.may_rest && can_rest(requests, look.now_ns);
 	if (!order.lists_all)
 		requests->next_look_ns =
-			look.now_ns + MAX(cost_ns * LOOK_PAUSE_FACTOR, MIN_LOOK_GAP_NS);
+			look.now_ns + MAX(cost_ns * LOOK_PAUSE_FACTOR,
+					  requests->is_resting ? REST_NS : MIN_LOOK_GAP_NS);
 }
 
 void requests_look(struct requests *requests, struct look_order order, struct values *metrics)
@@ -193,13 +214,18 @@ void requests_look(struct requests *requests, struct look_order order, struct va
 		traffic_deinit(&requests->traffic);
 		tally_deinit(&requests->tally);
 		awaits_restart(&requests->awaits);
-		requests->next_look_ns = 0;
+		requests->next_look_ns = requests->is_resting = 0;
+		requests->moved_ns = now;
 	}
 	if (!order.since_ns || !requests->probe.task_type)
 		return;
 	if (TAKE(requests->postponed_ns, now) < order.since_ns)
 		requests->owed_since_ns =
 			order.lists_all ? order.since_ns : MAX(order.since_ns, requests->looked_ns);
+	if (requests->is_resting) {
+		requests->owed_since_ns = requests->looked_ns;
+		requests->next_look_ns = order.may_rest ? requests->next_look_ns : now;
+	}
 	if (order.lists_all || now >= requests->next_look_ns)
 		take_look(requests, order);
 	if (!requests->libraries.provider_handle)

@@ -16,6 +16,7 @@ struct look_order {
 	uint64_t since_ns; /* the start of the cycle before; 0 for no look at all */
 	bool is_first;	   /* since the target was last not sampled */
 	bool lists_all;
+	bool may_rest; /* nobody waits for the result, and every thread that wakes is sampled */
 };
 
 struct requests {
@@ -33,6 +34,9 @@ struct requests {
 	const struct frame *collection_label;
 	uint64_t n_collections, next_bounds_ns, looked_ns, next_look_ns;
 	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
+	uint64_t moved_ns; /* when a sample last showed a thread that may serve requests */
+	/* The next look comes late, at `next_look_ns`, and stands for all the time since the last. */
+	bool is_resting;
 };
 
 /* The runtime must be attached. NULL unless it is a CoreCLR, and when out of memory. */
@@ -52,6 +56,12 @@ void requests_close_span(struct requests *requests, struct event_list *events);
 
 static inline bool requests_want_looks(const struct requests *requests, uint64_t now_ns)
 {
-	return requests && requests->traffic.active_ns &&
+	return requests && !requests->is_resting && requests->traffic.active_ns &&
 	       now_ns < requests->traffic.active_ns + REQUESTS_LINGER_NS;
+}
+
+/* When the one look is due that ends a rest; 0 if there is no rest. */
+static inline uint64_t requests_rest_end(const struct requests *requests)
+{
+	return requests && requests->is_resting ? requests->next_look_ns : 0;
 }
