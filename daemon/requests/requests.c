@@ -13,9 +13,12 @@
 #define MAX_LISTING_CPU_NS (1200 * NS_PER_MS)
 #define PAUSE_POLL_NS (5 * NS_PER_MS)
 #define MAX_PAUSE_POLLS 100
-#define MIN_STILL_NS (2 * NS_PER_SECOND) /* before a rest */
 #define REST_NS NS_PER_SECOND
 #define MIN_RESTING_CONNECTIONS 512
+/* An idle server's housekeeping wakes a few threads every ten seconds, which must not end a rest. */
+#define BUSY_NS_PER_SAMPLE NS_PER_SECOND
+#define TOLERATED_BUSY_NS (5 * NS_PER_SECOND)
+#define MAX_BUSY_NS (TOLERATED_BUSY_NS + REQUESTS_LINGER_NS)
 #define WORKER_THREAD ".NET TP Worker"
 #define SOCKETS_THREAD ".NET Sockets"
 
@@ -124,13 +127,20 @@ static bool is_collecting(const struct stack *stack)
 	return false;
 }
 
+static void note_work(struct requests *requests, uint64_t time_ns)
+{
+	uint64_t until_ns = MAX(requests->busy_until_ns, time_ns);
+	requests->busy_until_ns =
+		MAX(until_ns, MIN(until_ns + BUSY_NS_PER_SAMPLE, time_ns + MAX_BUSY_NS));
+}
+
 const struct frame *requests_inspect(struct requests *requests, const struct unwind_input *input,
 				     struct stack **stack)
 {
 	const struct request_clues *clues = input->request;
 	const struct frame *label = clues ? find_label(requests, clues, stack) : NULL;
 	if (label || !strcmp(input->comm, WORKER_THREAD) || !strcmp(input->comm, SOCKETS_THREAD))
-		requests->moved_ns = MAX(requests->moved_ns, input->time_ns);
+		note_work(requests, input->time_ns);
 	if (!clues || !clues->n_collections || !input->is_running || !is_collecting(*stack))
 		return label;
 	/* Late in a collection no reference can be followed, but its thread has not moved on. */
@@ -164,7 +174,7 @@ static bool can_rest(const struct requests *requests, uint64_t now_ns)
 {
 	return requests->table.n_connections >= MIN_RESTING_CONNECTIONS &&
 	       requests->traffic.n_in_flight > 0 && !requests->awaits.is_scanning &&
-	       now_ns >= requests->moved_ns + MIN_STILL_NS;
+	       requests->busy_until_ns <= now_ns + TOLERATED_BUSY_NS;
 }
 
 static void take_look(struct requests *requests, struct look_order order)
@@ -215,7 +225,7 @@ void requests_look(struct requests *requests, struct look_order order, struct va
 		tally_deinit(&requests->tally);
 		awaits_restart(&requests->awaits);
 		requests->next_look_ns = requests->is_resting = 0;
-		requests->moved_ns = now;
+		requests->busy_until_ns = now + MAX_BUSY_NS;
 	}
 	if (!order.since_ns || !requests->probe.task_type)
 		return;
