@@ -21,8 +21,11 @@
 #define FAST_LOOKS 8
 #define WINDOWS_PER_LOOK 3
 #define MIN_WINDOW_NS (20 * NS_PER_US)
-#define MAX_WINDOW_NS (4 * NS_PER_MS)
+#define MAX_WINDOW_NS (8 * NS_PER_MS)
 #define MAX_UNSEEN_SHARE 0.1 /* of the requests that start in a window */
+/* Requests wait so long for a sample, on a connection that is read this often. */
+#define MAX_SAMPLE_WAIT_NS NS_PER_SECOND
+#define MAX_WAITING_GAP_NS (500 * NS_PER_MS)
 
 struct connection {
 	uint64_t processor, epoch;
@@ -30,7 +33,9 @@ struct connection {
 	uint32_t n_started, n_fast_looks;
 	uint32_t n_watched; /* that had started when the last window ended */
 	double n_unshared;  /* requests that no endpoint has been given yet */
+	uint64_t counted_ns, sampled_ns;
 	bool has_count, has_sample;
+	bool is_read_often;
 	struct kestrel_request sample; /* the last that favoured no endpoint */
 };
 
@@ -93,9 +98,24 @@ static bool share_out(struct visit *visit, struct connection *connection, uint32
 		count_starts(visit, &reading->requests[i], count / n_newer);
 		connection->sample = reading->requests[i];
 		connection->has_sample = true;
+		connection->sampled_ns = visit->look->now_ns;
 	}
 	connection->n_unshared -= n_newer ? count : 0;
 	return n_newer;
+}
+
+/*
+ * Few requests follow a slow one, so the last sample would get too few if it was slow. The next one
+ * does not depend on what came before it. The last one therefore gets only those that cannot wait.
+ */
+static void give_to_last_sample(struct visit *visit, struct connection *connection, double count)
+{
+	bool can_wait = connection->is_read_often &&
+			visit->look->now_ns < connection->sampled_ns + MAX_SAMPLE_WAIT_NS;
+	if (can_wait || !connection->has_sample)
+		return;
+	count_starts(visit, &connection->sample, count);
+	connection->n_unshared -= count;
 }
 
 /* HTTP/2 has no count but the highest id of a stream, and a client may leave out any of those. */
@@ -117,8 +137,12 @@ static void count_connection(struct visit *visit, struct connection *connection)
 	const struct connection_reading *reading = visit->reading;
 	uint32_t since = connection->n_started;
 	connection->n_started = reading->n_started;
+	uint64_t now_ns = visit->look->now_ns;
+	if (connection->counted_ns != now_ns)
+		connection->is_read_often =
+			now_ns < TAKE(connection->counted_ns, now_ns) + MAX_WAITING_GAP_NS;
 	if (!TAKE(connection->has_count, true) || reading->n_started <= since)
-		return;
+		return give_to_last_sample(visit, connection, connection->n_unshared);
 	uint32_t n_started = count_started(visit, since);
 	connection->n_unshared += n_started;
 	if (count_newer(reading, since) < n_started)
@@ -304,10 +328,7 @@ static void watch_window(struct visit *visit, unsigned n_windows_left)
 			if (share_out(visit, connection, since, count))
 				continue;
 		}
-		if (connection->has_sample) {
-			count_starts(visit, &connection->sample, count);
-			connection->n_unshared -= count;
-		}
+		give_to_last_sample(visit, connection, count);
 	}
 	bool hides = (double)n_started - (double)n_seen > MAX_UNSEEN_SHARE * (double)n_started;
 	traffic->window_ns = traffic->window_ns * (hides ? 6 : 9) / 8;
