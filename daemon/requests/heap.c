@@ -1,5 +1,7 @@
 #include "daemon/requests/heap.h"
 
+#include "daemon/process/memory_lines.h"
+
 static const char *const field_names[N_REQUEST_FIELDS] = {
 	[FIELD_THREAD_CONTEXT] = "_executionContext",
 	[FIELD_CONTEXT_VALUES] = "m_localValues",
@@ -34,8 +36,9 @@ static const char *const field_names[N_REQUEST_FIELDS] = {
 	[FIELD_PATTERN_TEXT] = "<RawText>k__BackingField",
 };
 
-static int find_line(struct heap *heap, uint64_t address, const uint8_t **bytes)
+static int find_line(void *source, uint64_t address, const uint8_t **bytes)
 {
+	struct heap *heap = source;
 	for (unsigned i = 0; i < MIN(heap->n_filled, HEAP_N_LINES); i++)
 		if (heap->addresses[i] == address) {
 			*bytes = heap->lines[i];
@@ -53,18 +56,7 @@ static int find_line(struct heap *heap, uint64_t address, const uint8_t **bytes)
 
 static int read_lines(void *source, uint64_t address, void *out, size_t size)
 {
-	for (uint8_t *to = out; size > 0;) {
-		size_t offset = address % HEAP_LINE_BYTES,
-		       part = MIN(size, HEAP_LINE_BYTES - offset);
-		const uint8_t *bytes;
-		int r = find_line(source, address - offset, &bytes);
-		if (r < 0)
-			return r;
-		to = mempcpy(to, bytes + offset, part);
-		address += part;
-		size -= part;
-	}
-	return 0;
+	return memory_read_lines(source, find_line, HEAP_LINE_BYTES, address, out, size);
 }
 
 void heap_begin(struct heap *heap)
