@@ -77,6 +77,7 @@ bool rota_claim(struct rota *rota, const struct claim *wanted, uint64_t now_ns)
 		share_small_objects(rota, claim->target_id);
 	}
 	claim->rate = MAX(wanted->rate, MIN_RATE);
+	claim->storm_rate = wanted->storm_rate;
 	claim->renewed_ns = now_ns;
 	return is_news;
 }
@@ -104,13 +105,15 @@ static double importance_of(const struct claim *claim)
 
 bool rota_plan(struct rota *rota, uint64_t now_ns, unsigned slowdown, struct turn *turn)
 {
-	double total_importance = 0, total_rate = 0;
+	double total_importance = 0, total_rate = 0, storm_rate = INFINITY;
 	const struct claim *chosen = NULL;
 	CLAIMS_FOREACH(claim, rota)
 	{
 		if (!is_live(claim, now_ns))
 			continue;
 		total_rate += rate_of(claim) * claim->share;
+		/* One target's storm must not take samples from another. */
+		storm_rate = fmin(storm_rate, claim->storm_rate);
 		total_importance += importance_of(claim);
 		if (erand48(rota->random) * total_importance <= importance_of(claim))
 			chosen = claim;
@@ -123,7 +126,8 @@ bool rota_plan(struct rota *rota, uint64_t now_ns, unsigned slowdown, struct tur
 	double window_ns = hits_ns / rate_of(chosen);
 	/* A window cannot be timed more finely, so a storm gets fewer turns instead. */
 	const double usual_ns = 2 * ROTA_MIN_WINDOW_NS;
-	double stretch = fmin(fmax(usual_ns * total_rate / hits_ns, 1), MAX_TURN_STRETCH);
+	double stretch =
+		fmin(fmax(usual_ns * fmax(total_rate, storm_rate) / hits_ns, 1), MAX_TURN_STRETCH);
 	length_ns *= fmin(MIN(slowdown, MAX_SLOWDOWN) * stretch, 2 * MAX_SLOWDOWN);
 	/* In a storm, windows of one length would all hold the same part of a repeating pattern. */
 	double least_ns = ROTA_MIN_WINDOW_NS * (1 + 2 * erand48(rota->random));

@@ -25,7 +25,8 @@
 struct claim {
 	uint32_t target_id;
 	struct site site;
-	double rate; /* the hits in a second that the target's counter suggests */
+	double rate;	   /* the hits in a second that the target's counter suggests */
+	double storm_rate; /* of another of the target's sites, whose storm causes these hits too */
 
 	/* The rota keeps these. */
 	uint64_t renewed_ns;

@@ -39,9 +39,9 @@ void causes_prepare(struct causes *causes, struct batch *batch, struct publisher
 		batch->look.may_rest = publisher->demand.waits && !publisher->demand.has_session &&
 				       !causes->is_span_forced && !batch->look.lists_all;
 		causes->cycle_ns = now;
-		batch->must_look =
-			causes->wants_looks ||
-			(causes->rest_end_ns && (now >= causes->rest_end_ns || !batch->look.may_rest));
+		batch->must_look = causes->wants_looks ||
+				   (causes->rest_end_ns &&
+				    (now >= causes->rest_end_ns || !batch->look.may_rest));
 	}
 	/* Threads that wait for a lock send nothing, but their time adds up. */
 	bool is_active = batch_has_work(batch) || publisher->timeline.n_lock_waiters > 0;
@@ -99,6 +99,8 @@ static void claim_sites(const struct causes *causes, const struct batch *batch, 
 						     ? METRIC_SMALL_BYTES
 						     : METRIC_LARGE_BYTES];
 			claim.rate = bytes / BYTES_PER_HIT;
+			/* Each throw allocates, and one storm should not be paid for twice. */
+			claim.storm_rate = rates[METRIC_THROWS];
 			is_wanted = bytes >= MIN_CLAIMED_BYTES;
 		}
 		if (is_wanted)

@@ -103,8 +103,24 @@ START_TEST(a_target_that_forges_its_counter_leaves_turns_for_the_others)
 	ck_assert_uint_gt(n_turns, 150);
 }
 
+START_TEST(a_storm_of_throws_thins_only_its_own_targets_allocations)
+{
+	_cleanup_(rota_deinit) struct rota rota = { 0 };
+	struct claim claim = { 1, { .kind = RECORD_SMALL_ALLOCATION }, 1000, .storm_rate = 1e6 };
+	struct turn turn;
+	rota_claim(&rota, &claim, START_NS);
+	ck_assert(rota_plan(&rota, START_NS, 1, &turn) && turn.length_ns > 2 * ROTA_MIN_TURN_NS);
+	ck_assert_double_eq_tol(turn.factor, (double)turn.length_ns / (double)turn.window_ns, 0.01);
+
+	claim.target_id = 2;
+	claim.storm_rate = 0;
+	rota_claim(&rota, &claim, START_NS);
+	ck_assert(rota_plan(&rota, START_NS, 1, &turn) && turn.length_ns == ROTA_MIN_TURN_NS);
+}
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_storm_of_throws_thins_only_its_own_targets_allocations);
 	tcase_add_test(tests, a_target_that_forges_its_counter_leaves_turns_for_the_others);
 	tcase_add_test(tests, weights_add_up_to_the_hits_for_steady_bursty_and_quiet_targets);
 	tcase_add_test(tests, a_claim_lapses_and_can_be_withdrawn);
