@@ -13,6 +13,9 @@
 #define STALL_DEADLINE_NS (5 * NS_PER_SECOND)
 /* A process that keeps mapping code is searched for a new runtime at most this often. */
 #define ATTACH_AGAIN_NS (100 * NS_PER_MS)
+#define NO_SERVER                                                                                  \
+	"requests are not recorded: no Kestrel server was found in .NET's own container of "       \
+	"services, and others such as Autofac are not read"
 
 const struct target_status *target_status(const struct target *target)
 {
@@ -115,9 +118,22 @@ static void run_batch(struct job *job)
 	batch_run(&CONTAINER_OF(job, struct target, job)->pipeline.batch);
 }
 
+/* A reason of the runtime's own comes first. */
+static void explain_missing_requests(struct target *target)
+{
+	const struct requests *requests = target->pipeline.batch.observer.inspector.requests;
+	struct runtime_info *runtime = &target->status.runtime;
+	bool is_missed = requests && requests->libraries.is_server_missed;
+	if (is_missed && !runtime->reason[0])
+		runtime_explain(runtime, 0, NO_SERVER);
+	else if (!is_missed && !strcmp(runtime->reason, NO_SERVER))
+		runtime->reason[0] = '\0';
+}
+
 static void finish_batch(struct job *job)
 {
 	struct target *target = CONTAINER_OF(job, struct target, job);
+	explain_missing_requests(target);
 	pipeline_finish_batch(&target->pipeline);
 	end_job(target);
 }

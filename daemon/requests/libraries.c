@@ -4,6 +4,7 @@
 
 #define KESTREL_INTERNAL "Microsoft.AspNetCore.Server.Kestrel.Core.Internal."
 #define FIRST_PAUSE_NS (100 * NS_PER_MS)
+#define MISSED_PAUSE_NS (3 * NS_PER_SECOND) /* by then a server that was starting is there */
 #define MAX_PAUSE_NS (300 * NS_PER_SECOND)
 
 static const char *const assembly_names[N_LIBRARIES] = {
@@ -114,6 +115,9 @@ uint64_t libraries_find_connections(struct libraries *libraries, struct heap *he
 	if (!manager)
 		libraries->provider_handle = 0;
 	search_sources(libraries, heap, sources);
+	libraries->is_server_missed =
+		!libraries->provider_handle && libraries->modules[LIBRARY_KESTREL] &&
+		(libraries->is_server_missed || libraries->pause_ns >= MISSED_PAUSE_NS);
 	return read_manager(libraries, heap);
 }
 

@@ -31,6 +31,7 @@ struct libraries {
 	/* Objects move, so the server is remembered by the way to it. */
 	uint64_t provider_handle; /* 0 until it is found */
 	uint32_t service_index;
+	bool is_server_missed; /* Kestrel has been in use for some seconds, and is not found */
 };
 
 /* Returns Kestrel's ConnectionManager, or 0. It searches only when the process may have changed. */

@@ -15,7 +15,8 @@
 #define MAX_PAUSE_POLLS 100
 #define REST_NS NS_PER_SECOND
 #define MIN_RESTING_CONNECTIONS 512
-/* An idle server's housekeeping wakes a few threads every ten seconds, which must not end a rest. */
+/* An idle server's housekeeping wakes a few threads every ten seconds, which must not end a rest.
+ */
 #define BUSY_NS_PER_SAMPLE NS_PER_SECOND
 #define TOLERATED_BUSY_NS (5 * NS_PER_SECOND)
 #define MAX_BUSY_NS (TOLERATED_BUSY_NS + REQUESTS_LINGER_NS)
@@ -167,8 +168,8 @@ static bool outwait_collection(struct requests *requests, struct look_order orde
 }
 
 /*
- * A look at a large table is dear, and shows nothing new while no request moves on. A rest is not cut
- * short when one does: the look would then give that moment the weight of the whole rest.
+ * A look at a large table is dear, and shows nothing new while no request moves on. A rest is not
+ * cut short when one does: the look would then give that moment the weight of the whole rest.
  */
 static bool can_rest(const struct requests *requests, uint64_t now_ns)
 {

@@ -35,7 +35,8 @@ struct requests {
 	uint64_t n_collections, next_bounds_ns, looked_ns, next_look_ns;
 	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
 	uint64_t busy_until_ns; /* each sample of a thread that may serve requests adds to it */
-	/* The next look comes late, at `next_look_ns`, and stands for all the time since the last. */
+	/* The next look comes late, at `next_look_ns`, and stands for all the time since the last.
+	 */
 	bool is_resting;
 };
 

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import time
 
 import pytest
 
@@ -100,3 +101,16 @@ def test_ten_thousand_requests_are_all_listed_and_their_time_is_sampled(lab):
     stacks = recording.folded("awaits", "--endpoint", "GET /hang/{secret}")
     assert sum(weight for stack, weight in stacks.items() if stack[-1] == HUNG[0]) == \
         pytest.approx(10000 * 10e6, rel=0.1)
+
+
+@pytest.mark.full
+def test_requests_keep_their_time_while_a_large_server_stands_still(lab):
+    service = Service(lab)
+    service.hang("/hang/a", 2000)
+    daemon, _ = list_stacks(lab, service, record=True)
+    time.sleep(3)
+    start = time.time()
+    time.sleep(8)
+    recording = causes.Recording(daemon, service.process, "--since", f"@{start}", "--until", f"@{start + 8}")
+    stacks = recording.folded("awaits", "--endpoint", "GET /hang/{secret}")
+    assert sum(stacks.values()) == pytest.approx(2000 * 8e6, rel=0.1)
