@@ -225,7 +225,7 @@ void requests_look(struct requests *requests, struct look_order order, struct va
 		traffic_deinit(&requests->traffic);
 		tally_deinit(&requests->tally);
 		awaits_restart(&requests->awaits);
-		requests->next_look_ns = requests->is_resting = 0;
+		requests->next_look_ns = requests->busy_until_ns = requests->is_resting = 0;
 		order.may_rest = false; /* no sample has shown yet whether it is busy */
 	}
 	if (!order.since_ns || !requests->probe.task_type)
