@@ -230,6 +230,8 @@ void inspector_add_sample(struct inspector *inspector, const struct inspected *s
 		return;
 	inspector->has_pool |=
 		!strncmp(input->comm, POOL_THREAD_PREFIX, strlen(POOL_THREAD_PREFIX));
+	if (inspector->requests)
+		requests_note_thread(inspector->requests, input->comm, sample->from_ns);
 	if (input->is_running)
 		stand_in_for_breakpoints(inspector, sample, *stack);
 	/* If this exception ends the process, its type can no longer be read by then. */

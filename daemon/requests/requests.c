@@ -128,11 +128,15 @@ static bool is_collecting(const struct stack *stack)
 	return false;
 }
 
-static void note_work(struct requests *requests, uint64_t time_ns)
+void requests_note_thread(struct requests *requests, const char *comm, uint64_t from_ns)
 {
-	uint64_t until_ns = MAX(requests->busy_until_ns, time_ns);
+	/* All threads that wait are sampled at the start, although they have not run. */
+	if (from_ns <= requests->first_ns ||
+	    (strcmp(comm, WORKER_THREAD) != 0 && strcmp(comm, SOCKETS_THREAD) != 0))
+		return;
+	uint64_t until_ns = MAX(requests->busy_until_ns, from_ns);
 	requests->busy_until_ns =
-		MAX(until_ns, MIN(until_ns + BUSY_NS_PER_SAMPLE, time_ns + MAX_BUSY_NS));
+		MAX(until_ns, MIN(until_ns + BUSY_NS_PER_SAMPLE, from_ns + MAX_BUSY_NS));
 }
 
 const struct frame *requests_inspect(struct requests *requests, const struct unwind_input *input,
@@ -140,8 +144,6 @@ const struct frame *requests_inspect(struct requests *requests, const struct unw
 {
 	const struct request_clues *clues = input->request;
 	const struct frame *label = clues ? find_label(requests, clues, stack) : NULL;
-	if (label || !strcmp(input->comm, WORKER_THREAD) || !strcmp(input->comm, SOCKETS_THREAD))
-		note_work(requests, input->time_ns);
 	if (!clues || !clues->n_collections || !input->is_running || !is_collecting(*stack))
 		return label;
 	/* Late in a collection no reference can be followed, but its thread has not moved on. */
@@ -226,6 +228,7 @@ void requests_look(struct requests *requests, struct look_order order, struct va
 		tally_deinit(&requests->tally);
 		awaits_restart(&requests->awaits);
 		requests->next_look_ns = requests->busy_until_ns = requests->is_resting = 0;
+		requests->first_ns = now;
 		order.may_rest = false; /* no sample has shown yet whether it is busy */
 	}
 	if (!order.since_ns || !requests->probe.task_type)

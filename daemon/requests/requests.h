@@ -34,6 +34,7 @@ struct requests {
 	const struct frame *collection_label;
 	uint64_t n_collections, next_bounds_ns, looked_ns, next_look_ns;
 	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
+	uint64_t first_ns;		      /* when sampling last began */
 	uint64_t busy_until_ns; /* each sample of a thread that may serve requests adds to it */
 	/* The next look comes late, at `next_look_ns`, and stands for all the time since the last.
 	 */
@@ -47,6 +48,8 @@ void requests_free(struct requests *requests);
 
 /* `totals` are the collector's, if it has any. `has_pool`: a thread of the pool has been seen. */
 void requests_start_batch(struct requests *requests, const struct values *totals, bool has_pool);
+/* Takes each sample's thread, and the time at which it came to be where it is. */
+void requests_note_thread(struct requests *requests, const char *comm, uint64_t from_ns);
 /* Returns the label of the sample's endpoint, or NULL. It may add async callers to the stack. */
 const struct frame *requests_inspect(struct requests *requests, const struct unwind_input *input,
 				     struct stack **stack);
