@@ -15,8 +15,7 @@
 #define MAX_PAUSE_POLLS 100
 #define REST_NS NS_PER_SECOND
 #define MIN_RESTING_CONNECTIONS 512
-/* An idle server's housekeeping wakes a few threads every ten seconds, which must not end a rest.
- */
+/* An idle server wakes a few threads every ten seconds, which must not end its rests. */
 #define BUSY_NS_PER_SAMPLE NS_PER_SECOND
 #define TOLERATED_BUSY_NS (5 * NS_PER_SECOND)
 #define MAX_BUSY_NS (TOLERATED_BUSY_NS + REQUESTS_LINGER_NS)
