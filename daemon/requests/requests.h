@@ -36,9 +36,7 @@ struct requests {
 	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
 	uint64_t first_ns;		      /* when sampling last began */
 	uint64_t busy_until_ns; /* each sample of a thread that may serve requests adds to it */
-	/* The next look comes late, at `next_look_ns`, and stands for all the time since the last.
-	 */
-	bool is_resting;
+	bool is_resting; /* the next look comes late, and stands for all the time since the last */
 };
 
 /* The runtime must be attached. NULL unless it is a CoreCLR, and when out of memory. */
