@@ -13,6 +13,14 @@
 #define MAX_LISTING_CPU_NS (1200 * NS_PER_MS)
 #define PAUSE_POLL_NS (5 * NS_PER_MS)
 #define MAX_PAUSE_POLLS 100
+#define REST_NS NS_PER_SECOND
+#define MIN_RESTING_CONNECTIONS 512
+/* An idle server wakes a few threads every ten seconds, which must not end its rests. */
+#define BUSY_NS_PER_SAMPLE NS_PER_SECOND
+#define TOLERATED_BUSY_NS (5 * NS_PER_SECOND)
+#define MAX_BUSY_NS (TOLERATED_BUSY_NS + REQUESTS_LINGER_NS)
+#define WORKER_THREAD ".NET TP Worker"
+#define SOCKETS_THREAD ".NET Sockets"
 
 struct requests *requests_new(struct runtime *runtime, const struct runtime_context *context,
 			      const struct collector *collector)
@@ -119,6 +127,17 @@ static bool is_collecting(const struct stack *stack)
 	return false;
 }
 
+void requests_note_thread(struct requests *requests, const char *comm, uint64_t from_ns)
+{
+	/* All threads that wait are sampled at the start, although they have not run. */
+	if (from_ns <= requests->first_ns ||
+	    (strcmp(comm, WORKER_THREAD) != 0 && strcmp(comm, SOCKETS_THREAD) != 0))
+		return;
+	uint64_t until_ns = MAX(requests->busy_until_ns, from_ns);
+	requests->busy_until_ns =
+		MAX(until_ns, MIN(until_ns + BUSY_NS_PER_SAMPLE, from_ns + MAX_BUSY_NS));
+}
+
 const struct frame *requests_inspect(struct requests *requests, const struct unwind_input *input,
 				     struct stack **stack)
 {
@@ -149,6 +168,17 @@ static bool outwait_collection(struct requests *requests, struct look_order orde
 	return true;
 }
 
+/*
+ * A look at a large table is dear, and shows nothing new while no request moves on. A rest is not
+ * cut short when one does: the look would then give that moment the weight of the whole rest.
+ */
+static bool can_rest(const struct requests *requests, uint64_t now_ns)
+{
+	return requests->table.n_connections >= MIN_RESTING_CONNECTIONS &&
+	       requests->traffic.n_in_flight > 0 && !requests->awaits.is_scanning &&
+	       requests->busy_until_ns <= now_ns + TOLERATED_BUSY_NS;
+}
+
 static void take_look(struct requests *requests, struct look_order order)
 {
 	bool is_still = outwait_collection(requests, order);
@@ -160,8 +190,9 @@ static void take_look(struct requests *requests, struct look_order order)
 		.now_ns = clock_now(),
 		.since_ns = requests->owed_since_ns,
 		.lists_all = order.lists_all,
-		.deadline_ns =
-			started_ns + (order.lists_all ? MAX_LISTING_CPU_NS : MAX_LOOK_CPU_NS),
+		.follows_rest = requests->is_resting,
+		.started_ns = started_ns,
+		.max_cpu_ns = order.lists_all ? MAX_LISTING_CPU_NS : MAX_LOOK_CPU_NS,
 		.heap = &requests->heap,
 		.tally = &requests->tally,
 	};
@@ -179,9 +210,11 @@ static void take_look(struct requests *requests, struct look_order order)
 	/* The searches have allowances of their own. */
 	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns -
 			   (requests->awaits.finder.cost_ns - searched_ns);
+	requests->is_resting = order.may_rest && can_rest(requests, look.now_ns);
 	if (!order.lists_all)
 		requests->next_look_ns =
-			look.now_ns + MAX(cost_ns * LOOK_PAUSE_FACTOR, MIN_LOOK_GAP_NS);
+			look.now_ns + MAX(cost_ns * LOOK_PAUSE_FACTOR,
+					  requests->is_resting ? REST_NS : MIN_LOOK_GAP_NS);
 }
 
 void requests_look(struct requests *requests, struct look_order order, struct values *metrics)
@@ -193,13 +226,19 @@ void requests_look(struct requests *requests, struct look_order order, struct va
 		traffic_deinit(&requests->traffic);
 		tally_deinit(&requests->tally);
 		awaits_restart(&requests->awaits);
-		requests->next_look_ns = 0;
+		requests->next_look_ns = requests->busy_until_ns = requests->is_resting = 0;
+		requests->first_ns = now;
+		order.may_rest = false; /* no sample has shown yet whether it is busy */
 	}
 	if (!order.since_ns || !requests->probe.task_type)
 		return;
 	if (TAKE(requests->postponed_ns, now) < order.since_ns)
 		requests->owed_since_ns =
 			order.lists_all ? order.since_ns : MAX(order.since_ns, requests->looked_ns);
+	if (requests->is_resting) {
+		requests->owed_since_ns = requests->looked_ns;
+		requests->next_look_ns = order.may_rest ? requests->next_look_ns : now;
+	}
 	if (order.lists_all || now >= requests->next_look_ns)
 		take_look(requests, order);
 	if (!requests->libraries.provider_handle)

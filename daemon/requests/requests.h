@@ -16,6 +16,7 @@ struct look_order {
 	uint64_t since_ns; /* the start of the cycle before; 0 for no look at all */
 	bool is_first;	   /* since the target was last not sampled */
 	bool lists_all;
+	bool may_rest; /* nobody waits for the result, and every thread that wakes is sampled */
 };
 
 struct requests {
@@ -33,6 +34,9 @@ struct requests {
 	const struct frame *collection_label;
 	uint64_t n_collections, next_bounds_ns, looked_ns, next_look_ns;
 	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
+	uint64_t first_ns;		      /* when sampling last began */
+	uint64_t busy_until_ns; /* each sample of a thread that may serve requests adds to it */
+	bool is_resting; /* the next look comes late, and stands for all the time since the last */
 };
 
 /* The runtime must be attached. NULL unless it is a CoreCLR, and when out of memory. */
@@ -42,6 +46,8 @@ void requests_free(struct requests *requests);
 
 /* `totals` are the collector's, if it has any. `has_pool`: a thread of the pool has been seen. */
 void requests_start_batch(struct requests *requests, const struct values *totals, bool has_pool);
+/* Takes each sample's thread, and the time at which it came to be where it is. */
+void requests_note_thread(struct requests *requests, const char *comm, uint64_t from_ns);
 /* Returns the label of the sample's endpoint, or NULL. It may add async callers to the stack. */
 const struct frame *requests_inspect(struct requests *requests, const struct unwind_input *input,
 				     struct stack **stack);
@@ -52,6 +58,12 @@ void requests_close_span(struct requests *requests, struct event_list *events);
 
 static inline bool requests_want_looks(const struct requests *requests, uint64_t now_ns)
 {
-	return requests && requests->traffic.active_ns &&
+	return requests && !requests->is_resting && requests->traffic.active_ns &&
 	       now_ns < requests->traffic.active_ns + REQUESTS_LINGER_NS;
+}
+
+/* When the one look is due that ends a rest; 0 if there is no rest. */
+static inline uint64_t requests_rest_end(const struct requests *requests)
+{
+	return requests && requests->is_resting ? requests->next_look_ns : 0;
 }
