@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/hash.h"
+#include "daemon/process/memory_lines.h"
 
 /* Each address may be in either of two lines; a miss takes the one that was not used last. */
 static size_t choose_line(struct page_cache *cache, uint64_t address)
@@ -14,8 +15,9 @@ static size_t choose_line(struct page_cache *cache, uint64_t address)
 	return 2 * set + way;
 }
 
-static int load_line(struct page_cache *cache, uint64_t address, const uint8_t **bytes)
+static int load_line(void *source, uint64_t address, const uint8_t **bytes)
 {
+	struct page_cache *cache = source;
 	size_t line = choose_line(cache, address);
 	struct page_cache_tag *tag = &cache->tags[line];
 	bool present = tag->batch && tag->address == address;
@@ -40,19 +42,7 @@ static int read_cached(void *source, uint64_t address, void *out, size_t size)
 	struct page_cache *cache = source;
 	if (size >= PAGE_CACHE_LINE_BYTES)
 		return memory_read(cache->source, address, out, size);
-
-	for (uint8_t *to = out; size > 0;) {
-		size_t offset = address % PAGE_CACHE_LINE_BYTES;
-		size_t part = MIN(size, PAGE_CACHE_LINE_BYTES - offset);
-		const uint8_t *bytes;
-		int r = load_line(cache, address - offset, &bytes);
-		if (r < 0)
-			return r;
-		to = mempcpy(to, bytes + offset, part);
-		address += part;
-		size -= part;
-	}
-	return 0;
+	return memory_read_lines(cache, load_line, PAGE_CACHE_LINE_BYTES, address, out, size);
 }
 
 int page_cache_init(struct page_cache *cache, const struct target_memory *source)

@@ -213,7 +213,7 @@ def test_a_stranger_sees_nothing_and_is_told_why(lab, daemon, busy):
 def test_a_file_carries_the_warning_of_what_it_lacks(lab, daemon, busy):
     result = run(lab, daemon, "record", "-p", busy.pid, "-d", 0.1, "--providers",
                  "Microsoft-DotNETCore-SampleProfiler:::since=5h", "-o", "a.pb.gz", "-o", "a.html")
-    comment, _source = Pprof((lab.directory / "a.pb.gz").read_bytes()).comments
+    comment, *_source_and_causes = Pprof((lab.directory / "a.pb.gz").read_bytes()).comments
     assert "history" in comment and comment.splitlines()[0] in result.stderr
     assert flame_data((lab.directory / "a.html").read_text())["notices"] == comment
 

@@ -85,7 +85,7 @@ def test_a_dump_across_a_clock_step_follows_the_present_clock_and_says_so(lab, s
     assert weight_under(stacks, "Spiky.Early") > 0 and weight_under(stacks, "Spiky.Late") > 0
     assert weight_under(stacks, "Spiky.Park") / 1e6 <= time.time() - began
     page = flame_data((lab.directory / "a.html").read_text())
-    assert stepped < page["startMs"] / 1e3 + page["durationUs"] / 1e6 <= clock.now()
+    assert stepped < page["startUs"] / 1e6 + page["durationUs"] / 1e6 <= clock.now()
     notice = re.search(rf"clock jumped {direction} by (1 h|60 min)", result.stderr)
     assert notice and notice[0] in page["notices"], result.stderr
 
