@@ -12,6 +12,8 @@
 #define BLOCK_MAX_SAMPLES 65536
 #define BURST_NS (2 * NS_PER_MS)
 #define BURST_SAMPLES 4
+#define STORM_THROWS_PER_SECOND 50000
+#define STORM_MAX_SCALE 10
 
 void estimate_deinit(struct estimate *estimate)
 {
@@ -32,6 +34,18 @@ static int add_unsampled(const struct estimate *estimate, struct profile *profil
 					  estimate->until_ns, amount);
 }
 
+/*
+ * In a storm of throws the breakpoint's own traps slow the thread down, so a window has several
+ * times fewer hits than the same time without it. That is no sign of anything unseen.
+ */
+static double max_scale_of(const struct estimate *estimate)
+{
+	double seconds = (double)(estimate->until_ns - estimate->from_ns) / NS_PER_SECOND;
+	bool is_storm = estimate->mode == MODE_EXCEPTIONS &&
+			(double)estimate->total > STORM_THROWS_PER_SECOND * seconds;
+	return is_storm ? STORM_MAX_SCALE : ESTIMATE_MAX_SCALE;
+}
+
 /* Settles the samples up to `until_ns`. Later ones wait for the total that counts them. */
 static int settle(struct estimate *estimate, struct profile *profile, uint64_t until_ns)
 {
@@ -47,7 +61,8 @@ static int settle(struct estimate *estimate, struct profile *profile, uint64_t u
 	/* A throw that ends its process is never read from the counter. */
 	uint64_t total = MAX(estimate->total, n_exact), shared = 0;
 	/* A tick's weight is not known, so ticks share equally what the others leave. */
-	double scale = fmin((double)total / fmax(weight, 1), n_by_tick ? 1 : ESTIMATE_MAX_SCALE);
+	double scale =
+		fmin((double)total / fmax(weight, 1), n_by_tick ? 1 : max_scale_of(estimate));
 	double tick_weight = n_by_tick ? ((double)total - weight * scale) / (double)n_by_tick : 0;
 
 	double sum = 0;

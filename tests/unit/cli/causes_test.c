@@ -56,6 +56,19 @@ START_TEST(samples_share_the_exact_total_unless_they_explain_too_little_of_it)
 	ck_assert_uint_eq(amount_of(ESTIMATE_UNSAMPLED, estimate.mode), cases[_i].unsampled);
 }
 
+START_TEST(only_in_a_storm_do_few_samples_of_throws_stand_for_all)
+{
+	_cleanup_(estimate_deinit) struct estimate estimate = { .mode = MODE_EXCEPTIONS };
+	const struct estimated_sample sample = { state_named("a", estimate.mode),
+						 .weight = 100000 };
+	uint64_t seconds = _i ? 1 : 20;
+	ck_assert_int_eq(estimate_add_sample(&estimate, profile, &sample), 0);
+	ck_assert_int_eq(estimate_add_total(&estimate, profile, 600000, 0, seconds * NS_PER_SECOND),
+			 0);
+	ck_assert_int_eq(estimate_finish(&estimate, profile), 0);
+	ck_assert_uint_eq(amount_of(ESTIMATE_UNSAMPLED, estimate.mode), _i ? 0 : 300000);
+}
+
 START_TEST(a_burst_of_samples_counts_as_few)
 {
 	_cleanup_(estimate_deinit) struct estimate estimate = { .mode = MODE_ALLOCATIONS };
@@ -191,6 +204,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_loop_test(
 		tests, samples_share_the_exact_total_unless_they_explain_too_little_of_it, 0, 3);
+	tcase_add_loop_test(tests, only_in_a_storm_do_few_samples_of_throws_stand_for_all, 0, 2);
 	tcase_add_test(tests, a_burst_of_samples_counts_as_few);
 	tcase_add_test(tests, only_what_keeps_growing_is_growth);
 	tcase_add_test(tests, a_heap_that_fills_and_then_swells_with_garbage_is_no_growth);
