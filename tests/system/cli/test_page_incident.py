@@ -31,11 +31,11 @@ def no_errors_and_no_requests(browser):
 
 @pytest.fixture(scope="module")
 def history(module_lab):
-    """A service with something in every mode, and then two runs of it that differ in one method."""
+    """A service with something in every mode but growth, and two more runs that differ in one method."""
     cgroup = module_lab.cgroup()
     daemon = module_lab.daemon(cgroup, record=True)
     service = Incidents(module_lab, cgroup=cgroup, env={"DOTNET_ThreadPool_ForceMinWorkerThreads": "20"})
-    with service.living(daemon), service.calling("/managed", pause=0.03):
+    with service.living(daemon):
         service.call(7, "/reload", *5 * ["/lock"])
         service.call(5, "/exceptions", "/gc")
         time.sleep(4)
@@ -64,15 +64,37 @@ def page_and_json(lab, *arguments):
     return file.as_uri(), json.loads(lab.run([NETTRACECTL, *arguments, "--json"]).stdout)
 
 
+def pages_of(lab, trace):
+    report(lab, trace, "-o", flame := lab.path(".html"))
+    return {"report": flame.as_uri(), "why": page_and_json(lab, "why", trace)[0]}
+
+
 @pytest.fixture(scope="module")
 def urls(module_lab, trace):
-    report(module_lab, trace, "-o", flame := module_lab.path(".html"))
-    return {"report": flame.as_uri(), "why": page_and_json(module_lab, "why", trace)[0]}
+    return pages_of(module_lab, trace)
+
+
+@pytest.fixture(scope="module")
+def leak(module_lab):
+    """It has a run of its own, because much garbage hides growth."""
+    cgroup = module_lab.cgroup()
+    daemon = module_lab.daemon(cgroup, record=True)
+    service = Incidents(module_lab, cgroup=cgroup)
+    with service.living(daemon, quiet_seconds=1):
+        service.call(40, "/managed", pause=0.03)
+    daemon.ctl("dump", "-p", service.process.pid, "-o", file := module_lab.path(".nettrace"))
+    return file, pages_of(module_lab, file)
+
+
+@pytest.fixture
+def showing_mode(request, mode, trace, urls):
+    return request.getfixturevalue("leak") if mode == "growth" else (trace, urls)
 
 
 @pytest.mark.parametrize("command", ["report", "why"])
 @pytest.mark.parametrize("mode", MODES)
-def test_every_row_has_the_figures_of_report(lab, browser, trace, urls, mode, command):
+def test_every_row_has_the_figures_of_report(lab, browser, showing_mode, mode, command):
+    trace, urls = showing_mode
     page = Page(browser, urls[command])
     page[mode].click()
     for frames in "all", "managed", "app":
@@ -89,11 +111,12 @@ def test_every_row_has_the_figures_of_report(lab, browser, trace, urls, mode, co
 
 @pytest.mark.parametrize("by", ["thread", "endpoint"])
 @pytest.mark.parametrize("mode", MODES)
-def test_every_thread_and_endpoint_has_the_rows_of_report(lab, browser, trace, urls, mode, by):
+def test_every_thread_and_endpoint_has_the_rows_of_report(lab, browser, showing_mode, mode, by):
+    trace, urls = showing_mode
     page = Page(browser, urls["why"])
     page[mode].click()
     names = page.choices(by)[1:]
-    assert {".NET TP Worker", "GET /lock"} & set(names)
+    assert {".NET TP Worker", "GET /healthy"} & set(names)
     for name in names:
         page.choose(by, name)
         page.assert_table_is(reported_rows(lab, trace, "--mode", mode, f"--{by}", name))
@@ -201,10 +224,9 @@ def test_a_difference_has_the_table_of_diff_and_a_graph_that_agrees(lab, browser
     url, comparison = page_and_json(lab, "diff", *history[1][1:])
     page = Page(browser, url)
     methods = {method["method"]: method for method in comparison["methods"]}
-    rows = [row.text.split() for row in page.boxes("", "#methods tr")]
-    assert sorted(row[-2] for row in rows) == sorted(methods)
-    assert (rows[0][0], rows[0][-2]) == ("MORE", "Work.Tax")
-    for change, before, after, *_, name, _ in rows:
+    rows = [(row.get_property("name"), *row.text.split()[:3]) for row in page.boxes("", "#methods tr")]
+    assert sorted(row[0] for row in rows) == sorted(methods) and rows[0][:2] == ("Work.Tax", "MORE")
+    for name, change, before, after in rows:
         method = methods[name]
         assert (change != "noise") == method["significant"]
         assert [float(before[:-1]), float(after[:-1])] == pytest.approx(

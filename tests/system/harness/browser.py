@@ -73,6 +73,7 @@ def emulating(browser, width: int = 0, scheme: str = "", zone: str = "") -> Iter
         yield
     finally:
         emulate()
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
 def edited(lab: Lab, url: str, edit: Callable[[dict], None]) -> str:
