@@ -143,14 +143,15 @@ code that the file does not name is _?_ in its module.
 
 ## serve
 
-Serve profiles and metrics over HTTP. _nettraced-serve.service_ runs it, and
-*nettracectl serve --help* lists the routes.
+Serve history, profiles and metrics over HTTP, for browsers and scrapers.
+_nettraced-serve.service_ runs it, and *nettracectl serve --help* lists the routes.
 
 *--listen* _ADDRESS_:_PORT_
 	Where to listen, such as _127.0.0.1:9780_.
 
 *--token-file* _FILE_
-	Holds the bearer token that requests must carry. Any address but loopback
+	Holds the bearer token that requests must carry. A browser asks for it as a
+	password, under any user name. Any address but loopback
 	needs one. Without one, every local user can read all that the user of this
 	command can.
 

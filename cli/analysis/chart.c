@@ -6,6 +6,7 @@
 
 #define QUIET_RATIO 1.5
 #define QUIET_MARGIN 0.25 /* threads or requests */
+#define MIN_TYPICAL_STEPS 4
 #define POOL_DISPATCHER "System.Threading.ThreadPoolWorkQueue.Dispatch"
 
 static bool is_marker(const struct profile_frame *frame, const char *prefix)
@@ -29,6 +30,8 @@ static void find_traits(struct chart *chart)
 		traits.is_throwing |= is_marker(frame, "[exception dispatch]");
 		traits.is_compiling |= is_marker(frame, "[JIT compilation]") ||
 				       is_marker(frame, "[tiered compilation]");
+		traits.is_yielding |=
+			frame->kind != FRAME_MANAGED && strstr(frame->name, "sched_yield");
 		traits.lacks_await |= is_marker(frame, AWAIT_NOT_FOUND);
 		traits.is_pool_work |= strstr(frame->name, POOL_DISPATCHER) != NULL;
 		chart->traits[node] = traits;
@@ -58,7 +61,8 @@ static bool is_in_series(const struct chart *chart, uint32_t index, enum series 
 	case SERIES_RUNNING:
 		return runs;
 	case SERIES_RUNNABLE:
-		return state->activity == ACTIVITY_RUNNABLE;
+		return state->activity == ACTIVITY_RUNNABLE && !traits->is_yielding &&
+		       !traits->is_compiling;
 	case SERIES_COMPILING:
 		return runs && traits->is_compiling;
 	case SERIES_THROWING:
@@ -130,12 +134,19 @@ static int compare_rates(const void *left, const void *right)
 	return (*a > *b) - (*a < *b);
 }
 
+static bool is_typical(const struct chart *chart, enum series series, size_t step)
+{
+	bool is_of_requests = series == SERIES_AWAITS || series == SERIES_IN_FLIGHT;
+	return chart_recorded_ns(chart, stretch_of_step(step)) > 0 &&
+	       !(is_of_requests && chart->is_stalled[step]);
+}
+
 static double find_usual(const struct chart *chart, enum series series)
 {
 	double rates[CHART_MAX_STEPS] = { 0 };
 	size_t count = 0;
 	for (size_t step = 0; step < chart->n_steps; step++)
-		if (chart_recorded_ns(chart, stretch_of_step(step)) > 0)
+		if (is_typical(chart, series, step))
 			rates[count++] = chart_rate(chart, series, stretch_of_step(step));
 	qsort(rates, count, sizeof(*rates), compare_rates);
 	return rates[count / 4];
@@ -175,6 +186,20 @@ void chart_free(struct chart *chart)
 	free(chart);
 }
 
+void chart_mark_stalled(struct chart *chart, struct stretch stretch)
+{
+	size_t n_left = 0;
+	for (size_t step = 0; step < chart->n_steps; step++)
+		n_left += (step < stretch.first || step >= stretch.end) &&
+			  is_typical(chart, SERIES_AWAITS, step);
+	if (n_left < MIN_TYPICAL_STEPS)
+		return;
+	for (size_t step = stretch.first; step < stretch.end; step++)
+		chart->is_stalled[step] = true;
+	chart->usual[SERIES_AWAITS] = find_usual(chart, SERIES_AWAITS);
+	chart->usual[SERIES_IN_FLIGHT] = find_usual(chart, SERIES_IN_FLIGHT);
+}
+
 double chart_recorded_ns(const struct chart *chart, struct stretch stretch)
 {
 	uint64_t ns = 0;
@@ -205,7 +230,7 @@ double chart_rate(const struct chart *chart, enum series series, struct stretch 
 
 bool chart_is_quiet(const struct chart *chart, enum series series, size_t step)
 {
-	return chart_recorded_ns(chart, stretch_of_step(step)) > 0 &&
+	return is_typical(chart, series, step) &&
 	       chart_rate(chart, series, stretch_of_step(step)) <
 		       QUIET_RATIO * chart->usual[series] + QUIET_MARGIN;
 }

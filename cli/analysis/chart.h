@@ -10,7 +10,7 @@
 enum series {
 	SERIES_THREADS,
 	SERIES_RUNNING,
-	SERIES_RUNNABLE,
+	SERIES_RUNNABLE, /* with work to do, other than the JIT's */
 	SERIES_COMPILING,
 	SERIES_THROWING,
 	SERIES_REQUESTS_BLOCKED, /* this and the next leave out waits for locks and the collector */
@@ -32,6 +32,7 @@ struct stack_traits {
 	const struct profile_frame *own; /* the application's innermost */
 	const struct profile_frame *endpoint, *subject;
 	bool is_paused, is_throwing, is_compiling, is_pool_work, is_lock_wait;
+	bool is_yielding; /* it gave its CPU up by choice, as a thread that spins for work does */
 	bool lacks_await; /* it is of a request that may well be on a thread */
 };
 
@@ -49,12 +50,15 @@ struct chart {
 	size_t n_steps;
 	double amounts[N_SERIES][CHART_MAX_STEPS];
 	double usual[N_SERIES]; /* the rate that a quarter of the recorded steps are below */
+	bool is_stalled[CHART_MAX_STEPS]; /* by some other trouble, and so no measure of awaits */
 };
 
 /* The profile needs a timeline, and stacks that start with their endpoints. 0 or -ENOMEM. */
 int chart_new(struct chart **out, const struct profile *profile);
 void chart_free(struct chart *chart);
 DEFINE_CLEANUP(struct chart *, chart_free)
+/* Leaves the stretch out of what is usual for requests, unless too little would remain. */
+void chart_mark_stalled(struct chart *chart, struct stretch stretch);
 
 static inline struct stretch chart_whole(const struct chart *chart)
 {

@@ -5,8 +5,12 @@
 #include <float.h>
 
 #define MIN_LENGTH_NS (3 * NS_PER_SECOND) /* for which a trouble must show */
-#define MAX_OF_ONE_KIND 24 /* the longest stretches, as each takes a pass over the profile */
-#define MAX_GAP_STEPS 2	   /* in which it does not, within one stretch */
+#define MAX_OF_ONE_KIND 24  /* the longest stretches, as each takes a pass over the profile */
+#define HARM_NS_PER_BYTE 60 /* memory costs no time, so 16 MB of it ranks as a second */
+#define MAX_GAP_STEPS 2	    /* in which it does not, within one stretch */
+
+/* While one of these lasts, fewer requests may get as far as their awaits. */
+#define STALLING_KINDS (KIND(DEADLOCK) | KIND(STARVATION) | KIND(LOCK) | KIND(GC))
 
 const struct rule *finding_rule(enum finding_kind kind)
 {
@@ -29,9 +33,10 @@ const struct rule *finding_rule(enum finding_kind kind)
 
 double finding_harm(const struct finding *finding)
 {
-	return finding->kind == FINDING_EXIT	   ? DBL_MAX
-	       : finding->kind == FINDING_DEADLOCK ? DBL_MAX / 2
-						   : finding->cost_ns;
+	return finding->kind == FINDING_EXIT ? DBL_MAX
+	       : finding->kind == FINDING_DEADLOCK
+		       ? DBL_MAX / 2
+		       : finding->cost_ns + finding->grown_bytes * HARM_NS_PER_BYTE;
 }
 
 void findings_deinit(struct findings *findings)
@@ -156,11 +161,15 @@ static void merge_repeats(struct findings *findings)
 	}
 }
 
-int findings_find(struct findings *findings, const struct chart *chart)
+int findings_find(struct findings *findings, struct chart *chart)
 {
-	for (enum finding_kind kind = 0; kind < N_FINDING_KINDS; kind++)
+	for (enum finding_kind kind = 0; kind < N_FINDING_KINDS; kind++) {
+		size_t first_new = findings->count;
 		if (apply_rule(findings, chart, kind) < 0)
 			return -ENOMEM;
+		for (size_t i = first_new; i < findings->count && (STALLING_KINDS >> kind & 1); i++)
+			chart_mark_stalled(chart, findings->items[i].stretch);
+	}
 	drop_symptoms(findings);
 	if (findings->count > 1)
 		qsort(findings->items, findings->count, sizeof(*findings->items), compare_findings);

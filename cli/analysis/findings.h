@@ -11,7 +11,7 @@ struct findings {
 
 void findings_deinit(struct findings *findings);
 /* 0 or -ENOMEM. */
-int findings_find(struct findings *findings, const struct chart *chart);
+int findings_find(struct findings *findings, struct chart *chart);
 const struct rule *finding_rule(enum finding_kind kind);
 /* A greater number is more harmful. */
 double finding_harm(const struct finding *finding);

@@ -27,6 +27,7 @@ struct finding {
 	enum finding_kind kind;
 	struct stretch stretch;
 	double cost_ns; /* of threads or requests; or 0 */
+	double grown_bytes;
 	struct culprit culprit;
 	struct buffer summary;
 	bool lacks_evidence; /* no mode shows it */

@@ -65,6 +65,7 @@ static int examine_managed(const struct chart *chart, struct finding *finding, d
 	if (culprit_find(&growth, chart, SERIES_GROWTH, chart_whole(chart), BLAME_ALL) < 0 ||
 	    culprit_find_allocator(culprit, chart, growth.subject, finding->stretch) < 0)
 		return -ENOMEM;
+	finding->grown_bytes = bytes;
 	culprit->subject = growth.subject;
 	culprit->n_samples = growth.n_samples;
 	buffer_printf(&finding->summary, "The managed heap grew by about %s, which %s.",
@@ -109,6 +110,7 @@ static int examine(const struct chart *chart, struct finding *finding)
 	buffer_printf(&finding->summary,
 		      "Resident memory grew by %s, and at least %s of that is native.",
 		      size_text(resident).text, size_text(resident - heap).text);
+	finding->grown_bytes = resident - heap;
 	finding->lacks_evidence = true;
 	return 1;
 }

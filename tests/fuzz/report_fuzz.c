@@ -95,6 +95,9 @@ static void analyse(struct buffer *out, const struct profile *profile, enum mode
 		abort();
 	explanation_print(out, explanation.json, true);
 	comparison_print(out, comparison, mode, 10);
+	if (format_incident(out, explanation.json, &profile) < 0 ||
+	    format_difference(out, comparison, profile, profile, mode) < 0)
+		abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

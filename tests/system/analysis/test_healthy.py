@@ -30,7 +30,7 @@ WORKLOADS = {
     "busy service": service("/order"),
     "service that awaits": service(*3 * ["/healthy"], "/poll"),
     "service under wrk": web_under_wrk,
-    "PowerShell": lambda lab, cgroup: workloads.start_powershell(lab, SECONDS, cgroup=cgroup).wait(3 * SECONDS),
+    "PowerShell": lambda lab, cgroup: workloads.start_powershell(lab, SECONDS, cgroup=cgroup).wait(60),
     "compiler": lambda lab, cgroup: workloads.start_compiler(lab, 1500, cgroup=cgroup).wait(10 * SECONDS),
     "every core busy": scenario("Spinners", 200),
     "steady garbage": scenario("Allocations", 200, 2, 1),

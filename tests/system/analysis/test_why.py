@@ -196,12 +196,14 @@ def test_a_variant_comes_first_with_its_line(lab, name):
     kind = name.split()[0]
     once, paths, env = VARIANTS[name]
     daemon, service = start(lab, env=env, prefix=("prlimit", "--core=0"))
-    with downstream(0.8) as address, service.living(daemon), service.calling(*filter(None, [once]), rate=1e-3):
+    single_call = service.calling(*filter(None, [once]), rate=1e-3)
+    with downstream(0.8) as address, service.living(daemon), single_call:
         paths = [path.replace("PORT", address.partition(":")[2]) for path in paths]
         times = service.call({"memory": 30, "exit": 1}.get(kind, 8), *paths, pause=0.03 * (kind == "memory"))
     print(daemon.ctl("why").stdout)
     finding = why(daemon)["findings"][0]
-    assert (finding["kind"], os.path.basename(finding["file"] or ""), finding["line"]) == (kind, *place_of(name))
+    place = os.path.basename(finding["file"] or ""), finding["line"]
+    assert (finding["kind"], place) == (kind, place_of(name))
     assert_stretch(finding, (times[0], time.time()) if kind == "deadlock" else times)
 
 

@@ -24,7 +24,8 @@ class Segment:
 
     def covers(self, start_time: float, end_time: float) -> bool:
         """Whether any of it lies between those times of day."""
-        return self.start + self.unix_offset < end_time * 1e9 and self.end + self.unix_offset > start_time * 1e9
+        start, end = (int(time * 1e9) - self.unix_offset for time in (start_time, end_time))
+        return self.start < end and self.end > start
 
     def size_of(self, kind: bytes) -> int:
         return sum(CHUNK_HEADER.size + len(chunk[5]) for chunk in self.chunks if chunk[1] == kind)
