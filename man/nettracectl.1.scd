@@ -235,7 +235,7 @@ A time is local unless it names a zone. For a file, its end counts as the presen
 
 _start_
 	For *--since*, the process's start. Of several, that of the oldest that still
-	runs, or else of the newest.
+	runs, or else of the newest. For a file and for *diff*, the first sample.
 
 _90s_, _1h30m_, _1 week_, _10m ago_, _now-1h_
 	That long ago.

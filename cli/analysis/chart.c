@@ -5,7 +5,8 @@
 #include <math.h>
 
 #define QUIET_RATIO 1.5
-#define QUIET_MARGIN 0.25 /* threads or requests */
+#define QUIET_MARGIN 0.25    /* threads or requests */
+#define MIN_TICKS_PER_STEP 8 /* with fewer, chance alone would pass the rules */
 #define MIN_TYPICAL_STEPS 4
 #define POOL_DISPATCHER "System.Threading.ThreadPoolWorkQueue.Dispatch"
 
@@ -32,7 +33,8 @@ static void find_traits(struct chart *chart)
 				       is_marker(frame, "[tiered compilation]");
 		traits.is_yielding |=
 			frame->kind != FRAME_MANAGED && strstr(frame->name, "sched_yield");
-		traits.lacks_await |= is_marker(frame, AWAIT_NOT_FOUND);
+		traits.lacks_await |= is_marker(frame, AWAIT_NOT_FOUND) ||
+				      is_marker(frame, AWAIT_FRAME_PREFIX "free thread]");
 		traits.is_pool_work |= strstr(frame->name, POOL_DISPATCHER) != NULL;
 		chart->traits[node] = traits;
 	}
@@ -156,10 +158,12 @@ int chart_new(struct chart **out, const struct profile *profile)
 {
 	_cleanup_(chart_freep) struct chart *chart = calloc(1, sizeof(*chart));
 	uint64_t duration_ns = MAX(profile->facts.duration_ns, 1);
+	uint64_t least_step_ns = MIN_TICKS_PER_STEP * MAX(profile->facts.interval_ns, 1);
+	size_t max_steps = MIN(duration_ns / least_step_ns + 1, CHART_MAX_STEPS);
 	if (!chart || !(chart->traits = calloc(profile->n_nodes, sizeof(*chart->traits))) ||
 	    !(chart->series_bits = calloc(profile->n_states + 1, sizeof(*chart->series_bits))) ||
 	    metrics_copy(&chart->metrics, &profile->facts.metrics) < 0 ||
-	    metrics_fit(&chart->metrics, duration_ns, CHART_MAX_STEPS) < 0)
+	    metrics_fit(&chart->metrics, duration_ns, max_steps) < 0)
 		return -ENOMEM;
 	chart->profile = profile;
 	chart->step_ns = chart->metrics.interval_ns;

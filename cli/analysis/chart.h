@@ -33,7 +33,8 @@ struct stack_traits {
 	const struct profile_frame *endpoint, *subject;
 	bool is_paused, is_throwing, is_compiling, is_pool_work, is_lock_wait;
 	bool is_yielding; /* it gave its CPU up by choice, as a thread that spins for work does */
-	bool lacks_await; /* it is of a request that may well be on a thread */
+	bool lacks_await; /* it is of a request that may well be on a thread, or only waits for one
+			   */
 };
 
 /* The steps [first, end). */

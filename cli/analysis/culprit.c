@@ -190,7 +190,11 @@ static int find(struct culprit *culprit, const struct chart *chart, enum series 
 		narrow_to_line(culprit, &suspects);
 	}
 	culprit->endpoint = heaviest_traits(&suspects, BY_ENDPOINT)->endpoint;
-	culprit->subject = heaviest_traits(&suspects, BY_SUBJECT)->subject;
+	uint32_t commonest = find_heaviest(&suspects, BY_SUBJECT);
+	if (commonest != NO_STATE) {
+		culprit->subject = chart_traits(chart, commonest)->subject;
+		culprit->subject_share = fmin(suspects.sums[commonest] / total, 1);
+	}
 	return suspects.failed ? -ENOMEM : 0;
 }
 

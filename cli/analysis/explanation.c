@@ -132,8 +132,10 @@ int explanation_finish(struct explanation *explanation)
 	}
 	if (json_sort(findings, compare_harms) < 0)
 		return -ENOMEM;
-	json_array_foreach(findings, k, finding)
+	json_array_foreach(findings, k, finding) {
 		json_object_del(finding, "harm");
+		json_object_del(finding, "times");
+	}
 	explanation->json = json_pack("{sO sO}", "findings", findings, "processes", processes);
 	return explanation->json ? 0 : -ENOMEM;
 }

@@ -155,6 +155,7 @@ static void merge_repeats(struct findings *findings)
 				drop(findings, k);
 				count++;
 			}
+		worst->n_times = count;
 		if (count > 1)
 			buffer_printf(&worst->summary,
 				      " This was the worst of %zu or more such times.", count);

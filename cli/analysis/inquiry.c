@@ -115,31 +115,38 @@ static int follow_lead(struct reading *reading, struct control_history request, 
 	int r = judge_range(reading, &request, &closer);
 	size_t i;
 	json_t *finding;
-	json_array_foreach(closer.findings, i, finding)
-		if (r == 0 && !is_of_whole_range(finding) && !has_alike(findings, finding) &&
-		    json_array_append(findings, finding) < 0)
-			r = problem_no_memory(reading->problem);
+	json_array_foreach(closer.findings, i, finding) {
+		if (is_of_whole_range(finding) || has_alike(findings, finding))
+			continue;
+		if (findings_are_alike(finding, lead) && field_count(lead, "times") > 1)
+			json_object_set_new(finding, "summary",
+					    json_sprintf("%s The same seems to have happened at "
+							 "other times in the range.",
+							 field_text(finding, "summary")));
+		if (json_array_append(findings, finding) < 0)
+			return problem_no_memory(reading->problem);
+	}
 	return r == -ENODATA || r == -ESRCH ? 0 : r;
 }
 
 static int follow_leads(struct reading *reading, const struct control_history *request,
 			struct verdict *verdict)
 {
-	json_auto_t *leads = TAKE(verdict->findings, json_array());
-	size_t n_leads = 0;
-	int r = 0;
-	for (size_t i = 0; i < json_array_size(leads) && r == 0; i++) {
-		json_t *lead = json_array_get(leads, i);
-		uint64_t length_ns = field_time(lead, "until_time") - field_time(lead, "from_time");
-		if (has_alike(verdict->findings, lead))
-			continue;
-		if (!is_of_whole_range(lead) && length_ns <= MAX_LEAD_NS)
-			r = n_leads++ < MAX_LEADS ? follow_lead(reading, *request, verdict->step_ns,
-								lead, verdict->findings)
-						  : 0;
-		else if (json_array_append(verdict->findings, lead) < 0)
-			r = problem_no_memory(reading->problem);
+	json_auto_t *all = TAKE(verdict->findings, json_array()), *leads = json_array();
+	size_t i, n_leads = 0;
+	json_t *finding;
+	/* The long ones go first, or a closer look beside one could replace it with a fragment. */
+	json_array_foreach(all, i, finding) {
+		uint64_t ns = field_time(finding, "until_time") - field_time(finding, "from_time");
+		bool is_lead = !is_of_whole_range(finding) && ns <= MAX_LEAD_NS;
+		if (json_array_append(is_lead ? leads : verdict->findings, finding) < 0)
+			return problem_no_memory(reading->problem);
 	}
+	int r = 0;
+	json_array_foreach(leads, i, finding)
+		if (r == 0 && !has_alike(verdict->findings, finding) && n_leads++ < MAX_LEADS)
+			r = follow_lead(reading, *request, verdict->step_ns, finding,
+					verdict->findings);
 	if (r == 0 && n_leads > MAX_LEADS &&
 	    verdict_add_notices(verdict,
 				"some lesser, short stretches were not looked into; take a "

@@ -28,6 +28,7 @@ struct finding {
 	struct stretch stretch;
 	double cost_ns; /* of threads or requests; or 0 */
 	double grown_bytes;
+	size_t n_times; /* that it stands for */
 	struct culprit culprit;
 	struct buffer summary;
 	bool lacks_evidence; /* no mode shows it */

@@ -6,8 +6,9 @@
 #define MIN_EXTRA_REQUESTS 0.75 /* that await at once */
 #define MIN_RATIO 3		/* to the usual */
 #define MIN_USUAL_REQUESTS 20	/* in quiet time, to tell what is usual for one */
-#define MAX_RATE_SHARE 0.7	/* of the requests a second in quiet time */
-#define SLOW_NS NS_PER_SECOND	/* for each request, whatever is usual */
+#define MAX_RATE_SHARE 0.7	/* of the requests a second before */
+#define STEPS_BEFORE 5
+#define SLOW_NS NS_PER_SECOND /* for each request, whatever is usual */
 
 /* A connection that stays open is a request too, so only a rise counts. */
 static bool shows(const struct chart *chart, struct stretch step)
@@ -18,16 +19,17 @@ static bool shows(const struct chart *chart, struct stretch step)
 }
 
 /*
- * Slow requests pile up, or else their callers send fewer. With neither, the rise is only that of
- * finding the await of a request that was in flight all along.
+ * Slow requests pile up, or else their callers send fewer than just before. With neither, the rise
+ * is only that of finding the await of a request that was in flight all along.
  */
-static bool has_an_effect(const struct chart *chart, struct stretch stretch,
-			  struct quiet_time quiet)
+static bool has_an_effect(const struct chart *chart, struct stretch stretch)
 {
+	const struct stretch before = { stretch.first - MIN(STEPS_BEFORE, stretch.first),
+					stretch.first };
 	return chart_rate(chart, SERIES_IN_FLIGHT, stretch) >=
 		       chart->usual[SERIES_IN_FLIGHT] + MIN_EXTRA_REQUESTS / 2 ||
 	       chart_metric_rate(chart, METRIC_REQUESTS, stretch) <
-		       MAX_RATE_SHARE * quiet.n_requests / fmax(quiet.ns, 1);
+		       MAX_RATE_SHARE * chart_metric_rate(chart, METRIC_REQUESTS, before);
 }
 
 static int examine(const struct chart *chart, struct finding *finding)
@@ -40,7 +42,7 @@ static int examine(const struct chart *chart, struct finding *finding)
 	bool has_usual = quiet.n_requests >= MIN_USUAL_REQUESTS;
 	/* More requests await at once when more come, too. */
 	if (each_ns < (has_usual ? MIN_RATIO * usual_ns : SLOW_NS) ||
-	    !has_an_effect(chart, stretch, quiet))
+	    !has_an_effect(chart, stretch))
 		return 0;
 	finding->cost_ns = ns - chart->usual[SERIES_AWAITS] * chart_recorded_ns(chart, stretch);
 	buffer_printf(&finding->summary, "Requests awaited %s in all, or about %s each",

@@ -3,10 +3,17 @@
 
 #define MIN_EXTRA_CPUS 0.5
 #define MIN_RATIO 2
-#define LIMIT_SHARE 0.8 /* of the host's CPUs */
-#define MIN_BACKLOG 1	/* for each CPU: threads that wait for one, and queued work */
+#define LIMIT_SHARE 0.9 /* of the host's CPUs */
+#define MIN_LIMIT_NS (5 * NS_PER_SECOND)
+#define MIN_BACKLOG 1 /* for each CPU: threads that wait for one, and queued work */
 #define START_UP_NS (2 * NS_PER_SECOND) /* a rise this early had no quiet time before it */
 #define START_UP_COMPILING_SHARE 0.02
+
+static double cpus_without_jit(const struct chart *chart, struct stretch stretch)
+{
+	return chart_rate(chart, SERIES_RUNNING, stretch) -
+	       chart_rate(chart, SERIES_COMPILING, stretch);
+}
 
 /* A batch job is meant to use every CPU, so this is only of a service whose work piles up. */
 static bool is_at_limit(const struct chart *chart, struct stretch stretch)
@@ -14,14 +21,13 @@ static bool is_at_limit(const struct chart *chart, struct stretch stretch)
 	double n_cpus = chart->profile->facts.n_cpus;
 	double backlog = chart_rate(chart, SERIES_RUNNABLE, stretch) +
 			 chart_metric(chart, METRIC_QUEUED_WORK, stretch);
-	return n_cpus > 0 && chart_rate(chart, SERIES_RUNNING, stretch) >= LIMIT_SHARE * n_cpus &&
+	return n_cpus > 0 && cpus_without_jit(chart, stretch) >= LIMIT_SHARE * n_cpus &&
 	       backlog >= MIN_BACKLOG * n_cpus && chart_metric(chart, METRIC_REQUESTS, stretch) > 0;
 }
 
 static bool is_above_usual(const struct chart *chart, struct stretch step)
 {
-	double cpus =
-		chart_rate(chart, SERIES_RUNNING, step) - chart_rate(chart, SERIES_COMPILING, step);
+	double cpus = cpus_without_jit(chart, step);
 	double usual = chart->usual[SERIES_RUNNING];
 	return cpus >= usual + MIN_EXTRA_CPUS && cpus >= MIN_RATIO * usual;
 }
@@ -34,6 +40,8 @@ static bool shows(const struct chart *chart, struct stretch step)
 /* With no quiet time to hold it against, only a method that takes much of it is worth a finding. */
 static int examine_limit(const struct chart *chart, struct finding *finding)
 {
+	if (chart_recorded_ns(chart, finding->stretch) < MIN_LIMIT_NS)
+		return 0;
 	finding->cost_ns = chart_sum(chart, SERIES_RUNNABLE, finding->stretch);
 	buffer_printf(&finding->summary,
 		      "It used %.2f of the host's %u CPUs, and its work had to wait for them.",
@@ -60,12 +68,20 @@ static bool is_start_up(const struct chart *chart, struct stretch stretch)
 		       START_UP_COMPILING_SHARE * chart_sum(chart, SERIES_RUNNING, onset);
 }
 
+static bool has_rise(const struct chart *chart, struct stretch stretch)
+{
+	for (size_t step = stretch.first; step < stretch.end; step++)
+		if (is_above_usual(chart, stretch_of_step(step)))
+			return true;
+	return false;
+}
+
 static int examine(const struct chart *chart, struct finding *finding)
 {
 	struct stretch stretch = finding->stretch;
 	double cpus = chart_rate(chart, SERIES_RUNNING, stretch);
 	double usual = chart->usual[SERIES_RUNNING];
-	if (!is_above_usual(chart, stretch) && is_at_limit(chart, stretch))
+	if (!has_rise(chart, stretch))
 		return examine_limit(chart, finding);
 	if (is_start_up(chart, stretch))
 		return 0;

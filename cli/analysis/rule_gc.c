@@ -2,6 +2,7 @@
 #include "cli/analysis/rule.h"
 
 #define MIN_PAUSED_SHARE 0.2
+#define GRAVE_SHARE 0.5 /* of the time, or of the bytes in one method */
 
 static bool shows(const struct chart *chart, struct stretch step)
 {
@@ -22,7 +23,12 @@ static int examine(const struct chart *chart, struct finding *finding)
 		chart_metric(chart, METRIC_COLLECTIONS, stretch),
 		chart_metric(chart, METRIC_FULL_COLLECTIONS, stretch),
 		size_text(bytes_per_ns * NS_PER_SECOND).text);
-	return finding_blame(finding, chart, SERIES_ALLOCATIONS, BLAME_ALL, "the bytes");
+	int r = finding_blame(finding, chart, SERIES_ALLOCATIONS, BLAME_ALL, "the bytes");
+	/* A batch job that allocates all over is only trading pauses for throughput. */
+	bool matters = finding->culprit.share >= GRAVE_SHARE ||
+		       chart_metric_rate(chart, METRIC_GC_PAUSE_NS, stretch) >= GRAVE_SHARE ||
+		       chart_metric(chart, METRIC_REQUESTS, stretch) > 0;
+	return r < 0 ? r : matters;
 }
 
 const struct rule rule_gc = {

@@ -1,8 +1,8 @@
 /* Threads wait for a CPU, though the process itself leaves CPUs free. */
 #include "cli/analysis/rule.h"
 
-#define MIN_WAITING_THREADS 0.5
-#define MIN_WAIT_RATIO 1.5 /* to the time that they run */
+#define MIN_WAITING_THREADS 0.35
+#define MIN_WAIT_RATIO 0.6 /* to the time that they run */
 #define MAX_USED_SHARE 0.4 /* of the host's CPUs */
 
 static bool shows(const struct chart *chart, struct stretch step)

@@ -4,6 +4,8 @@
 #define MIN_LENGTH_NS (20 * NS_PER_SECOND)
 #define MIN_MANAGED_BYTES (16 << 20)
 #define MIN_NATIVE_BYTES (64 << 20)
+#define MIN_TYPE_SHARE 0.33
+#define MIN_DIFFUSE_NS (600 * NS_PER_SECOND)
 #define MAX_STARTS 256 /* that are tried for a rise */
 #define N_PARTS 4
 #define MIN_PART_SHARE 0.1 /* of the gain, in each part of the stretch */
@@ -65,6 +67,12 @@ static int examine_managed(const struct chart *chart, struct finding *finding, d
 	if (culprit_find(&growth, chart, SERIES_GROWTH, chart_whole(chart), BLAME_ALL) < 0 ||
 	    culprit_find_allocator(culprit, chart, growth.subject, finding->stretch) < 0)
 		return -ENOMEM;
+	/* A batch job, such as a compiler, builds its data up out of many types until it is done.
+	 */
+	if (growth.subject_share < MIN_TYPE_SHARE &&
+	    chart_metric(chart, METRIC_REQUESTS, finding->stretch) == 0 &&
+	    chart_recorded_ns(chart, finding->stretch) < MIN_DIFFUSE_NS)
+		return 0;
 	finding->grown_bytes = bytes;
 	culprit->subject = growth.subject;
 	culprit->n_samples = growth.n_samples;
@@ -75,7 +83,7 @@ static int examine_managed(const struct chart *chart, struct finding *finding, d
 			      : "a full collection did not free");
 	if (!growth.subject)
 		return 1;
-	buffer_puts(&finding->summary, " The largest part is ");
+	buffer_printf(&finding->summary, " About %.0f%% of that is ", 100 * growth.subject_share);
 	marker_append(&finding->summary, growth.subject);
 	if (culprit->frame) {
 		buffer_printf(&finding->summary, ", of which about %.0f%% is allocated in ",

@@ -91,6 +91,9 @@ static json_t *finding_json(const struct chart *chart, struct finding *finding,
 	const struct culprit *culprit = &finding->culprit;
 	uint64_t exit_ns =
 		finding->kind == FINDING_EXIT ? facts->start_unix_ns + facts->exit_ns : 0;
+	if (culprit->frame && !culprit->frame->line)
+		buffer_puts(&finding->summary, " Its line is not known: the symbols are missing, "
+					       "or the JIT did not note it.");
 	json_t *json = json_pack(
 		"{ss so so so so so so so so so so sf}", "kind", finding_rule(finding->kind)->name,
 		"name", json_text_or_null(facts->source.name), "pid",
@@ -105,6 +108,7 @@ static json_t *finding_json(const struct chart *chart, struct finding *finding,
 		command_json(chart, finding, evidence), "harm", finding_harm(finding));
 	const char *mode = mode_entry(finding_rule(finding->kind)->evidence)->name;
 	json_object_set_new(json, "mode", json_text_or_null(finding->lacks_evidence ? "" : mode));
+	json_object_set_new(json, "times", json_count_or_null(finding->n_times));
 	place_set(json, culprit->frame);
 	return json;
 }
@@ -153,9 +157,10 @@ int verdict_add_notices(struct verdict *verdict, const char *lines)
 
 static int add_notices(struct verdict *verdict, const struct profile *profile)
 {
-	char lost[64] = "";
+	char lost[96] = "";
 	if (profile->facts.n_lost_events)
-		snprintf(lost, sizeof(lost), "%ju samples or events were lost",
+		snprintf(lost, sizeof(lost), "%s%ju samples or events were lost",
+			 profile->facts.is_part ? PROFILE_OF_WHOLE_FILE : "",
 			 (uintmax_t)profile->facts.n_lost_events);
 	const char *const texts[] = {
 		profile->facts.metrics.whole.known

@@ -14,8 +14,8 @@ struct evidence {
 /* What one process's profile shows. Empty when zeroed. */
 struct verdict {
 	json_t *process;
-	json_t *findings; /* the most harmful first. Each has a "harm" until the explanation is
-			     finished. */
+	/* The most harmful first. Each has "harm" and "times" until the explanation is finished. */
+	json_t *findings;
 	uint64_t start_unix_ns, step_ns;
 	float *cpu_ns; /* by step */
 	size_t n_steps;

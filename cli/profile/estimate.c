@@ -13,6 +13,7 @@
 #define BURST_NS (2 * NS_PER_MS)
 #define BURST_SAMPLES 4
 #define STORM_THROWS_PER_SECOND 50000
+#define STORM_MIN_NS (100 * NS_PER_MS)
 #define STORM_MAX_SCALE 10
 
 void estimate_deinit(struct estimate *estimate)
@@ -40,10 +41,7 @@ static int add_unsampled(const struct estimate *estimate, struct profile *profil
  */
 static double max_scale_of(const struct estimate *estimate)
 {
-	double seconds = (double)(estimate->until_ns - estimate->from_ns) / NS_PER_SECOND;
-	bool is_storm = estimate->mode == MODE_EXCEPTIONS &&
-			(double)estimate->total > STORM_THROWS_PER_SECOND * seconds;
-	return is_storm ? STORM_MAX_SCALE : ESTIMATE_MAX_SCALE;
+	return estimate->has_storm ? STORM_MAX_SCALE : ESTIMATE_MAX_SCALE;
 }
 
 /* Settles the samples up to `until_ns`. Later ones wait for the total that counts them. */
@@ -84,7 +82,7 @@ static int settle(struct estimate *estimate, struct profile *profile, uint64_t u
 	r = r ?: add_unsampled(estimate, profile, total - shared);
 	estimate->count = n_kept;
 	estimate->total = 0;
-	estimate->is_open = false;
+	estimate->is_open = estimate->has_storm = false;
 	return r;
 }
 
@@ -127,6 +125,9 @@ int estimate_add_total(struct estimate *estimate, struct profile *profile, uint6
 		estimate->from_ns = estimate->until_ns = from_ns;
 	if (amount > 0)
 		estimate->until_ns = MAX(estimate->until_ns, until_ns);
+	double seconds = (double)MAX(until_ns - from_ns, STORM_MIN_NS) / NS_PER_SECOND;
+	estimate->has_storm |= estimate->mode == MODE_EXCEPTIONS &&
+			       (double)amount > STORM_THROWS_PER_SECOND * seconds;
 	estimate->total = MIN(estimate->total + amount, EVENT_VALUE_MAX);
 	uint64_t length_ns = until_ns - MIN(estimate->from_ns, until_ns);
 	bool is_whole = length_ns >= BLOCK_MAX_NS ||

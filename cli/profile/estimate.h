@@ -31,7 +31,7 @@ struct estimate {
 	size_t count, capacity;
 	uint64_t total, from_ns, until_ns;
 	uint64_t burst_from_ns, n_in_burst;
-	bool is_open;
+	bool is_open, has_storm;
 };
 
 /* Results are as in profile.h. */

@@ -12,6 +12,9 @@
 
 /* A profile that begins this soon after its process did is taken to be from the start. */
 #define START_SLACK_NS (5 * NS_PER_SECOND)
+/* Processes that are kept apart may together have as much as one may: calls, tallies and cells. */
+#define N_KINDS_OF_ITEM 3
+#define ITEMS_PER_INTERVAL 6
 
 struct loader {
 	struct loader_options options;
@@ -19,6 +22,7 @@ struct loader {
 	struct builder_context context;
 	struct provenance provenance;
 	bool has_locations, has_waits;
+	size_t n_items;		     /* of all the builders' drafts */
 	struct system_trace *system; /* replaces the builders in a trace of collect-linux */
 	struct map builders;	  /* by source if processes are kept apart; otherwise one, at 0 */
 	struct map source_by_tid; /* the index plus one */
@@ -121,6 +125,13 @@ static void place_range(struct loader *loader, const struct nettrace_header *hea
 		loader->context.until_ns = MAX(options->until_unix_ns, start_ns) - start_ns;
 }
 
+static size_t count_items(struct builder *builder)
+{
+	const struct profile *draft = builder_draft(builder)->profile;
+	return draft->n_nodes + draft->tallies.count + draft->cells.count +
+	       draft->facts.metrics.capacity * ITEMS_PER_INTERVAL;
+}
+
 /* `*out` is NULL for a source that is left out. */
 static int find_builder(struct loader *loader, uint32_t source, uint64_t time_ns,
 			struct builder **out)
@@ -129,12 +140,10 @@ static int find_builder(struct loader *loader, uint32_t source, uint64_t time_ns
 	struct builder_context *context = &loader->context;
 	uint32_t key = options->keeps_processes_apart ? source : 0;
 	*out = NULL;
-	if (options->max_items == 0 ||
+	if (options->max_items == 0 || key >= MAX(loader->provenance.n_sources, 1) ||
 	    !provenance_is_chosen(&loader->provenance, source, &options->processes) ||
 	    (*out = map_get_pointer(&loader->builders, key)))
 		return 0;
-	if (loader->builders.count == PROVENANCE_MAX_PROCESSES)
-		return -E2BIG;
 	/* One process among several has a profile that is only as long as its own part. */
 	bool starts_now = context->has_several_processes &&
 			  (options->keeps_processes_apart || options->processes.count > 0);
@@ -142,6 +151,7 @@ static int find_builder(struct loader *loader, uint32_t source, uint64_t time_ns
 	if (builder_new(&builder, context, MAX(context->from_ns, starts_now ? time_ns : 0)) < 0 ||
 	    map_put_pointer(&loader->builders, key, builder) < 0)
 		return -ENOMEM;
+	loader->n_items += count_items(builder);
 	*out = TAKE_PTR(builder);
 	return 0;
 }
@@ -202,15 +212,10 @@ static void follow_if_starting(const struct loader *loader, struct builder *buil
 		builder_follow_start(builder, thread->tid, thread->start_unix_ns);
 }
 
-/* For the items that are of one process. */
-static int pass_to_builder(struct loader *loader, const struct nettrace_item *item,
-			   const struct trace_item *meaning)
+static int give_to_builder(struct loader *loader, struct builder *builder,
+			   const struct nettrace_item *item, const struct trace_item *meaning)
 {
 	uint64_t time_ns = time_of(loader, item->event.time);
-	struct builder *builder;
-	int r = find_builder(loader, source_of(loader, item, meaning), time_ns, &builder);
-	if (!builder)
-		return r;
 	switch (meaning->kind) {
 	case TRACE_SAMPLE:
 		loader->summary.n_taken_samples += is_in_range(loader, time_ns);
@@ -232,6 +237,21 @@ static int pass_to_builder(struct loader *loader, const struct nettrace_item *it
 	}
 }
 
+/* For the items that are of one process. */
+static int pass_to_builder(struct loader *loader, const struct nettrace_item *item,
+			   const struct trace_item *meaning)
+{
+	struct builder *builder;
+	int r = find_builder(loader, source_of(loader, item, meaning),
+			     time_of(loader, item->event.time), &builder);
+	if (!builder || !loader->options.keeps_processes_apart)
+		return builder ? give_to_builder(loader, builder, item, meaning) : r;
+	size_t n_before = count_items(builder);
+	r = give_to_builder(loader, builder, item, meaning);
+	loader->n_items += count_items(builder) - n_before;
+	return loader->n_items > N_KINDS_OF_ITEM * loader->options.max_items ? -E2BIG : r;
+}
+
 static int add_system_item(struct loader *loader, const struct nettrace_item *item)
 {
 	struct loader_summary *summary = &loader->summary;
@@ -247,16 +267,12 @@ static int add_system_item(struct loader *loader, const struct nettrace_item *it
 	return MIN(r, 0);
 }
 
-/* The limit on calls is for all the builders together. */
 static int pass_sequence_point(struct loader *loader)
 {
-	size_t n_nodes = 0;
 	int r = 0;
-	MAP_FOREACH(entry, &loader->builders) {
+	MAP_FOREACH(entry, &loader->builders)
 		r = r ?: builder_pass_sequence_point(entry->pointer);
-		n_nodes += builder_draft(entry->pointer)->profile->n_nodes;
-	}
-	return n_nodes > loader->options.max_items ? -E2BIG : r;
+	return r;
 }
 
 static int add_thread(struct loader *loader, const struct trace_thread *thread)
@@ -383,12 +399,18 @@ static int describe(struct loader *loader, uint32_t source, const struct view *v
 					   loader->has_locations);
 	if (r < 0 || loader->system)
 		return r;
+	const struct loader_options *options = &loader->options;
+	profile->facts.is_part = options->since_unix_ns || options->until_unix_ns ||
+				 (loader->context.has_several_processes &&
+				  (options->keeps_processes_apart || options->processes.count > 0));
 	const char *notices = (const char *)loader->summary.notices.bytes;
 	bool has_all_symbols = view->symbols && !profile->texts[PROFILE_LINE_ADVICE];
 	for (size_t at = 0; at < loader->summary.notices.size && r == 0;
 	     at += strlen(notices + at) + 1)
 		if (!has_all_symbols || !loader_is_notice_of_offsets(notices + at))
-			r = profile_add_text(profile, PROFILE_NOTICES, "%s", notices + at);
+			r = profile_add_text(profile, PROFILE_NOTICES, "%s%s",
+					     profile->facts.is_part ? PROFILE_OF_WHOLE_FILE : "",
+					     notices + at);
 	if (r == 0 && view->symbols)
 		r = profile_add_lines(profile, PROFILE_NOTICES,
 				      symbol_folders_problems(view->symbols));

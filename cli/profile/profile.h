@@ -27,6 +27,7 @@
 #define PROFILE_MAX_FINE_BUCKETS METRICS_MAX_INTERVALS
 #define PROFILE_MAX_MAIN_SPANS 30000 /* later ones are left out */
 #define PROFILE_MAX_DEADLOCK_LINKS 64
+#define PROFILE_OF_WHOLE_FILE "in the whole file, "
 #define PROFILE_NO_THREAD 0 /* the thread that stands for all, once they are merged */
 #define PROFILE_ROOT 0	    /* the node of the empty stack */
 
@@ -112,6 +113,7 @@ struct profile_facts {
 	uint64_t start_unix_ns, duration_ns, interval_ns;
 	uint64_t process_start_unix_ns; /* 0 unless the profile is of one process, from its start */
 	uint64_t n_lost_events;
+	bool is_part;	      /* of a file, whose notices and losses may be of other parts */
 	bool is_system_trace; /* its waits have stacks, though they are all ACTIVITY_OFF_CPU */
 	bool has_waits;	      /* in the whole trace, even if a slice has none */
 	bool knows_scheduler; /* if not, CPU time cannot be told from waiting */

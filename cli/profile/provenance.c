@@ -61,13 +61,13 @@ bool provenance_is_chosen(const struct provenance *provenance, uint32_t index,
 }
 
 /* The trace has the command line of its first process alone. */
-static int add_title(struct provenance *provenance, bool is_of_one_name, struct profile *profile)
+static int add_title(struct provenance *provenance, bool is_of_one_name, bool has_first,
+		     struct profile *profile)
 {
 	const struct profile_facts *facts = &profile->facts;
 	if (!is_of_one_name)
 		return profile_add_text(profile, PROFILE_TITLE, "%u processes", facts->n_processes);
-	bool is_another = facts->n_processes > 0 &&
-			  strcmp(facts->source.name, provenance->sources[0].source.name) != 0;
+	bool is_another = facts->n_processes > 0 && !has_first;
 	const char *title = is_another ? facts->source.name : buffer_string(&provenance->title);
 	return *title ? profile_add_text(profile, PROFILE_TITLE, "%s", title) : 0;
 }
@@ -76,7 +76,7 @@ int provenance_describe(struct provenance *provenance, const struct control_proc
 			uint32_t only, struct profile *profile)
 {
 	struct profile_facts *facts = &profile->facts;
-	bool is_of_one_name = true;
+	bool is_of_one_name = true, has_first = false;
 	int r = 0;
 	for (uint32_t i = 0; i < provenance->n_sources && r == 0; i++) {
 		const struct described_source *described = &provenance->sources[i];
@@ -85,6 +85,7 @@ int provenance_describe(struct provenance *provenance, const struct control_proc
 			continue;
 		if (facts->n_processes++ == 0)
 			facts->source = described->source;
+		has_first |= i == 0;
 		is_of_one_name &= !strcmp(described->source.name, facts->source.name);
 		if (facts->n_processes <= PROVENANCE_MAX_SOURCES)
 			r = profile_add_text(profile, PROFILE_SOURCES, "%s",
@@ -94,5 +95,5 @@ int provenance_describe(struct provenance *provenance, const struct control_proc
 	if (r == 0 && facts->n_processes > PROVENANCE_MAX_SOURCES)
 		r = profile_add_text(profile, PROFILE_SOURCES, "and %u more processes",
 				     facts->n_processes - PROVENANCE_MAX_SOURCES);
-	return r ?: add_title(provenance, is_of_one_name, profile);
+	return r ?: add_title(provenance, is_of_one_name, has_first, profile);
 }

@@ -1,5 +1,6 @@
 """Several processes in one file, parts of a file, runs that are added up, and a process's start."""
 
+import itertools
 import json
 import re
 import time
@@ -117,10 +118,12 @@ def test_from_the_start_gives_the_main_threads_steps_in_order(lab):
         [process] = why(daemon, *choice, "--since", "start")["processes"]
         methods = ["SlowStart.Connect", "SlowStart.WarmUp", "SlowStart.Migrate"]
         steps = [step for step in process["start_up"] if step["method"] in methods]
-        assert [step["method"] for step in steps] == methods
+        # Lost samples would cut a step in two.
+        assert [method for method, _ in itertools.groupby(step["method"] for step in steps)] == methods
+        migrating = [step for step in steps if step["method"] == methods[2]]
         assert process["start_time"] < steps[0]["from_time"] < process["start_time"] + 5
-        assert steps[2]["until_time"] - steps[2]["from_time"] == pytest.approx(0.9, abs=0.3)
-        assert steps[2]["call"] == "System.Threading.Thread.Sleep" and steps[2]["running_share"] < 0.2
+        assert migrating[-1]["until_time"] - migrating[0]["from_time"] == pytest.approx(0.9, abs=0.3)
+        assert migrating[0]["call"] == "System.Threading.Thread.Sleep" and migrating[0]["running_share"] < 0.2
     assert "SlowStart.Migrate at SlowStart.cs:" in daemon.ctl("why", file, "--since", "start").stdout
 
 

@@ -55,11 +55,13 @@ def replace_history(folder: Path, segments: list[Segment]) -> list[float]:
     """Puts these end to end, up to a minute ago. Gives the time of day at which each starts."""
     for path in [*folder.glob("*.segment"), *folder.glob("progress.*")]:
         path.unlink()
-    length = sum(segment.end - segment.start for segment in segments)
+    length = sum(segment.end - segment.start + NS_PER_MS for segment in segments)
     start = segments[0].start
     unix_offset = (time.time_ns() - 60 * 10**9 - length - start) // NS_PER_MS * NS_PER_MS
     times = []
-    for segment in segments:
+    for previous, segment in zip([segments[0], *segments], segments):
+        # Without a gap, a thread that the next segment lacks would stay as it was for ever.
+        start += NS_PER_MS * (previous.end != segment.start)
         segment.write(folder, start, unix_offset)
         times.append((start + unix_offset) / 1e9)
         start += segment.end - segment.start

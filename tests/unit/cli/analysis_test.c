@@ -117,6 +117,20 @@ START_TEST(an_earlier_and_larger_spike_is_no_part_of_what_is_usual)
 			 "Shop.Search");
 }
 
+/* A thread waits for a lock at one tick in twenty, which passes for a whole step if those are
+ * short. */
+START_TEST(sparse_samples_make_no_finding_by_chance)
+{
+	unsigned short random[3] = { 1, 2, 3 };
+	profile->facts.interval_ns = 2 * NS_PER_SECOND;
+	run("Shop.Serve", 0.5, 0, 2 * HOUR);
+	for (unsigned second = 0; second < 2 * HOUR; second += 2)
+		if (erand48(random) < 0.05)
+			add("Shop.Add", (struct profile_state){ .mode = MODE_LOCKS }, 1, second,
+			    second + 2);
+	explain(0);
+}
+
 START_TEST(no_method_is_blamed_for_a_small_part)
 {
 	run("Shop.Serve", 0.1, 0, HOUR);
@@ -187,6 +201,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_symptom_is_left_out_only_while_its_cause_lasts);
 	tcase_add_test(tests, trouble_that_returns_is_one_finding);
 	tcase_add_test(tests, an_earlier_and_larger_spike_is_no_part_of_what_is_usual);
+	tcase_add_test(tests, sparse_samples_make_no_finding_by_chance);
 	tcase_add_test(tests, no_method_is_blamed_for_a_small_part);
 	tcase_add_loop_test(tests, native_memory_is_a_finding_only_if_it_rises_steadily, 0, 2);
 	tcase_add_loop_test(tests, a_slower_method_is_significant_and_noise_is_not, 0, 10);
