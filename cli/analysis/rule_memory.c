@@ -6,7 +6,8 @@
 #define MIN_NATIVE_BYTES (64 << 20)
 #define MIN_TYPE_SHARE 0.33
 #define MIN_DIFFUSE_NS (600 * NS_PER_SECOND)
-#define MAX_STARTS 256 /* that are tried for a rise */
+#define MAX_SLOW_SHARE 0.6 /* of the rise's mean slope */
+#define MAX_STARTS 256	   /* that are tried for a rise */
 #define N_PARTS 4
 #define MIN_PART_SHARE 0.1 /* of the gain, in each part of the stretch */
 #define FLAT_SHARE 0.03	   /* of the gain. A change of less is not where it starts or ends. */
@@ -33,6 +34,23 @@ static struct stretch trim_flat_ends(const struct chart *chart, struct stretch r
 	       level_at(chart, METRIC_RESIDENT_BYTES, rise.first + 1) <= low)
 		rise.first++;
 	return rise;
+}
+
+/* Start-up adds memory too, but more slowly. The rise begins where it is furthest below a line. */
+static struct stretch trim_slow_start(const struct chart *chart, struct stretch rise)
+{
+	double gain = gain_in(chart, METRIC_RESIDENT_BYTES, rise), deepest = FLAT_SHARE * gain;
+	size_t length = rise.end - 1 - rise.first, knee = rise.first;
+	for (size_t step = rise.first + 1; step <= rise.first + length / 3; step++) {
+		double line = gain * (double)(step - rise.first) / (double)length;
+		double reached = gain_in(chart, METRIC_RESIDENT_BYTES,
+					 (struct stretch){ rise.first, step + 1 });
+		if (line - reached > deepest && reached < MAX_SLOW_SHARE * line) {
+			deepest = line - reached;
+			knee = step;
+		}
+	}
+	return (struct stretch){ knee, rise.end };
 }
 
 static bool is_steady(const struct chart *chart, struct stretch rise)
@@ -102,7 +120,7 @@ static int examine(const struct chart *chart, struct finding *finding)
 	bool is_rising = find_rise(chart, &rise);
 	double managed = chart_sum(chart, SERIES_GROWTH, whole);
 	double resident = gain_in(chart, METRIC_RESIDENT_BYTES, rise);
-	finding->stretch = is_rising ? rise : whole;
+	finding->stretch = is_rising ? trim_slow_start(chart, rise) : whole;
 	if (managed >= MIN_MANAGED_BYTES && chart_recorded_ns(chart, whole) >= MIN_LENGTH_NS &&
 	    (is_rising || !facts->is_growth_untested))
 		return examine_managed(chart, finding, managed);
