@@ -111,7 +111,7 @@ later. With *-o -*, what the command prints goes to standard error.
 
 Save a stretch of history, also of a process that has gone. Here *-p* means the
 newest process that had the pid, and *-n* every process of that name. Both may be
-repeated. A page of over two busy hours is drawn from fewer samples, and says so.
+repeated. A page of over a busy hour is drawn from fewer samples, and says so.
 
 *--all*
 	Every process that you may see, in place of *-p* and *-n*.

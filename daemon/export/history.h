@@ -15,7 +15,7 @@
 
 #define HISTORY_EXPORT_MAX_AT_ONCE 500 /* processes that run at the same moment */
 /* A range that is longer than this, and has more bytes, is worth reading from digests. */
-#define HISTORY_DIGESTS_AFTER_NS (7200 * NS_PER_SECOND)
+#define HISTORY_DIGESTS_AFTER_NS (3600 * NS_PER_SECOND)
 #define HISTORY_DIGESTS_AFTER_BYTES (8 << 20)
 /* One turn of the event loop writes at most this many samples, or about this many bytes. */
 #define HISTORY_SAMPLES_PER_TURN 8192

@@ -108,7 +108,7 @@ static bool is_long(const struct selection *selection, const struct control_hist
 		first_ns = MIN(first_ns, from_ns);
 		last_ns = MAX(last_ns, until_ns);
 	}
-	/* The second spares "the last two hours", whose ends are read a moment apart. */
+	/* The second spares "the last hour", whose ends are read a moment apart. */
 	return last_ns - first_ns > HISTORY_DIGESTS_AFTER_NS + NS_PER_SECOND &&
 	       bytes > HISTORY_DIGESTS_AFTER_BYTES;
 }

@@ -34,10 +34,11 @@ def measure(daemon: Daemon, *arguments: object) -> tuple[float, float]:
 
 def day(options: Namespace) -> None:
     with Lab() as lab:
-        service, url = workloads.start_web(lab)
+        cgroup = lab.cgroup()
+        service, url = workloads.start_web(lab, cgroup=cgroup)
         workloads.finish_load(workloads.start_load(lab, url, 10))
         load = workloads.start_load(lab, url, RECORDED_SECONDS)
-        daemon = lab.daemon(service, record=True)
+        daemon = lab.daemon(cgroup, record=True)
         workloads.finish_load(load, 2 * RECORDED_SECONDS)
         daemon.stop()
         service.kill()

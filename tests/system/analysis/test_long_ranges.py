@@ -42,7 +42,7 @@ def test_a_short_incident_in_a_day_has_its_line_and_its_seconds(lab):
     assert (finding["kind"], finding["line"]) == ("lock", line_of("lock"))
     assert (finding["from_time"] - shift, finding["until_time"] - shift) == pytest.approx(times, abs=3)
     assert any("one sample in" in notice for notice in process["notices"])
-    [exact] = why(daemon, "--since", "90m")["processes"]
+    [exact] = why(daemon, "--since", "50m")["processes"]
     assert not any("one sample in" in notice for notice in exact["notices"])
     assert process["cpu_ns"] / process["recorded_ns"] == \
         pytest.approx(exact["cpu_ns"] / exact["recorded_ns"], abs=0.3)
