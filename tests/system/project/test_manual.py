@@ -159,7 +159,7 @@ class TestWithTheShop:
             assert f"{daemon.runtime_dir}/{shop.pid}.sock" in result
             return
         assert daemon.status()["clients"]["sessions_started"] > sessions_before or \
-            re.search(" (dump|why) ", command)
+            re.search(r" (dump|why)\b", command)
         files = [file for file in lab.directory.iterdir() if file.suffix in (".nettrace", ".html", ".gz")]
         assert {file.name for file in files} >= set(re.findall(r"-o (\S+)", command))
         has_samples = "--profile none" not in command
