@@ -22,6 +22,8 @@ enum thread_layout {
 	THREAD_LAYOUT_MODE_WORD,
 	/* TLS holds the object itself. The thread runs managed code while it has no frame. */
 	THREAD_LAYOUT_TRANSITION_FRAME,
+	/* TLS points at a managed object, and that at a record with one of a few states. */
+	THREAD_LAYOUT_STATE_MACHINE,
 };
 
 #define PROBE_MAX_RUNTIMES 8 /* a power of two */
@@ -36,6 +38,8 @@ enum thread_layout {
 /* For THREAD_LAYOUT_TRANSITION_FRAME. */
 #define THREAD_STATE_ATTACHED 1
 #define THREAD_STATE_DETACHED 2
+/* For THREAD_LAYOUT_STATE_MACHINE. The rest of the word counts suspensions. */
+#define THREAD_STATE_NUMBER 0x7f
 
 struct runtime_probe {
 	__u32 layout;		 /* enum thread_layout */
@@ -50,6 +54,9 @@ struct runtime_probe {
 	__u32 os_id_offset;
 	__u32 hijacked_place_offset; /* 0 if it is not known */
 	__u32 hijacked_return_offset;
+	/* With these two, the offsets of the state and the id are within the record. */
+	__u32 record_offset;
+	__u16 managed_states, external_states; /* a bit for each state; any other is an Error */
 };
 
 struct thread_probe {
@@ -213,6 +220,29 @@ PROBE_FUNCTION __u32 runtime_probe_read_transition_frame(const struct runtime_pr
 	return frame ? SAMPLE_TYPE_EXTERNAL : SAMPLE_TYPE_MANAGED;
 }
 
+/* The record's id is a pthread_t, which on the CPUs that Mono is read on is the thread pointer. */
+PROBE_FUNCTION __u32 runtime_probe_read_state_machine(const struct runtime_probe *probe,
+						      const void *source, __u64 block,
+						      __u64 thread_pointer)
+{
+	__u64 word = 0, id = 0;
+	__u32 state = 0;
+
+	if (probe_read(source, block + probe->tls_offset, &word, 8) ||
+	    (word && probe_read(source, word + probe->record_offset, &word, 8)))
+		return SAMPLE_TYPE_ERROR;
+	if (!word)
+		return SAMPLE_TYPE_EXTERNAL;
+	if (probe_read(source, word + probe->os_id_offset, &id, 8) || id != thread_pointer ||
+	    probe_read(source, word + probe->state_offset, &state, 4))
+		return SAMPLE_TYPE_ERROR;
+	state &= THREAD_STATE_NUMBER;
+	__u32 bit = state < 16 ? 1u << state : 0;
+	return probe->managed_states & bit    ? SAMPLE_TYPE_MANAGED
+	       : probe->external_states & bit ? SAMPLE_TYPE_EXTERNAL
+					      : SAMPLE_TYPE_ERROR;
+}
+
 /* Returns the thread's sample type in one runtime. `memo` may be NULL. */
 PROBE_FUNCTION __u32 runtime_probe_read(const struct runtime_probe *probe, const void *source,
 					__u64 thread_pointer, __u32 tid, struct thread_memo *memo,
@@ -227,6 +257,8 @@ PROBE_FUNCTION __u32 runtime_probe_read(const struct runtime_probe *probe, const
 	if (probe->layout == THREAD_LAYOUT_TRANSITION_FRAME)
 		return runtime_probe_read_transition_frame(probe, source, block + probe->tls_offset,
 							   reading);
+	if (probe->layout == THREAD_LAYOUT_STATE_MACHINE)
+		return runtime_probe_read_state_machine(probe, source, block, thread_pointer);
 	return runtime_probe_read_mode_word(probe, source, block, tid, memo, reading);
 }
 

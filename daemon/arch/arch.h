@@ -76,6 +76,7 @@ bool is_in_write_barrier_page(const struct target_memory *memory, uint64_t pc);
 
 enum reference_kind {
 	REFERENCE_ADDRESS, /* it takes the address `to` */
+	REFERENCE_LOAD,	   /* it reads the variable at `to`; only Mono needs these */
 	REFERENCE_CALL,
 	REFERENCE_JUMP,
 	REFERENCE_VIRTUAL_CALL, /* `to` is the slot's offset in its table */

@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-#define NATIVE_MAX_EXPORTS 8
+#define NATIVE_MAX_EXPORTS 12
 /* A reader process that fails may have taken 30 s, so a search ends after this many failures. */
 #define NATIVE_MAX_FAILED_READERS 4
 

@@ -58,10 +58,20 @@ static const char *skip_dynamic_loader(const char *arguments, const char *end)
 	return arguments;
 }
 
+static bool runs_assemblies(const char *name)
+{
+	static const char *const hosts[] = { "dotnet", "mono", "mono64", "mono-sgen",
+					     "mono-boehm" };
+	for (size_t i = 0; i < ARRAY_SIZE(hosts); i++)
+		if (!strcmp(name, hosts[i]))
+			return true;
+	return false;
+}
+
 const char *labels_find_assembly(const char *arguments, const char *end)
 {
 	arguments = skip_dynamic_loader(arguments, end);
-	if (strcmp(last_component(arguments), "dotnet") != 0)
+	if (!runs_assemblies(last_component(arguments)))
 		return NULL;
 	for (const char *next = arguments; next < end; next += strlen(next) + 1) {
 		const char *file = last_component(next);

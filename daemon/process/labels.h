@@ -6,7 +6,7 @@
 /* Sets the name and the command lines from NUL-separated arguments, with a NUL after `size` bytes.
  */
 void labels_from_arguments(struct process_info *info, const char *arguments, size_t size);
-/* In `dotnet Shop.dll`, returns the argument that names the assembly. Otherwise NULL. */
+/* In `dotnet Shop.dll` or `mono Shop.exe`, returns the argument with the assembly. Else NULL. */
 const char *labels_find_assembly(const char *arguments, const char *end);
 /* Sets unit, container_id and pod_id from all of /proc/PID/cgroup. */
 void labels_from_cgroups(struct process_info *info, const char *text);

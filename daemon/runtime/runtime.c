@@ -16,3 +16,10 @@ void runtime_free(struct runtime *runtime)
 	if (runtime)
 		runtime->kind->free(runtime);
 }
+
+const struct function *stub_function(struct frame_table *functions, const char *name)
+{
+	return function_intern(
+		functions,
+		&(struct function){ .kind = FRAME_NATIVE, .module = "stubs", .name = name });
+}

@@ -23,7 +23,7 @@
 #define RUNTIME_REASON_MAX 256
 #define RUNTIME_NOT_STARTED "its runtime has not started yet"
 #define RUNTIME_TOO_NEW "; a newer nettraced may support it"
-#define RUNTIME_MAX_EXPORTS 4
+#define RUNTIME_MAX_EXPORTS 5
 #define RUNTIME_MAX_THREADS 65536 /* a longer thread list is taken for a cycle */
 
 /* A plain value. Text is empty until it is known. */
@@ -63,7 +63,7 @@ struct code {
 	uint64_t valid_from_ns;	     /* other code may have been at the address until then */
 	bool freeable;
 	uint64_t first_seen_ns; /* of code that can be freed */
-	enum runtime_work work; /* the unwinder fills this in */
+	enum runtime_work work; /* if it is left out, the unwinder tells it from the name */
 };
 
 /* Where managed code last called out, as the runtime recorded it on the stack. */
@@ -120,6 +120,8 @@ struct runtime_kind {
 
 	/* The rest may be NULL. This one starts a batch of samples. */
 	void (*refresh)(struct runtime *runtime, uint64_t now_ns);
+	/* Whether find_code() knows this address although it is in an ELF module. */
+	bool (*has_precompiled)(struct runtime *runtime, uint64_t address);
 	/*
 	 * Finds code that is in no ELF module. -ENOENT: it is not the runtime's. -ESTALE: it is
 	 * where the runtime keeps code, but has been freed. -EBUSY: other code may have been there
@@ -171,6 +173,9 @@ static inline bool runtime_module_holds(const struct runtime *runtime, uint64_t 
 
 void runtime_free(struct runtime *runtime);
 DEFINE_CLEANUP(struct runtime *, runtime_free)
+
+/* The function for a piece of code that a runtime generates for its own ends. */
+const struct function *stub_function(struct frame_table *functions, const char *name);
 
 /* Sets the reason, and returns `result`. */
 int runtime_explain(struct runtime_info *info, int result, const char *format, ...) _printf_(3, 4);

@@ -195,6 +195,15 @@ void runtime_set_refresh(struct runtime_set *set, uint64_t now_ns)
 			member->runtime->kind->refresh(member->runtime, now_ns);
 }
 
+bool runtime_set_has_precompiled(struct runtime_set *set, uint64_t address)
+{
+	MEMBERS_FOREACH(member, set)
+		if (member->runtime->kind->has_precompiled &&
+		    member->runtime->kind->has_precompiled(member->runtime, address))
+			return true;
+	return false;
+}
+
 int runtime_set_find_code(struct runtime_set *set, struct code_address address, uint64_t time_ns,
 			  struct code *code)
 {

@@ -134,7 +134,8 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 	uint64_t inside = code_address_inside(address);
 	struct native_code native;
 
-	if (!native_view_find(steps->natives, inside, time_ns, &native))
+	if (runtime_set_has_precompiled(steps->runtimes, inside) ||
+	    !native_view_find(steps->natives, inside, time_ns, &native))
 		return false;
 	*code = (struct code){
 		.function = native.function,
@@ -187,7 +188,8 @@ static int find_code(struct steps *steps, struct code_address address, uint64_t 
 			? -ENOENT
 			: runtime_set_find_code(steps->runtimes, address, time_ns, code);
 	if (r == 0) {
-		code->work = code->function ? work_of_function(code->function) : WORK_NONE;
+		if (!code->work && code->function)
+			code->work = work_of_function(code->function);
 		return 0;
 	}
 	if (r == -ENOENT) {

@@ -9,6 +9,10 @@ static const struct form {
 	uint8_t mask, second; /* a mask of 0: there is no second byte */
 } forms[] = {
 	{ REFERENCE_ADDRESS, 0x8d, 0xc7, 0x05 }, /* lea reg, [rip + n] */
+	{ REFERENCE_LOAD, 0x8b, 0xc7, 0x05 },	 /* mov reg, [rip + n] */
+	{ REFERENCE_LOAD, 0xb6, 0xc7, 0x05 },	 /* movzx of a byte, after its 0x0f */
+	{ REFERENCE_LOAD, 0xb7, 0xc7, 0x05 },	 /* the same of two bytes */
+	{ REFERENCE_LOAD, 0xbe, 0xc7, 0x05 },	 /* movsx of a byte */
 	{ REFERENCE_CALL, 0xe8, 0, 0 },
 	{ REFERENCE_JUMP, 0xe9, 0, 0 },
 	{ REFERENCE_JUMP, 0x0f, 0xf0, 0x80 },	      /* with a condition */

@@ -4,7 +4,7 @@
 
 #include "daemon/native/tables.h"
 
-#define ELF_MAX_EXPORTS 8
+#define ELF_MAX_EXPORTS 12
 #define ELF_EXPORT_NAME_MAX 64
 
 enum elf_question {

@@ -34,13 +34,6 @@ static const char *const new_stub_kinds[N_STUB_KINDS] = {
 	[9] = "MethodEntryStub",
 };
 
-const struct function *stub_function(struct frame_table *functions, const char *name)
-{
-	return function_intern(
-		functions,
-		&(struct function){ .kind = FRAME_NATIVE, .module = "stubs", .name = name });
-}
-
 const char *stub_name_in_map(const struct clr_layout *layout, const struct code_location *location)
 {
 	if (location->kind == CODE_PRECODE)

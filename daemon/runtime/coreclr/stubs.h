@@ -15,7 +15,6 @@ struct write_barrier_search {
 	bool searched; /* in this batch; the owner clears it */
 };
 
-const struct function *stub_function(struct frame_table *functions, const char *name);
 /* For a location that is neither JIT nor ReadyToRun code. */
 const char *stub_name_in_map(const struct clr_layout *layout, const struct code_location *location);
 /* NULL unless the code at `pc`, in the mapping of this name, is known to be the runtime's. */

@@ -81,7 +81,7 @@ static bool is_candidate(struct lookup *lookup, struct assemblies *assemblies,
 {
 	struct module module;
 	modules_read(lookup->modules, &lookup->reader, lookup->layout, method->module, &module);
-	const struct assembly *assembly = assemblies_find(assemblies, lookup, &module);
+	const struct assembly *assembly = module_find_assembly(assemblies, lookup, &module);
 	return (!assembly || assembly->binary->origin != ORIGIN_FRAMEWORK) &&
 	       !matches_any(binder_names, ARRAY_SIZE(binder_names), method->function->name);
 }

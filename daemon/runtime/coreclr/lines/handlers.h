@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "daemon/runtime/coreclr/lines/assemblies.h"
+#include "daemon/runtime/coreclr/lines/module_assembly.h"
 #include "daemon/runtime/coreclr/names/names.h"
 
 #define HANDLER_MAX_TOKENS 512 /* a dynamic method with more keeps its own name */

@@ -33,7 +33,7 @@ static void open_source(struct clr_lines *lines, uint64_t module, struct source 
 	struct lookup *lookup = &out->lookup;
 	*lookup = clr_names_start_lookup(lines->names);
 	modules_read(lookup->modules, &lookup->reader, lookup->layout, module, &out->module);
-	out->assembly = assemblies_find(&lines->assemblies, lookup, &out->module);
+	out->assembly = module_find_assembly(&lines->assemblies, lookup, &out->module);
 }
 
 static uint32_t method_cell(struct source *source, uint32_t row, unsigned column)

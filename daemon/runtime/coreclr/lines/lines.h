@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "daemon/runtime/coreclr/lines/assemblies.h"
+#include "daemon/runtime/coreclr/lines/module_assembly.h"
 #include "daemon/runtime/coreclr/lines/statements.h"
 #include "daemon/runtime/coreclr/names/names.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "daemon/runtime/coreclr/names/assembly_file.h"
+#include "daemon/runtime/assemblies/assembly_file.h"
 
 #include <strings.h>
 

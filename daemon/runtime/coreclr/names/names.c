@@ -225,9 +225,8 @@ int clr_names_definition(struct clr_names *names, const struct module *module, u
 	struct function found;
 
 	start_text(names, &names->text);
-	type_print_definition(&lookup, metadata,
-			      metadata_method_owner(&lookup.reader, metadata, row),
-			      &names->text.scope);
+	type_name_print(&lookup.reader, metadata,
+			metadata_method_owner(&lookup.reader, metadata, row), &names->text.scope);
 	read_definition(&lookup.reader, metadata, row, &names->text, &names->signature_bytes);
 	int r = finish_text(names, &lookup, module, &names->text, &found);
 	if (r == 0)

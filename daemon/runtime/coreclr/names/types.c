@@ -17,7 +17,6 @@
 #define ARRAY_BYTES_PER_RANK 8
 #define ARRAY_MAX_RANK 32
 #define DICTIONARY_COUNTS_BEFORE 4 /* two u16 just before the list of dictionaries */
-#define RESERVED_CHARACTERS ",[]&*+\\"
 
 #define FIELD_ROW_MASK 0x1ffff /* .NET 8 may keep a hash above it */
 #define FIELD_IS_STATIC (1 << 24)
@@ -101,39 +100,6 @@ static bool may_go_on(struct lookup *lookup, unsigned depth, const struct buffer
 	return !lookup->reader.error && out->size < FUNCTION_TEXT_MAX;
 }
 
-static void print_escaped(struct reader *reader, const struct metadata *metadata, uint32_t row,
-			  unsigned column, struct buffer *out)
-{
-	size_t start = out->size;
-	metadata_string(reader, metadata,
-			metadata_cell(reader, metadata, METADATA_TYPE_DEF, row, column), out);
-	for (size_t i = start; i < MIN(out->size, FUNCTION_TEXT_MAX); i++) {
-		if (!strchr(RESERVED_CHARACTERS, out->bytes[i]))
-			continue;
-		buffer_u8(out, 0);
-		memmove(out->bytes + i + 1, out->bytes + i, out->size - 1 - i);
-		out->bytes[i++] = '\\';
-	}
-}
-
-static void print_definition(struct lookup *lookup, const struct metadata *metadata, uint32_t row,
-			     unsigned depth, struct buffer *out)
-{
-	struct reader *reader = &lookup->reader;
-	uint32_t outer = metadata_enclosing_type(reader, metadata, row);
-	if (outer && may_go_on(lookup, depth, out)) {
-		print_definition(lookup, metadata, outer, depth + 1, out);
-		buffer_u8(out, '+');
-	}
-	if (!may_go_on(lookup, depth, out))
-		return;
-	size_t start = out->size;
-	print_escaped(reader, metadata, row, TYPE_COLUMN_NAMESPACE, out);
-	if (out->size > start)
-		buffer_u8(out, '.');
-	print_escaped(reader, metadata, row, TYPE_COLUMN_NAME, out);
-}
-
 static void print_type(struct lookup *lookup, const struct type *type, unsigned depth,
 		       struct buffer *out);
 
@@ -211,7 +177,7 @@ static void print_type(struct lookup *lookup, const struct type *type, unsigned 
 		print_array(lookup, type, depth, out);
 		return;
 	}
-	print_definition(lookup, &type->module.metadata, type->row, 0, out);
+	type_name_print(&lookup->reader, &type->module.metadata, type->row, out);
 	if (!(type->flags & FLAG_HAS_COMPONENT_SIZE) && (type->flags & FLAG_GENERIC_MASK))
 		print_arguments(lookup, type, depth, out);
 }
@@ -219,12 +185,6 @@ static void print_type(struct lookup *lookup, const struct type *type, unsigned 
 void type_print(struct lookup *lookup, const struct type *type, struct buffer *out)
 {
 	print_type(lookup, type, 0, out);
-}
-
-void type_print_definition(struct lookup *lookup, const struct metadata *metadata, uint32_t row,
-			   struct buffer *out)
-{
-	print_definition(lookup, metadata, row, 0, out);
 }
 
 void type_print_handle(void *userdata, uint64_t handle, struct buffer *out)
@@ -249,7 +209,7 @@ void type_print_handle(void *userdata, uint64_t handle, struct buffer *out)
 	if (category == FLAG_CATEGORY_ARRAY)
 		print_array(&attempt, &type, 0, out);
 	else
-		print_definition(&attempt, &type.module.metadata, type.row, 0, out);
+		type_name_print(&attempt.reader, &type.module.metadata, type.row, out);
 	lookup->reader.n_reads = attempt.reader.n_reads;
 	if (attempt.reader.error == -ESRCH)
 		reader_fail(&lookup->reader, -ESRCH);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/runtime/coreclr/names/modules.h"
+#include "daemon/runtime/metadata/type_name.h"
 
-#define TYPE_MAX_DEPTH 64   /* of type arguments, and of nesting */
 #define TYPE_MAX_FIELDS 256 /* that are searched for a name */
 
 /* One attempt at a name. Failures go to its reader. */
@@ -28,9 +28,6 @@ void type_read_last_argument(struct lookup *lookup, const struct type *type, str
 bool type_is_value(const struct type *type);
 /* Appends "System.Collections.Generic.List`1+Enumerator[System.Int32]". */
 void type_print(struct lookup *lookup, const struct type *type, struct buffer *out);
-/* The same for a row of the TypeDef table, without any type arguments. */
-void type_print_definition(struct lookup *lookup, const struct metadata *metadata, uint32_t row,
-			   struct buffer *out);
 /* A `struct handle_printer` for a lookup. A type that it cannot read does not fail the lookup. */
 void type_print_handle(void *userdata, uint64_t handle, struct buffer *out);
 

@@ -517,6 +517,8 @@ START_TEST(a_program_is_named_after_its_assembly)
 	ck_assert_str_eq(info.name, "Shop");
 	FROM_ARGUMENTS("/lib/ld-musl-x86_64.so.1\0--preload");
 	ck_assert_str_eq(info.name, "ld-musl-x86_64.so.1");
+	FROM_ARGUMENTS("/usr/bin/mono\0--debug\0/srv/Game.Server.exe\0plugin.dll");
+	ck_assert_str_eq(info.name, "Game.Server");
 	FROM_ARGUMENTS("dotnet\0build");
 	ck_assert_str_eq(info.name, "dotnet");
 

@@ -1,5 +1,5 @@
 /* What no ordinary program shows. test_offsets.py compares real methods with ClrMD. */
-#include "daemon/runtime/coreclr/lines/origins.h"
+#include "daemon/runtime/assemblies/origins.h"
 #include "daemon/runtime/coreclr/lines/statements.h"
 #include "tests/unit/support/names_fixture.h"
 #include "tests/unit/support/unit.h"

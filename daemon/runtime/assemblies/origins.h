@@ -2,14 +2,16 @@
  * Decides whose code an assembly holds. The first of these that applies gives the answer:
  *
  * 1. A file in `shared/NAME/VERSION/`, where NAME starts with "Microsoft.", is the framework's.
+ *    So is a library in Mono's `lib/mono/`.
  * 2. The program's deps.json says whether it came from a runtime pack, a package or a project.
- * 3. An assembly whose name starts with "System." is the framework's.
+ * 3. An assembly called "System" or "mscorlib", or whose name starts with "System.", is the
+ * framework's.
  * 4. Any other is the application's, unless there is a deps.json that cannot be read.
  */
 #pragma once
 
 #include "base/map.h"
-#include "daemon/runtime/coreclr/lines/program.h"
+#include "daemon/runtime/assemblies/program.h"
 #include "proto/frame.h"
 
 #define ORIGINS_MAX_ASSEMBLIES 16384 /* later ones of a deps.json count as not listed */

@@ -1,4 +1,4 @@
-#include "daemon/runtime/coreclr/lines/program.h"
+#include "daemon/runtime/assemblies/program.h"
 
 #include "daemon/process/mappings.h"
 #include "symbols/metadata/compressed.h"
@@ -198,9 +198,11 @@ static void find_files(struct program *program)
 	if (TAKE(program->searched, true) || process_find_program(program->process, &path) < 0)
 		return;
 	set_stem(program, buffer_string(&path));
+	const char *extension = buffer_string(&path) + program->stem.size;
+	extension = extension[0] ? extension : EXTENSION;
 	struct search search = { program, basename(buffer_string(&path)), .executable_fd = -1 };
-	snprintf(search.name, sizeof(search.name), "%s" EXTENSION,
-		 basename(buffer_string(&program->stem)));
+	snprintf(search.name, sizeof(search.name), "%s%s", basename(buffer_string(&program->stem)),
+		 extension);
 	process_visit_mappings(program->process, examine_mapping, &search);
 	_cleanup_close_ int executable_fd = search.executable_fd;
 
@@ -210,7 +212,7 @@ static void find_files(struct program *program)
 	}
 	if (executable_fd >= 0)
 		describe_bundle(program, executable_fd);
-	_cleanup_close_ int fd = program->is_bundle ? -1 : open_beside(program, EXTENSION);
+	_cleanup_close_ int fd = program->is_bundle ? -1 : open_beside(program, extension);
 	if (fd >= 0)
 		describe_assembly(program, &MEMORY_OF_FILE(&fd),
 				  (struct pe_image){ .span.size = UINT32_MAX });

@@ -1,4 +1,4 @@
-#include "daemon/runtime/coreclr/names/assembly_file.h"
+#include "daemon/runtime/assemblies/assembly_file.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

@@ -1,4 +1,4 @@
-#include "daemon/runtime/coreclr/lines/origins.h"
+#include "daemon/runtime/assemblies/origins.h"
 
 #include "base/hash.h"
 #include "base/log.h"
@@ -82,14 +82,15 @@ static void read_list(struct origins *origins, struct program *program)
 enum origin origins_find(struct origins *origins, struct program *program, const char *name,
 			 const char *path)
 {
-	if (is_in_shared_framework(path))
+	if (is_in_shared_framework(path) || fnmatch("*/lib/mono/*.dll", path, 0) == 0)
 		return ORIGIN_FRAMEWORK;
 	if (!TAKE(origins->has_read, true))
 		read_list(origins, program);
 	enum origin listed = map_get(&origins->by_name, hash_string(0, name));
 	if (listed)
 		return listed;
-	if (fnmatch("System.*", name, 0) == 0)
+	if (fnmatch("System.*", name, 0) == 0 || !strcmp(name, "System") ||
+	    !strcmp(name, "mscorlib"))
 		return ORIGIN_FRAMEWORK;
 	return origins->is_unreadable ? ORIGIN_UNKNOWN : ORIGIN_APPLICATION;
 }

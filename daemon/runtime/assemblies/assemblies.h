@@ -9,8 +9,8 @@
 #pragma once
 
 #include "daemon/model/frame_table.h"
-#include "daemon/runtime/coreclr/lines/origins.h"
-#include "daemon/runtime/coreclr/names/types.h"
+#include "daemon/runtime/assemblies/origins.h"
+#include "daemon/runtime/runtime.h"
 #include "symbols/pdb.h"
 
 #define ASSEMBLIES_MAX 4096		     /* frames in later ones have no location */
@@ -26,16 +26,20 @@ struct assemblies {
 	struct program program;
 	struct origins origins;
 	struct map by_build;   /* owns the assemblies */
-	struct map by_address; /* of those modules that cannot be unloaded */
+	struct map by_address; /* the runtime may note here which of its modules has which */
 	size_t n_pdb_bytes;
 	struct charge memory;
 };
 
 void assemblies_init(struct assemblies *assemblies, const struct runtime_context *context);
 void assemblies_deinit(struct assemblies *assemblies);
-/* NULL for an emitted module, past the limit, or if the lookup fails. */
-const struct assembly *assemblies_find(struct assemblies *assemblies, struct lookup *lookup,
-				       const struct module *module);
+/*
+ * `name` has no extension, and `path` is empty for an assembly without a file. NULL past the limit,
+ * or if the reader fails.
+ */
+const struct assembly *assemblies_find(struct assemblies *assemblies, struct reader *reader,
+				       const struct pe_image *image, const char *name,
+				       const char *path);
 
 /*
  * Whether IL offsets are worth their room in history. They are not without a PDB's id, nor for the

@@ -1,6 +1,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/runtime/coreclr/names/assembly_file.h"
+#include "daemon/runtime/assemblies/assembly_file.h"
 #include "tests/unit/support/unit.h"
 
 #define SECONDS(n) ((int64_t)((n)*NS_PER_SECOND))

@@ -1,4 +1,4 @@
-#include "daemon/runtime/coreclr/lines/assemblies.h"
+#include "daemon/runtime/assemblies/assemblies.h"
 
 #include "base/hash.h"
 #include "base/log.h"
@@ -72,9 +72,8 @@ static int read_pdb(struct assemblies *assemblies, const struct pdb_reference *r
 	return 0;
 }
 
-static struct assembly *add(struct assemblies *assemblies, uint64_t key,
-			    const struct module *module, const struct pdb_reference *reference,
-			    const char *path)
+static struct assembly *add(struct assemblies *assemblies, uint64_t key, const char *name,
+			    const struct pdb_reference *reference, const char *path)
 {
 	_cleanup_(buffer_deinit) struct buffer problem = { 0 };
 	size_t count = assemblies->by_build.count;
@@ -87,8 +86,7 @@ static struct assembly *add(struct assemblies *assemblies, uint64_t key,
 
 	struct binary binary = {
 		.kind = BINARY_ASSEMBLY,
-		.origin = origins_find(&assemblies->origins, &assemblies->program, module->name,
-				       path),
+		.origin = origins_find(&assemblies->origins, &assemblies->program, name, path),
 		.name = reference->name,
 		.id = reference->id,
 	};
@@ -96,7 +94,7 @@ static struct assembly *add(struct assemblies *assemblies, uint64_t key,
 	if (r < 0 && r != -ENOENT && r != -ESRCH) {
 		buffer_printf(&problem, "%s %s", binary.name, pdb_problem(r));
 		binary.problem = buffer_string(&problem);
-		log_warning("%s has no lines: %s", path[0] ? path : module->name, binary.problem);
+		log_warning("%s has no lines: %s", path[0] ? path : name, binary.problem);
 	}
 	assembly->binary = binary_intern(assemblies->frames, &binary);
 	if (map_put_pointer(&assemblies->by_build, key, assembly) < 0)
@@ -104,34 +102,18 @@ static struct assembly *add(struct assemblies *assemblies, uint64_t key,
 	return TAKE_PTR(assembly);
 }
 
-static const struct assembly *find_build(struct assemblies *assemblies, struct lookup *lookup,
-					 const struct module *module)
+const struct assembly *assemblies_find(struct assemblies *assemblies, struct reader *reader,
+				       const struct pe_image *image, const char *name,
+				       const char *path)
 {
-	_cleanup_(buffer_deinit) struct buffer path = { 0 };
 	struct pdb_reference reference;
 
-	module_read_path(&lookup->reader, lookup->layout, module->address, &path);
-	pdb_find_reference(&lookup->reader, &module->image, &reference);
-	if (lookup->reader.error)
+	pdb_find_reference(reader, image, &reference);
+	if (reader->error)
 		return NULL;
-	uint64_t key = hash_string(hash_string(hash_string(0, reference.id), module->name),
-				   buffer_string(&path));
-	return map_get_pointer(&assemblies->by_build, key)
-		       ?: add(assemblies, key, module, &reference, buffer_string(&path));
-}
-
-const struct assembly *assemblies_find(struct assemblies *assemblies, struct lookup *lookup,
-				       const struct module *module)
-{
-	if (module->emitted || lookup->reader.error)
-		return NULL;
-	const struct assembly *assembly = map_get_pointer(&assemblies->by_address, module->address);
-	if (!assembly) {
-		assembly = find_build(assemblies, lookup, module);
-		if (assembly && !module->collectible &&
-		    assemblies->by_address.count < ASSEMBLIES_MAX)
-			(void)map_put_pointer(&assemblies->by_address, module->address, assembly);
-	}
+	uint64_t key = hash_string(hash_string(hash_string(0, reference.id), name), path);
+	const struct assembly *assembly = map_get_pointer(&assemblies->by_build, key)
+						  ?: add(assemblies, key, name, &reference, path);
 	return assembly && assembly->binary ? assembly : NULL;
 }
 
