@@ -14,7 +14,10 @@
 #define PAUSE_POLL_NS (5 * NS_PER_MS)
 #define MAX_PAUSE_POLLS 100
 #define REST_NS NS_PER_SECOND
-#define MIN_RESTING_CONNECTIONS 512
+#define LARGE_TABLE_CONNECTIONS 512
+/* For the recorder alone. With the wait for a cycle, a connection must still count as read often.
+ */
+#define LARGE_TABLE_LOOK_GAP_NS (300 * NS_PER_MS)
 /* An idle server wakes a few threads every ten seconds, which must not end its rests. */
 #define BUSY_NS_PER_SAMPLE NS_PER_SECOND
 #define TOLERATED_BUSY_NS (5 * NS_PER_SECOND)
@@ -174,8 +177,7 @@ static bool outwait_collection(struct requests *requests, struct look_order orde
  */
 static bool can_rest(const struct requests *requests, uint64_t now_ns)
 {
-	return requests->table.n_connections >= MIN_RESTING_CONNECTIONS &&
-	       requests->traffic.n_in_flight > 0 && !requests->awaits.is_scanning &&
+	return requests->traffic.n_in_flight > 0 && !requests->awaits.is_scanning &&
 	       requests->busy_until_ns <= now_ns + TOLERATED_BUSY_NS;
 }
 
@@ -210,11 +212,14 @@ static void take_look(struct requests *requests, struct look_order order)
 	/* The searches have allowances of their own. */
 	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns -
 			   (requests->awaits.finder.cost_ns - searched_ns);
-	requests->is_resting = order.may_rest && can_rest(requests, look.now_ns);
+	bool is_sparing =
+		order.may_rest && requests->table.n_connections >= LARGE_TABLE_CONNECTIONS;
+	requests->is_resting = is_sparing && can_rest(requests, look.now_ns);
+	uint64_t gap_ns = requests->is_resting				? REST_NS
+			  : is_sparing && !requests->awaits.is_scanning ? LARGE_TABLE_LOOK_GAP_NS
+									: MIN_LOOK_GAP_NS;
 	if (!order.lists_all)
-		requests->next_look_ns =
-			look.now_ns + MAX(cost_ns * LOOK_PAUSE_FACTOR,
-					  requests->is_resting ? REST_NS : MIN_LOOK_GAP_NS);
+		requests->next_look_ns = look.now_ns + MAX(cost_ns * LOOK_PAUSE_FACTOR, gap_ns);
 }
 
 void requests_look(struct requests *requests, struct look_order order, struct values *metrics)

@@ -169,10 +169,12 @@ def storms(options: Namespace) -> None:
 
 def requests(options: Namespace) -> None:
     rows = []
-    for count in 0, 10000:
+    for count, is_busy in (0, False), (10000, False), (10000, True):
         with Lab() as lab:
             target, service = lab.start("Spinners", 0), Service(lab)
             service.hang("/hang/a", count)
+            if is_busy:  # 50 requests a second, which take little of the CPUs themselves
+                service.wrk(1, ["GET /locked"])
             daemon = profilers.start_daemon(lab, target, "--pid", str(service.process.pid))
             recorder = profilers.recorder(daemon)
             with recorder():
@@ -180,9 +182,10 @@ def requests(options: Namespace) -> None:
                 long_run = window(target, daemon, LONG_RUN_SECONDS).daemon
             readings = [pair_of(recorder, lambda: window(target, daemon, STORM_WINDOW_SECONDS), turn)
                         for turn in range(options.pairs)]
-        rows.append([f"{count:,}", f"{recorder_cost(readings, long_run):.2f}",
+        rows.append([f"{count:,}", "50" if is_busy else "0", f"{recorder_cost(readings, long_run):.2f}",
                      f"{machine_percent(long_run):.2f}"])
     print_table("The recorder, and requests in flight",
                 f"Time taken from {CORES} busy threads beside a web service, with both recorded. "
                 "The target is at most 0.5%.",
-                ["Requests in flight", "Taken, %", "Of which the daemon's own CPU"], rows)
+                ["Requests in flight", "Other requests a second", "Taken, %",
+                 "Of which the daemon's own CPU"], rows)
