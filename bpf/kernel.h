@@ -14,6 +14,11 @@ enum cgroup_subsys_id {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+/* Only a kernel that is unwound by ORC tables has this type. */
+struct orc_entry {
+	__s16 sp_offset;
+};
+
 struct ns_common {
 	unsigned int inum;
 };

@@ -12,6 +12,7 @@ static __always_inline int probe_read(const void *source, __u64 address, void *o
 }
 #define PROBE_READER
 #include "bpf/records.h"
+#include "bpf/wait_frames.h"
 
 /* Set by the daemon before loading. */
 const volatile __u32 daemon_pid_namespace;
@@ -31,7 +32,8 @@ struct scratch {
 	struct stack_record head;
 	__u8 bytes[STACK_COPY_MAX + STACK_PAGE_BYTES];
 	struct request_search search;
-};
+	struct wait_frames wait_frames;
+} __attribute__((aligned(STACK_COPY_ALIGNMENT)));
 
 struct wait_buffer {
 	struct stack_record head;

@@ -154,6 +154,48 @@ static __always_inline __u32 frames_in(long n_bytes)
 	return n_bytes > 0 ? n_bytes / sizeof(__u64) : 0;
 }
 
+/* Learning costs more than unwinding, so it is tried for one unknown wait in so many. */
+#define UNKNOWN_WAITS_PER_LESSON 8
+
+/* `context` is the tracepoint's arguments, which lie on the kernel stack of the current task. */
+static __always_inline bool recognise_wait(void *context, struct task_struct *task,
+					   struct wait_frames *waits, struct stack_record *head)
+{
+	__u64 size = (__u64)bpf_task_pt_regs(task) - (__u64)context;
+	OPAQUE(size);
+	waits->n_words = 0;
+	if (size > sizeof(waits->words) || bpf_probe_read_kernel(waits->words, size, context))
+		return false;
+	waits->n_words = size / sizeof(__u64);
+	for (int i = 0; i < N_KNOWN_WAITS; i++) {
+		if (!wait_frames_match(waits, i))
+			continue;
+		__builtin_memcpy(head->kernel_frames, waits->known[i].frames,
+				 sizeof(waits->known[i].frames));
+		head->n_kernel_frames = waits->known[i].n_frames;
+		return true;
+	}
+	return false;
+}
+
+static __always_inline void take_kernel_frames(void *context, struct task_struct *task,
+					       struct scratch *scratch, enum scratch_user user)
+{
+	struct stack_record *head = &scratch->head;
+	struct wait_frames *waits = &scratch->wait_frames;
+	bool may_be_known = user == SCRATCH_RESUME && bpf_core_type_exists(struct orc_entry);
+	if (may_be_known && recognise_wait(context, task, waits, head))
+		return;
+	head->n_kernel_frames = frames_in(
+		bpf_get_stack(context, head->kernel_frames, sizeof(head->kernel_frames), 0));
+	if (!may_be_known || waits->n_unknown++ % UNKNOWN_WAITS_PER_LESSON)
+		return;
+	__builtin_memcpy(waits->candidate.frames, head->kernel_frames,
+			 sizeof(waits->candidate.frames));
+	waits->candidate.n_frames = head->n_kernel_frames;
+	wait_frames_learn(waits);
+}
+
 /* Gives `record` the current task's state and both its stacks. NULL if there is no room. */
 static __always_inline struct stack_record *
 take_current(void *context, struct task_struct *task, struct target_entry *target,
@@ -165,8 +207,7 @@ take_current(void *context, struct task_struct *task, struct target_entry *targe
 	struct stack_record *head = &scratch->head;
 	head->record = *record;
 	head->time_ns = now;
-	head->n_kernel_frames = frames_in(
-		bpf_get_stack(context, head->kernel_frames, sizeof(head->kernel_frames), 0));
+	take_kernel_frames(context, task, scratch, user);
 	take_user_state(task, target, record->tid, memo, record->kind == RECORD_WAIT, head,
 			scratch->bytes, STACK_COPY_MAX, &scratch->search);
 	head->record.is_in_new_code =

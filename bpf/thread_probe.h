@@ -15,6 +15,7 @@
 
 #include "bpf/arch/arch.h"
 #include "bpf/clue_probe.h"
+#include "bpf/mask.h"
 #include "proto/sample.h"
 
 enum thread_layout {
@@ -94,20 +95,6 @@ static inline void thread_probe_publish(struct thread_probe *shared,
 
 #ifdef PROBE_READER
 #define PROBE_FUNCTION static inline __attribute__((always_inline))
-
-/*
- * Bounds a value in a way that every BPF verifier follows. A comparison is not enough, because the
- * compiler may make it on a copy, and it drops a mask that it knows to be needless. Here it knows
- * nothing of the value before the mask, and cannot use any but the masked value after it.
- */
-#define PROBE_MASK(value, mask)                                                                    \
-	({                                                                                         \
-		__u64 masked_ = (value);                                                           \
-		asm volatile("" : "+r"(masked_));                                                  \
-		masked_ &= (mask);                                                                 \
-		asm volatile("" : "+r"(masked_));                                                  \
-		masked_;                                                                           \
-	})
 
 /* `*block` is 0 for a thread that has never used the module's TLS. */
 PROBE_FUNCTION int runtime_probe_find_block(const struct runtime_probe *probe, const void *source,

@@ -2,8 +2,6 @@
 
 #include "base/array.h"
 
-#include <string.h>
-
 void observer_clear(struct observer *observer)
 {
 	for (size_t i = 0; i < observer->n_observations; i++)
@@ -17,33 +15,6 @@ void observer_deinit(struct observer *observer)
 	observer_clear(observer);
 	free(TAKE_PTR(observer->observations));
 	observer->capacity = 0;
-}
-
-static bool is_scheduler(const struct function *function)
-{
-	return function->kind == FRAME_KERNEL &&
-	       (strstr(function->name, "schedule") || !strcmp(function->name, "do_nanosleep"));
-}
-
-/*
- * A wait's kernel stack that is taken on resume runs through the scheduler into our own program.
- * One that is taken from outside stops short of the scheduler. This cuts the first to match the
- * second, so that a wait has the same stack either way.
- */
-static void drop_scheduler_frames(struct stack **stack)
-{
-	const struct frame **frames = (*stack)->frames;
-	uint32_t n_frames = (*stack)->n_frames, first = 0;
-	while (first < n_frames && frames[first]->function->kind == FRAME_KERNEL &&
-	       strcmp(frames[first]->function->name, "__schedule") != 0)
-		first++;
-	if (first == n_frames || frames[first]->function->kind != FRAME_KERNEL)
-		return;
-	while (first < n_frames && is_scheduler(frames[first]->function))
-		first++;
-	struct stack *shorter = stack_new(frames + first, n_frames - first);
-	if (shorter)
-		stack_unref(TAKE(*stack, shorter));
 }
 
 static bool has_unknown_frame(const struct stack *stack)
@@ -68,8 +39,6 @@ void observer_add(struct observer *observer, struct observation observation,
 	if (input)
 		observation.stack = unwinder_unwind(observer->unwinder, input, &stop);
 	if (observation.stack) {
-		if (observation.activity == ACTIVITY_BLOCKED)
-			drop_scheduler_frames(&observation.stack);
 		observation.type = input->reading.type;
 		observation.thread_name =
 			unwinder_name_thread(observer->unwinder, observation.tid, input);

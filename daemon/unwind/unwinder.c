@@ -179,6 +179,29 @@ static enum unwind_stop walk_user_stack(struct unwinder *unwinder, struct last_s
 	}
 }
 
+static bool is_scheduler(const struct function *function)
+{
+	return strstr(function->name, "schedule") || !strcmp(function->name, "do_nanosleep");
+}
+
+/*
+ * A wait's kernel stack that is taken on resume runs through the scheduler into our own program.
+ * One that is taken from outside stops short of the scheduler. This cuts the first to match the
+ * second, so that a wait has the same stack either way. Returns how many frames are left.
+ */
+static size_t drop_scheduler_frames(const struct frame **frames, size_t n_frames)
+{
+	size_t first = 0;
+	while (first < n_frames && strcmp(frames[first]->function->name, "__schedule") != 0)
+		first++;
+	if (first == n_frames)
+		return n_frames;
+	while (first < n_frames && is_scheduler(frames[first]->function))
+		first++;
+	memmove(frames, frames + first, (n_frames - first) * sizeof(const struct frame *));
+	return n_frames - first;
+}
+
 struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_input *input,
 			      enum unwind_stop *stop)
 {
@@ -192,6 +215,8 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct unwind_inp
 		result.n_frames = native_view_name_kernel(
 			unwinder->natives, input->kernel_frames,
 			MIN(input->n_kernel_frames, MAX_KERNEL_FRAMES), frames);
+	if (!input->is_running)
+		result.n_frames = drop_scheduler_frames(frames, result.n_frames);
 	*stop = walk_user_stack(unwinder, *last_stack, input, &result);
 	unwinder->static_tls_bytes =
 		static_tls_measure(unwinder->static_tls_bytes, input, result.root_sp, *stop);

@@ -57,6 +57,27 @@ def kernel_frames(sample):
     return [frame.partition("!.")[2] for frame in sample.frames if frame.startswith("kernel!")]
 
 
+WAIT_IN_FOUR_WAYS = """
+import select, threading, time
+while True:
+    time.sleep(0.002)
+    select.poll().poll(2)
+    select.epoll().poll(0.002)
+    threading.Event().wait(0.002)
+"""
+
+
+def test_short_waits_of_different_kinds_each_have_their_own_kernel_frames(lab):
+    target, thread = start_with_thread(lab, "", WAIT_IN_FOUR_WAYS)
+    samples = lab.daemon(target).trace(target, 2).samples.on_thread(thread).under("[blocked]")
+    calls = {"clock_nanosleep": "sys_clock_nanosleep", "poll": "sys_poll", "epoll_wait": "sys_epoll_wait",
+             "PyThread_acquire_lock": "sys_futex"}
+    for function, in_kernel in calls.items():
+        waits = samples.where(lambda sample: any(f"!.{function}" in frame for frame in sample.frames
+                                                 if not frame.startswith("kernel!"))).under("sys_")
+        assert len(waits) > 30 and waits.share(in_kernel) == 100, samples.describe()
+
+
 TWO_OVERLAYS_ON_EXT4 = """
 mkdir disk empty other middle top
 truncate --size=4M image && mkfs.ext4 -q image && mount -o loop image disk
