@@ -11,8 +11,8 @@ LDFLAGS ?= -Wl,-z,relro,-z,now,--as-needed
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough -Wno-unused-parameter
-PROJECT_FLAGS = -std=gnu17 -D_GNU_SOURCE -DNETTRACED_VERSION='"$(VERSION)"' -pthread \
-	-I. -isystem $(BUILD)/generated $(FEATURES) $(WARNINGS)
+PROJECT_FLAGS = -std=gnu17 -D_GNU_SOURCE -DNETTRACED_VERSION='"$(VERSION)"' -DTRACED_CPU_$(ARCH) \
+	-fsigned-char -pthread -I. -isystem $(BUILD)/generated $(FEATURES) $(WARNINGS)
 COMPILE_FLAGS = $(PROJECT_FLAGS) -fstack-protector-strong $(CPPFLAGS) $(CFLAGS) -MD -MP
 
 COMMON_SOURCES := $(wildcard base/*.c proto/*.c symbols/*.c symbols/*/*.c)

@@ -13,7 +13,7 @@
 
 static __always_inline __u64 register_value(const struct registers *registers, __u64 number)
 {
-	number = PROBE_MASK(number, 31);
+	number = PROBE_MASK(number, SITE_NO_REGISTER);
 	return number < N_REGISTERS ? registers->values[number] : 0;
 }
 

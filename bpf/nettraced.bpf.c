@@ -174,23 +174,32 @@ static __always_inline struct task_struct *visited_task(struct bpf_iter__task *c
 	return task;
 }
 
-/* Iterators can be preempted, so they cannot use the per-CPU scratch. */
+/*
+ * Iterators can be preempted, so they cannot use the per-CPU scratch. A whole snapshot may not fit
+ * on the stack, so its registers take the place of the rest once that is written.
+ */
 static __always_inline void write_snapshot(struct bpf_iter__task *context, struct task_struct *task,
 					   __u32 thread_index)
 {
-	struct thread_snapshot snapshot = {
-		.identity = { task->group_leader->start_time, task->self_exec_id, task->tgid },
-		.stack_top = stack_top_of(task, 0),
-		.tid = inner_tid_of(task),
-		.thread_index = thread_index,
-		.runnable = task->__state == TASK_RUNNING,
-	};
-	read_registers(task, &snapshot.registers);
-	BPF_CORE_READ_STR_INTO(&snapshot.comm, task, comm);
+	union {
+		struct thread_summary summary;
+		struct registers registers;
+	} part = { .summary = {
+			   .identity = { task->group_leader->start_time, task->self_exec_id,
+					 task->tgid },
+			   .stack_top = stack_top_of(task, 0),
+			   .tid = inner_tid_of(task),
+			   .thread_index = thread_index,
+			   .runnable = task->__state == TASK_RUNNING,
+		   } };
+	struct thread_summary *summary = &part.summary;
+	BPF_CORE_READ_STR_INTO(&summary->comm, task, comm);
 	if (!is_on_cpu(task))
-		snapshot.n_kernel_frames = frames_in(bpf_get_task_stack(
-			task, snapshot.kernel_frames, sizeof(snapshot.kernel_frames), 0));
-	bpf_seq_write(context->meta->seq, &snapshot, sizeof(snapshot));
+		summary->n_kernel_frames = frames_in(bpf_get_task_stack(
+			task, summary->kernel_frames, sizeof(summary->kernel_frames), 0));
+	bpf_seq_write(context->meta->seq, summary, sizeof(*summary));
+	read_registers(task, &part.registers);
+	bpf_seq_write(context->meta->seq, &part.registers, sizeof(part.registers));
 }
 
 SEC("iter/task")

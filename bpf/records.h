@@ -90,17 +90,24 @@ struct stack_record {
 _Static_assert(sizeof(struct record) == 48, "BPF and the daemon must agree");
 _Static_assert(sizeof(struct stack_record) % STACK_COPY_ALIGNMENT == 0, "adjust the padding");
 
-/* What the task iterators write for each thread. */
-struct thread_snapshot {
-	struct process_identity identity;
-	__u64 stack_top;
-	__u32 tid;	    /* as the target sees it */
-	__u32 thread_index; /* of its thread_entry, or MAX_THREADS */
-	__u32 runnable;
-	__u32 n_kernel_frames;
-	char comm[COMM_BYTES];
-	struct registers registers;
+#define THREAD_SUMMARY_FIELDS                                                                      \
+	struct process_identity identity;                                                          \
+	__u64 stack_top;                                                                           \
+	__u32 tid;	    /* as the target sees it */                                            \
+	__u32 thread_index; /* of its thread_entry, or MAX_THREADS */                              \
+	__u32 runnable;                                                                            \
+	__u32 n_kernel_frames;                                                                     \
+	char comm[COMM_BYTES];                                                                     \
 	__u64 kernel_frames[24]; /* it is built on a BPF stack, which is small */
+
+struct thread_summary {
+	THREAD_SUMMARY_FIELDS
+};
+
+/* What the task iterators write for each thread, in two parts. */
+struct thread_snapshot {
+	THREAD_SUMMARY_FIELDS
+	struct registers registers;
 };
 
 /* BPF writes this as the target runs. The totals start at 0 with the entry. */

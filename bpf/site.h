@@ -3,7 +3,7 @@
 
 #include "bpf/arch/arch.h"
 
-#define SITE_NO_REGISTER 31
+#define SITE_NO_REGISTER 63 /* one less than a power of two */
 #define SITE_AMOUNT_PER_THROW 1000
 
 /* Each use has a debug register, which leaves at least two for a debugger. */

@@ -43,13 +43,15 @@ enum thread_layout {
 #define THREAD_STATE_NUMBER 0x7f
 
 struct runtime_probe {
-	__u32 layout;		 /* enum thread_layout */
-	__u32 tls_module;	 /* index in the dynamic thread vector */
-	__u32 dtv_stride;	 /* bytes per entry */
-	__s32 dtv_length_offset; /* where the vector's highest index is */
-	__u32 tls_offset;	 /* in the module's block */
-	__u32 trapped_mask;	 /* state bits that mean "parked for a suspension", or 0 */
-	__u32 state_offset;	 /* this and the rest are within the thread's object */
+	__u32 layout;		  /* enum thread_layout */
+	__u32 tls_module;	  /* index in the dynamic thread vector */
+	__u32 dtv_stride;	  /* bytes per entry */
+	__s32 dtv_length_offset;  /* where the vector's highest index is */
+	__s32 dtv_pointer_offset; /* from the thread pointer */
+	__u32 static_offset;	  /* of the block from the thread pointer; 0 if the vector has it */
+	__u32 tls_offset;	  /* in the module's block */
+	__u32 trapped_mask;	  /* state bits that mean "parked for a suspension", or 0 */
+	__u32 state_offset;	  /* this and the rest are within the thread's object */
 	__u32 gc_mode_offset;
 	__u32 frame_offset;
 	__u32 os_id_offset;
@@ -105,7 +107,11 @@ PROBE_FUNCTION int runtime_probe_find_block(const struct runtime_probe *probe, c
 	*block = 0;
 	if (!thread_pointer)
 		return 0;
-	if (probe_read(source, thread_pointer + DTV_POINTER_OFFSET, &dtv, 8) ||
+	if (probe->static_offset) {
+		*block = thread_pointer + probe->static_offset;
+		return 0;
+	}
+	if (probe_read(source, thread_pointer + (__s64)probe->dtv_pointer_offset, &dtv, 8) ||
 	    probe_read(source, dtv + (__s64)probe->dtv_length_offset, &length, 8))
 		return -1;
 	if (probe->tls_module > length)

@@ -77,7 +77,7 @@ static __always_inline void start_following(struct thread_entry *thread, struct 
 	thread->memo = (struct thread_memo){ 0 };
 	thread->tid = inner_tid_of(task);
 	thread->daemon_tid = daemon_tid_of(task);
-	thread->wait_epoch = target->wait_epoch;
+	STORE_RELEASE(thread->wait_epoch, target->wait_epoch);
 }
 
 static __always_inline __u64 run_delay_of(struct task_struct *task)
@@ -128,7 +128,7 @@ static __always_inline __u64 begin_wait(struct task_struct *task, bool preempted
 	thread->preempted = preempted || task->__state == TASK_RUNNING;
 	thread->run_delay_ns = run_delay_of(task);
 	__u64 now = bpf_ktime_get_ns();
-	thread->off_since_ns = grid_time(now, period_ns);
+	STORE_RELEASE(thread->off_since_ns, grid_time(now, period_ns));
 	if (n_wait_buffers)
 		put_stack_aside(task, target, thread);
 	return now;
@@ -201,7 +201,7 @@ static __always_inline void end_wait_on_resume(void *context, struct task_struct
 				     SCRATCH_RESUME);
 	}
 	/* This comes last: the daemon takes it to mean that the wait's record is in the ring. */
-	thread->off_since_ns = 0;
+	STORE_RELEASE(thread->off_since_ns, 0);
 }
 
 /* The scheduler adds the present delay to a task's total only after the switch. */
@@ -242,6 +242,6 @@ static __always_inline void end_wait_at_switch_in(struct task_struct *task, __u6
 		}
 	}
 	if (owned)
-		*owner_of_buffer(index) = WAIT_BUFFER_FREE;
-	thread->off_since_ns = 0;
+		STORE_RELEASE(*owner_of_buffer(index), WAIT_BUFFER_FREE);
+	STORE_RELEASE(thread->off_since_ns, 0);
 }

@@ -8,8 +8,8 @@ BPFTOOL_CANDIDATES ?= bpftool /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool
 BPFTOOL ?= $(or $(shell for tool in $(BPFTOOL_CANDIDATES); do \
 		$$tool version >/dev/null 2>&1 && echo $$tool && break; done), \
 	$(error no bpftool works here: install bpftool, or linux-tools-generic on Ubuntu))
-BPF_FLAGS = -target bpf -mcpu=v3 -DBPF_HOST_$(ARCH) -std=gnu17 -O2 -g -I. -ffile-prefix-map=$(CURDIR)=. \
-	-idirafter /usr/include/$(ARCH)-linux-gnu -Wall -Werror
+BPF_FLAGS = -target bpf -mcpu=v3 -DTRACED_CPU_$(ARCH) -std=gnu17 -O2 -g -I. -ffile-prefix-map=$(CURDIR)=. \
+	$(addprefix --sysroot=,$(SYSROOT)) -idirafter $(SYSROOT)/usr/include/$(ARCH)-linux-gnu -Wall -Werror
 
 $(BUILD)/bpf/nettraced.bpf.o: bpf/nettraced.bpf.c
 	@mkdir -p $(@D)

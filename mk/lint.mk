@@ -27,7 +27,10 @@ lint-shell:
 lint-python:
 	$(if $(PYTHON_FILES),flake8 --jobs=1 $(PYTHON_FILES))
 
+# Code for one CPU is checked as that CPU's on any host.
 # Warnings are the compiler's job, and clang 14 takes a variable that only has a cleanup for unused.
+$(addprefix $(BUILD)/lint/,daemon/arch/x86_64/% tests/unit/daemon/arch/x86_64/%): ARCH := x86_64
+$(addprefix $(BUILD)/lint/,daemon/arch/aarch64/% tests/unit/daemon/arch/aarch64/%): ARCH := aarch64
 $(BUILD)/lint/%.tidy: %.c .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_FLAGS) -MM -MP -MT $@ -MF $(@:.tidy=.d) $<

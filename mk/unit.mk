@@ -1,7 +1,8 @@
 # Each NAME_test.c under tests/unit is a Check program, built as shipped and under ASan and UBSan.
 
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-UNIT_SOURCES := $(sort $(shell find tests/unit -name '*_test.c'))
+UNIT_SOURCES := $(sort $(shell find tests/unit -name '*_test.c' ! -path 'tests/unit/daemon/arch/*/*') \
+	$(wildcard tests/unit/daemon/arch/$(ARCH)/*_test.c))
 UNIT_SUPPORT := $(wildcard tests/unit/support/*.c)
 LIBRARY_SOURCES = $(filter-out %/main.c,$(COMMON_SOURCES) $(DAEMON_SOURCES) $(CLI_SOURCES))
 UNIT_PROGRAMS := $(foreach flavour,release sanitized,$(UNIT_SOURCES:%.c=$(BUILD)/$(flavour)/%))

@@ -7,10 +7,13 @@
 
 #include <linux/types.h>
 
-/* BPF is compiled for no CPU in particular, so the build says which one it will run on. */
-#if defined(__x86_64__) || defined(BPF_HOST_x86_64)
+/* The build names the CPU, as BPF is compiled for none, and a replay may run on another. */
+#if defined(TRACED_CPU_x86_64)
 #include "bpf/arch/x86_64/registers.h"
 #define ARCH_TASK_HEADER "bpf/arch/x86_64/task.bpf.h"
+#elif defined(TRACED_CPU_aarch64)
+#include "bpf/arch/aarch64/registers.h"
+#define ARCH_TASK_HEADER "bpf/arch/aarch64/task.bpf.h"
 #else
 #error "this CPU is not supported: it needs a folder in bpf/arch and one in daemon/arch"
 #endif

@@ -10,8 +10,17 @@
 #include "bpf/site.h"
 #include "daemon/arch/frame_rule.h"
 
-#if defined(__x86_64__)
+#if defined(TRACED_CPU_x86_64)
 #include "daemon/arch/x86_64/definitions.h"
+#elif defined(TRACED_CPU_aarch64)
+#include "daemon/arch/aarch64/definitions.h"
+#endif
+
+/* Of <linux/audit.h>. This alone is about the CPU that runs the code, even in a replay. */
+#if defined(__x86_64__)
+#define ARCH_SECCOMP_ID AUDIT_ARCH_X86_64
+#elif defined(__aarch64__)
+#define ARCH_SECCOMP_ID AUDIT_ARCH_AARCH64
 #endif
 
 /*
@@ -54,21 +63,21 @@ int unwind_info_body_rule(const struct target_memory *memory, uint64_t base,
 			  const struct runtime_function *function, struct frame_rule *rule,
 			  uint8_t *prolog_size);
 /*
- * Unwind info does not describe epilogs, so they are recognised by their instructions. False if
+ * Where unwind data does not describe epilogs, they are recognised by their instructions. False if
  * `pc` is not in an epilog of the function that lies from `begin` to `end`.
  */
 bool epilog_rule(const struct target_memory *memory, uint64_t pc, uint64_t begin, uint64_t end,
 		 struct frame_rule *rule);
 
 /*
- * The runtimes' hand-written assembly. Each of the first two corrects `rule` if the function at
- * `function_start` is the helper that it knows, whose call-frame table is wrong.
+ * The runtimes' own native code. Each of the first two corrects `rule` where the call-frame table
+ * of the function at `function_start` is known to be wrong, as it is in some hand-written helpers.
  */
 
-void correct_coreclr_hijack_rule(const struct target_memory *memory, uint64_t pc,
-				 uint64_t function_start, struct frame_rule *rule);
-void correct_native_aot_fault_rule(const struct target_memory *memory, uint64_t pc,
-				   uint64_t function_start, struct frame_rule *rule);
+void correct_coreclr_rule(const struct target_memory *memory, struct code_address address,
+			  uint64_t function_start, struct frame_rule *rule);
+void correct_native_aot_rule(const struct target_memory *memory, struct code_address address,
+			     uint64_t function_start, struct frame_rule *rule);
 /* Whether `pc` is in the page to which CoreCLR has copied its write barriers. */
 bool is_in_write_barrier_page(const struct target_memory *memory, uint64_t pc);
 
@@ -126,3 +135,13 @@ enum c_library {
 
 /* Tells from a thread's control block which library made the thread. */
 enum c_library c_library_of_thread(const struct target_memory *memory, uint64_t thread_pointer);
+
+/* Where the loader has put a module's block. One of the two is 0. */
+struct tls_binding {
+	uint64_t module;	/* its index in each thread's dynamic thread vector */
+	uint32_t static_offset; /* its distance above each thread pointer */
+};
+
+/* Reads an ARCH_TLS_RELOCATION that was made for the variable at this offset in the block. */
+int tls_read_binding(const struct target_memory *memory, uint64_t relocation, uint64_t variable,
+		     struct tls_binding *out);

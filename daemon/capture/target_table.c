@@ -103,7 +103,7 @@ int target_table_add(struct target_table *table, const struct process_identity *
 	*target = (struct captured_target){ .table = table,
 					    .entry = &entries[index],
 					    .owner = owner };
-	target->entry->id = new_id(target);
+	__atomic_store_n(&target->entry->id, new_id(target), __ATOMIC_RELEASE);
 	table->users[user_index].n_targets++;
 	share_thread_entries(table);
 	*out = target;
@@ -144,7 +144,7 @@ void captured_target_set_request_probe(struct captured_target *target,
 
 void captured_target_set_period(struct captured_target *target, uint64_t period_ns)
 {
-	target->entry->period_ns = period_ns;
+	__atomic_store_n(&target->entry->period_ns, period_ns, __ATOMIC_RELEASE);
 }
 
 void captured_target_set_static_tls(struct captured_target *target, uint64_t n_bytes)
@@ -194,7 +194,8 @@ void captured_target_follow_waits(struct captured_target *target, uint64_t since
 static struct captured_target *target_of_thread(struct target_table *table,
 						const struct thread_entry *thread)
 {
-	uint32_t epoch = thread->wait_epoch, index = epoch % MAX_TARGETS;
+	uint32_t epoch = __atomic_load_n(&thread->wait_epoch, __ATOMIC_ACQUIRE);
+	uint32_t index = epoch % MAX_TARGETS;
 	return epoch && table->shared->targets[index].wait_epoch == epoch ? &table->targets[index]
 									  : NULL;
 }

@@ -48,7 +48,8 @@ static int consider(struct search *search, const struct mapping *mapping,
 
 	struct native_exporter exporter = { .base = base,
 					    .end = base + exports->end,
-					    .tls_size = exports->tls_size };
+					    .tls_size = exports->tls_size,
+					    .tls_variable = exports->tls_variable };
 	for (size_t i = 0; i < search->request.n_names; i++)
 		exporter.addresses[i] = exports->addresses[i] ? base + exports->addresses[i] : 0;
 	if (exports->tls_module_address)

@@ -15,8 +15,9 @@ struct native_exporter {
 	uint64_t addresses[NATIVE_MAX_EXPORTS]; /* of each name asked for, or 0 */
 	uint64_t base, end;			/* from its ELF header to the end of its data */
 	uint64_t tls_size;			/* of its PT_TLS block */
-	/* Where the loader wrote its TLS module index. 0 for the program, whose index is 1. */
+	/* Where the loader wrote how to find its TLS block. 0 for the program, whose index is 1. */
 	uint64_t tls_module_address;
+	uint64_t tls_variable; /* the offset in the block for which it wrote that */
 	char path[PATH_MAX];
 };
 

@@ -5,20 +5,21 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "daemon/arch/arch.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sys/stat.h>
 
-#define TEXT_BASE ARCH_KERNEL_TEXT_BASE
+/* Calls must reach, so all of the kernel's code, modules included, lies this near to any of it. */
+#define TEXT_RADIUS (UINT64_C(1) << 31)
+#define LOWEST_KERNEL_ADDRESS (UINT64_C(1) << 63)
 /* Symbols have no sizes, so the last of a module would claim whatever code came after it. */
 #define MAX_MODULE_FUNCTION_BYTES (16 << 10)
 #define MODULES_CHECK_NS (10 * NS_PER_SECOND)
 
 struct symbol {
-	uint32_t address; /* from TEXT_BASE */
+	uint32_t address; /* from `text_base` */
 	/* The offset of "NAME" or "NAME\t[MODULE]". 0, the empty name, ends a function. */
 	uint32_t name;
 };
@@ -27,7 +28,7 @@ struct kernel_symbols {
 	pthread_mutex_t lock;
 	const char *symbols_path, *modules_path;
 	struct buffer symbols, names;
-	uint64_t core_start, core_end;
+	uint64_t text_base, core_start, core_end;
 	bool loaded;
 	uint64_t modules_hash, checked_ns;
 };
@@ -73,7 +74,10 @@ static void add_line(struct kernel_symbols *kernel, char *line)
 {
 	char *rest;
 	uint64_t address = strtoull(line, &rest, 16);
-	if (address < TEXT_BASE || strlen(rest) < 4 || !strchr("tTwW", rest[1]))
+	if (address < LOWEST_KERNEL_ADDRESS || strlen(rest) < 4 || !strchr("tTwW", rest[1]))
+		return;
+	kernel->text_base = kernel->text_base ?: address - TEXT_RADIUS;
+	if (address - kernel->text_base > UINT32_MAX)
 		return;
 	char *name = rest + 3;
 	name[strcspn(name, "\n")] = 0;
@@ -85,7 +89,7 @@ static void add_line(struct kernel_symbols *kernel, char *line)
 	bool named = is_worth_naming(name);
 	if (!named && !strchr(name, '\t'))
 		return;
-	struct symbol symbol = { (uint32_t)(address - TEXT_BASE),
+	struct symbol symbol = { (uint32_t)(address - kernel->text_base),
 				 named ? (uint32_t)kernel->names.size : 0 };
 	buffer_append(&kernel->symbols, &symbol, sizeof(symbol));
 	if (named)
@@ -188,10 +192,10 @@ static const char *find_name(const struct kernel_symbols *kernel, uint64_t addre
 {
 	const struct symbol *symbols = (const struct symbol *)kernel->symbols.bytes;
 	size_t n = ARRAY_COUNT_LEADING(kernel->symbols.size / sizeof(*symbols), i,
-				       TEXT_BASE + symbols[i].address <= address);
+				       kernel->text_base + symbols[i].address <= address);
 	if (n == 0 || symbols[n - 1].name == 0)
 		return NULL;
-	uint64_t distance = address - TEXT_BASE - symbols[n - 1].address;
+	uint64_t distance = address - kernel->text_base - symbols[n - 1].address;
 	if (!in_core(kernel, address) && distance >= MAX_MODULE_FUNCTION_BYTES)
 		return NULL;
 	return (const char *)kernel->names.bytes + symbols[n - 1].name;

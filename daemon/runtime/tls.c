@@ -21,14 +21,18 @@ int tls_prepare_probe(const struct target_memory *memory, const struct tls_modul
 		n_glibc += library == C_LIBRARY_GLIBC;
 		n_musl += library == C_LIBRARY_MUSL;
 	}
-	uint64_t index = 1;
+	struct tls_binding binding = { .module = 1 };
 	if (n_glibc + n_musl < 2 ||
-	    (module->index_address && memory_read_u64(memory, module->index_address, &index) < 0) ||
-	    index == 0 || index > MAX_TLS_MODULES)
+	    (module->index_address &&
+	     tls_read_binding(memory, module->index_address, module->variable, &binding) < 0) ||
+	    (!binding.module && !binding.static_offset) || binding.module > MAX_TLS_MODULES)
 		return runtime_explain(info, -EAGAIN, RUNTIME_NOT_STARTED);
 
 	bool musl = n_musl > n_glibc;
-	probe->tls_module = (uint32_t)index;
+	probe->tls_module = (uint32_t)binding.module;
+	probe->static_offset = binding.static_offset;
+	/* NOLINTNEXTLINE(bugprone-branch-clone): they differ on some CPUs. */
+	probe->dtv_pointer_offset = musl ? MUSL_DTV_POINTER_OFFSET : GLIBC_DTV_POINTER_OFFSET;
 	probe->dtv_stride = musl ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE;
 	probe->dtv_length_offset = musl ? 0 : -16;
 	snprintf(info->identifier, sizeof(info->identifier), "linux-%s" ARCH_DOTNET_NAME,

@@ -6,8 +6,9 @@
 #define TLS_MAX_BLOCK_BYTES (64 << 10)
 
 struct tls_module {
-	uint64_t index_address; /* 0 for the program itself */
+	uint64_t index_address; /* of its relocation; 0 for the program itself */
 	uint64_t size;
+	uint64_t variable; /* the offset in the block that the relocation is for */
 };
 
 /*

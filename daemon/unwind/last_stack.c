@@ -1,6 +1,15 @@
 #include "daemon/unwind/last_stack.h"
 
+#include "daemon/arch/arch.h"
+
 #include <string.h>
+
+/* A call pushes the return address, or else the callee saves it next to the frame pointer. */
+static uint64_t pc_read_at(const struct frame_state *state)
+{
+	return HAS_LINK_REGISTER ? state->fp_read_at + sizeof(state->fp)
+				 : state->sp - sizeof(state->pc);
+}
 
 void matcher_start(struct stack_matcher *matcher, struct last_stack *last_stack, uint32_t batch)
 {
@@ -16,7 +25,7 @@ void matcher_prefetch(const struct stack_matcher *matcher, const struct stack_wi
 {
 	const struct frame_state *states = matcher->last_stack->states;
 	for (size_t i = 0; i < matcher->n_ahead; i++) {
-		uint64_t offset = states[i].sp - sizeof(states[i].pc) - window->address;
+		uint64_t offset = pc_read_at(&states[i]) - window->address;
 		if (offset < window->size)
 			__builtin_prefetch(window->bytes + offset);
 	}
@@ -35,9 +44,11 @@ void matcher_finish(struct stack_matcher *matcher)
 	save_stack(matcher, 0);
 }
 
-static bool holds(const struct stack_window *window, uint64_t address, uint64_t word)
+static uint64_t word_at(const struct stack_window *window, uint64_t address)
 {
-	return memcmp(window->bytes + (address - window->address), &word, sizeof(word)) == 0;
+	uint64_t word;
+	memcpy(&word, window->bytes + (address - window->address), sizeof(word));
+	return word;
 }
 
 bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window *window,
@@ -52,8 +63,8 @@ bool matcher_copy_rest(struct stack_matcher *matcher, const struct stack_window 
 
 	for (size_t i = n_beyond; i-- > 0;) {
 		const struct frame_state *old = &states[i];
-		if (!holds(window, old->sp - sizeof(old->pc), old->pc) ||
-		    (old->fp_read_at && !holds(window, old->fp_read_at, old->fp))) {
+		if (strip_return_address(word_at(window, pc_read_at(old))) != old->pc ||
+		    (old->fp_read_at && word_at(window, old->fp_read_at) != old->fp)) {
 			matcher->n_ahead = i + 1;
 			return false;
 		}

@@ -1,5 +1,6 @@
 #include "daemon/unwind/walk.h"
 
+#include "daemon/arch/arch.h"
 #include "daemon/unwind/work_markers.h"
 
 #define MAX_STEPS (2 * STACK_MAX_FRAMES) /* a step may add no frame */
@@ -11,6 +12,7 @@
 
 #define FP_BIT REGISTER_BIT(REGISTER_FP)
 #define SECOND_BASE_BIT REGISTER_BIT(REGISTER_SECOND_BASE)
+#define LINK_BIT REGISTER_BIT(REGISTER_RETURN_ADDRESS)
 #define ALWAYS_KNOWN (REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP))
 
 struct walk {
@@ -18,7 +20,10 @@ struct walk {
 	const struct unwind_input *input;
 	struct registers registers;
 	register_set known;
-	bool is_return;	     /* whether the pc is a return address */
+	bool is_return; /* whether the pc is a return address */
+	/* With a link register, a frame record does not show where its frame ends: sp may be
+	 * higher. */
+	bool sp_is_bound;
 	uint64_t fp_read_at; /* where the last step read fp from, or 0 if it kept the value */
 	struct stack_matcher *matcher;
 };
@@ -55,9 +60,11 @@ static int read_stack_memory(void *walk, uint64_t address, void *out, size_t siz
 static inline bool read_return_address(const struct walk *walk, uint64_t place, uint64_t *pc)
 {
 	const struct thread_reading *reading = &walk->input->reading;
-	if (place != reading->hijacked_location || !place)
-		return read_stack(walk, place, pc);
-	*pc = reading->hijacked_return;
+	if (place == reading->hijacked_location && place)
+		*pc = reading->hijacked_return;
+	else if (!read_stack(walk, place, pc))
+		return false;
+	*pc = strip_return_address(*pc);
 	return true;
 }
 
@@ -66,10 +73,23 @@ static bool is_return_address(struct walk *walk, uint64_t word)
 	return steps_is_return_address(walk->steps, word, walk->input->time_ns);
 }
 
-static inline void restore(struct walk *walk, enum register_number number, uint64_t cfa,
-			   int16_t place)
+/* A hijacked method's epilog may already have loaded the runtime's address, which follows no call.
+ */
+static uint64_t read_link_register(struct walk *walk)
 {
-	uint64_t value, address = cfa + (uint64_t)(int64_t)place;
+	const struct thread_reading *reading = &walk->input->reading;
+	uint64_t pc = strip_return_address(walk->registers.values[REGISTER_RETURN_ADDRESS]);
+	bool has_popped_hijack = reading->hijacked_location &&
+				 reading->hijacked_location < walk->registers.values[REGISTER_SP];
+	return has_popped_hijack && !is_return_address(walk, pc)
+		       ? strip_return_address(reading->hijacked_return)
+		       : pc;
+}
+
+static inline void restore(struct walk *walk, enum register_number number,
+			   const struct frame_rule *rule, uint64_t cfa, int16_t place)
+{
+	uint64_t value, address = frame_rule_address(rule, cfa, place);
 	if (place == PLACE_UNCHANGED)
 		return;
 	if (place != PLACE_LOST && read_stack(walk, address, &value)) {
@@ -87,31 +107,45 @@ static inline void return_to(struct walk *walk, uint64_t pc, uint64_t sp)
 	walk->registers.values[REGISTER_SP] = sp;
 	walk->known &= ALWAYS_KNOWN | FP_BIT | SECOND_BASE_BIT;
 	walk->is_return = true;
+	walk->sp_is_bound = false;
+}
+
+/* Without an exact sp, a function is taken to keep fp at its frame record, as nearly all do. */
+static inline bool find_cfa(const struct walk *walk, const struct frame_rule *rule, uint64_t *cfa)
+{
+	const __u64 *values = walk->registers.values;
+	if (HAS_LINK_REGISTER && walk->sp_is_bound && rule->cfa_base == REGISTER_SP) {
+		*cfa = values[REGISTER_FP] - frame_rule_address(rule, 0, rule->fp_place);
+		return walk->known & FP_BIT && rule->fp_place != PLACE_UNCHANGED &&
+		       rule->fp_place != PLACE_LOST;
+	}
+	*cfa = values[rule->cfa_base] + (uint64_t)(int64_t)rule->cfa_offset;
+	return walk->known & REGISTER_BIT(rule->cfa_base);
 }
 
 /* Each way of stepping returns UNWIND_COMPLETE if it succeeded, and otherwise changes nothing. */
 static inline __attribute__((always_inline)) enum unwind_stop
 step_by_rule(struct walk *walk, const struct frame_rule *rule)
 {
-	if (!(walk->known & REGISTER_BIT(rule->cfa_base)))
+	uint64_t cfa, pc;
+	if (!find_cfa(walk, rule, &cfa))
 		return UNWIND_NO_RULE;
-	uint64_t cfa = walk->registers.values[rule->cfa_base] + (uint64_t)(int64_t)rule->cfa_offset;
-	uint64_t pc = walk->registers.values[REGISTER_RETURN_ADDRESS];
 	/* A leaf that keeps its return address in the link register may have no frame at all. */
 	bool is_leaf = HAS_LINK_REGISTER && rule->return_place == PLACE_UNCHANGED;
-	if (is_leaf && !(walk->known & REGISTER_BIT(REGISTER_RETURN_ADDRESS)))
+	if (is_leaf && !(walk->known & LINK_BIT))
 		return UNWIND_NO_RULE;
 	if (is_leaf ? cfa < walk->registers.values[REGISTER_SP]
 		    : cfa <= walk->registers.values[REGISTER_SP])
 		return UNWIND_BAD_FRAME;
-	if (!is_leaf &&
-	    !read_return_address(walk, cfa + (uint64_t)(int64_t)rule->return_place, &pc))
+	if (is_leaf)
+		pc = read_link_register(walk);
+	else if (!read_return_address(walk, frame_rule_address(rule, cfa, rule->return_place), &pc))
 		return UNWIND_BEYOND_COPY;
 	if (!steps_can_be_code(pc) || (rule->kind == RULE_INFERRED && !is_return_address(walk, pc)))
 		return UNWIND_BAD_FRAME;
 
-	restore(walk, REGISTER_FP, cfa, rule->fp_place);
-	restore(walk, REGISTER_SECOND_BASE, cfa, rule->second_base_place);
+	restore(walk, REGISTER_FP, rule, cfa, rule->fp_place);
+	restore(walk, REGISTER_SECOND_BASE, rule, cfa, rule->second_base_place);
 	return_to(walk, pc, cfa);
 	return UNWIND_COMPLETE;
 }
@@ -126,11 +160,12 @@ static enum unwind_stop step_by_cfi(struct walk *walk)
 
 	if (!native_view_find(walk->steps->natives, code_address_inside(address),
 			      walk->input->time_ns, &code) ||
-	    !code.rule)
+	    !code.rule || (walk->sp_is_bound && code.rule->base == REGISTER_SP))
 		return UNWIND_NO_RULE;
 	int r = cfi_step(code.rule, &stack, &registers, &known);
 	if (r < 0)
 		return r == -EFAULT ? UNWIND_BEYOND_COPY : UNWIND_NO_RULE;
+	registers.values[REGISTER_PC] = strip_return_address(registers.values[REGISTER_PC]);
 	if (!(known & REGISTER_BIT(REGISTER_PC)) ||
 	    !steps_can_be_code(registers.values[REGISTER_PC]) ||
 	    (!code.rule->signal_frame &&
@@ -138,10 +173,12 @@ static enum unwind_stop step_by_cfi(struct walk *walk)
 		return UNWIND_BAD_FRAME;
 
 	walk->registers = registers;
-	walk->known = known;
+	walk->known = HAS_LINK_REGISTER ? known & ~LINK_BIT : known;
+	walk->sp_is_bound = false;
 	/* To handle a fault, the runtime fakes a call from the faulting instruction. */
 	walk->is_return = !code.rule->signal_frame &&
-			  code.rule->saved[REGISTER_RETURN_ADDRESS].offset >= -RED_ZONE_BYTES;
+			  (HAS_LINK_REGISTER ||
+			   code.rule->saved[REGISTER_RETURN_ADDRESS].offset >= -RED_ZONE_BYTES);
 	return UNWIND_COMPLETE;
 }
 
@@ -151,6 +188,8 @@ static enum unwind_stop step_to_context(struct walk *walk, size_t pc_at, size_t 
 	__u64 *values = walk->registers.values;
 	uint64_t base = values[REGISTER_SP], pc, sp, fp;
 
+	if (walk->sp_is_bound)
+		return UNWIND_NO_RULE;
 	if (!read_stack(walk, base + pc_at, &pc) || !read_stack(walk, base + sp_at, &sp) ||
 	    !read_stack(walk, base + fp_at, &fp))
 		return UNWIND_BEYOND_COPY;
@@ -164,10 +203,48 @@ static enum unwind_stop step_to_context(struct walk *walk, size_t pc_at, size_t 
 	return UNWIND_COMPLETE;
 }
 
-/* Takes the first return address in the words from `place` on. */
+static enum unwind_stop step_out_of_signal(struct walk *walk)
+{
+	__u64 *values = walk->registers.values;
+	uint64_t link_at = values[REGISTER_SP] + SIGNAL_CONTEXT_RETURN_ADDRESS, link;
+
+	enum unwind_stop stop =
+		step_to_context(walk, SIGNAL_CONTEXT_PC, SIGNAL_CONTEXT_SP, SIGNAL_CONTEXT_FP);
+	if (HAS_LINK_REGISTER && stop == UNWIND_COMPLETE && read_stack(walk, link_at, &link)) {
+		values[REGISTER_RETURN_ADDRESS] = link;
+		walk->known |= LINK_BIT;
+	}
+	return stop;
+}
+
+static enum unwind_stop step_out_of_fault(struct walk *walk, const struct frame_rule *rule)
+{
+	if (!HAS_LINK_REGISTER)
+		return step_to_context(walk, rule->cfa_offset, rule->cfa_offset + 8,
+				       rule->cfa_offset + 16);
+	enum unwind_stop stop = step_by_rule(walk, rule);
+	walk->is_return &= stop != UNWIND_COMPLETE;
+	return stop;
+}
+
+/* For a rule that is sure of the caller's pc and fp, but not of its sp. */
+static bool step_by_guess(struct walk *walk, const struct frame_rule *rule)
+{
+	if (step_by_rule(walk, rule) != UNWIND_COMPLETE)
+		return false;
+	walk->sp_is_bound = HAS_LINK_REGISTER;
+	return true;
+}
+
+/*
+ * Takes the first return address in the words from `place` on. With a link register, its place
+ * says nothing of the caller's sp, so there is no search.
+ */
 static bool step_by_search(struct walk *walk, uint64_t place, unsigned n_words)
 {
 	uint64_t word;
+	if (HAS_LINK_REGISTER)
+		return false;
 	for (; n_words > 0 && read_return_address(walk, place, &word); n_words--) {
 		place += sizeof(word);
 		if (is_return_address(walk, word)) {
@@ -176,6 +253,14 @@ static bool step_by_search(struct walk *walk, uint64_t place, unsigned n_words)
 		}
 	}
 	return false;
+}
+
+static bool step_out_of_stub(struct walk *walk)
+{
+	static const struct frame_rule frameless = { .kind = RULE_INFERRED,
+						     .cfa_base = REGISTER_SP };
+	return HAS_LINK_REGISTER ? step_by_guess(walk, &frameless)
+				 : step_by_search(walk, walk->registers.values[REGISTER_SP], 1);
 }
 
 static bool step_to_transition(struct walk *walk)
@@ -197,8 +282,7 @@ static bool step_to_transition(struct walk *walk)
 /* Resumes the walk at some ancestor, without knowing how many frames lie in between. */
 static bool skip_frames(struct walk *walk)
 {
-	return step_to_transition(walk) ||
-	       step_by_rule(walk, &FRAME_POINTER_RULE) == UNWIND_COMPLETE;
+	return step_to_transition(walk) || step_by_guess(walk, &FRAME_POINTER_RULE);
 }
 
 /* Searches the stack for the caller of native code whose rule is missing or has failed. */
@@ -224,7 +308,8 @@ static enum unwind_stop step_by_other_means(struct walk *walk, const struct step
 static inline bool is_repeatable(const struct frame_rule *rule, uint64_t frame_size)
 {
 	const int word = sizeof(uint64_t);
-	return rule->kind == RULE_EXACT && rule->return_place == -word &&
+	int usual_place = HAS_LINK_REGISTER ? rule->fp_place + word : -word;
+	return rule->kind == RULE_EXACT && rule->return_place == usual_place && usual_place < 0 &&
 	       frame_size >= (uint64_t)word &&
 	       (rule->cfa_base == REGISTER_SP || rule->cfa_base == REGISTER_FP) &&
 	       (rule->fp_place == PLACE_UNCHANGED ||
@@ -236,10 +321,12 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 	const __u64 *values = walk->registers.values;
 	enum unwind_stop stop = UNWIND_NO_RULE;
 	uint64_t sp = values[REGISTER_SP];
+	bool had_exact_sp = !HAS_LINK_REGISTER || !walk->sp_is_bound;
 
 	if (step->rule.kind == RULE_EXACT || step->rule.kind == RULE_INFERRED)
 		stop = step_by_rule(walk, &step->rule);
-	if (stop == UNWIND_COMPLETE && is_repeatable(&step->rule, values[REGISTER_SP] - sp)) {
+	if (stop == UNWIND_COMPLETE && had_exact_sp &&
+	    is_repeatable(&step->rule, values[REGISTER_SP] - sp)) {
 		walk->fp_read_at =
 			step->rule.fp_place ? values[REGISTER_SP] + step->rule.fp_place : 0;
 		return stop;
@@ -249,11 +336,9 @@ static inline enum unwind_stop step_out(struct walk *walk, const struct step *st
 	if (step->rule.kind == RULE_CFI)
 		return step_by_cfi(walk);
 	if (step->rule.kind == RULE_SIGNAL)
-		return step_to_context(walk, SIGNAL_CONTEXT_PC, SIGNAL_CONTEXT_SP,
-				       SIGNAL_CONTEXT_FP);
+		return step_out_of_signal(walk);
 	if (step->rule.kind == RULE_FAULT)
-		return step_to_context(walk, step->rule.cfa_offset, step->rule.cfa_offset + 8,
-				       step->rule.cfa_offset + 16);
+		return step_out_of_fault(walk, &step->rule);
 	return stop == UNWIND_COMPLETE ? stop : step_by_other_means(walk, step, stop);
 }
 
@@ -299,7 +384,7 @@ static bool pass_unknown_code(struct walk *walk, const struct step *step, uint64
 	/* A thread that is Managed is most likely in a stub, which has its caller at the top. */
 	bool may_be_stub = !walk->is_return && (step->flags & STEP_MANAGED_HEAP ||
 						walk->input->reading.type == SAMPLE_TYPE_MANAGED);
-	bool passed = (may_be_stub && step_by_search(walk, sp, 1)) || skip_frames(walk);
+	bool passed = (may_be_stub && step_out_of_stub(walk)) || skip_frames(walk);
 	if (passed || is_code)
 		append_unknown(result);
 	return passed;
@@ -320,7 +405,7 @@ static inline bool match_last_stack(struct walk *walk, const struct step *step,
 					  marker };
 
 	if (!walk->is_return || !(walk->known & FP_BIT) || step->last_batch == 0 ||
-	    walk->input->reading.hijacked_location) {
+	    walk->input->reading.hijacked_location || (HAS_LINK_REGISTER && walk->sp_is_bound)) {
 		matcher_forget(matcher);
 	} else if (matcher_add(matcher, &here, walk->input->windows, result->frames,
 			       &result->n_frames)) {

@@ -7,20 +7,14 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/export/stream.h"
+#include "tests/bench/replay_memory.h"
 #include "tests/bench/replay_samples.h"
 
 #include <inttypes.h>
 
-#define PAGE_BYTES 4096
 #define BATCH_SAMPLES 1000 /* 16 ms of 64 cores */
 
 DEFINE_CLEANUP(struct process *, process_free)
-
-struct saved_memory {
-	const struct target_memory *live; /* NULL while it is played back */
-	struct map pages;
-	uint64_t n_reads;
-};
 
 struct pass {
 	struct unwinder *unwinder;
@@ -28,41 +22,6 @@ struct pass {
 	size_t n_samples, n_frames, n_complete;
 	uint64_t cpu_ns;
 };
-
-static void saved_memory_deinit(struct saved_memory *saved)
-{
-	MAP_FOREACH(entry, &saved->pages)
-		free(entry->pointer);
-	map_deinit(&saved->pages);
-}
-
-static const uint8_t *find_page(struct saved_memory *saved, uint64_t address)
-{
-	const uint8_t *known = map_get_pointer(&saved->pages, address);
-	if (known || !saved->live)
-		return known;
-	_cleanup_free_ uint8_t *page = malloc(PAGE_BYTES);
-	if (!page || memory_read(saved->live, address, page, PAGE_BYTES) < 0 ||
-	    map_put_pointer(&saved->pages, address, page) < 0)
-		return NULL;
-	return TAKE_PTR(page);
-}
-
-static int read_saved(void *source, uint64_t address, void *out, size_t size)
-{
-	struct saved_memory *saved = source;
-	saved->n_reads++;
-	while (size > 0) {
-		size_t offset = address % PAGE_BYTES, part = MIN(size, PAGE_BYTES - offset);
-		const uint8_t *page = find_page(saved, address - offset);
-		if (!page)
-			return -EFAULT;
-		out = mempcpy(out, page + offset, part);
-		address += part;
-		size -= part;
-	}
-	return 0;
-}
 
 static void pass_deinit(struct pass *pass)
 {
@@ -139,7 +98,7 @@ static int replay(pid_t pid, size_t count)
 	_cleanup_(buffer_deinit) struct buffer samples = { 0 };
 	_cleanup_(saved_memory_deinit) struct saved_memory saved = { 0 };
 	_cleanup_(pass_deinit) struct pass first = { 0 }, second = { 0 }, timed = { 0 };
-	const struct target_memory recorded = { read_saved, &saved };
+	const struct target_memory recorded = { saved_memory_read, &saved };
 
 	int r = process_open(&process, pid, NULL) ?: native_cache_new(&natives);
 	if (r < 0)

@@ -5,7 +5,12 @@
 #include "base/cursor.h"
 #include "base/folders.h"
 #include "base/log.h"
+
+#ifdef TRACED_CPU_aarch64
+#include "tests/bench/arch/aarch64.h"
+#else
 #include "tests/bench/arch/x86_64.h"
+#endif
 
 #include <linux/perf_event.h>
 #include <sched.h>
@@ -97,7 +102,7 @@ static bool keep_sample(struct cursor event, struct buffer *samples)
 	if (cursor_u64(&event) != PERF_SAMPLE_REGS_ABI_64)
 		return false;
 	for (size_t i = 0; i < N_REGISTERS; i++)
-		sample.registers.values[register_order[i]] = cursor_u64(&event);
+		sample.registers.values[REGISTER_AT(i)] = cursor_u64(&event);
 	const uint8_t *stack = cursor_take(&event, cursor_u64(&event));
 	uint64_t n_copied = cursor_u64(&event) & ~UINT64_C(7);
 	if (event.failed)

@@ -38,5 +38,6 @@ enum register_number {
 /* Leaf functions keep live data this far below the stack pointer. */
 #define RED_ZONE_BYTES 128
 
-/* From the thread pointer to the pointer to the dynamic thread vector, in glibc and musl alike. */
-#define DTV_POINTER_OFFSET 8
+/* From the thread pointer to the pointer to the dynamic thread vector. */
+#define GLIBC_DTV_POINTER_OFFSET 8
+#define MUSL_DTV_POINTER_OFFSET 8

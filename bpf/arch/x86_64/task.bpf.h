@@ -19,6 +19,13 @@ struct task_struct___x86_64 {
 	struct thread_struct___x86_64 thread;
 } __attribute__((preserve_access_index));
 
+/* Other CPUs see stores in the order in which they were made, so only the compiler is told. */
+#define STORE_RELEASE(place, value)                                                                \
+	({                                                                                         \
+		asm volatile("" ::: "memory");                                                     \
+		(place) = (value);                                                                 \
+	})
+
 static __always_inline __u64 thread_pointer_of(struct task_struct *task)
 {
 	return ((struct task_struct___x86_64 *)task)->thread.fsbase;

@@ -9,13 +9,14 @@
 
 #define ARCH_DOTNET_NAME "x64" /* as in "linux-x64" */
 #define ARCH_ELF_MACHINE EM_X86_64
-#define ARCH_SECCOMP_ID AUDIT_ARCH_X86_64 /* of <linux/audit.h> */
-/* The relocation that receives a module's index in the dynamic thread vector. */
-#define ARCH_TLS_MODULE_RELOCATION R_X86_64_DTPMOD64
+/* The relocation that tells a module where its thread-local variables are. */
+#define ARCH_TLS_RELOCATION R_X86_64_DTPMOD64
 /* The relocation that receives an address within the module itself. */
 #define ARCH_RELATIVE_RELOCATION R_X86_64_RELATIVE
-/* All of the kernel's code, modules included, lies in the 4 GB from here. */
-#define ARCH_KERNEL_TEXT_BASE UINT64_C(0xffffffff80000000)
+#define ARCH_FUNCTION_ALIGNMENT 16
+
+/* Picks one of two values, for the few offsets that a runtime neither publishes nor shares. */
+#define BY_CPU(x86_64, aarch64) (x86_64)
 
 /* A call pushes its return address, which thus lies just under the CFA. */
 #define PUSHED_RETURN_PLACE (-8)
@@ -33,8 +34,16 @@
 #define SIGNAL_CONTEXT_PC offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP])
 #define SIGNAL_CONTEXT_SP offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP])
 #define SIGNAL_CONTEXT_FP offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP])
+#define SIGNAL_CONTEXT_RETURN_ADDRESS SIGNAL_CONTEXT_PC
 
 #define RUNTIME_FUNCTION_BYTES 12
+#define UNWIND_INFO_HAS_EPILOGS false
 
 /* The length that perf wants for a breakpoint on an instruction. */
 #define ARCH_BREAKPOINT_BYTES 8
+
+/* Return addresses carry no signature here. */
+static inline uint64_t strip_return_address(uint64_t word)
+{
+	return word;
+}

@@ -95,26 +95,26 @@ static void answer_tables(const struct elf_file *file, bool is_debug_file, struc
 	}
 }
 
-/* The loader writes the file's own TLS module index at relocations of its own variables. */
-static uint64_t find_tls_module_address(const struct elf_file *file,
-					const struct elf_symbols *symbols)
+/* The loader says where the file's own TLS block is at relocations of its own variables. */
+static void find_tls_relocation(const struct elf_file *file, const struct elf_symbols *symbols,
+				int64_t table_tag, int64_t size_tag, struct elf_exports *exports)
 {
-	Elf_Data *data = elf_file_data_at(file, elf_file_dynamic(file, DT_RELA),
-					  elf_file_dynamic(file, DT_RELASZ), ELF_T_RELA);
+	Elf_Data *data = elf_file_data_at(file, elf_file_dynamic(file, table_tag),
+					  elf_file_dynamic(file, size_tag), ELF_T_RELA);
 	GElf_Rela relocation;
-	GElf_Sym symbol;
 	const char *name;
-	uint64_t of_exported = 0;
 	for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
-		if (GELF_R_TYPE(relocation.r_info) != ARCH_TLS_MODULE_RELOCATION)
-			continue;
+		GElf_Sym symbol = { 0 };
 		int index = (int)GELF_R_SYM(relocation.r_info);
+		if (GELF_R_TYPE(relocation.r_info) != ARCH_TLS_RELOCATION ||
+		    (index != STN_UNDEF &&
+		     !(elf_symbols_get(symbols, index, &symbol, &name) && name[0])))
+			continue;
+		exports->tls_module_address = relocation.r_offset - file->base;
+		exports->tls_variable = symbol.st_value + (uint64_t)relocation.r_addend;
 		if (index == STN_UNDEF)
-			return relocation.r_offset - file->base;
-		if (elf_symbols_get(symbols, index, &symbol, &name) && name[0])
-			of_exported = relocation.r_offset - file->base;
+			return;
 	}
-	return of_exported;
 }
 
 /* The section's offset from the base, or 0. */
@@ -150,7 +150,11 @@ static void answer_exports(const struct elf_file *file, const struct elf_request
 
 	const Elf64_Phdr *tls = elf_file_segment(file, PT_TLS);
 	exports->tls_size = tls ? tls->p_memsz : 0;
-	exports->tls_module_address = has_symbols ? find_tls_module_address(file, &symbols) : 0;
+	if (has_symbols)
+		find_tls_relocation(file, &symbols, DT_RELA, DT_RELASZ, exports);
+	/* The GNU linker puts TLS descriptors with the relocations of calls. */
+	if (has_symbols && !exports->tls_module_address)
+		find_tls_relocation(file, &symbols, DT_JMPREL, DT_PLTRELSZ, exports);
 	exports->end = file->end - file->base;
 	read_code_segments(file, &exports->code);
 }

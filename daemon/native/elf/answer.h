@@ -25,7 +25,7 @@ struct elf_request {
 struct elf_exports {
 	uint64_t addresses[ELF_MAX_EXPORTS];
 	uint64_t end;
-	uint64_t tls_size, tls_module_address;
+	uint64_t tls_size, tls_module_address, tls_variable;
 	struct code_segments code;
 };
 

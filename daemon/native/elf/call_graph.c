@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 
-#define FUNCTION_ALIGNMENT 16
+#define FUNCTION_ALIGNMENT ARCH_FUNCTION_ALIGNMENT
 #define MAX_INFERRED_BYTES (16 << 20)
 
 struct search {

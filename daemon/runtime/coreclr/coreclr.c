@@ -113,8 +113,8 @@ static int coreclr_find_code(struct runtime *runtime, struct code_address addres
 static void coreclr_amend_code(struct runtime *runtime, struct code_address address,
 			       uint64_t function_start, struct code *code)
 {
-	correct_coreclr_hijack_rule(coreclr_of(runtime)->context.cached_memory, address.pc,
-				    function_start, &code->rule);
+	correct_coreclr_rule(coreclr_of(runtime)->context.cached_memory, address, function_start,
+			     &code->rule);
 }
 
 static const struct function *coreclr_name_stub(struct runtime *runtime, uint64_t pc,
@@ -221,7 +221,8 @@ static int coreclr_new(struct runtime **out, const struct runtime_context *conte
 	_cleanup_(runtime_freep) struct runtime *runtime = &clr->runtime;
 	runtime->kind = &coreclr_kind;
 	clr->context = *context;
-	clr->tls = (struct tls_module){ module->tls_module_address, module->tls_size };
+	clr->tls = (struct tls_module){ module->tls_module_address, module->tls_size,
+					module->tls_variable };
 	clr->descriptor_address = module->addresses[CORECLR_DESCRIPTOR];
 	clr->dac_table = module->addresses[CORECLR_DAC_TABLE];
 	managed_code_init(&clr->managed, runtime, &clr->layout, context);

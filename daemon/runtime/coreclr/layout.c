@@ -1,12 +1,19 @@
 #include "daemon/runtime/coreclr/layout.h"
 
+#include "daemon/arch/arch.h"
+
 #define EXCEPTION_STACK_TRACE 48     /* within a System.Exception */
 #define N_TABLED_VERSIONS 2	     /* .NET 8 and 9; from 10 on, the descriptor has it all */
 #define UNPUBLISHED_HEAP_ALLOCATOR 8 /* up to .NET 10 */
-#define OBJECT_HANDLE_8 432
-#define OBJECT_HANDLE_9 304
+#define OBJECT_HANDLE_8 LATE_IN_THREAD(432)
+#define OBJECT_HANDLE_9 LATE_IN_THREAD(304)
 #define FIRST_MAJOR_WITH_TRAPPED_BIT 10
 #define STATE_SUSPENSION_TRAPPED 2 /* earlier versions use this bit for other things */
+
+/* On arm64 a Thread has five more words after its first few fields, and a lock is one word longer.
+ */
+#define LATE_IN_THREAD(offset) ((offset) + BY_CPU(0, 40))
+#define AFTER_LOCK(offset) ((offset) + BY_CPU(0, 8))
 
 #define MEMBER(name) __builtin_offsetof(struct clr_layout, name)
 
@@ -15,13 +22,16 @@ static const struct field {
 	size_t member;
 	uint32_t offsets[N_TABLED_VERSIONS];
 } fields[] = {
-	{ "ThreadStore", "FirstThreadLink", MEMBER(store_first_link), { 160, 160 } },
-	{ "ThreadStore", "ThreadCount", MEMBER(store_count), { 184, 184 } },
+	{ "ThreadStore",
+	  "FirstThreadLink",
+	  MEMBER(store_first_link),
+	  { AFTER_LOCK(160), AFTER_LOCK(160) } },
+	{ "ThreadStore", "ThreadCount", MEMBER(store_count), { AFTER_LOCK(184), AFTER_LOCK(184) } },
 	{ "Thread", "State", MEMBER(thread_state), { 8, 0 } },
 	{ "Thread", "PreemptiveGCDisabled", MEMBER(thread_gc_mode), { 12, 4 } },
 	{ "Thread", "Frame", MEMBER(thread_frame), { 16, 8 } },
-	{ "Thread", "LinkNext", MEMBER(thread_link), { 232, 112 } },
-	{ "Thread", "OSId", MEMBER(thread_os_id), { 424, 296 } },
+	{ "Thread", "LinkNext", MEMBER(thread_link), { LATE_IN_THREAD(232), LATE_IN_THREAD(112) } },
+	{ "Thread", "OSId", MEMBER(thread_os_id), { LATE_IN_THREAD(424), LATE_IN_THREAD(296) } },
 	{ "Thread", "RuntimeThreadLocals", MEMBER(thread_locals), { 0, 32 } },
 	{ "RuntimeThreadLocals", "AllocContext", MEMBER(allocation_context), { 88, 0 } },
 	{ "InlinedCallFrame", "CallSiteSP", MEMBER(call_frame_sp), { 32, 24 } },
@@ -79,7 +89,10 @@ static void read_clues(struct clr_layout *layout, const struct descriptor *descr
 {
 	/* For .NET 8, 9, 10, and 11 or later. */
 	static const struct clue_probe known[] = {
-		{ { 1, { 144 } }, { 3, { 464 } }, { 1, { 1192 } }, .managed_id_offset = 32 },
+		{ { 1, { 144 } },
+		  { 3, { LATE_IN_THREAD(464) } },
+		  { 1, { LATE_IN_THREAD(1192) } },
+		  .managed_id_offset = 32 },
 		{ { 1, { 40 } }, { 3, { 336 } }, { 2, { 32, 144 } }, .managed_id_offset = 16 },
 		{ { 1, { 40 } }, { 3, { 336 } }, { 2, { 568, 40 } }, .managed_id_offset = 16 },
 		{ { 1, { 40 } }, { 3, { 264 } }, { 2, { 496, 88 } }, .managed_id_offset = 16 },

@@ -198,7 +198,8 @@ static bool recall_body(struct managed_code *managed, struct code_address addres
 	uint64_t begin = body->base + body->extent.begin, end = body->base + body->extent.end;
 	*code = (struct code){ .lifetime = CODE_LASTING };
 	set_frame(managed, body->method, address, code);
-	if (address.pc - begin < body->prolog_size)
+	if (address.pc - begin < body->prolog_size ||
+	    (UNWIND_INFO_HAS_EPILOGS && !address.is_return))
 		return unwind_info_rule(memory, body->base, &body->extent, address, &code->rule) ==
 		       0;
 	if (address.is_return || !epilog_rule(memory, address.pc, begin, end, &code->rule))

@@ -112,8 +112,7 @@ static void native_aot_amend_code(struct runtime *runtime, struct code_address a
 	struct native_aot *aot = native_aot_of(runtime);
 
 	code->function = managed_function(aot, code->function) ?: code->function;
-	correct_native_aot_fault_rule(aot->context.cached_memory, address.pc, function_start,
-				      &code->rule);
+	correct_native_aot_rule(aot->context.cached_memory, address, function_start, &code->rule);
 	if (code->rule.kind == RULE_EXACT && !address.is_return && address.pc >= aot->managed_code)
 		correct_epilog_rule(aot, address.pc, function_start, &code->rule);
 }
@@ -134,7 +133,8 @@ static int native_aot_new(struct runtime **out, const struct runtime_context *co
 		return -ENOMEM;
 	aot->runtime.kind = &native_aot_kind;
 	aot->context = *context;
-	aot->tls = (struct tls_module){ module->tls_module_address, module->tls_size };
+	aot->tls = (struct tls_module){ module->tls_module_address, module->tls_size,
+					module->tls_variable };
 	aot->managed_code = module->addresses[NATIVE_AOT_MANAGED_CODE];
 
 	struct aot_description *description = &aot->description;

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define PERF_REGISTERS 0xff01ff /* ax to ip, and r8 to r15 */
+#define REGISTER_AT(position) register_order[position]
 
 static const uint8_t register_order[N_REGISTERS] = {
 	REGISTER_AX,  REGISTER_BX,  REGISTER_CX,  REGISTER_DX,	REGISTER_SI,  REGISTER_DI,

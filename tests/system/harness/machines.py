@@ -16,6 +16,7 @@ from harness.traces import Trace, read_trace
 RECIPES = testbed.ROOT / "tests/system/machine"
 GUEST_BED = "/opt/testbed"
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+ARM64_KERNELS = {"6.1-arm64": "linux-image-arm64", "6.12-arm64-16k": "linux-image-6.12-arm64-16k"}
 
 
 def debian_tree() -> Path:
@@ -25,8 +26,8 @@ def debian_tree() -> Path:
 
 def debian_kernel(version: str) -> Path:
     sources = [RECIPES / "build-kernel.sh", RECIPES / "init.sh"]
-    return testbed.built(f"kernel-{version}",
-                         lambda folder: testbed.run(sources[0], folder, KERNELS[version]), sources)
+    name = (KERNELS | ARM64_KERNELS)[version]
+    return testbed.built(f"kernel-{version}", lambda folder: testbed.run(sources[0], folder, name), sources)
 
 
 def make(*arguments: object) -> str:
@@ -127,18 +128,21 @@ def container(lab: Lab) -> Machine:
         "--boot", "systemd.unit=agent.service"], cgroup=lab.cgroup())
 
 
+def qemu_options(machine: Machine, tree: Path, kernel: str, console: str) -> list[object]:
+    boot = debian_kernel(kernel)
+    shares = {"root": tree, "testbed": testbed.BED, "exchange": machine.exchange}
+    return ["-smp", "2", "-nic", "none",
+            "-nodefaults", "-display", "none", "-serial", "file:/dev/stderr", "-no-reboot",
+            "-kernel", boot / "vmlinuz", "-initrd", boot / "initrd",
+            "-append", f"console={console} quiet panic=-1 systemd.unit=agent.service",
+            *(word for tag, path in shares.items() for word in [
+                "-virtfs", f"local,path={path},mount_tag={tag},security_model=none,multidevs=remap,"
+                           f"readonly={'off' if tag == 'exchange' else 'on'}"])]
+
+
 def virtual_machine(lab: Lab, kernel: str) -> Machine:
     machine = Machine(lab, patience=400)
-    boot = debian_kernel(kernel)
-    shares = {"root": debian_tree(), "testbed": testbed.BED, "exchange": machine.exchange}
     # The kernel patches its own code whenever a tracepoint is attached. With a thread for each CPU,
     # QEMU can let another CPU go on running the old code, and the guest then hangs.
-    return machine.boot([
-        "qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "max", "-smp", "2", "-m", "1536",
-        "-nic", "none",
-        "-nodefaults", "-display", "none", "-serial", "file:/dev/stderr", "-no-reboot",
-        "-kernel", boot / "vmlinuz", "-initrd", boot / "initrd",
-        "-append", "console=ttyS0 quiet panic=-1 systemd.unit=agent.service",
-        *(word for tag, path in shares.items() for word in [
-            "-virtfs", f"local,path={path},mount_tag={tag},security_model=none,multidevs=remap,"
-                       f"readonly={'off' if tag == 'exchange' else 'on'}"])])
+    return machine.boot(["qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "max", "-m", "1536",
+                         *qemu_options(machine, debian_tree(), kernel, "ttyS0")])

@@ -8,8 +8,20 @@ here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1/unpacked" "$1/initramfs/bin"
 cd "$1"
 
-apt-get download -qq "$(apt-cache depends "$2" | sed -n 's/^ *Depends: //p' | head -1)"
-dpkg-deb -x linux-image-*.deb unpacked
+case $2 in
+*-arm64*)
+	export DEPENDENCIES=no
+	"$here/../../../scripts/unpack-arm64" unpacked "$2" busybox-static
+	"$here/../../../scripts/unpack-arm64" unpacked \
+		"$(sed -n 's/^Depends: \(linux-image[^ ]*\).*/\1/p' unpacked/var/lib/dpkg/status)"
+	cp unpacked/bin/busybox initramfs/bin/
+	;;
+*)
+	apt-get download -qq "$(apt-cache depends "$2" | sed -n 's/^ *Depends: //p' | head -1)"
+	dpkg-deb -x linux-image-*.deb unpacked
+	cp /bin/busybox initramfs/bin/
+	;;
+esac
 [ -d unpacked/lib/modules ] || ln -s usr/lib unpacked/lib
 version=$(ls unpacked/lib/modules)
 depmod -b unpacked "$version"
@@ -20,8 +32,7 @@ modprobe -d unpacked -S "$version" -a --show-depends virtio_pci 9pnet_virtio 9p 
 		xzcat --force "$module" >"initramfs/$(basename "$module" .xz)"
 		basename "$module" .xz
 	done >initramfs/modules
-cp /bin/busybox initramfs/bin/
 cp "$here/init.sh" initramfs/init
 (cd initramfs && find . | cpio --quiet -o -H newc) >initrd
 mv "unpacked/boot/vmlinuz-$version" vmlinuz
-rm -r unpacked initramfs linux-image-*.deb
+rm -rf unpacked initramfs linux-image-*.deb

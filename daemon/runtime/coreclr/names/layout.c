@@ -1,10 +1,14 @@
 #include "daemon/runtime/coreclr/names/layout.h"
 
+#include "daemon/arch/arch.h"
+
 #define OLDEST_MAJOR 8
 #define N_MAJORS 3
 #define UNPUBLISHED_CLASS_FIELDS 24 /* up to .NET 9 */
 
 #define NONE LAYOUT_ABSENT
+/* Up to .NET 9, each lock that comes before a field is one word longer on arm64. */
+#define AFTER_LOCKS(count, offset) ((offset) + (count)*BY_CPU(0, 8))
 #define FIELD(member) offsetof(struct names_layout, member)
 
 /*
@@ -35,12 +39,27 @@ static const struct field {
 	{ FIELD(type_dictionaries), "MethodTable", "PerInstInfo", { 48, 48, 48 } },
 	{ FIELD(class_type), "EEClass", "MethodTable", { 16, 16, 16 } },
 
-	{ FIELD(module_name), "Module", "SimpleName", { 264, 264, 192 } },
-	{ FIELD(module_path), "Module", "Path", { NONE, 272, 200 } },
-	{ FIELD(module_assembly), "Module", "Assembly", { 296, 312, 248 } },
-	{ FIELD(module_file), "Module", "PEAssembly", { 272, 280, 216 } },
-	{ FIELD(module_ready_to_run), "Module", "ReadyToRunInfo", { 1152, 984, 704 } },
-	{ FIELD(module_dynamic_metadata), "Module", "DynamicMetadata", { 1688, 1120, 840 } },
+	{ FIELD(module_name),
+	  "Module",
+	  "SimpleName",
+	  { AFTER_LOCKS(1, 264), AFTER_LOCKS(1, 264), 192 } },
+	{ FIELD(module_path), "Module", "Path", { NONE, AFTER_LOCKS(1, 272), 200 } },
+	{ FIELD(module_assembly),
+	  "Module",
+	  "Assembly",
+	  { AFTER_LOCKS(1, 296), AFTER_LOCKS(1, 312), 248 } },
+	{ FIELD(module_file),
+	  "Module",
+	  "PEAssembly",
+	  { AFTER_LOCKS(1, 272), AFTER_LOCKS(1, 280), 216 } },
+	{ FIELD(module_ready_to_run),
+	  "Module",
+	  "ReadyToRunInfo",
+	  { AFTER_LOCKS(5, 1152), AFTER_LOCKS(4, 984), 704 } },
+	{ FIELD(module_dynamic_metadata),
+	  "Module",
+	  "DynamicMetadata",
+	  { AFTER_LOCKS(7, 1688), AFTER_LOCKS(4, 1120), 840 } },
 	{ FIELD(assembly_module), "Assembly", "Module", { 24, 16, 16 } },
 	{ FIELD(assembly_is_collectible), "Assembly", "IsCollectible", { 52, 44, 48 } },
 	{ FIELD(file_image), "PEAssembly", "PEImage", { 8, 8, 8 } },
@@ -54,7 +73,7 @@ static const struct field {
 	{ FIELD(ready_to_run_entry_points),
 	  "ReadyToRunInfo",
 	  "EntryPointToMethodDescMap",
-	  { 432, 432, 360 } },
+	  { AFTER_LOCKS(1, 432), AFTER_LOCKS(1, 432), 360 } },
 	{ FIELD(hash_map_buckets), "HashMap", "Buckets", { 16, 16, 16 } },
 };
 
