@@ -32,6 +32,19 @@ static bool has_an_effect(const struct chart *chart, struct stretch stretch)
 		       MAX_RATE_SHARE * chart_metric_rate(chart, METRIC_REQUESTS, before);
 }
 
+/* One long poll that was open from the start, and then ends, has not risen above anything. */
+static bool is_one_old_request(const struct chart *chart, struct stretch stretch)
+{
+	double n_quiet_requests = 0;
+	for (size_t step = 0; step < stretch.first; step++)
+		if (chart_is_quiet(chart, SERIES_AWAITS, step))
+			n_quiet_requests +=
+				chart_metric(chart, METRIC_REQUESTS, stretch_of_step(step));
+	return n_quiet_requests < MIN_USUAL_REQUESTS &&
+	       chart_rate(chart, SERIES_AWAITS, stretch) <
+		       chart->usual[SERIES_AWAITS] + 2 * MIN_EXTRA_REQUESTS;
+}
+
 static int examine(const struct chart *chart, struct finding *finding)
 {
 	struct stretch stretch = finding->stretch;
@@ -42,7 +55,7 @@ static int examine(const struct chart *chart, struct finding *finding)
 	bool has_usual = quiet.n_requests >= MIN_USUAL_REQUESTS;
 	/* More requests await at once when more come, too. */
 	if (each_ns < (has_usual ? MIN_RATIO * usual_ns : SLOW_NS) ||
-	    !has_an_effect(chart, stretch))
+	    !has_an_effect(chart, stretch) || is_one_old_request(chart, stretch))
 		return 0;
 	finding->cost_ns = ns - chart->usual[SERIES_AWAITS] * chart_recorded_ns(chart, stretch);
 	buffer_printf(&finding->summary, "Requests awaited %s in all, or about %s each",
