@@ -1,6 +1,7 @@
 #include "cli/analysis/culprit.h"
 
 #include "base/hash.h"
+#include "cli/analysis/likely_line.h"
 
 #include <math.h>
 
@@ -161,6 +162,10 @@ static void narrow_to_line(struct culprit *culprit, struct suspects *suspects)
 	uint32_t state = find_heaviest(suspects, BY_STATE);
 	if (state == NO_STATE)
 		return;
+	const struct profile_frame *likely =
+		culprit->frame->line ? NULL : likely_line_find(suspects->chart, state);
+	culprit->is_line_inferred = likely;
+	culprit->frame = likely ?: culprit->frame;
 	culprit->thread = find_thread(profile, state);
 	culprit->activity = profile->states[state].activity;
 }

@@ -15,8 +15,9 @@ struct culprit {
 	const struct profile_frame *frame, *endpoint, *subject;
 	const struct profile_thread *thread; /* that has the most of the line; or NULL */
 	enum activity activity;
-	double share;	      /* of the frame's whole method */
-	double subject_share; /* of the whole series */
+	bool is_line_inferred; /* see likely_line.h */
+	double share;	       /* of the frame's whole method */
+	double subject_share;  /* of the whole series */
 	uint64_t n_samples;
 };
 

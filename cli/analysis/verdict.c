@@ -94,6 +94,10 @@ static json_t *finding_json(const struct chart *chart, struct finding *finding,
 	if (culprit->frame && !culprit->frame->line)
 		buffer_puts(&finding->summary, " Its line is not known: the symbols are missing, "
 					       "or the JIT did not note it.");
+	if (culprit->is_line_inferred)
+		buffer_puts(&finding->summary,
+			    " The JIT noted no line for most of that; this one made the same call "
+			    "at other times.");
 	json_t *json = json_pack(
 		"{ss so so so so so so so so so so sf}", "kind", finding_rule(finding->kind)->name,
 		"name", json_text_or_null(facts->source.name), "pid",

@@ -187,8 +187,6 @@ VARIANTS = {
     "exit overflow": ("/exit/overflow", [], {}),
     "exit fail-fast": ("/exit/fail-fast", [], {}),
 }
-METHODS_WITH_GAPS = {"cpu sort": "Variants.Sort", "cpu background": "Variants.Pack",
-                     "memory arrays": "Variants.KeepThumbnail"}
 
 
 @pytest.mark.full
@@ -206,9 +204,6 @@ def test_a_variant_comes_first_with_its_line(lab, name):
     finding = why(daemon)["findings"][0]
     assert finding["kind"] == kind
     assert_stretch(finding, (times[0], time.time()) if kind == "deadlock" else times)
-    if finding["line"] is None and finding["method"] == METHODS_WITH_GAPS.get(name, "none"):
-        assert "Its line is not known" in finding["summary"]
-        pytest.xfail("the JIT noted no line for the guilty call")
     assert (os.path.basename(finding["file"] or ""), finding["line"]) == place_of(name)
 
 

@@ -140,6 +140,36 @@ START_TEST(no_method_is_blamed_for_a_small_part)
 }
 
 /* In every case memory rises at start-up, and by 100 MB again in the second half. */
+/* One CPU is in the callee for ten seconds, below this line of Shop.Pack. Line 0 is no line. */
+static void call(uint32_t line, const char *callee, unsigned from)
+{
+	const struct profile_frame frames[] = {
+		{ "Shop.Pack", "Shop", line ? "Shop.cs" : "", line, FRAME_MANAGED, true },
+		{ callee, "Zip", "", 0, FRAME_MANAGED, false },
+	};
+	struct profile_state state = { .node = PROFILE_ROOT, .activity = ACTIVITY_RUNNING };
+	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
+		state.node = profile_add_node(profile, state.node,
+					      profile_add_frame(profile, &frames[i]));
+	profile_add_amount(profile, profile_add_state(profile, state), PROFILE_NO_THREAD,
+			   from * NS_PER_SECOND, (from + 10) * NS_PER_SECOND, 10 * NS_PER_SECOND);
+}
+
+START_TEST(a_missing_line_is_inferred_only_from_one_that_made_the_same_call)
+{
+	bool is_ambiguous = _i;
+	run("Shop.Serve", 0.1, 0, HOUR);
+	call(5, "Zip.Open", 100);
+	call(6, "Zip.Deflate", 110);
+	call(is_ambiguous ? 7 : 6, "Zip.Deflate", 120);
+	for (unsigned from = 130; from < 200; from += 10)
+		call(0, "Zip.Deflate", from);
+	const json_t *finding = explain(1);
+	ck_assert_double_eq(field_number(finding, "line"), is_ambiguous ? 0 : 6);
+	ck_assert_ptr_nonnull(strstr(field_text(finding, "summary"),
+				     is_ambiguous ? "line is not known" : "made the same call"));
+}
+
 START_TEST(native_memory_is_a_finding_only_if_it_rises_steadily)
 {
 	bool is_steady = _i;
@@ -205,4 +235,6 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, no_method_is_blamed_for_a_small_part);
 	tcase_add_loop_test(tests, native_memory_is_a_finding_only_if_it_rises_steadily, 0, 2);
 	tcase_add_loop_test(tests, a_slower_method_is_significant_and_noise_is_not, 0, 10);
+	tcase_add_loop_test(tests, a_missing_line_is_inferred_only_from_one_that_made_the_same_call,
+			    0, 2);
 }
