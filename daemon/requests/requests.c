@@ -145,6 +145,7 @@ const struct frame *requests_inspect(struct requests *requests, const struct unw
 				     struct stack **stack)
 {
 	const struct request_clues *clues = input->request;
+	mentions_add_line(&requests->heap.clr.code->lines.mentions, stack);
 	const struct frame *label = clues ? find_label(requests, clues, stack) : NULL;
 	if (!clues || !clues->n_collections || !input->is_running || !is_collecting(*stack))
 		return label;

@@ -137,6 +137,10 @@ static enum il_kind kind_of(unsigned code)
 		return IL_CALL;
 	case 0x6f:
 		return IL_VIRTUAL_CALL;
+	case 0x73:
+		return IL_NEW_OBJECT;
+	case 0x8d:
+		return IL_NEW_ARRAY;
 	case 0x00 ... 0x09: /* arguments, locals and constants */
 	case 0x0e ... 0x12:
 	case 0x14 ... 0x26:
@@ -162,7 +166,7 @@ struct il_instruction il_next(struct cursor *code)
 
 	if (number == SWITCH)
 		cursor_take(code, cursor_u32(code) * sizeof(uint32_t));
-	else if (instruction.kind == IL_CALL || instruction.kind == IL_VIRTUAL_CALL)
+	else if (instruction.kind >= IL_CALL && instruction.kind <= IL_NEW_ARRAY)
 		instruction.token = cursor_u32(code);
 	else
 		cursor_take(code, operand_sizes[number]);

@@ -22,12 +22,14 @@ enum il_kind {
 	IL_STORE_LOCAL,
 	IL_CALL,
 	IL_VIRTUAL_CALL,
+	IL_NEW_OBJECT,
+	IL_NEW_ARRAY,
 	IL_OTHER, /* it may call a method that it does not name, such as a helper of the runtime */
 };
 
 struct il_instruction {
 	enum il_kind kind;
-	uint32_t token; /* of a call */
+	uint32_t token; /* of the method or constructor that it calls, or of an array's items */
 };
 
 /* Failures go to the reader. */

@@ -1,5 +1,6 @@
 // An ordinary JSON service. It prints its address, then "ready", and ends when its stdin closes.
 
+using System.Runtime.CompilerServices;
 using System.Text.Json;
 using System.Text.RegularExpressions;
 
@@ -12,6 +13,7 @@ builder.Services.AddScoped<Orders>();
 var app = builder.Build();
 app.MapGet("/orders/{customer:int}", (int customer, Orders orders) => orders.Summarize(customer));
 app.MapGet("/wait/{code}", (Code code) => Waiting.Forever(code));
+app.MapGet("/choose/{way:int}", Waiting.Choose);
 await app.StartAsync();
 
 Console.WriteLine(app.Urls.Single());
@@ -63,4 +65,18 @@ static class Waiting
         Thread.Sleep(Timeout.Infinite);
         return code.Text;
     }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    public static void Choose(int way)
+    {
+        Once<string>(way);
+        Twice();
+        Twice();
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Once<T>(int way) => new ManualResetEventSlim(way != 0).Wait();
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Twice() => new ManualResetEventSlim().Wait();
 }

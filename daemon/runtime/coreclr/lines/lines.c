@@ -25,6 +25,7 @@ void clr_lines_deinit(struct clr_lines *lines)
 {
 	assemblies_deinit(&lines->assemblies);
 	map_deinit(&lines->handlers);
+	mentions_deinit(&lines->mentions);
 	clr_names_free(TAKE_PTR(lines->names));
 }
 
@@ -102,7 +103,15 @@ static const struct frame *name_after_handler(struct clr_lines *lines, const str
 		return &function->frame;
 	struct location location = { .token = token_of(METADATA_METHOD_DEF, handler->row),
 				     .offset = PDB_ANYWHERE /* a dynamic method has no bounds */ };
-	return assembly_intern_frame(source.assembly, lines->assemblies.frames, function, location);
+	const struct frame *frame = assembly_intern_frame(source.assembly, lines->assemblies.frames,
+							  function, location);
+	_cleanup_(il_body_deinit) struct il_body body = { 0 };
+	if (frame->location && !frame->location->line && assembly_wants_offsets(source.assembly) &&
+	    read_il(&source, handler->row, &body) == 0)
+		mentions_add(&lines->mentions, &source.lookup.reader, lines->assemblies.frames,
+			     &(struct inlined_handler){ frame, source.assembly,
+							&source.module.metadata, &body });
+	return frame;
 }
 
 static const struct frame *find_dynamic_frame(struct clr_lines *lines,

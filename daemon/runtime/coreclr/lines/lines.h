@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "daemon/runtime/coreclr/lines/mentions.h"
 #include "daemon/runtime/coreclr/lines/module_assembly.h"
 #include "daemon/runtime/coreclr/lines/statements.h"
 #include "daemon/runtime/coreclr/names/names.h"
@@ -23,6 +24,7 @@ struct clr_lines {
 	struct clr_names *names; /* the owner makes it before the first method; it is freed here */
 	struct assemblies assemblies;
 	struct map handlers; /* the frames of compiled expressions, by their serial numbers */
+	struct mentions mentions;
 	struct recent_callee {
 		uint64_t key;		   /* a hash of the assembly and the call */
 		const struct frame *frame; /* NULL if the callee can have none */

@@ -15,7 +15,9 @@ static void add_instruction(struct stretch *stretch, struct cursor *code, uint32
 	stretch->ends_in_store = instruction.kind == IL_STORE_LOCAL;
 	if (instruction.kind == IL_PLAIN || instruction.kind == IL_STORE_LOCAL)
 		return;
-	stretch->may_call_others |= TAKE(stretch->may_call, true) || instruction.kind == IL_OTHER;
+	stretch->may_call_others |=
+		TAKE(stretch->may_call, true) ||
+		(instruction.kind != IL_CALL && instruction.kind != IL_VIRTUAL_CALL);
 	stretch->call = instruction;
 	stretch->call_offset = offset;
 }
