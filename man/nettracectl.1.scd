@@ -107,6 +107,22 @@ later. With *-o -*, what the command prints goes to standard error.
 *--buffersize* _MB_
 	How much the daemon may queue for this trace. Default: 64.
 
+*--listen* [_ADDRESS_:]_PORT_
+	Record a Blazor WebAssembly or browser-wasm app, which needs no daemon. A port
+	alone is on 127.0.0.1. Closing the tab also ends the trace with a whole file.
+
+	Build the app with _EnableDiagnostics_ set to _true_ and
+	_WasmPerformanceInstrumentation_ to _all_. Serve it cross-origin isolated, or
+	its sampler may slow it greatly. Once *record* is waiting, type
+	_getDotnetRuntime(0).connectDSRouter("ws://127.0.0.1:PORT")_ in the browser's
+	console, or load the app with that URL in _DOTNET\_DiagnosticPorts_. The app's
+	_DOTNET\_EventPipeThreadSamplingRate_ is the interval in milliseconds.
+
+*--origin* _URL_
+	Take only the page that is served from here, such as _https://shop.example_;
+	may be repeated. The default is any page from loopback. An address of
+	*--listen* other than loopback needs it.
+
 ## dump
 
 Save a stretch of history, also of a process that has gone. Here *-p* means the

@@ -277,3 +277,13 @@ void ipc_write_advertisement(struct buffer *out, const uint8_t cookie[IPC_COOKIE
 	buffer_u64(out, pid);
 	buffer_u16(out, 0);
 }
+
+int ipc_read_advertisement(struct cursor in, uint64_t *pid)
+{
+	if (in.left != IPC_ADVERTISEMENT_SIZE ||
+	    memcmp(in.at, advertisement_magic, sizeof(advertisement_magic)) != 0)
+		return -EBADMSG;
+	cursor_take(&in, sizeof(advertisement_magic) + IPC_COOKIE_SIZE);
+	*pid = cursor_u64(&in);
+	return 0;
+}

@@ -11,6 +11,7 @@
 #define IPC_HEADER_SIZE 20
 #define IPC_MESSAGE_MAX UINT16_MAX
 #define IPC_COOKIE_SIZE 16
+#define IPC_ADVERTISEMENT_SIZE 34
 #define IPC_DEFAULT_RUNDOWN UINT64_C(0x80020139)
 
 /* The command set in the high byte, the id in the low one. */
@@ -98,3 +99,5 @@ char *ipc_read_entry_assembly(struct cursor payload);
 /* What a runtime sends first when it connects to a listening collector. */
 void ipc_write_advertisement(struct buffer *out, const uint8_t cookie[IPC_COOKIE_SIZE],
 			     uint64_t pid);
+/* -EBADMSG unless `in` is exactly one advertisement. */
+int ipc_read_advertisement(struct cursor in, uint64_t *pid);

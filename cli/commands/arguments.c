@@ -61,6 +61,8 @@ static const struct {
 	[ARGUMENT_JSON] = { 0, "json", NULL, "print JSON" },
 	[ARGUMENT_CHECK] = { 0, "check", NULL, "exit with status 3 if there are findings" },
 	[ARGUMENT_LISTEN] = { 0, "listen", "ADDR:PORT", "such as 127.0.0.1:9780 or [::]:9780" },
+	[ARGUMENT_ORIGIN] = { 0, "origin", "URL",
+			      "a page that may dial (default: any on loopback)" },
 	[ARGUMENT_TOKEN_FILE] = { 0, "token-file", "FILE",
 				  "holds the bearer token that requests must carry" },
 	[ARGUMENT_RUNTIME_DIR] = { 0, "runtime-dir", "DIR",
@@ -194,6 +196,8 @@ static const char *set(struct arguments *arguments, enum argument argument, cons
 	case ARGUMENT_LISTEN:
 		arguments->listen = value;
 		return NULL;
+	case ARGUMENT_ORIGIN:
+		return add_repeated(&arguments->origins, value);
 	case ARGUMENT_TOKEN_FILE:
 		arguments->token_file = value;
 		return NULL;
@@ -234,9 +238,12 @@ static int check_operands(const struct arguments *arguments, const struct comman
 		return problem_fail(
 			problem, -EINVAL,
 			"name one process or more, with -p PID or -n NAME, or else give --all");
+	n_choices += !!arguments->listen;
 	if ((command->takes & TAKES(PID)) && !command->takes_several && n_choices != 1)
 		return problem_fail(problem, -EINVAL, "name one process, with -p PID%s",
-				    command->operands ? ", -n NAME or -- COMMAND" : " or -n NAME");
+				    command->operands
+					    ? ", -n NAME or -- COMMAND, or give --listen PORT"
+					    : " or -n NAME");
 	return 0;
 }
 
@@ -306,10 +313,11 @@ bool arguments_need_managed_only(const struct arguments *arguments)
 
 static const char *help_for(const struct command *command, enum argument argument)
 {
-	const char *own = argument == ARGUMENT_SINCE   ? command->since_help
-			  : argument == ARGUMENT_UNTIL ? command->until_help
-			  : argument == ARGUMENT_ALL   ? command->all_help
-						       : NULL;
+	const char *own = argument == ARGUMENT_SINCE	? command->since_help
+			  : argument == ARGUMENT_UNTIL	? command->until_help
+			  : argument == ARGUMENT_LISTEN ? command->listen_help
+			  : argument == ARGUMENT_ALL	? command->all_help
+							: NULL;
 	if (argument == ARGUMENT_OUTPUT && !(command->takes & TAKES(FORMAT)))
 		return "write a page of it too, as FILE.html";
 	return own ?: table[argument].help;

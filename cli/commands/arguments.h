@@ -41,6 +41,7 @@ enum argument {
 	ARGUMENT_JSON,
 	ARGUMENT_CHECK,
 	ARGUMENT_LISTEN,
+	ARGUMENT_ORIGIN,
 	ARGUMENT_TOKEN_FILE,
 	ARGUMENT_RUNTIME_DIR,
 	ARGUMENT_HELP,
@@ -69,7 +70,7 @@ struct arguments {
 	struct control_processes processes;
 	const char *since, *until, *at;
 	uint64_t duration_ns, interval_ns, delay_ns, buffer_bytes;
-	struct repeated_argument outputs, presets, providers, symbols;
+	struct repeated_argument outputs, presets, providers, symbols, origins;
 	const char *format;
 	enum mode mode;	  /* MODE_CPU unless given */
 	struct view view; /* without its symbols, which a sink opens */
@@ -91,8 +92,9 @@ struct command {
 	const char *name;
 	const char *summary;
 	const char *synopsis;
-	const char *details;				/* ends the command's --help */
-	const char *since_help, *until_help, *all_help; /* where the usual help does not fit */
+	const char *details; /* ends the command's --help */
+	/* These are for where the usual help does not fit. */
+	const char *since_help, *until_help, *all_help, *listen_help;
 	uint64_t takes;
 	bool takes_several; /* -p and -n may be repeated */
 	enum operands operands;

@@ -3,14 +3,10 @@
 #include "base/units.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/launch.h"
+#include "cli/commands/record_browser.h"
 #include "cli/commands/record_request.h"
-#include "cli/commands/sink.h"
+#include "cli/commands/record_wait.h"
 #include "cli/io/terminal.h"
-
-#include <sys/stat.h>
-
-#define PROGRESS_NS (250 * NS_PER_MS)
-#define CLEAR_LINE "\r\033[K"
 
 struct recording {
 	const struct arguments *arguments;
@@ -34,61 +30,10 @@ static bool has_command(const struct recording *recording)
 	return recording->arguments->operands[0];
 }
 
-/* Enter stops a trace on a terminal. On a pipe it does so only without --duration. */
-static bool enter_stops(const struct recording *recording)
+static int pull(void *context, struct problem *problem)
 {
-	struct stat input;
-	if (has_command(recording))
-		return false;
-	return terminal_is_ours(STDIN_FILENO) ||
-	       (!recording->arguments->duration_ns && fstat(STDIN_FILENO, &input) == 0 &&
-		S_ISFIFO(input.st_mode));
-}
-
-static bool read_enter(struct pollfd *keys)
-{
-	char typed[256];
-	bool may_read = !isatty(keys->fd) || terminal_is_ours(keys->fd);
-	ssize_t n = may_read ? read(keys->fd, typed, sizeof(typed)) : 0;
-	if (n <= 0)
-		keys->fd = -1;
-	return n > 0 && (memchr(typed, '\n', n) || memchr(typed, '\r', n));
-}
-
-static void show_progress(const struct recording *recording)
-{
-	uint64_t duration_ns = recording->arguments->duration_ns;
-	uintmax_t seconds = (clock_now() - recording->started_ns) / NS_PER_SECOND;
-	fprintf(stderr, CLEAR_LINE "%ju:%02ju%s%s, %ju samples, %s ", seconds / 60, seconds % 60,
-		duration_ns ? " of " : "", duration_ns ? units_duration(duration_ns).text : "",
-		(uintmax_t)loader_summary(recording->sink.loader)->n_samples,
-		units_size(recording->sink.n_bytes).text);
-}
-
-/* Returns 1 when it is time to stop, and 0 if the stream ended first. */
-static int record_until_stopped(struct recording *recording, struct problem *problem)
-{
-	uint64_t duration_ns = recording->arguments->duration_ns, next_progress_ns = 0;
-	uint64_t end_ns = duration_ns ? recording->started_ns + duration_ns : UINT64_MAX;
-	struct pollfd fds[] = {
-		{ .fd = recording->stream.fd, .events = POLLIN },
-		{ .fd = enter_stops(recording) ? STDIN_FILENO : -1, .events = POLLIN },
-	};
-	int r = 1;
-	while (r > 0 && clock_now() < end_ns && !terminal_n_interrupts()) {
-		if (clock_now() >= next_progress_ns && terminal_is_ours(STDERR_FILENO)) {
-			show_progress(recording);
-			next_progress_ns = clock_now() + PROGRESS_NS;
-		}
-		terminal_wait(fds, ARRAY_SIZE(fds), end_ns);
-		if (fds[0].revents)
-			r = sink_pull(&recording->sink, &recording->stream, problem);
-		if (fds[1].revents && read_enter(&fds[1]))
-			break;
-	}
-	if (next_progress_ns)
-		fputs(CLEAR_LINE, stderr);
-	return r;
+	struct recording *recording = context;
+	return sink_pull(&recording->sink, &recording->stream, problem);
 }
 
 static int open_session(struct recording *recording, struct ipc_collect *collect,
@@ -148,13 +93,13 @@ static void announce(const struct recording *recording)
 {
 	log_info("recording %s (%ju); %s to stop", field_text(recording->target, "name"),
 		 (uintmax_t)field_count(recording->target, "pid"),
-		 enter_stops(recording) ? "Enter or Ctrl+C" : "Ctrl+C");
+		 record_wait_keys(recording->arguments));
 	if (has_command(recording))
 		log_info("missed the first %s of its start-up",
 			 units_duration(recording->started_ns - recording->launch.started_ns).text);
 }
 
-static int run(const struct arguments *arguments, struct problem *problem)
+static int record_process(const struct arguments *arguments, struct problem *problem)
 {
 	_cleanup_(recording_deinit) struct recording recording = {
 		.arguments = arguments,
@@ -168,7 +113,8 @@ static int run(const struct arguments *arguments, struct problem *problem)
 		return r;
 	announce(&recording);
 
-	r = record_until_stopped(&recording, problem);
+	const struct record_source source = { recording.stream.fd, pull, .context = &recording };
+	r = record_wait(&recording.sink, &source, recording.started_ns, problem);
 	bool was_stopped = r > 0;
 	if (was_stopped) {
 		client_stop(&recording.stream);
@@ -189,21 +135,32 @@ static int run(const struct arguments *arguments, struct problem *problem)
 	return recording.launch.status;
 }
 
+static int run(const struct arguments *arguments, struct problem *problem)
+{
+	if (arguments->listen)
+		return record_browser(arguments, problem);
+	if (arguments->origins.count > 0)
+		return problem_fail(problem, -EINVAL, "--origin goes only with --listen");
+	return record_process(arguments, problem);
+}
+
 const struct command command_record = {
 	.name = "record",
 	.summary = "Trace a process from now on",
-	.synopsis = "[OPTION]... -p PID | -n NAME | -- COMMAND...",
+	.synopsis = "[OPTION]... -p PID | -n NAME | --listen PORT | -- COMMAND...",
 	.details = "Enter, Ctrl+C, --duration or the process's exit ends the trace with a whole "
 		   "file.\n"
-		   "A COMMAND is ended with the trace; if it exits first, its status is ours.\n\n"
+		   "A COMMAND is ended with the trace; if it exits first, its status is ours.\n"
+		   "--listen waits for a Blazor or browser-wasm app, and needs no daemon.\n\n"
 		   "Keywords are hex or the runtime's names, and --providers adds to the profile:\n"
 		   "  nettracectl record -n Shop --duration 30s -o shop.nettrace -o shop.html\n"
 		   "  nettracectl record -n Shop --profile none \\\n"
 		   "      --providers "
 		   "Microsoft-Windows-DotNETRuntime:GC+Exception:Verbose\n",
+	.listen_help = "where a browser's app dials us; a port means loopback",
 	.takes = TAKES(PID) | TAKES(NAME) | TAKES(DURATION) | TAKES(OUTPUT) | TAKES(FORMAT) |
 		 TAKES(INTERVAL) | TAKES(MODE) | TAKES_VIEW | TAKES(PROFILE) | TAKES(PROVIDERS) |
-		 TAKES(BUFFERSIZE),
+		 TAKES(BUFFERSIZE) | TAKES(LISTEN) | TAKES(ORIGIN),
 	.operands = OPERANDS_COMMAND,
 	.run = run,
 };

@@ -52,7 +52,9 @@ static int explain_file(struct explanation *explanation, const struct arguments 
 	if (n_sources == 0 || loader_summary(sink.loader)->n_causes == 0)
 		return problem_fail(
 			problem, -ENODATA,
-			"%s has no causes; take one with 'nettracectl dump' or 'record'", name);
+			"%s has no causes; take one with 'nettracectl dump' or 'record', or use "
+			"'report' if it is of a browser",
+			name);
 	for (uint32_t source = 0; source < n_sources && r == 0; source++)
 		r = explain_source(explanation, arguments, &sink, source, problem);
 	if (r == 0 && explanation->count == 0)

@@ -101,8 +101,8 @@ int missing_lines_explain_none(struct profile *profile, bool is_from_daemon, boo
 	if (!is_from_daemon && profile->n_nodes > 1)
 		advice = "nettraced did not make this trace; take one with 'nettracectl record'";
 	else if (profile_has_own_code(profile) && !has_locations)
-		advice = "the trace has no locations, as with history of nettraced 0.1.0; take a "
-			 "new one";
+		advice = "the trace has no locations, which a browser never gives; if it is "
+			 "history of nettraced 0.1.0, take a new one";
 	else if (profile_has_own_code(profile))
 		advice = "the runtime kept no offsets for the code in these samples";
 	return profile_add_text(profile, PROFILE_LINE_ADVICE, "no frame has a line: %s", advice);

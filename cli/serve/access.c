@@ -4,56 +4,10 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <netdb.h>
 
 #define BLANKS " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BEARER "Bearer "
-
-/*
- * Copies the host out of "host:port" or "[host]:port", and returns what follows it. The last colon
- * divides, because "$(POD_IP):9780" gives an IPv6 address without brackets.
- */
-static const char *split_host(const char *text, char host[NI_MAXHOST])
-{
-	bool bracketed = *text == '[';
-	text += bracketed;
-	const char *end = (bracketed ? strchr(text, ']') : strrchr(text, ':')) ?: strchr(text, 0);
-	snprintf(host, NI_MAXHOST, "%.*s", (int)(end - text), text);
-	return end + (bracketed && *end);
-}
-
-static int parse_address(struct http_access *access, struct problem *problem)
-{
-	char host[NI_MAXHOST];
-	const char *port = split_host(access->listen, host);
-	bool has_port = *port++ == ':' && *port && !port[strspn(port, "0123456789")] &&
-			strtoul(port, NULL, 10) <= UINT16_MAX;
-	const char *numeric = !*host			      ? "0.0.0.0"
-			      : strcasecmp(host, "localhost") ? host
-							      : "127.0.0.1";
-	const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
-					.ai_socktype = SOCK_STREAM };
-	struct addrinfo *found;
-	if (!has_port || getaddrinfo(numeric, port, &hints, &found) != 0)
-		return problem_fail(
-			problem, -EINVAL,
-			"--listen wants an IP address and a port, such as 127.0.0.1:9780 or "
-			"[::]:9780, not '%s'",
-			access->listen);
-	access->address_size = found->ai_addrlen;
-	memcpy(&access->address, found->ai_addr, found->ai_addrlen);
-	freeaddrinfo(found);
-	return 0;
-}
-
-static bool is_loopback(const struct sockaddr_storage *address)
-{
-	if (address->ss_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-	in_addr_t ip = ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr);
-	return ip >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
 
 static int read_token(struct http_access *access, const char *path, struct problem *problem)
 {
@@ -86,12 +40,15 @@ int http_access_init(struct http_access *access, const char *listen, const char 
 		     struct problem *problem)
 {
 	*access = (struct http_access){ .listen = listen };
-	int r = parse_address(access, problem);
-	if (r < 0)
-		return r;
+	if (!listener_parse(&access->address, listen, "0.0.0.0"))
+		return problem_fail(
+			problem, -EINVAL,
+			"--listen wants an IP address and a port, such as 127.0.0.1:9780 or "
+			"[::]:9780, not '%s'",
+			listen);
 	if (token_file)
 		return read_token(access, token_file, problem);
-	if (!is_loopback(&access->address))
+	if (!listener_is_loopback(&access->address))
 		return problem_fail(
 			problem, -EINVAL,
 			"%s can be reached from other machines, so it needs a bearer token: add "
@@ -128,7 +85,7 @@ bool http_access_trusts_host(const struct http_access *access, const char *host)
 		return true;
 	char name[NI_MAXHOST];
 	struct in6_addr address;
-	split_host(host, name);
+	listener_split_host(host, name);
 	return !strcasecmp(name, "localhost") || inet_pton(AF_INET, name, &address) == 1 ||
 	       inet_pton(AF_INET6, name, &address) == 1;
 }

@@ -1,17 +1,13 @@
 /* Where `serve` listens, and whom it answers. */
 #pragma once
 
-#include "cli/io/problem.h"
-
-#include <stdbool.h>
-#include <sys/socket.h>
+#include "cli/io/listener.h"
 
 #define TOKEN_MAX_BYTES 1024
 
 struct http_access {
 	const char *listen; /* as typed */
-	struct sockaddr_storage address;
-	socklen_t address_size;
+	struct listener_address address;
 	char token[TOKEN_MAX_BYTES + 1]; /* empty: none is asked for */
 };
 

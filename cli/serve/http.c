@@ -10,7 +10,6 @@
 
 #include <jansson.h>
 #include <malloc.h>
-#include <netdb.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -90,38 +89,12 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
 	return routes_answer(connection, method, path, server->access, server->folders);
 }
 
-static int open_listener(const struct http_access *access, struct problem *problem)
-{
-	_cleanup_close_ int fd =
-		socket(access->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
-	    bind(fd, (const struct sockaddr *)&access->address, access->address_size) < 0 ||
-	    listen(fd, HTTP_MAX_CONNECTIONS) < 0)
-		return problem_fail(problem, -EIO,
-				    "cannot listen on %s: %m; choose another with --listen",
-				    access->listen);
-	return TAKE_FD(fd);
-}
-
-static void announce(const struct http_access *access, int fd)
-{
-	struct sockaddr_storage address;
-	socklen_t size = sizeof(address);
-	char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
-	if (getsockname(fd, (struct sockaddr *)&address, &size) == 0)
-		getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), port,
-			    sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
-	bool is_v6 = strchr(host, ':');
-	log_info("serving http://%s%s%s:%s/ to %s", is_v6 ? "[" : "", host, is_v6 ? "]" : "", port,
-		 *access->token ? "holders of the token" : "every user of this machine");
-}
-
 int http_serve(const struct http_access *access, const struct source_folders *folders,
 	       unsigned response_seconds, struct problem *problem)
 {
 	struct http_server server = { access, folders, response_seconds,
 				      .lock = PTHREAD_MUTEX_INITIALIZER };
-	int fd = open_listener(access, problem);
+	int fd = listener_open(&access->address, access->listen, HTTP_MAX_CONNECTIONS, problem);
 	if (fd < 0)
 		return fd;
 	sigset_t endings;
@@ -143,7 +116,8 @@ int http_serve(const struct http_access *access, const struct source_folders *fo
 		(size_t)THREAD_STACK_BYTES, MHD_OPTION_END);
 	if (!daemon)
 		return problem_fail(problem, -EIO, "cannot start the HTTP server: %m");
-	announce(access, fd);
+	log_info("serving http://%s/ to %s", listener_name(fd).text,
+		 *access->token ? "holders of the token" : "every user of this machine");
 	while (sigtimedwait(&endings, NULL, &(struct timespec){ .tv_sec = 1 }) < 0)
 		enforce_deadlines(&server, clock_now());
 	enforce_deadlines(&server, UINT64_MAX);

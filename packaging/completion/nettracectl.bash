@@ -38,7 +38,7 @@ _nettracectl() {
 	-o | --output | --token-file) _filedir ;;
 	--runtime-dir | --symbols) _filedir -d ;;
 	-d | --duration | --since | --until | --at | --interval | --providers | --buffersize | --rows | --delay | --listen) ;;
-	--thread | --endpoint | --app) ;;
+	--thread | --endpoint | --app | --origin) ;;
 	*)
 		if [[ $command =~ ^(report|why|diff)$ && $cur != -* ]]; then
 			_filedir nettrace

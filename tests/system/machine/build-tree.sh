@@ -9,7 +9,7 @@ sources=/etc/apt/sources.list.d/debian.sources
 
 # Unpacking takes most of the time, so nothing is synced and no documents are kept.
 mmdebstrap --quiet --variant=essential \
-	--include=systemd,libbpf1,libdw1,libinih1,libjansson4,libmicrohttpd12,libssl3,libstdc++6 \
+	--include=systemd,libbpf1,libdw1,libinih1,libjansson4,libmicrohttpd12,libssl3,libstdc++6,libwslay1 \
 	--dpkgopt=force-unsafe-io \
 	--dpkgopt='path-exclude=/usr/share/doc/*' \
 	--dpkgopt='path-exclude=/usr/share/locale/*' \

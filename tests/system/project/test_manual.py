@@ -17,8 +17,9 @@ from harness.processes import wait_until
 ROOT = testbed.ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.MULTILINE | re.DOTALL)
-CLIENT_COMMAND = re.compile(r"^(?:\$ )?((?:nettracectl (?!serve)|dotnet-trace |sudo .*dotnet-stack).*)",
-                            re.MULTILINE)
+# The commands that listen have tests of their own.
+CLIENT_COMMAND = re.compile(
+    r"^(?:\$ )?((?:nettracectl (?!\w+ --listen|serve)|dotnet-trace |sudo .*dotnet-stack).*)", re.MULTILINE)
 
 
 def prose(page):

@@ -32,12 +32,12 @@ static int listen_as_a_silent_daemon(void)
 /* Keeps a free port for the server, which may bind it too as long as this does not listen. */
 static int reserve_port(struct http_access *access)
 {
-	struct sockaddr *address = (struct sockaddr *)&access->address;
+	struct sockaddr *address = (struct sockaddr *)&access->address.storage;
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
 	ck_assert_int_eq(http_access_init(access, "127.0.0.1:0", NULL, &(struct problem){ "" }), 0);
 	ck_assert_int_eq(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)), 0);
-	ck_assert_int_eq(bind(fd, address, access->address_size), 0);
-	ck_assert_int_eq(getsockname(fd, address, &access->address_size), 0);
+	ck_assert_int_eq(bind(fd, address, access->address.size), 0);
+	ck_assert_int_eq(getsockname(fd, address, &access->address.size), 0);
 	return fd;
 }
 
@@ -57,7 +57,7 @@ START_TEST(a_connection_whose_answer_is_late_is_closed)
 	}
 
 	_cleanup_close_ int client = socket(AF_INET, SOCK_STREAM, 0);
-	while (connect(client, (struct sockaddr *)&access.address, access.address_size) < 0)
+	while (connect(client, (struct sockaddr *)&access.address.storage, access.address.size) < 0)
 		usleep(10000);
 	uint64_t asked_ns = clock_now();
 	dprintf(client, "GET /healthz HTTP/1.0\r\n\r\n");
