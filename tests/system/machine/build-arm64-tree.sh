@@ -6,7 +6,7 @@ set -eu
 
 here=$(dirname "$0")
 "$here/../../../scripts/unpack-arm64" "$1" '?essential' systemd curl \
-	libbpf1 libdw1 libjansson4 libmicrohttpd12 libssl3 libstdc++6
+	libbpf1 libdw1 libjansson4 libmicrohttpd12 libssl3 libstdc++6 libwslay1
 
 cp "$1/usr/share/base-passwd/passwd.master" "$1/etc/passwd"
 cp "$1/usr/share/base-passwd/group.master" "$1/etc/group"

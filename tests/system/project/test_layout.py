@@ -75,3 +75,7 @@ def test_a_circle_of_modules_is_caught(tmp_path):
 def test_only_arch_names_a_register_or_an_opcode(tmp_path, text):
     assert "belongs to one CPU" in check_files(tmp_path, {"daemon/unwind/x.c": text})
     assert check_files(tmp_path, {"daemon/arch/x86_64/x.c": text, "daemon/unwind/x.c": "REGISTER_SP"}) == ""
+
+
+def test_a_websocket_frame_may_have_an_opcode(tmp_path):
+    assert check_files(tmp_path, {"cli/x.c": "message->opcode == WSLAY_BINARY_FRAME"}) == ""

@@ -216,6 +216,18 @@ def test_a_busy_app_can_be_given_up_on(lab, browser, origin):
     assert next(iter(ranking(result.stdout))) == HOT and "still busy at the end" in result.stderr
 
 
+def test_the_instrumentation_picks_methods_but_not_the_interval(lab, browser, origin):
+    setting = "eventpipe,callspec=M:Game.Work:Hot,interval=50"
+    recorder, tab = begin(lab, browser, origin, DOTNET_WasmPerformanceInstrumentation=setting)
+    seconds = tab.work_for(3, Hot=10 * ROUNDS)["Hot"]
+    tab.work_for(2, Warm=ROUNDS)
+    trace = recorder.stop()
+    stacks = stacks_of(lab, trace)
+    assert share(stacks, "Game.Work.Run(") == share(stacks, HOT) == 100
+    assert sum(stacks.values()) / 1e6 == pytest.approx(seconds, rel=0.25)
+    assert len(read_trace(trace).samples.under(HOT)) / seconds == pytest.approx(200, rel=0.25)
+
+
 def test_an_app_without_instrumentation_is_told_so(lab, browser, origin):
     recorder, tab = begin(lab, browser, origin, DOTNET_WasmPerformanceInstrumentation="")
     tab.work_for(0.5, Hot=ROUNDS)
