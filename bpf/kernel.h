@@ -58,6 +58,7 @@ struct cfs_rq {
 };
 
 struct sched_entity {
+	__u64 sum_exec_runtime;
 	struct cfs_rq *cfs_rq;
 };
 
@@ -106,6 +107,7 @@ struct task_struct {
 	int exit_code;
 	int pid;
 	int tgid;
+	unsigned long nvcsw, nivcsw;
 	__u64 start_time;
 	__u64 self_exec_id;
 	char comm[16];

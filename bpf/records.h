@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/arch/arch.h"
+#include "bpf/cpu_account.h"
 #include "bpf/request_search.h"
 #include "bpf/site.h"
 #include "bpf/tick.h"
@@ -82,8 +83,11 @@ struct stack_record {
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
 	char comm[COMM_BYTES];
 	struct thread_clues clues;
-	/* The weight of a sampled event, or whether a crash is a stack overflow. */
-	__u64 detail;
+	union {
+		/* The weight of a sampled event, or whether a crash is a stack overflow. */
+		__u64 detail;
+		struct cpu_account account; /* of a sample */
+	};
 	struct request_clues request;
 	/* The bytes of both parts of the extent follow. */
 };

@@ -138,6 +138,8 @@ static __always_inline void take_user_state(struct task_struct *task, struct tar
 					    const __u32 limit, struct request_search *search)
 {
 	read_registers(task, &head->registers);
+	head->account = (struct cpu_account){ task->se.sum_exec_runtime / 1000,
+					      task->nvcsw + task->nivcsw };
 	bpf_get_current_comm(head->comm, sizeof(head->comm));
 	read_thread(target->id, tid, memo, head, (struct stack_words *)bytes);
 	read_clues(target->id, memo->thread, tid, is_wait, &head->clues);

@@ -20,6 +20,7 @@ enum hash_seed {
 static const struct function markers[] = {
 	MARKER(MARKER_TRUNCATED, "[truncated]"),
 	MARKER(MARKER_UNKNOWN, "[unknown]"),
+	MARKER(MARKER_CONTEXT_SWITCH, "[context switch]"),
 };
 
 /* The texts of an object, which are stored behind it. */

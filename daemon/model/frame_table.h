@@ -18,6 +18,7 @@
 enum marker {
 	MARKER_TRUNCATED,
 	MARKER_UNKNOWN,
+	MARKER_CONTEXT_SWITCH,
 };
 
 const struct function *function_marker(enum marker marker);

@@ -120,7 +120,8 @@ void observer_add_record(struct observer *observer, const struct record *record,
 		.next_size = records_end - next,
 	};
 	if (RECORD_IS_EVENT(record->kind))
-		add_event(observer, captured, &input);
-	else
-		observer_add(observer, observation_of_record(record), &input, NULL);
+		return add_event(observer, captured, &input);
+	struct observation observation = observation_of_record(record);
+	observation.account = captured->account;
+	observer_add(observer, observation, &input, NULL);
 }

@@ -2,14 +2,17 @@
 
 #include "base/array.h"
 #include "bpf/tick.h"
+#include "daemon/profiler/switch_debt.h"
 #include "proto/event.h"
 
 #include <string.h>
 
 /* A thread that changes CPU can be sampled twice in one slot, and then not in the next. */
 #define MAX_SLOTS_CARRIED 2
-/* The most that one observation adds: two markers before it, and the two parts of a wait. */
-#define MAX_CHANGES_PER_OBSERVATION 4
+/* The most that one observation adds: two markers and a switch, and the two parts of a wait. */
+#define MAX_CHANGES_PER_OBSERVATION 5
+/* A wait knows where its thread switched, so a sample pays only what no wait has come to pay. */
+#define MIN_SLOTS_OWED_BY_SAMPLE 8
 #define NEVER UINT64_MAX
 
 struct timeline_thread {
@@ -24,6 +27,7 @@ struct timeline_thread {
 	LIST_ENTRY(timeline_thread) link;
 	struct stack *open_wait;
 	enum sample_type open_wait_type;
+	struct switch_debt debt;
 };
 
 struct timeline_change {
@@ -158,8 +162,39 @@ static int add_running(struct timeline *timeline, struct timeline_thread *thread
 			      .activity = observation->activity,
 			      .stack = observation->stack });
 	thread->running_until_ns = to;
+	switch_debt_count_sample(&thread->debt, observation->period_ns);
 	set_expiry(timeline, thread, to);
 	return 0;
+}
+
+/* Where waits are not captured, a switch has no stack. It follows the sample, if that slot is free.
+ */
+static void add_switch_after(struct timeline *timeline, struct timeline_thread *thread,
+			     const struct observation *sample)
+{
+	if (thread->running_until_ns != sample->to_ns ||
+	    !switch_debt_take_slot(&thread->debt, sample->period_ns, MIN_SLOTS_OWED_BY_SAMPLE))
+		return;
+	const struct frame *frame = frame_marker(MARKER_CONTEXT_SWITCH);
+	_cleanup_(stack_unrefp) struct stack *stack = stack_new(&frame, 1);
+	struct observation slot = *sample;
+	slot.type = SAMPLE_TYPE_EXTERNAL;
+	slot.stack = stack;
+	if (stack)
+		add_running(timeline, thread, &slot);
+}
+
+/* Counts the first slot of a wait as running, in the very call that switches. */
+static void add_switch_within(struct timeline *timeline, struct timeline_thread *thread,
+			      const struct observation *wait)
+{
+	if (wait->activity == ACTIVITY_BLOCKED && wait->stack && wait->to_ns != STILL_WAITING &&
+	    thread->running_until_ns <= wait->from_ns &&
+	    switch_debt_take_slot(&thread->debt, wait->period_ns, 1)) {
+		struct observation slot = *wait;
+		slot.activity = ACTIVITY_RUNNING;
+		add_running(timeline, thread, &slot);
+	}
 }
 
 static int add_wait(struct timeline *timeline, struct timeline_thread *thread,
@@ -229,15 +264,25 @@ int timeline_add(struct timeline *timeline, const struct observation *observatio
 
 	/* An observation on a new grid need not wait for the end of a slot of the old one. */
 	bridge_grid_change(timeline, thread);
-	if (TAKE(thread->period_ns, observation->period_ns) != observation->period_ns)
+	if (TAKE(thread->period_ns, observation->period_ns) != observation->period_ns) {
 		thread->running_until_ns = 0;
+		thread->debt = (struct switch_debt){ 0 };
+	}
+	/* Lost time is accounted for, and an id that returns is another thread's. */
+	if (observation->activity == ACTIVITY_LOST || observation->activity == ACTIVITY_ENDED ||
+	    observation->from_ns < timeline->lost_until_ns)
+		thread->debt = (struct switch_debt){ 0 };
+	switch_debt_update(&thread->debt, observation->account, observation->period_ns);
 
-	if (observation->activity == ACTIVITY_RUNNING)
+	if (observation->activity == ACTIVITY_RUNNING) {
 		r = add_running(timeline, thread, observation);
-	else if (observation->activity == ACTIVITY_ENDED)
+		add_switch_after(timeline, thread, observation);
+	} else if (observation->activity == ACTIVITY_ENDED) {
 		r = add_end(timeline, thread, observation);
-	else
+	} else {
+		add_switch_within(timeline, thread, observation);
 		r = add_wait(timeline, thread, observation);
+	}
 
 	if (observation->to_ns == STILL_WAITING && !observation->stack)
 		return r;

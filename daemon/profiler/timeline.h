@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "bpf/cpu_account.h"
 #include "daemon/model/sample.h"
 
 #include <stdbool.h>
@@ -25,6 +26,7 @@ struct observation {
 	uint64_t runnable_ns;	 /* from here on a wait was for a CPU */
 	struct stack *stack;	 /* a wait without one has that of the thread's STILL_WAITING */
 	const char *thread_name; /* NULL: as before */
+	struct cpu_account account;
 };
 
 /* Empty when zeroed. */

@@ -1,7 +1,7 @@
 // Workloads that keep their own accounts, for a trace to be compared with.
 //
 // "NAME SECONDS" runs one on new threads and answers with a line of JSON: their ids, and the
-// milliseconds that each phase took. Between workloads the process uses no CPU.
+// milliseconds that each thread and each phase took. Between workloads the process uses no CPU.
 
 using System;
 using System.Collections.Generic;
@@ -54,6 +54,7 @@ static class SelfTimed
             var phases = accounts.SelectMany(account => account.Phases).GroupBy(phase => phase.Key)
                 .Select(group => $"\"{group.Key}\": {group.Sum(phase => phase.Value) / 1e6}");
             Stage.Say($"{{\"threads\": [{string.Join(", ", accounts.Select(account => account.Thread))}], " +
+                $"\"totals\": [{string.Join(", ", accounts.Select(account => account.Total / 1e6))}], " +
                 $"\"phases\": {{{string.Join(", ", phases)}}}}}");
         }
     }
@@ -105,13 +106,12 @@ static class SelfTimed
         Sleep(account, 5 * unit);
     }
 
-    // Bursts of half a tick. Much shorter ones would measure the switches, which the kernel bills to the
-    // thread but which no timer can interrupt.
+    // It switches every 100 µs or so. The kernel bills the switches to the thread, but no timer can interrupt them.
     static void MoveAndWork(Account account)
     {
         Helper.Pin(Random.Shared.Next(Environment.ProcessorCount));
-        ManagedWork(account, About(500 * Microsecond));
-        Sleep(account, About(750 * Microsecond));
+        ManagedWork(account, About(100 * Microsecond));
+        Sleep(account, About(150 * Microsecond));
     }
 
     // Blocks tens of thousands of times a second, in two places that differ only above the same native wait.

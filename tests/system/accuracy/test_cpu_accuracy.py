@@ -73,10 +73,21 @@ def test_phases_locked_to_the_millisecond(daemon, targets):
     run.assert_shares(run.own(run.trace.weighed).running())
 
 
-@pytest.mark.parametrize("workload, cpu_seconds", [("duty", 0.5), ("migrating", 6)])
-def test_cpu_time_of_threads_that_sleep(daemon, targets, workload, cpu_seconds):
-    run = trace_workload(daemon, targets["10"], workload, cpu_seconds, "mode=cpu")
+def test_cpu_time_of_a_thread_that_sleeps(daemon, targets):
+    run = trace_workload(daemon, targets["10"], "duty", 0.5, "mode=cpu")
     assert_close(run.own(run.trace.weighed).running().weight, sum(run.phases.values()), percent=5)
+
+
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+@pytest.mark.parametrize("interval, cpu_seconds", [(0.25, 6), pytest.param(1, 24, marks=pytest.mark.full)])
+def test_cpu_time_of_threads_that_switch_every_100_microseconds(daemon, targets, mode, interval, cpu_seconds):
+    run = trace_workload(daemon, targets["10"], "migrating", cpu_seconds, f"mode={mode};interval={interval}")
+    running = run.own(run.trace.weighed).running()
+    print(f"{running.share('[context switch]'):.1f}% [context switch]")
+    for thread, true_ms in zip(run.threads, run.totals, strict=True):
+        assert_close(running.on_thread(thread).weight, true_ms, percent=2)
+    # Where waits are captured, a switch has the stack of its wait.
+    assert mode == "cpu" or running.share("[context switch]") < 1
 
 
 def test_sessions_get_their_own_rates(lab):

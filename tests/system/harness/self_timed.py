@@ -3,7 +3,7 @@
 import json
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence
 
 from harness.daemon import Daemon
 from harness.processes import Process
@@ -22,6 +22,7 @@ class Run(NamedTuple):
     threads: list[int]
     phases: dict[str, float]
     process_cpu_ms: float
+    totals: Sequence[float] = ()  # by thread
 
     def own(self, samples: Samples) -> Samples:
         """The workload's threads, without the wait before each begins, which its own clock cannot see."""
@@ -54,7 +55,7 @@ def trace_workload(daemon: Daemon, target: Process, workload: str, seconds: floa
     cpu_before = target.cpu_seconds()
     report = perform(target, workload, seconds)
     cpu_ms = 1000 * (target.cpu_seconds() - cpu_before)
-    return Run(session.finish(), report["threads"], report["phases"], cpu_ms)
+    return Run(session.finish(), report["threads"], report["phases"], cpu_ms, report["totals"])
 
 
 def assert_close(traced_ms: float, true_ms: float, percent: float) -> None:

@@ -105,6 +105,27 @@ START_TEST(a_sleep_is_not_billed_as_cpu)
 }
 END_TEST
 
+/* The thread is sampled once in 100 slots, and the kernel bills it a tenth more than that. */
+START_TEST(only_switches_explain_what_the_kernel_bills_beyond_the_samples)
+{
+	const uint32_t n_switches = _i;
+	struct bed bed;
+	bed_init(&bed, SLOT, false);
+	for (uint32_t i = 1; i <= 1000; i++) {
+		const struct observation seen = { .activity = ACTIVITY_RUNNING,
+						  .period_ns = SLOT,
+						  .from_ns = 100 * i * SLOT,
+						  .to_ns = (100 * i + 1) * SLOT,
+						  .stack = bed.stack,
+						  .account = { i + i / 10, i * n_switches } };
+		ck_assert_int_eq(timeline_add(&bed.timeline, &seen), 0);
+	}
+	finish(&bed, 200000);
+	ck_assert_double_eq_tol((double)bed.weights[0][ACTIVITY_RUNNING] / SLOT,
+				n_switches ? 1100 : 1000, n_switches ? 10 : 0.5);
+}
+END_TEST
+
 START_TEST(a_crowded_slot_carries_two_ahead_and_no_further)
 {
 	struct bed bed;
@@ -255,6 +276,8 @@ END_TEST
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_sleep_is_not_billed_as_cpu);
+	tcase_add_loop_test(tests, only_switches_explain_what_the_kernel_bills_beyond_the_samples,
+			    0, 2);
 	tcase_add_test(tests, a_crowded_slot_carries_two_ahead_and_no_further);
 	tcase_add_test(tests, a_long_wait_counts_once_and_ends_runnable);
 	tcase_add_test(tests, a_wait_without_a_stack_keeps_its_time);
