@@ -28,12 +28,13 @@
 
 /* A plain value. Text is empty until it is known. */
 struct runtime_info {
-	char name[16];			 /* "CoreCLR", "NativeAOT", "Mono" */
-	char version[32];		 /* "10.0.12" */
-	char identifier[32];		 /* "linux-x64", "linux-musl-x64" */
-	char build[128];		 /* identifies the program's own assembly or executable */
-	unsigned major;			 /* 10 */
-	uint64_t interval_ns;		 /* from DOTNET_EventPipeThreadSamplingRate, or 0 */
+	char name[16];	      /* "CoreCLR", "NativeAOT", "Mono" */
+	char version[32];     /* "10.0.12" */
+	char identifier[32];  /* "linux-x64", "linux-musl-x64" */
+	char build[128];      /* identifies the program's own assembly or executable */
+	unsigned major;	      /* 10 */
+	uint64_t interval_ns; /* from DOTNET_EventPipeThreadSamplingRate, or 0 */
+	bool lacks_event_pipe;
 	char reason[RUNTIME_REASON_MAX]; /* why it cannot be traced, or what its traces lack */
 };
 

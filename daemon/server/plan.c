@@ -103,6 +103,10 @@ uint32_t plan_collect(struct plan *plan, uint16_t command, struct cursor payload
 				 "the providers that you want";
 		remove_provider(providers, all);
 	}
+	if (providers->count > 0 && context->lacks_event_pipe) {
+		plan->withheld = "this runtime has no EventPipe, so there are only samples";
+		provider_list_deinit(providers);
+	}
 	bool denied = providers->count > 0 && context->access < ACCESS_PROVIDERS;
 	if (denied) {
 		plan->withheld = "providers other than the sampler are only for the process's own "

@@ -27,6 +27,7 @@ struct plan_context {
 	uid_t uid;
 	enum access access;
 	uint64_t target_interval_ns; /* from its environment, or 0 */
+	bool lacks_event_pipe;
 };
 
 void plan_deinit(struct plan *plan);

@@ -431,6 +431,7 @@ static uint32_t make_plan(struct session *session, enum access access, struct bu
 		.uid = session->connection->peer.uid,
 		.access = access,
 		.target_interval_ns = target_status(target_of(session))->runtime.interval_ns,
+		.lacks_event_pipe = target_status(target_of(session))->runtime.lacks_event_pipe,
 	};
 	if (request->header.command != CONTROL_FOLLOW)
 		return plan_collect(&session->plan, request->header.command,

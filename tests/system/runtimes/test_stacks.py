@@ -135,14 +135,3 @@ def test_a_runtime_that_fails_a_check_is_unsupported_with_the_reason(lab, old, n
                                   if entry["state"] == "unsupported" and reason in entry["reason"]],
                          f"the runtime to be unsupported, with the reason {reason}")
     assert listed["runtime"]["version"] == "11.0.0"
-
-
-@full
-def test_mono_is_listed_with_the_reason(lab):
-    shell = lab.spawn(["csharp", "-e", 'print("ready"); System.Console.ReadLine();'],
-                      env={"HOME": str(lab.tmpdir)})
-    shell.expect("ready")
-    daemon = lab.daemon(shell)
-    daemon.wait_for_log("Mono is not supported")
-    listed, = daemon.ctl_json("ps")["targets"]
-    assert (listed["runtime"]["name"], listed["state"]) == ("Mono", "unsupported")

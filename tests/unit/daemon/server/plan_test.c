@@ -87,6 +87,18 @@ START_TEST(never_forwards_what_would_start_the_runtimes_sampler)
 }
 END_TEST
 
+START_TEST(a_runtime_without_event_pipe_gives_only_samples)
+{
+	_cleanup_(plan_deinit) struct plan plan = { 0 };
+	_cleanup_(plan_deinit) struct plan events_only = { 0 };
+	const struct plan_context context = { .access = ACCESS_COMMANDS, .lacks_event_pipe = true };
+	ck_assert_uint_eq(make(&plan, PROVIDER_RUNTIME "," PROVIDER_SAMPLER, context), 0);
+	ck_assert_uint_eq(plan.forwarded.providers.count, 0);
+	ck_assert_ptr_nonnull(strstr(plan.withheld, "no EventPipe"));
+	ck_assert_uint_eq(make(&events_only, PROVIDER_RUNTIME, context), IPC_E_NOT_SUPPORTED);
+}
+END_TEST
+
 START_TEST(only_the_owner_chooses_the_size_of_the_runtimes_buffer_and_paces_a_heap_dump)
 {
 	_cleanup_(plan_deinit) struct plan plan = { 0 };
@@ -106,6 +118,7 @@ void unit_add_tests(TCase *tests)
 			    takes_the_interval_from_the_session_then_the_target_then_the_daemon, 0,
 			    ARRAY_SIZE(intervals));
 	tcase_add_test(tests, never_forwards_what_would_start_the_runtimes_sampler);
+	tcase_add_test(tests, a_runtime_without_event_pipe_gives_only_samples);
 	tcase_add_loop_test(
 		tests, only_the_owner_chooses_the_size_of_the_runtimes_buffer_and_paces_a_heap_dump,
 		0, 2);
