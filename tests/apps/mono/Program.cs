@@ -1,7 +1,8 @@
 // The program that the tests of Mono run. It needs only mscorlib.
 //
 // It hears "WORKLOAD SECONDS", runs that on a new thread, and answers with a line of JSON: the thread's
-// id, and the milliseconds that each phase took. It ends when its stdin closes.
+// id, and the milliseconds that each phase took, and all together.
+// It ends when its stdin closes.
 
 using System;
 using System.Collections.Generic;
@@ -29,12 +30,17 @@ static class Program
     static string Perform(string workload, long nanoseconds)
     {
         var phases = new List<string>();
+        double total = 0;
         if (SelfTimed.Has(workload))
             foreach (KeyValuePair<string, long> phase in SelfTimed.Run(workload, nanoseconds))
+            {
                 phases.Add($"\"{phase.Key}\": {phase.Value / 1e6}");
+                total += phase.Value / 1e6;
+            }
         else
             Chains.Run(workload, nanoseconds);
-        return $"{{\"threads\": [{Helper.ThreadId()}], \"phases\": {{{string.Join(", ", phases)}}}}}";
+        return $"{{\"threads\": [{Helper.ThreadId()}], \"totals\": [{total}], " +
+            $"\"phases\": {{{string.Join(", ", phases)}}}}}";
     }
 }
 

@@ -153,6 +153,25 @@ def test_the_compiler_has_whole_and_named_stacks(lab, version, flags):
 
 
 @full
+def test_roslyn_has_whole_and_named_stacks_from_its_start(lab):
+    """Mono 6.12 ships it too. Unlike mcs, it works on the thread pool."""
+    source, trace, cgroup = lab.path(".cs"), lab.path(".nettrace"), lab.cgroup()
+    mono.write_sources(source, 500)
+    command = [mono.launcher("6.12"), mono.prefix("6.12") / "lib/mono/4.5/csc.exe", "-target:library",
+               f"-out:{lab.path('.dll')}", source]
+    daemon = lab.daemon(cgroup, record=True, flags=["--record-interval", "1ms", "--record-budget", "100%"])
+    lab.run(command, cgroup=cgroup)
+    daemon.wait_for_log("(csc) exited")
+    daemon.ctl("dump", "-n", "csc", "-o", trace)
+
+    samples = read_trace(trace).samples.running()
+    broken = samples.where(lambda sample: not is_whole(sample))
+    print(f"{len(samples) - len(broken)} of {len(samples)} are whole and named")
+    assert len(samples.under("Microsoft.CodeAnalysis.CSharp!")) >= 500
+    assert len(broken) <= 0.01 * len(samples), broken.describe()
+
+
+@full
 @both_versions
 def test_mono_is_found_when_a_host_loads_it_later(lab, version):
     host = mono.start_host(lab, version)
