@@ -71,7 +71,7 @@ class Samples(list[Sample]):
 
     def percent(self, keep: Callable[[Sample], bool]) -> float:
         assert self.weight > 0, "there are no samples to take a share of"
-        return 100 * self.where(keep).weight / self.weight
+        return 100 * (self.where(keep).weight / self.weight)  # so that the whole is exactly 100
 
     def share(self, text: str) -> float:
         """The percentage of the weight that has such a frame anywhere in its stack."""
