@@ -6,7 +6,8 @@
  * same if they hold the same return addresses at the same places. This is plain arithmetic, so that
  * unit tests can run it.
  *
- * The outermost frame is not compared, because each system call puts a random gap before it.
+ * Each system call puts a random gap before the outermost frame, so that one is looked for in the
+ * last word. It alone may tell which interrupt a thread was preempted in.
  */
 #pragma once
 
@@ -41,6 +42,14 @@ struct wait_frames {
 #define WAIT_FRAMES_FUNCTION static inline
 #endif
 
+static inline __attribute__((always_inline)) int
+wait_frames_end_alike(const struct wait_frames *self, const struct known_wait *wait)
+{
+	return self->n_words > 0 && wait->n_frames > 0 &&
+	       self->words[PROBE_MASK(self->n_words - 1, WAIT_STACK_WORDS - 1)] ==
+		       wait->frames[PROBE_MASK(wait->n_frames - 1, KNOWN_WAIT_FRAMES - 1)];
+}
+
 WAIT_FRAMES_FUNCTION int wait_frames_match(const struct wait_frames *self, __u64 index)
 {
 	if (!self)
@@ -52,11 +61,10 @@ WAIT_FRAMES_FUNCTION int wait_frames_match(const struct wait_frames *self, __u64
 		    (place >= self->n_words || self->words[place] != known->frames[i]))
 			return 0;
 	}
-	return known->n_frames > 0;
+	return wait_frames_end_alike(self, known);
 }
 
-/* Returns how many words equal the address, times WAIT_STACK_WORDS, plus the sum of their places.
- */
+/* Each word that equals the address adds WAIT_STACK_WORDS and its place to the result. */
 WAIT_FRAMES_FUNCTION int wait_frames_search(const struct wait_frames *self, __u64 address)
 {
 	int sum = 0;
@@ -91,7 +99,7 @@ WAIT_FRAMES_FUNCTION int wait_frames_learn(struct wait_frames *self)
 		wait->places[i] = (__u8)(outer_place = place);
 		wait->first = i;
 	}
-	if (outer_place >= FIRST_PLACE_MAX)
+	if (outer_place >= FIRST_PLACE_MAX || !wait_frames_end_alike(self, wait))
 		return 0;
 	self->known[PROBE_MASK(self->n_learnt++, N_KNOWN_WAITS - 1)] = *wait;
 	return 1;

@@ -44,6 +44,17 @@ START_TEST(waits_that_differ_in_one_frame_are_told_apart)
 }
 END_TEST
 
+START_TEST(waits_that_differ_only_in_their_way_into_the_kernel_are_told_apart)
+{
+	struct wait_frames waits = { 0 };
+	start_wait(&waits, sleeping, 0);
+	ck_assert(wait_frames_learn(&waits));
+	waits.words[waits.n_words - 1] = TEXT + 9;
+	ck_assert(!wait_frames_match(&waits, 0));
+	ck_assert(!wait_frames_learn(&waits));
+}
+END_TEST
+
 START_TEST(words_that_a_deeper_wait_left_behind_do_not_count)
 {
 	struct wait_frames waits = { 0 };
@@ -69,6 +80,7 @@ void unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_wait_is_known_again_whatever_the_gap_and_the_variables);
 	tcase_add_test(tests, waits_that_differ_in_one_frame_are_told_apart);
+	tcase_add_test(tests, waits_that_differ_only_in_their_way_into_the_kernel_are_told_apart);
 	tcase_add_test(tests, words_that_a_deeper_wait_left_behind_do_not_count);
 	tcase_add_test(tests,
 		       a_stack_is_not_learnt_if_a_return_address_is_there_twice_or_not_at_all);
