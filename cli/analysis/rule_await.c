@@ -8,7 +8,8 @@
 #define MIN_USUAL_REQUESTS 20	/* in quiet time, to tell what is usual for one */
 #define MAX_RATE_SHARE 0.7	/* of the requests a second before */
 #define STEPS_BEFORE 5
-#define SLOW_NS NS_PER_SECOND /* for each request, whatever is usual */
+#define MAX_START_NS (30 * NS_PER_SECOND) /* until a new service has its first requests */
+#define SLOW_NS NS_PER_SECOND		  /* for each request, whatever is usual */
 
 /* A connection that stays open is a request too, so only a rise counts. */
 static bool shows(const struct chart *chart, struct stretch step)
@@ -35,12 +36,15 @@ static bool has_an_effect(const struct chart *chart, struct stretch stretch)
 /* One long poll that was open from the start, and then ends, has not risen above anything. */
 static bool is_one_old_request(const struct chart *chart, struct stretch stretch)
 {
-	double n_quiet_requests = 0;
-	for (size_t step = 0; step < stretch.first; step++)
+	struct quiet_time before = { 0 };
+	for (size_t step = 0; step < stretch.first; step++) {
 		if (chart_is_quiet(chart, SERIES_AWAITS, step))
-			n_quiet_requests +=
+			before.n_requests +=
 				chart_metric(chart, METRIC_REQUESTS, stretch_of_step(step));
-	return n_quiet_requests < MIN_USUAL_REQUESTS &&
+		if (chart_is_quiet(chart, SERIES_IN_FLIGHT, step))
+			before.ns += chart_recorded_ns(chart, stretch_of_step(step));
+	}
+	return before.n_requests < MIN_USUAL_REQUESTS && before.ns < MAX_START_NS &&
 	       chart_rate(chart, SERIES_AWAITS, stretch) <
 		       chart->usual[SERIES_AWAITS] + 2 * MIN_EXTRA_REQUESTS;
 }

@@ -3,6 +3,7 @@
 #include "cli/analysis/comparison.h"
 #include "cli/analysis/explanation.h"
 #include "cli/io/json.h"
+#include "cli/profile/slice.h"
 #include "tests/unit/support/unit.h"
 
 #define HOUR 3600
@@ -139,7 +140,6 @@ START_TEST(no_method_is_blamed_for_a_small_part)
 	ck_assert(!json_is_string(field(explain(1), "method")));
 }
 
-/* In every case memory rises at start-up, and by 100 MB again in the second half. */
 /* One CPU is in the callee for ten seconds, below this line of Shop.Pack. Line 0 is no line. */
 static void call(uint32_t line, const char *callee, unsigned from)
 {
@@ -170,6 +170,28 @@ START_TEST(a_missing_line_is_inferred_only_from_one_that_made_the_same_call)
 				     is_ambiguous ? "line is not known" : "made the same call"));
 }
 
+/* The service has no other request. */
+START_TEST(one_hung_request_is_a_finding_unless_it_hung_from_the_start)
+{
+	unsigned from = _i ? 300 : 2;
+	run("Shop.Serve", 0.01, 0, 600);
+	const struct profile_frame frame = {
+		"Shop.Ship", "Shop", "Shop.cs", 1, FRAME_MANAGED, true
+	};
+	int endpoint = profile_add_marker(profile, PROFILE_ROOT, SLICE_ENDPOINT_PREFIX "GET /]");
+	const struct profile_state state = {
+		.node = profile_add_node(profile, endpoint, profile_add_frame(profile, &frame)),
+		.mode = MODE_AWAITS,
+	};
+	profile_add_amount(profile, profile_add_state(profile, state), PROFILE_NO_THREAD,
+			   from * NS_PER_SECOND, (from + 100) * NS_PER_SECOND, 100 * NS_PER_SECOND);
+	set_metric(METRIC_REQUESTS, 1, from, from + 1);
+	const json_t *finding = explain(_i);
+	if (_i)
+		ck_assert_str_eq(field_text(finding, "kind"), "await");
+}
+
+/* In every case memory rises at start-up, and by 100 MB again in the second half. */
 START_TEST(native_memory_is_a_finding_only_if_it_rises_steadily)
 {
 	bool is_steady = _i;
@@ -233,6 +255,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, an_earlier_and_larger_spike_is_no_part_of_what_is_usual);
 	tcase_add_test(tests, sparse_samples_make_no_finding_by_chance);
 	tcase_add_test(tests, no_method_is_blamed_for_a_small_part);
+	tcase_add_loop_test(tests, one_hung_request_is_a_finding_unless_it_hung_from_the_start, 0,
+			    2);
 	tcase_add_loop_test(tests, native_memory_is_a_finding_only_if_it_rises_steadily, 0, 2);
 	tcase_add_loop_test(tests, a_slower_method_is_significant_and_noise_is_not, 0, 10);
 	tcase_add_loop_test(tests, a_missing_line_is_inferred_only_from_one_that_made_the_same_call,
