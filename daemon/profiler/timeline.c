@@ -167,8 +167,7 @@ static int add_running(struct timeline *timeline, struct timeline_thread *thread
 	return 0;
 }
 
-/* Where waits are not captured, a switch has no stack. It follows the sample, if that slot is free.
- */
+/* A switch that no wait has paid for has no stack. It takes the slot after the sample, if free. */
 static void add_switch_after(struct timeline *timeline, struct timeline_thread *thread,
 			     const struct observation *sample)
 {

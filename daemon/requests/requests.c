@@ -15,8 +15,7 @@
 #define MAX_PAUSE_POLLS 100
 #define REST_NS NS_PER_SECOND
 #define LARGE_TABLE_CONNECTIONS 512
-/* For the recorder alone. With the wait for a cycle, a connection must still count as read often.
- */
+/* For the recorder alone. This and a cycle must stay below MAX_WAITING_GAP_NS in traffic.c. */
 #define LARGE_TABLE_LOOK_GAP_NS (300 * NS_PER_MS)
 /* An idle server wakes a few threads every ten seconds, which must not end its rests. */
 #define BUSY_NS_PER_SAMPLE NS_PER_SECOND
