@@ -46,6 +46,8 @@ enum {
 	TYPE_SPEC_COLUMN_SIGNATURE = 0,
 };
 
+#define IMPLEMENTATION_IS_NEVER_INLINED 0x08
+
 struct metadata_rows {
 	uint64_t address;
 	uint32_t count;

@@ -70,13 +70,33 @@ static class Waiting
     public static void Choose(int way)
     {
         Once<string>(way);
-        Twice();
-        Twice();
+        Twice(way);
+        Twice(way);
+        _ = new Point(way);
+        Inlined(way);
+        Hidden(0);
+        Point point = new(way + 1);
+        GC.KeepAlive(point.Way);
     }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    static void Inlined(int way) => Hidden(way);
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Hidden(int way) => new ManualResetEventSlim(way != 3).Wait();
 
     [MethodImpl(MethodImplOptions.NoInlining)]
     static void Once<T>(int way) => new ManualResetEventSlim(way != 0).Wait();
 
     [MethodImpl(MethodImplOptions.NoInlining)]
-    static void Twice() => new ManualResetEventSlim().Wait();
+    static void Twice(int way) => new ManualResetEventSlim(way != 1).Wait();
+
+    // C# makes one with "newobj" as a value, and calls the constructor by name for a variable.
+    readonly struct Point
+    {
+        public readonly int Way;
+
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        public Point(int way) => new ManualResetEventSlim((Way = way) != 2).Wait();
+    }
 }

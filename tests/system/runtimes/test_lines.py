@@ -181,16 +181,18 @@ def test_a_minimal_apis_compiled_expression_is_named_after_its_handler(lab):
 def test_an_inlined_handler_has_a_line_only_if_no_other_makes_that_call(lab):
     service, url = workloads.start_web(lab)
     daemon = lab.daemon(service)
-    for way in 0, 1:
+    callees = "Once", "Twice", "Point", "Hidden"
+    for way in range(len(callees)):
         client = lab.enter_context(socket.create_connection(("127.0.0.1", urlsplit(url).port)))
         client.sendall(b"GET /choose/%d HTTP/1.1\r\nHost: localhost\r\n\r\n" % way)
 
     def handlers():
         found = {callee: frame for frames in stacks(daemon, service)[0] for frame in frames
-                 for callee in ("Once", "Twice")
-                 if "Waiting.Choose" in frame["method"] and f"Waiting.{callee}" in str(frames)}
-        return len(found) == 2 and found
-    found = wait_until(handlers, "both handlers to wait")
+                 for callee in callees
+                 if "Waiting.Choose" in frame["method"] and re.search(f"Waiting.{callee}", str(frames))}
+        return len(found) == len(callees) and found
+    found = wait_until(handlers, "all handlers to wait")
     source = (testbed.APPS / "web/Web.cs").read_text().splitlines()
     assert "Waiting.Choose(int32)" not in str(stacks(daemon, service)), "the handler was not inlined"
-    assert "Once<string>" in source[found["Once"]["line"] - 1] and found["Twice"]["line"] is None
+    assert "Once<string>" in source[found["Once"]["line"] - 1]
+    assert [found[callee]["line"] for callee in callees[1:]] == [None, None, None]

@@ -6,7 +6,6 @@
 
 #define METHOD_IS_FINAL 0x20
 #define METHOD_IS_VIRTUAL 0x40
-#define IMPLEMENTATION_IS_NEVER_INLINED 0x08
 
 /* A module, while one question about its methods is being answered. */
 struct source {
@@ -110,7 +109,8 @@ static const struct frame *name_after_handler(struct clr_lines *lines, const str
 	    read_il(&source, handler->row, &body) == 0)
 		mentions_add(&lines->mentions, &source.lookup.reader, lines->assemblies.frames,
 			     &(struct inlined_handler){ frame, source.assembly,
-							&source.module.metadata, &body });
+							&source.module.metadata,
+							&source.module.image, &body });
 	return frame;
 }
 

@@ -14,7 +14,7 @@ void mentions_deinit(struct mentions *mentions)
 	map_deinit(&mentions->lines);
 }
 
-/* These three return where a name is among the module's strings, or 0 for the empty one. */
+/* The find_*_name() functions return where a name is among the module's strings, or 0. */
 static uint32_t find_type_name(struct reader *reader, const struct metadata *metadata,
 			       uint32_t token)
 {
@@ -41,60 +41,138 @@ static uint32_t find_owner_name(struct reader *reader, const struct metadata *me
 		       : 0;
 }
 
+/* The token of a generic method itself, for that of one of its instances. */
+static uint32_t find_definition(struct reader *reader, const struct metadata *metadata,
+				uint32_t token)
+{
+	uint32_t row = token_row(token, METADATA_METHOD_SPEC);
+	if (!row)
+		return token;
+	uint32_t generic = metadata_cell(reader, metadata, METADATA_METHOD_SPEC, row,
+					 METHOD_SPEC_COLUMN_METHOD);
+	return token_of(generic % 2 ? METADATA_MEMBER_REF : METADATA_METHOD_DEF,
+			generic >> SPEC_TAG_BITS);
+}
+
 static uint32_t find_method_name(struct reader *reader, const struct metadata *metadata,
 				 uint32_t token)
 {
-	uint32_t row = token_row(token, METADATA_METHOD_SPEC);
-	if (row) {
-		uint32_t generic = metadata_cell(reader, metadata, METADATA_METHOD_SPEC, row,
-						 METHOD_SPEC_COLUMN_METHOD);
-		token = token_of(generic % 2 ? METADATA_MEMBER_REF : METADATA_METHOD_DEF,
-				 generic >> SPEC_TAG_BITS);
-	}
-	row = token_row(token, METADATA_METHOD_DEF);
+	uint32_t row = token_row(token, METADATA_METHOD_DEF);
 	return row ? metadata_cell(reader, metadata, METADATA_METHOD_DEF, row, METHOD_COLUMN_NAME)
 		   : metadata_cell(reader, metadata, METADATA_MEMBER_REF,
 				   token_row(token, METADATA_MEMBER_REF), MEMBER_COLUMN_NAME);
 }
 
-/* A type's name ends in "]", as in the frame that names it, so that it equals no method's. */
-static void append_mention(struct buffer *out, struct reader *reader,
-			   const struct metadata *metadata, struct il_instruction instruction)
+/* One handler, while its instructions are read. */
+struct scan {
+	struct mentions *mentions;
+	struct reader *reader;
+	const struct inlined_handler *handler;
+	const struct frame *line; /* of the handler's present instruction */
+	bool follows_calls; /* in the second pass, when the handler's own mentions are known */
+	/* The methods that the JIT may have inlined for that instruction. */
+	uint32_t callees[MENTIONS_MAX_CALLEES];
+	size_t n_callees;
+	size_t n_callee_bytes; /* for all instructions */
+};
+
+/* A callee may not have been inlined, so what it mentions only takes other lines' claims away. */
+static void mention(struct scan *scan, uint32_t name, const char *suffix)
 {
-	bool is_call = instruction.kind == IL_CALL || instruction.kind == IL_VIRTUAL_CALL;
-	uint32_t name = is_call ? find_method_name(reader, metadata, instruction.token)
-			: instruction.kind == IL_NEW_OBJECT
-				? find_owner_name(reader, metadata, instruction.token)
-				: find_type_name(reader, metadata, instruction.token);
-	metadata_string(reader, metadata, name, out);
-	buffer_puts(out, is_call ? "" : instruction.kind == IL_NEW_OBJECT ? "]" : "[]]");
+	_cleanup_(buffer_deinit) struct buffer text = { 0 };
+	const struct frame *plain = scan->handler->frame;
+	metadata_string(scan->reader, scan->handler->metadata, name, &text);
+	buffer_puts(&text, suffix);
+	uint64_t key = hash_string(plain->hash, buffer_string(&text));
+	const struct frame *earlier = map_get_pointer(&scan->mentions->lines, key);
+	if ((earlier || !scan->follows_calls) &&
+	    map_put_pointer(&scan->mentions->lines, key,
+			    earlier && earlier != scan->line ? plain : scan->line) < 0)
+		reader_fail(scan->reader, -ENOMEM);
+}
+
+static void note_callee(struct scan *scan, uint32_t row)
+{
+	for (size_t i = 0; i < scan->n_callees; i++)
+		if (scan->callees[i] == row)
+			return;
+	if (scan->n_callees == MENTIONS_MAX_CALLEES)
+		reader_fail(scan->reader, -E2BIG);
+	else
+		scan->callees[scan->n_callees++] = row;
+}
+
+/* A type's name ends in "]", as in the frame that names it, so that it equals no method's. */
+static void scan_instruction(struct scan *scan, struct cursor *code)
+{
+	const struct metadata *metadata = scan->handler->metadata;
+	struct reader *reader = scan->reader;
+	struct il_instruction instruction = il_next(code);
+	if (code->failed)
+		reader_fail(reader, -EBADMSG);
+	if (!instruction.token || reader->error)
+		return;
+	if (instruction.kind == IL_NEW_ARRAY)
+		return mention(scan, find_type_name(reader, metadata, instruction.token), "[]]");
+	uint32_t method = find_definition(reader, metadata, instruction.token);
+	mention(scan, find_method_name(reader, metadata, method), "");
+	if (instruction.kind == IL_NEW_OBJECT)
+		mention(scan, find_owner_name(reader, metadata, method), "]");
+	if (scan->follows_calls && token_row(method, METADATA_METHOD_DEF))
+		note_callee(scan, token_row(method, METADATA_METHOD_DEF));
+}
+
+static void scan_callee(struct scan *scan, uint32_t row)
+{
+	_cleanup_(il_body_deinit) struct il_body body = { 0 };
+	const struct metadata *metadata = scan->handler->metadata;
+	struct reader *reader = scan->reader;
+	uint32_t rva = metadata_cell(reader, metadata, METADATA_METHOD_DEF, row, METHOD_COLUMN_RVA);
+	if (!rva || metadata_cell(reader, metadata, METADATA_METHOD_DEF, row,
+				  METHOD_COLUMN_IMPLEMENTATION) &
+			    IMPLEMENTATION_IS_NEVER_INLINED)
+		return;
+	il_body_read(reader, scan->handler->image, rva, &body);
+	scan->n_callee_bytes += body.code.size;
+	if (scan->n_callee_bytes > MENTIONS_MAX_CALLEE_BYTES)
+		reader_fail(reader, -E2BIG);
+	struct cursor code = cursor_over(body.code.bytes, body.code.size);
+	while (body.code.size <= MENTIONS_MAX_IL_BYTES && code.left > 0 && !reader->error)
+		scan_instruction(scan, &code);
+}
+
+static void scan_handler(struct scan *scan, struct frame_table *frames)
+{
+	const struct inlined_handler *handler = scan->handler;
+	const struct frame *plain = handler->frame;
+	struct cursor code = cursor_over(handler->body->code.bytes, handler->body->code.size);
+	while (code.left > 0 && !scan->reader->error) {
+		const struct location location = { .token = plain->location->token,
+						   .offset = handler->body->code.size - code.left };
+		struct cursor ahead = code;
+		if (il_next(&ahead).token)
+			scan->line = assembly_intern_frame(handler->assembly, frames,
+							   plain->function, location);
+		scan->n_callees = 0;
+		scan_instruction(scan, &code);
+		for (size_t i = 0; i < scan->n_callees && !scan->reader->error; i++)
+			scan_callee(scan, scan->callees[i]);
+	}
 }
 
 void mentions_add(struct mentions *mentions, struct reader *reader, struct frame_table *frames,
 		  const struct inlined_handler *handler)
 {
 	const struct frame *plain = handler->frame;
-	struct cursor code = cursor_over(handler->body->code.bytes, handler->body->code.size);
-	if (code.left > MENTIONS_MAX_IL_BYTES || map_get(&mentions->handlers, plain->hash) ||
+	struct scan scan = { mentions, reader, .handler = handler };
+	if (handler->body->code.size > MENTIONS_MAX_IL_BYTES ||
+	    map_get(&mentions->handlers, plain->hash) ||
 	    mentions->lines.count + mentions->handlers.count >= MENTIONS_MAX)
 		return;
-	while (code.left > 0 && !code.failed && !reader->error) {
-		_cleanup_(buffer_deinit) struct buffer name = { 0 };
-		const struct location location = { .token = plain->location->token,
-						   .offset = handler->body->code.size - code.left };
-		struct il_instruction instruction = il_next(&code);
-		if (!instruction.token)
-			continue;
-		append_mention(&name, reader, handler->metadata, instruction);
-		uint64_t key = hash_string(plain->hash, buffer_string(&name));
-		const struct frame *earlier = map_get_pointer(&mentions->lines, key);
-		const struct frame *frame =
-			assembly_intern_frame(handler->assembly, frames, plain->function, location);
-		if (map_put_pointer(&mentions->lines, key,
-				    earlier && earlier != frame ? plain : frame) < 0)
-			return;
-	}
-	if (!code.failed && !reader->error)
+	scan_handler(&scan, frames);
+	scan.follows_calls = true;
+	scan_handler(&scan, frames);
+	if (!reader->error)
 		(void)map_put_pointer(&mentions->handlers, plain->hash, plain);
 }
 

@@ -3,9 +3,12 @@
  * bounds.
  *
  * A line "mentions" the methods that it calls and the types that it creates. If a stack goes on
- * from the handler to one of those, and no other line mentions that name, the thread is at that
- * line. Only plain names are compared, because the JIT often inlines a method that passes the call
- * on to another of the same name.
+ * from the handler to one of those, and no other line mentions that name, the thread is taken to be
+ * at that line. Only plain names are compared, because the JIT often inlines a method that passes
+ * the call on to another of the same name.
+ *
+ * Another line may also reach the name through a method that was inlined. Such methods are read if
+ * they are of the handler's module. Those of other modules are not, and so can mislead.
  */
 #pragma once
 
@@ -17,6 +20,9 @@
 
 #define MENTIONS_MAX_IL_BYTES 1024 /* the JIT inlines no longer method */
 #define MENTIONS_MAX 16384	   /* of all handlers; later ones have no lines */
+/* Of the methods that a handler may have inlined. Past either limit it has no lines. */
+#define MENTIONS_MAX_CALLEES 64 /* for one call */
+#define MENTIONS_MAX_CALLEE_BYTES (64 << 10)
 
 /* Empty when zeroed. */
 struct mentions {
@@ -28,6 +34,7 @@ struct inlined_handler {
 	const struct frame *frame; /* it has a location, but no line */
 	const struct assembly *assembly;
 	const struct metadata *metadata;
+	const struct pe_image *image;
 	const struct il_body *body;
 };
 
