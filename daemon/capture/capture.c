@@ -7,9 +7,6 @@
 
 #include <nettraced.skel.h>
 
-/* The cost of one timer interrupt in a virtual machine. A BPF program cannot measure it. */
-#define TICK_COST_NS (10 * NS_PER_US)
-
 struct capture {
 	struct nettraced_bpf *bpf;
 	struct ring_buffer *ring;
@@ -24,8 +21,9 @@ struct capture {
 	bool warned_of_scratch;
 
 	/* Ticks on idle CPUs run no program but cost an interrupt, so ticks are calculated. */
-	uint64_t timer_period_ns, period_since_ns;
-	double n_earlier_ticks;
+	uint64_t timer_period_ns, ticks_counted_ns;
+	double ticks_cost_ns;  /* up to that time */
+	uint64_t interrupt_ns; /* since then */
 
 	/* During a drain. */
 	void (*handle)(void *userdata, const struct record *record, size_t size);
@@ -168,14 +166,24 @@ struct shared_tables *capture_shared_tables(const struct capture *capture)
 	return &capture->bpf->bss->shared;
 }
 
-static double count_ticks(const struct capture *capture, uint64_t now)
+static double cost_of_ticks(const struct capture *capture, uint64_t now)
 {
 	unsigned n_sampled, n_unsampled;
 	timers_count_cpus(capture->timers, &n_sampled, &n_unsampled);
 	if (!capture->timer_period_ns)
-		return capture->n_earlier_ticks;
-	return capture->n_earlier_ticks + n_sampled * (double)(now - capture->period_since_ns) /
-						  (double)capture->timer_period_ns;
+		return capture->ticks_cost_ns;
+	double n_ticks = n_sampled * (double)(now - capture->ticks_counted_ns) /
+			 (double)capture->timer_period_ns;
+	return capture->ticks_cost_ns + n_ticks * (double)capture->interrupt_ns;
+}
+
+/* A new period, or a new measure of an interrupt, must not change what earlier ticks have cost. */
+static void count_ticks(struct capture *capture)
+{
+	uint64_t now = clock_now();
+	capture->ticks_cost_ns = cost_of_ticks(capture, now);
+	capture->ticks_counted_ns = now;
+	capture->interrupt_ns = timers_interrupt_ns(capture->timers);
 }
 
 void capture_read_status(const struct capture *capture, struct capture_status *status)
@@ -183,7 +191,7 @@ void capture_read_status(const struct capture *capture, struct capture_status *s
 	*status = (struct capture_status){ .wait_capture = capture->wait_capture };
 	timers_count_cpus(capture->timers, &status->n_cpus_sampled, &status->n_cpus_unsampled);
 
-	status->cost_ns = (uint64_t)(count_ticks(capture, clock_now()) * TICK_COST_NS);
+	status->cost_ns = (uint64_t)cost_of_ticks(capture, clock_now());
 	for (unsigned i = 0; i < capture->n_possible_cpus; i++)
 		status->cost_ns += capture->bpf->bss->shared.cpus[i].capture_ns;
 	for (size_t i = 0; i < N_BREAKPOINTS && capture->breakpoints[i]; i++)
@@ -210,10 +218,8 @@ static int set_attached(struct bpf_program *program, struct bpf_link **link, boo
 int capture_run(struct capture *capture, uint64_t timer_period_ns, bool waits)
 {
 	struct nettraced_bpf *bpf = capture->bpf;
-	uint64_t now = clock_now();
-	capture->n_earlier_ticks = count_ticks(capture, now);
+	count_ticks(capture);
 	capture->timer_period_ns = timer_period_ns;
-	capture->period_since_ns = now;
 	timers_set_period(capture->timers, timer_period_ns);
 	/* The hook for the end of a wait is attached first, so that no wait begins unpaired. */
 	int r = set_attached(bpf->progs.on_resume, &bpf->links.on_resume,
@@ -234,6 +240,7 @@ size_t capture_drain(struct capture *capture,
 	capture->handle = handle;
 	capture->userdata = userdata;
 	capture->n_drained = 0;
+	count_ticks(capture);
 	ring_buffer__consume(capture->ring);
 	if (capture->bpf->bss->shared.n_scratch_cpus > capture->sizes.n_scratch_cpus &&
 	    !TAKE(capture->warned_of_scratch, true))

@@ -16,6 +16,9 @@
 #define PHASE_TRIES 20
 #define SPIN_NS (100 * NS_PER_US)
 #define INSPECTION_INTERVAL_NS (5 * NS_PER_SECOND)
+#define N_INTERRUPTS_KEPT 7
+#define USUAL_INTERRUPT_NS (10 * NS_PER_US) /* until some have been measured */
+#define MAX_INTERRUPT_NS (30 * NS_PER_US)   /* a longer pause had another cause */
 
 struct timer {
 	int fd;
@@ -27,6 +30,7 @@ struct timer {
 struct timers {
 	int program_fd;
 	atomic_uint n_sampled, n_unsampled;
+	atomic_uint interrupt_ns;
 
 	pthread_t thread;
 	bool has_thread;
@@ -37,6 +41,8 @@ struct timers {
 
 	/* Once the thread runs, only it uses these. */
 	uint64_t period_ns;
+	uint64_t n_interrupts;
+	unsigned interrupts_ns[N_INTERRUPTS_KEPT]; /* the latest that were measured */
 	unsigned n_cpus;
 	struct timer cpus[];
 };
@@ -137,7 +143,7 @@ static uint64_t await_instant(struct timers *timers)
 
 /*
  * Setting the period restarts a timer, so that is done at an instant of the grid. One that stays
- * out of phase is less exact, but not biased, and is tried again at the next inspection.
+ * out of phase turns some short waits into [off-cpu], and is tried again at the next inspection.
  */
 static void put_in_phase(struct timers *timers)
 {
@@ -156,6 +162,36 @@ static void put_in_phase(struct timers *timers)
 			timer->in_phase = clock_now() <= instant + tolerance * (1 + tries / 4);
 		}
 	}
+}
+
+static int compare_durations(const void *left, const void *right)
+{
+	const unsigned *a = left, *b = right;
+	return (*a > *b) - (*a < *b);
+}
+
+/*
+ * An interrupt takes about 1 µs on bare metal, and up to 20 in a virtual machine. No BPF program
+ * sees that time, but a thread that reads the clock across a tick does. False if it was disturbed.
+ */
+static bool measure_interrupt(struct timers *timers)
+{
+	uint64_t instant = await_instant(timers), longest_ns = 0;
+	if (!instant)
+		return false;
+	for (uint64_t before = instant, now; before < instant + SPIN_NS; before = now) {
+		now = clock_now();
+		longest_ns = MAX(longest_ns, now - before);
+	}
+	timers->interrupts_ns[timers->n_interrupts++ % N_INTERRUPTS_KEPT] =
+		MIN(longest_ns, MAX_INTERRUPT_NS);
+	if (timers->n_interrupts >= N_INTERRUPTS_KEPT) {
+		unsigned sorted[N_INTERRUPTS_KEPT];
+		memcpy(sorted, timers->interrupts_ns, sizeof(sorted));
+		qsort(sorted, N_INTERRUPTS_KEPT, sizeof(*sorted), compare_durations);
+		timers->interrupt_ns = sorted[N_INTERRUPTS_KEPT / 2];
+	}
+	return true;
 }
 
 static void change_period(struct timers *timers, uint64_t period_ns)
@@ -194,6 +230,8 @@ static void *keep_time(void *argument)
 		if (!period_ns)
 			continue;
 		put_in_phase(timers);
+		while (measure_interrupt(timers) && timers->n_interrupts < N_INTERRUPTS_KEPT)
+			;
 		if (sleep_until(timers, clock_now() + INSPECTION_INTERVAL_NS))
 			close_dead(timers);
 	}
@@ -211,6 +249,7 @@ int timers_new(struct timers **out, unsigned n_possible_cpus, int program_fd)
 	pthread_cond_init(&timers->changed, NULL);
 	timers->program_fd = program_fd;
 	timers->n_cpus = n_possible_cpus;
+	timers->interrupt_ns = USUAL_INTERRUPT_NS;
 	for (unsigned cpu = 0; cpu < n_possible_cpus; cpu++)
 		timers->cpus[cpu].fd = -1;
 
@@ -256,4 +295,9 @@ void timers_count_cpus(const struct timers *timers, unsigned *n_sampled, unsigne
 {
 	*n_sampled = timers->n_sampled;
 	*n_unsampled = timers->n_unsampled;
+}
+
+uint64_t timers_interrupt_ns(const struct timers *timers)
+{
+	return timers->interrupt_ns;
 }

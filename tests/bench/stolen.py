@@ -10,12 +10,14 @@ from typing import Iterator, NamedTuple
 import profilers
 from harness import Daemon, Lab, Process
 from harness.service import Service
-from pairs import Estimate, alternate, difference, pair_of, print_table
+from pairs import Estimate, alternate, difference, estimate, pair_of, print_table
 from profilers import Usage
 
 CORES = len(os.sched_getaffinity(0))
 # Three of the recorder's writes to disk.
 LONG_RUN_SECONDS = 9
+GOVERNOR_WINDOW_SECONDS = 0.6
+GOVERNOR_READINGS = 10
 STORM_WINDOW_SECONDS = 0.5
 # The recorder needs a reading or two of a counter before it samples at its full pace.
 STORM_SETTLE_SECONDS = 0.7
@@ -57,12 +59,20 @@ def daemon_columns(usage: Usage) -> list[str]:
     return [f"{usage.samples / usage.seconds:,.0f}", f"{usage.cpu_ns / 1000 / usage.samples:.1f}"]
 
 
+def governors_percent(daemon: Daemon) -> float:
+    time.sleep(GOVERNOR_WINDOW_SECONDS)
+    return 100 * daemon.status()["capture"]["cost_share"]
+
+
 def comparison(options: Namespace) -> None:
     with Lab() as lab:
         target = lab.start("Spinners", 200)
         daemon = profilers.start_daemon(lab, target)
         readings = alternate(profilers.field(lab, target, daemon),
                              lambda: window(target, daemon, options.window), options.pairs)
+        with profilers.sampler_session(lab, daemon.socket(target), "mode=wall")():
+            time.sleep(1)
+            reckoned = estimate(governors_percent(daemon) for _ in range(GOVERNOR_READINGS))
     stolen = {name: stolen_by(pairs) for name, pairs in readings.items()}
     print_table(
         "Time taken at 1 ms", f"{CORES} busy threads beside 200 parked ones. The target for nettraced is "
@@ -71,6 +81,7 @@ def comparison(options: Namespace) -> None:
         ([name, f"{stolen[name]:.2f}",
           *(daemon_columns(daemon_usage(pairs)) if "nettraced" in name else ["", ""])]
          for name, pairs in readings.items()))
+    print(f"\nThe governor reckons {reckoned:.2f}% for nettraced. The target is to be within a quarter.")
     theirs, ours = stolen["the runtime's sampler"], stolen["nettraced, wall"]
     if ours.mean <= ours.margin:
         print("\nThe noise hides nettraced's cost: take more pairs, or a quieter machine.")
