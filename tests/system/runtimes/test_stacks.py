@@ -92,8 +92,11 @@ def assert_real_stacks_are_whole(daemon, target) -> None:
 
 
 def test_powershell(lab):
-    shell = workloads.start_powershell(lab)
-    assert_real_stacks_are_whole(lab.daemon(shell, flags=UNGOVERNED), shell)
+    cgroup = lab.cgroup()
+    daemon = lab.daemon(cgroup, flags=UNGOVERNED)
+    # A new daemon first reads the runtime's libraries, and dynamic methods are freed unnamed meanwhile.
+    daemon.trace(lab.start("Idle", cgroup=cgroup), 0)
+    assert_real_stacks_are_whole(daemon, workloads.start_powershell(lab, cgroup=cgroup))
 
 
 def test_asp_net_under_load(lab):
