@@ -202,6 +202,9 @@ static void publish_observations(struct pipeline *pipeline)
 		else if (r < 0)
 			n_lost[LOSS_THREAD_LIMIT]++;
 	}
+	for (enum sample_type type = 0; type < N_SAMPLE_TYPES; type++)
+		observer->counters.cpu_ns[type] +=
+			TAKE(pipeline->publisher.timeline.switch_ns[type], 0);
 	sample_counters_add(pipeline->counters, &observer->counters);
 	sample_counters_add(&pipeline->totals->counters, &observer->counters);
 }

@@ -167,6 +167,13 @@ static int add_running(struct timeline *timeline, struct timeline_thread *thread
 	return 0;
 }
 
+static void add_switch(struct timeline *timeline, struct timeline_thread *thread,
+		       const struct observation *slot)
+{
+	if (add_running(timeline, thread, slot) == 0)
+		timeline->switch_ns[slot->type] += slot->period_ns;
+}
+
 /* A switch that no wait has paid for has no stack. It takes the slot after the sample, if free. */
 static void add_switch_after(struct timeline *timeline, struct timeline_thread *thread,
 			     const struct observation *sample)
@@ -180,7 +187,7 @@ static void add_switch_after(struct timeline *timeline, struct timeline_thread *
 	slot.type = SAMPLE_TYPE_EXTERNAL;
 	slot.stack = stack;
 	if (stack)
-		add_running(timeline, thread, &slot);
+		add_switch(timeline, thread, &slot);
 }
 
 /* Counts the first slot of a wait as running, in the very call that switches. */
@@ -192,7 +199,7 @@ static void add_switch_within(struct timeline *timeline, struct timeline_thread 
 	    switch_debt_take_slot(&thread->debt, wait->period_ns, 1)) {
 		struct observation slot = *wait;
 		slot.activity = ACTIVITY_RUNNING;
-		add_running(timeline, thread, &slot);
+		add_switch(timeline, thread, &slot);
 	}
 }
 

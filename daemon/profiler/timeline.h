@@ -39,7 +39,8 @@ struct timeline {
 	struct timeline_change *changes;
 	size_t n_changes, changes_capacity;
 	uint64_t n_changes_ever;
-	size_t n_frames; /* in the stacks that it holds */
+	size_t n_frames;		    /* in the stacks that it holds */
+	uint64_t switch_ns[N_SAMPLE_TYPES]; /* CPU time that it has added; the owner may reset it */
 	uint64_t n_lock_waiters;
 	uint64_t lock_wait_ns, lock_waits_until_ns; /* the total of all threads, up to that time */
 };

@@ -120,7 +120,9 @@ START_TEST(only_switches_explain_what_the_kernel_bills_beyond_the_samples)
 						  .account = { i + i / 10, i * n_switches } };
 		ck_assert_int_eq(timeline_add(&bed.timeline, &seen), 0);
 	}
+	uint64_t added_ns = bed.timeline.switch_ns[SAMPLE_TYPE_EXTERNAL];
 	finish(&bed, 200000);
+	ck_assert_uint_eq(bed.weights[0][ACTIVITY_RUNNING], 1000 * SLOT + added_ns);
 	ck_assert_double_eq_tol((double)bed.weights[0][ACTIVITY_RUNNING] / SLOT,
 				n_switches ? 1100 : 1000, n_switches ? 10 : 0.5);
 }
