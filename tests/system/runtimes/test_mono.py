@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import NOBODY, clients, ctl, mono, read_trace, wait_until
+from harness import NOBODY, clients, ctl, machines, mono, read_trace, testbed, wait_until
 from harness.chains import UNGOVERNED, Chain, has_stack, is_whole
 from harness.lines import wait_for_history
 from harness.self_timed import perform
@@ -17,6 +17,7 @@ full = pytest.mark.full
 both_versions = pytest.mark.parametrize("version", mono.VERSIONS)
 
 OWN_METHOD = re.compile(r"^Game!\.?Chains[.+]([\w.`]+)")
+LONGEST_BATCH_MS = 200
 SMALL = [["Small", "First", "Second", "Third"]]
 CHAINS = {
     "small": Chain(SMALL, "Chains.Third"),
@@ -165,6 +166,9 @@ def test_roslyn_has_whole_and_named_stacks_from_its_start(lab):
     daemon.ctl("dump", "-n", "csc", "-o", trace)
 
     samples = read_trace(trace).samples.running()
+    # The last batch is unwound after the exit, when a method that is new in it can no longer be read.
+    last_batch = max(sample.time for sample in samples) - LONGEST_BATCH_MS
+    samples = samples.where(lambda sample: sample.time < last_batch)
     broken = samples.where(lambda sample: not is_whole(sample))
     print(f"{len(samples) - len(broken)} of {len(samples)} are whole and named")
     assert len(samples.under("Microsoft.CodeAnalysis.CSharp!")) >= 500
@@ -268,3 +272,17 @@ def test_another_version_is_listed_with_the_reason(lab):
     daemon = lab.daemon(target)
     daemon.wait_for_log("is not supported; run it on Mono 6.8 to 6.12")
     assert listed(daemon)["state"] == "unsupported"
+
+
+@full
+def test_the_sanitizers_find_nothing_while_code_comes_and_goes(lab):
+    target = mono.start(lab, "6.12")
+    program = testbed.BUILD / "sanitized/nettraced"
+    machines.make(program.relative_to(testbed.ROOT) if program.is_relative_to(testbed.ROOT) else program)
+    daemon = lab.daemon(target, flags=UNGOVERNED, program=program, prefix=["setarch", "--addr-no-randomize"])
+    session = daemon.session(target)
+    for workload in ("lines", "library", "emitted", "null", "churn", "unloading"):
+        perform(target, workload, 0.05 if workload == "churn" else 0.3)
+    assert session.finish().samples.under("Chains.Unloading")
+    daemon.stop()
+    assert "Sanitizer" not in daemon.log and "runtime error" not in daemon.log
