@@ -41,6 +41,8 @@ struct frame_rule infer_rule(const struct target_memory *memory, struct code_add
 			     enum code_shape shape);
 /* Whether `address` follows a call, or is where signal handlers return. */
 bool can_be_return_address(const struct target_memory *memory, uint64_t address);
+/* Whether a new thread has yet to run, on a CPU where its registers show that. */
+bool is_new_thread(const struct target_memory *memory, const struct registers *registers);
 /* Where the instruction at `pc` leads if it is a direct, unconditional jump; else 0. */
 uint64_t jump_destination(const struct target_memory *memory, uint64_t pc);
 
@@ -112,6 +114,8 @@ struct getter {
 	/* For one that returns a field of an array's item; `array` may hold a pointer to it. */
 	uint64_t array;
 	uint32_t stride, item_offset;
+	/* It goes on to what a variable points at, as it does through the global offset table. */
+	bool follows_pointer;
 };
 
 /* Each takes `size` bytes of code that lie at `address`. */

@@ -39,6 +39,7 @@ enum rule_kind {
 /* A place is a negative offset from the CFA, or one of these. */
 #define PLACE_UNCHANGED 0 /* still in its register; for a return address, the link register */
 #define PLACE_LOST 1
+#define PLACE_SECOND_ARGUMENT 2 /* in that register; only for the return place of a RULE_FAULT */
 /* With a link register, this and more is an offset from the base: the far end of a huge frame. */
 #define PLACE_AT_BASE 8
 

@@ -101,10 +101,24 @@ static void switch_all_off(struct breakpoint *breakpoint)
 	breakpoint->is_on = false;
 }
 
-/* A trap takes 1 µs on some machines and 9 on others, and weights depend on which. */
-static void measure_trap(struct breakpoint *breakpoint)
+static struct window add_up_windows(const struct breakpoint *breakpoint)
 {
-	uint64_t least_ns = UINT64_MAX;
+	struct window sum = { 0 };
+	for (unsigned cpu = 0; cpu < breakpoint->options.n_possible_cpus; cpu++) {
+		sum.n_traps += window_of(breakpoint, cpu)->n_traps;
+		sum.n_hits += window_of(breakpoint, cpu)->n_hits;
+	}
+	return sum;
+}
+
+/*
+ * A trap takes 1 µs on some machines and 9 on others, and weights depend on which. Some arm64
+ * kernels before 6.6 do not step past a breakpoint that has a BPF program, and trap again and
+ * again.
+ */
+static int measure_trap(struct breakpoint *breakpoint)
+{
+	uint64_t least_ns = UINT64_MAX, n_traps_before = add_up_windows(breakpoint).n_traps;
 	for (unsigned cpu = 0; cpu < breakpoint->options.n_possible_cpus; cpu++)
 		switch_on(breakpoint, cpu, (uintptr_t)idle_site);
 	for (unsigned i = 0; i < CALIBRATION_CALLS; i++) {
@@ -114,6 +128,8 @@ static void measure_trap(struct breakpoint *breakpoint)
 	}
 	switch_all_off(breakpoint);
 	__atomic_store_n(&breakpoint->options.shared->trap_ns, least_ns, __ATOMIC_RELAXED);
+	uint64_t n_traps = add_up_windows(breakpoint).n_traps - n_traps_before;
+	return n_traps < BREAKPOINT_MAX_TRAPS ? 0 : -EOPNOTSUPP;
 }
 
 static int open_on(struct breakpoint *breakpoint, unsigned cpu)
@@ -146,10 +162,9 @@ static void open_all(struct breakpoint *breakpoint)
 		error = r == -ENODEV ? 0 : r;
 	}
 	error = error ?: breakpoint->n_open ? 0 : -ENODEV;
+	error = error ?: measure_trap(breakpoint);
 	if (error)
 		close_all(breakpoint);
-	else
-		measure_trap(breakpoint);
 	if (atomic_exchange(&breakpoint->error, error) != error && error)
 		log_info("no hardware breakpoint is to be had for %s (%s), so timer ticks stand in "
 			 "for it",
@@ -207,16 +222,6 @@ static void open_for_good(struct breakpoint *breakpoint, const struct turn *turn
 		}
 	}
 	breakpoint->is_on = true;
-}
-
-static struct window add_up_windows(const struct breakpoint *breakpoint)
-{
-	struct window sum = { 0 };
-	for (unsigned cpu = 0; cpu < breakpoint->options.n_possible_cpus; cpu++) {
-		sum.n_traps += window_of(breakpoint, cpu)->n_traps;
-		sum.n_hits += window_of(breakpoint, cpu)->n_hits;
-	}
-	return sum;
 }
 
 /* A target can reach a site far more often than its counters say, so traps have a limit too. */

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "bpf/records.h"
+#include "daemon/arch/arch.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -11,7 +12,6 @@
 
 #include <nettraced.skel.h>
 
-#define OLDEST_KERNEL "5.15"
 #define RING_BYTES_PER_CPU (4 << 20)
 #define RING_BYTES_MAX (64 << 20)
 #define WAIT_BUFFERS_PER_CPU 64
@@ -47,9 +47,9 @@ static int check_clock(void)
 static int check_kernel(void)
 {
 	struct utsname system;
-	if (uname(&system) == 0 && strverscmp(system.release, OLDEST_KERNEL) < 0)
+	if (uname(&system) == 0 && strverscmp(system.release, ARCH_OLDEST_KERNEL) < 0)
 		return log_failure(-EOPNOTSUPP,
-				   "Linux %s is too old; run " OLDEST_KERNEL " or later",
+				   "Linux %s is too old; run " ARCH_OLDEST_KERNEL " or later",
 				   system.release);
 	if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
 		return log_failure(-EOPNOTSUPP,

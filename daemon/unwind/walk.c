@@ -7,6 +7,8 @@
 #define STUB_SEARCH_WORDS 8		 /* a stub pushes a few registers at most */
 #define FUNCTION_SEARCH_WORDS 64	 /* for a function that never returns */
 
+#define FIRST_FRAME_SLACK_BYTES 16 /* from aligning the stack */
+
 #define PREFETCHED_PER_STEP 384 /* bytes: a little more than a usual frame */
 #define CACHE_LINE_BYTES 64
 
@@ -203,28 +205,43 @@ static enum unwind_stop step_to_context(struct walk *walk, size_t pc_at, size_t 
 	return UNWIND_COMPLETE;
 }
 
+/* The interrupted code may have had its return address in a register: see step_out_of_fault(). */
 static enum unwind_stop step_out_of_signal(struct walk *walk)
 {
-	__u64 *values = walk->registers.values;
-	uint64_t link_at = values[REGISTER_SP] + SIGNAL_CONTEXT_RETURN_ADDRESS, link;
+	static const enum register_number wanted[] = { REGISTER_RETURN_ADDRESS,
+						       REGISTER_SECOND_ARGUMENT };
+	uint64_t context = walk->registers.values[REGISTER_SP], value;
 
 	enum unwind_stop stop =
 		step_to_context(walk, SIGNAL_CONTEXT_PC, SIGNAL_CONTEXT_SP, SIGNAL_CONTEXT_FP);
-	if (HAS_LINK_REGISTER && stop == UNWIND_COMPLETE && read_stack(walk, link_at, &link)) {
-		values[REGISTER_RETURN_ADDRESS] = link;
-		walk->known |= LINK_BIT;
-	}
+	for (size_t i = 0; HAS_LINK_REGISTER && stop == UNWIND_COMPLETE && i < ARRAY_SIZE(wanted);
+	     i++)
+		if (read_stack(walk, context + SIGNAL_CONTEXT(wanted[i]), &value)) {
+			walk->registers.values[wanted[i]] = value;
+			walk->known |= REGISTER_BIT(wanted[i]);
+		}
 	return stop;
 }
 
 static enum unwind_stop step_out_of_fault(struct walk *walk, const struct frame_rule *rule)
 {
+	__u64 *values = walk->registers.values;
+
 	if (!HAS_LINK_REGISTER)
 		return step_to_context(walk, rule->cfa_offset, rule->cfa_offset + 8,
 				       rule->cfa_offset + 16);
-	enum unwind_stop stop = step_by_rule(walk, rule);
-	walk->is_return &= stop != UNWIND_COMPLETE;
-	return stop;
+	if (rule->return_place != PLACE_SECOND_ARGUMENT) {
+		enum unwind_stop stop = step_by_rule(walk, rule);
+		walk->is_return &= stop != UNWIND_COMPLETE;
+		return stop;
+	}
+	if (!(walk->known & REGISTER_BIT(REGISTER_SECOND_ARGUMENT)) ||
+	    !steps_can_be_code(values[REGISTER_SECOND_ARGUMENT]))
+		return UNWIND_NO_RULE;
+	values[REGISTER_PC] = values[REGISTER_SECOND_ARGUMENT];
+	values[REGISTER_SP] += (uint64_t)rule->cfa_offset;
+	walk->known &= ~REGISTER_BIT(REGISTER_SECOND_ARGUMENT);
+	return UNWIND_COMPLETE;
 }
 
 /* For a rule that is sure of the caller's pc and fp, but not of its sp. */
@@ -350,6 +367,18 @@ static bool is_starting_thread(const struct walk *walk, const struct step *step)
 	       strstr(step->frame->function->name, "clone");
 }
 
+/* musl's start-up code only jumps, so the first function to save the link register saves a zero. */
+static bool is_first_frame(const struct walk *walk, const struct step *step)
+{
+	const struct stack_window *window = &walk->input->windows[walk->input->windows[1].size > 0];
+	const struct frame_rule *rule = &step->rule;
+	uint64_t cfa, pc;
+	return HAS_LINK_REGISTER && rule->kind == RULE_INFERRED && rule->return_place < 0 &&
+	       find_cfa(walk, rule, &cfa) &&
+	       window->address + window->size - cfa <= FIRST_FRAME_SLACK_BYTES &&
+	       read_stack(walk, frame_rule_address(rule, cfa, rule->return_place), &pc) && pc == 0;
+}
+
 /*
  * A method calls its own finally handlers, which is no recursion. Unlike a new call of the method,
  * a handler works with the frame pointer of its caller.
@@ -472,11 +501,16 @@ enum unwind_stop walk_stack(struct steps *steps, struct last_stack *last_stack,
 			result->frames[result->n_frames++] = marker = work_marker(step.work);
 		if (match_last_stack(&walk, &step, added, marker, result))
 			return UNWIND_COMPLETE;
+		/* Its link register is still its parent's, and would lead into frames that it
+		 * lacks. */
+		if (HAS_LINK_REGISTER && n_steps == 0 &&
+		    is_new_thread(&steps->pages->memory, &walk.registers))
+			return UNWIND_COMPLETE;
 		callee = (struct callee){ step.frame, address, values[REGISTER_FP] };
 		enum unwind_stop stop = step_out(&walk, &step);
 		if (stop == UNWIND_COMPLETE)
 			continue;
-		if (is_starting_thread(&walk, &step))
+		if (is_starting_thread(&walk, &step) || is_first_frame(&walk, &step))
 			return UNWIND_COMPLETE;
 		if (result->n_frames == STACK_MAX_FRAMES || !skip_frames(&walk))
 			return stop;

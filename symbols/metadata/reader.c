@@ -18,13 +18,12 @@ void reader_bytes(struct reader *reader, uint64_t address, void *out, size_t siz
 void reader_string(struct reader *reader, uint64_t address, size_t unit_size, size_t max_bytes,
 		   struct buffer *out)
 {
-	if (address % unit_size != 0) {
-		reader_fail(reader, -EBADMSG);
-		return;
-	}
 	while (max_bytes >= unit_size) {
 		uint8_t bytes[STRING_STEP];
 		size_t size = MIN(STRING_STEP - address % STRING_STEP, max_bytes), length = 0;
+		/* The runtime's empty string is an array of bytes, and may lie at an odd address.
+		 */
+		size = MAX(size - size % unit_size, unit_size);
 		reader_bytes(reader, address, bytes, size);
 		while (length + unit_size <= size &&
 		       (bytes[length] | bytes[length + unit_size - 1]))

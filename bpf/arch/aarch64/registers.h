@@ -4,6 +4,7 @@
 enum register_number {
 	REGISTER_X0,
 	REGISTER_X1,
+	REGISTER_X8 = 8,   /* the number of a system call */
 	REGISTER_X16 = 16, /* linkers and stubs jump through this and the next */
 	REGISTER_X17,
 	REGISTER_X19 = 19,

@@ -5,7 +5,8 @@
 
 #include <elf.h>
 
-#define ARCH_DOTNET_NAME "arm64" /* as in "linux-arm64" */
+#define ARCH_DOTNET_NAME "arm64"  /* as in "linux-arm64" */
+#define ARCH_OLDEST_KERNEL "5.18" /* the first whose BPF has every atomic operation here */
 #define ARCH_ELF_MACHINE EM_AARCH64
 /* The relocation that tells a module where its thread-local variables are. */
 #define ARCH_TLS_RELOCATION R_AARCH64_TLSDESC
@@ -36,7 +37,6 @@
 #define SIGNAL_CONTEXT_PC SIGNAL_CONTEXT(REGISTER_PC)
 #define SIGNAL_CONTEXT_SP SIGNAL_CONTEXT(REGISTER_SP)
 #define SIGNAL_CONTEXT_FP SIGNAL_CONTEXT(REGISTER_FP)
-#define SIGNAL_CONTEXT_RETURN_ADDRESS SIGNAL_CONTEXT(REGISTER_LR)
 
 #define RUNTIME_FUNCTION_BYTES 8
 #define UNWIND_INFO_HAS_EPILOGS true

@@ -14,10 +14,13 @@
 #define MAX_FUNCTION_BYTES 8192
 #define NO_RULE ((struct frame_rule){ .kind = RULE_NONE })
 
+#define CLEAR_FP 0xd280001d /* mov fp, #0 */
+#define CLEAR_LINK 0xd280001e
 #define SYSTEM_CALL 0xd4000001					/* svc #0 */
 #define CHOOSE_SYSTEM_CALL(number) (0xd2800008 | (number) << 5) /* mov x8, #number */
 #define SYSTEM_CALL_EXIT 93
 #define SYSTEM_CALL_SIGNAL_RETURN 139
+#define SYSTEM_CALL_CLONE 220
 
 struct path {
 	uint64_t pc;
@@ -32,6 +35,7 @@ struct search {
 	size_t n_paths;
 	struct path paths[MAX_PATHS];
 	struct frame_rule by_jump; /* from the first tail call, used if no path returns */
+	bool is_past_prolog;	   /* a call was made without first saving the link register */
 };
 
 /* Whether the straight run of instructions that ends at `pc` takes down a frame. */
@@ -72,6 +76,9 @@ static struct frame_rule follow(struct search *search, struct path path)
 		frame_effects_add(&path.effects, &instruction);
 
 		switch (instruction.operation) {
+		case OPERATION_CALL:
+			search->is_past_prolog |= path.effects.link.stored_at.base == NO_REGISTER;
+			break;
 		case OPERATION_BRANCH:
 			fork_path(search, &path, (uint64_t)instruction.value);
 			break;
@@ -85,8 +92,10 @@ static struct frame_rule follow(struct search *search, struct path path)
 		case OPERATION_JUMP_TO_REGISTER:
 			if (search->shape == SHAPE_STUB)
 				return frame_effects_rule_at_start(&path.effects);
-			if (search->by_jump.kind == RULE_NONE &&
-			    is_tail_call(search->memory, path.pc, &instruction))
+			/* The cases of a switch usually follow it. */
+			if (!is_tail_call(search->memory, path.pc, &instruction))
+				fork_path(search, &path, path.pc + INSTRUCTION_BYTES);
+			else if (search->by_jump.kind == RULE_NONE)
 				search->by_jump = frame_effects_rule_at_start(&path.effects);
 			return NO_RULE;
 		case OPERATION_RETURN:
@@ -121,10 +130,35 @@ bool can_be_return_address(const struct target_memory *memory, uint64_t address)
 	       makes_system_call(memory, address, SYSTEM_CALL_SIGNAL_RETURN);
 }
 
+bool is_new_thread(const struct target_memory *memory, const struct registers *registers)
+{
+	const __u64 *values = registers->values;
+	return values[REGISTER_X8] == SYSTEM_CALL_CLONE && values[REGISTER_RESULT] == 0 &&
+	       instruction_read(memory, values[REGISTER_PC] - INSTRUCTION_BYTES).word ==
+		       SYSTEM_CALL;
+}
+
 uint64_t jump_destination(const struct target_memory *memory, uint64_t pc)
 {
 	struct instruction instruction = instruction_read(memory, pc);
 	return instruction.operation == OPERATION_JUMP ? (uint64_t)instruction.value : 0;
+}
+
+/* A program's entry point clears the link register, and a thread's ends the thread after its call.
+ */
+static bool is_entry_point(const struct target_memory *memory, uint64_t return_address)
+{
+	for (unsigned i = 2; i <= MAX_PROLOG_INSTRUCTIONS; i++) {
+		struct instruction before =
+			instruction_read(memory, return_address - i * INSTRUCTION_BYTES);
+		if (instruction_changes_flow(&before))
+			break;
+		if (before.word == CLEAR_LINK &&
+		    instruction_read(memory, return_address - (i + 1) * INSTRUCTION_BYTES).word ==
+			    CLEAR_FP)
+			return true;
+	}
+	return makes_system_call(memory, return_address, SYSTEM_CALL_EXIT);
 }
 
 /* The start of the straight run of instructions that last saved the link register, or 0. */
@@ -167,13 +201,13 @@ struct frame_rule infer_rule(const struct target_memory *memory, struct code_add
 
 	if (shape == SHAPE_FUNCTION && is_in_signal_return(memory, address.pc))
 		return (struct frame_rule){ .kind = RULE_SIGNAL };
-	/* A thread's entry point ends the thread after its only call. */
-	if (address.is_return && makes_system_call(memory, address.pc, SYSTEM_CALL_EXIT))
+	if (address.is_return && is_entry_point(memory, address.pc))
 		return (struct frame_rule){ .kind = RULE_OUTERMOST };
 	search.memory = memory;
 	search.shape = shape;
 	search.budget = shape == SHAPE_STUB ? MAX_STUB_INSTRUCTIONS : INFERENCE_MAX_INSTRUCTIONS;
 	search.by_jump = NO_RULE;
+	search.is_past_prolog = address.is_return;
 	search.n_paths = 1;
 	search.paths[0] = (struct path){ address.pc, frame_effects_start(address.is_return) };
 	for (size_t i = 0; i < search.n_paths; i++) {
@@ -181,8 +215,7 @@ struct frame_rule infer_rule(const struct target_memory *memory, struct code_add
 		if (rule.kind != RULE_NONE)
 			return rule;
 	}
-	/* Only a function that has made a call is sure to have a prolog of its own. */
-	if (search.by_jump.kind != RULE_NONE || shape != SHAPE_FUNCTION || !address.is_return)
+	if (search.by_jump.kind != RULE_NONE || shape != SHAPE_FUNCTION || !search.is_past_prolog)
 		return search.by_jump;
 	return rule_from_prolog(memory, address.pc);
 }

@@ -7,12 +7,21 @@
 #define IS_MULTIPLY_ADD(word) (((word)&0xff008000) == 0x9b000000)   /* madd, smaddl, umaddl */
 #define IS_ATOMIC_ADD(word) (((word)&0xff20fc00) == 0xb8200000)	    /* ldadd, of 32 bits */
 #define IS_EXCLUSIVE_LOAD(word) (((word)&0xffff7c00) == 0x885f7c00) /* ldxr, ldaxr, likewise */
+/* ldr or str at [base, reg], and csel on equality; both of 64 bits */
+#define IS_INDEXED_ACCESS(word) (((word)&0xffa0fc00) == 0xf8206800)
+#define IS_CHOICE_IF_EQUAL(word) (((word)&0xffe0fc00) == 0x9a800000)
 /* The collector reports an allocation once it has handed out more than 100 KB. */
 #define IS_TICK_COMPARISON(word) (((word)&0xfffffc1f) == 0xf140641f) /* cmp reg, #25, lsl #12 */
 #define IS_BRANCH_UNLESS_HIGHER(word) (((word)&0xff00001f) == 0x54000009)
+#define IS_LOW_HALF_OF_THRESHOLD(word) (((word)&0xffffffe0) == 0x52920000) /* mov reg, #0x9000 */
+#define IS_CLEARING_IF_HIGHER(word)                                                                \
+	(((word)&0xffe0ffe0) == 0x9a8083e0) /* csel reg, xzr, reg, hi                              \
+					     */
+#define INLINED_TICK_BYTES 24
 /* It compares twice: when it counts the bytes, and again after it has cleared them. */
 #define TICK_MIN_DISTANCE 0x80
 #define TICK_MAX_DISTANCE 0x400
+#define CONTEXT_SEARCH_BYTES 48
 #define CALL_SEARCH_BYTES 64
 /* A lower offset is an item of the server's list of heaps, and no field of a heap. */
 #define LEAST_FIELD_OFFSET 64
@@ -37,6 +46,8 @@ static void note_access(const struct scanner *scanner, struct getter *out)
 				 scanner->operand + i * now->access_bytes);
 		else if (out->stride && !out->item_offset)
 			out->item_offset = (uint32_t)now->value;
+		else if (now->value == 0)
+			out->follows_pointer = true;
 		else if (now->value >= LEAST_FIELD_OFFSET)
 			add_once(out->fields, &out->n_fields,
 				 (uint64_t)now->value + i * now->access_bytes);
@@ -70,15 +81,32 @@ bool getter_read(const uint8_t *code, size_t size, uint64_t address, struct gett
 			note_access(&scanner, out);
 		else if (IS_MULTIPLY_ADD(now->word))
 			note_indexing(&before, now->word, out);
+		else if (now->operation == OPERATION_ADD && out->stride && !out->item_offset)
+			out->item_offset = (uint32_t)now->value;
 	}
 	return size > 0;
 }
 
+/*
+ * A compiler may merge variables, and pick one by its offset from the first. The collector does so
+ * for "generation == 0", which is the case that counts here.
+ */
 bool code_uses_variable(const uint8_t *code, size_t size, uint64_t address, uint64_t variable)
 {
-	for (struct scanner scanner = scanner_over(code, size, address); scanner_next(&scanner);)
+	struct scanner scanner = scanner_over(code, size, address);
+
+	for (struct scanner before = scanner; scanner_next(&scanner); before = scanner) {
+		uint32_t word = scanner.instruction.word;
+		unsigned first = bit_field(word, 5, 5), second = bit_field(word, 16, 5);
+		if (IS_CHOICE_IF_EQUAL(word) && before.known & REGISTER_BIT(first))
+			scanner_learn(&scanner, scanner.instruction.first, before.values[first],
+				      false);
+		if (IS_INDEXED_ACCESS(word) && before.addresses & REGISTER_BIT(first) &&
+		    before.known & REGISTER_BIT(second))
+			scanner.operand = before.values[first] + before.values[second];
 		if (variable && scanner.operand == variable)
 			return true;
+	}
 	return false;
 }
 
@@ -110,13 +138,34 @@ static uint32_t word_at(const uint8_t *code, size_t offset)
 	return word;
 }
 
-/* If the instruction after the branch loads the context's first word, it names the context. */
-static uint16_t find_context_register(uint32_t word)
+/* One of the first instructions at the site loads the context's first word, and so names it. */
+static uint16_t find_context_register(const uint8_t *site)
 {
-	struct instruction load = instruction_decode(word, 0);
-	return load.operation == OPERATION_LOAD && load.value == 0 && load.base < REGISTER_FP
-		       ? load.base
-		       : SITE_NO_REGISTER;
+	register_set written = REGISTER_BIT(REGISTER_FP);
+	for (size_t at = 0; at < CONTEXT_SEARCH_BYTES; at += INSTRUCTION_BYTES) {
+		struct instruction next = instruction_decode(word_at(site, at), 0);
+		if (next.operation == OPERATION_LOAD && next.value == 0 && next.access_bytes == 8 &&
+		    CALLEE_SAVED_REGISTERS & ~written & REGISTER_BIT(next.base))
+			return next.base;
+		written |= REGISTER_BIT(next.first);
+	}
+	return SITE_NO_REGISTER;
+}
+
+/*
+ * CoreCLR 11 has a dozen more copies of the step, inlined in its busiest paths, which compare with
+ * a register. That is too many to watch, and the sites that are left would see almost nothing.
+ */
+static bool has_inlined_ticks(const uint8_t *code, size_t size)
+{
+	size_t n_copies = 0, threshold_at = 0;
+	for (size_t at = 0; at + INSTRUCTION_BYTES <= size; at += INSTRUCTION_BYTES) {
+		uint32_t word = word_at(code, at);
+		if (IS_LOW_HALF_OF_THRESHOLD(word))
+			threshold_at = at;
+		n_copies += IS_CLEARING_IF_HIGHER(word) && at - threshold_at <= INLINED_TICK_BYTES;
+	}
+	return n_copies > 1;
 }
 
 size_t code_find_allocation_ticks(const uint8_t *code, size_t size, uint64_t address,
@@ -126,7 +175,9 @@ size_t code_find_allocation_ticks(const uint8_t *code, size_t size, uint64_t add
 	size_t count = 0, first_at = 0;
 	uint32_t first = 0;
 
-	for (size_t at = 0; count < max_sites && at + site_distance + INSTRUCTION_BYTES <= size;
+	if (has_inlined_ticks(code, size))
+		return 0;
+	for (size_t at = 0; count < max_sites && at + site_distance + CONTEXT_SEARCH_BYTES <= size;
 	     at += INSTRUCTION_BYTES) {
 		uint32_t word = word_at(code, at);
 		if (!IS_TICK_COMPARISON(word))
@@ -141,7 +192,7 @@ size_t code_find_allocation_ticks(const uint8_t *code, size_t size, uint64_t add
 				.address = address + at + site_distance,
 				.amount_register = (uint16_t)bit_field(word, 5, 5),
 				.context_register =
-					find_context_register(word_at(code, at + site_distance)),
+					find_context_register(code + at + site_distance),
 			};
 	}
 	return count;

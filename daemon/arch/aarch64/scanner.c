@@ -15,7 +15,7 @@ static void forget(struct scanner *scanner, register_set registers)
 	scanner->addresses &= ~registers;
 }
 
-static void learn(struct scanner *scanner, unsigned number, uint64_t value, bool is_address)
+void scanner_learn(struct scanner *scanner, unsigned number, uint64_t value, bool is_address)
 {
 	if (number == NO_REGISTER)
 		return;
@@ -49,10 +49,10 @@ bool scanner_next(struct scanner *scanner)
 		forget(scanner, REGISTER_BIT(now->base));
 
 	if (now->operation == OPERATION_SET || now->operation == OPERATION_ADDRESS)
-		learn(scanner, now->first, (uint64_t)now->value,
-		      now->operation == OPERATION_ADDRESS);
+		scanner_learn(scanner, now->first, (uint64_t)now->value,
+			      now->operation == OPERATION_ADDRESS);
 	else if (now->operation == OPERATION_ADD && scanner->operand)
-		learn(scanner, now->first, scanner->operand, true);
+		scanner_learn(scanner, now->first, scanner->operand, true);
 	if (now->operation == OPERATION_ADDRESS && !IS_PAGE_ADDRESS(word))
 		scanner->operand = (uint64_t)now->value;
 	return true;

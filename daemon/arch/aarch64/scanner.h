@@ -24,3 +24,4 @@ struct scanner {
 struct scanner scanner_over(const uint8_t *code, size_t size, uint64_t address);
 /* False at the end of the code. */
 bool scanner_next(struct scanner *scanner);
+void scanner_learn(struct scanner *scanner, unsigned number, uint64_t value, bool is_address);

@@ -54,6 +54,7 @@ struct unwind_info {
 struct undoing {
 	uint8_t base;
 	int64_t sp, fp_at, link_at;
+	unsigned n_next_pairs; /* that were saved after the pair of the next code */
 };
 
 static uint32_t instruction_count(uint32_t header)
@@ -142,8 +143,10 @@ static void find_register(struct undoing *state, unsigned number, int64_t offset
 
 static void find_pair(struct undoing *state, unsigned first, unsigned second, int64_t offset)
 {
-	find_register(state, first, offset);
-	find_register(state, second, offset + 8);
+	for (unsigned i = 0; i <= state->n_next_pairs; i++, offset += 16) {
+		find_register(state, first + 2 * i, offset);
+		find_register(state, second + 2 * i, offset + 8);
+	}
 }
 
 static bool undo_frame_pointer(struct undoing *state, int64_t offset)
@@ -165,6 +168,7 @@ static bool undo_code(struct undoing *state, uint8_t code, uint32_t whole)
 		state->sp += 2 * short_offset;
 		return true;
 	case PUSH_FIRST_PAIR ... SAVE_FRAME_RECORD - 1:
+		find_pair(state, FIRST_SAVED_REGISTER, FIRST_SAVED_REGISTER + 1, 0);
 		state->sp += short_offset;
 		return true;
 	case SAVE_FRAME_RECORD ... PUSH_FRAME_RECORD - 1:
@@ -210,7 +214,7 @@ static bool undo_code(struct undoing *state, uint8_t code, uint32_t whole)
 		return undo_frame_pointer(state, 8 * (int64_t)bit_field(whole, 0, 8));
 	case SAVE_FLOAT_PAIR ... PUSH_FLOAT_PAIR - 1:
 	case SAVE_FLOAT ... PUSH_FLOAT - 1:
-	case SAVE_NEXT_PAIR: /* it never reaches fp or the link register */
+	case SAVE_NEXT_PAIR:
 	case NO_OPERATION:
 	case END_OF_OWN_PROLOG:
 	case SIGN_LINK:
@@ -227,14 +231,16 @@ static int16_t place_of(int64_t saved_at, int64_t cfa)
 
 static int undo_codes(struct cursor codes, uint32_t n_skipped, struct frame_rule *rule)
 {
-	struct undoing state = { REGISTER_SP, 0, NOT_SAVED, NOT_SAVED };
+	struct undoing state = { REGISTER_SP, 0, NOT_SAVED, NOT_SAVED, 0 };
 	uint32_t whole;
 
 	for (; n_skipped > 0; n_skipped--)
 		take_code(&codes, &whole);
-	for (uint8_t code; (code = take_code(&codes, &whole)) != END;)
+	for (uint8_t code; (code = take_code(&codes, &whole)) != END;) {
 		if (!undo_code(&state, code, whole))
 			return -EBADMSG;
+		state.n_next_pairs = code == SAVE_NEXT_PAIR ? state.n_next_pairs + 1 : 0;
+	}
 	if (codes.failed || state.sp != (int32_t)state.sp ||
 	    place_of(state.link_at, state.sp) == PLACE_LOST)
 		return -EBADMSG;

@@ -8,6 +8,7 @@
 #include <ucontext.h>
 
 #define ARCH_DOTNET_NAME "x64" /* as in "linux-x64" */
+#define ARCH_OLDEST_KERNEL "5.15"
 #define ARCH_ELF_MACHINE EM_X86_64
 /* The relocation that tells a module where its thread-local variables are. */
 #define ARCH_TLS_RELOCATION R_X86_64_DTPMOD64
@@ -34,7 +35,7 @@
 #define SIGNAL_CONTEXT_PC offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP])
 #define SIGNAL_CONTEXT_SP offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP])
 #define SIGNAL_CONTEXT_FP offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP])
-#define SIGNAL_CONTEXT_RETURN_ADDRESS SIGNAL_CONTEXT_PC
+#define SIGNAL_CONTEXT(number) 0 /* only a CPU with a link register needs any other */
 
 #define RUNTIME_FUNCTION_BYTES 12
 #define UNWIND_INFO_HAS_EPILOGS false

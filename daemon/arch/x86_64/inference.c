@@ -219,6 +219,12 @@ bool can_be_return_address(const struct target_memory *memory, uint64_t address)
 	return instruction_call_precedes(memory, address) || is_in_signal_return(memory, address);
 }
 
+/* The result of a system call takes the place of its number. */
+bool is_new_thread(const struct target_memory *memory, const struct registers *registers)
+{
+	return false;
+}
+
 uint64_t jump_destination(const struct target_memory *memory, uint64_t pc)
 {
 	struct instruction instruction;

@@ -147,16 +147,22 @@ static bool find_relocation(const struct elf_file *file, uint64_t *place, uint64
 	return false;
 }
 
+uint32_t call_graph_pointer_at(const struct call_graph *graph, uint64_t address)
+{
+	uint64_t place = graph->file->base + address, value = 0;
+	return place && find_relocation(graph->file, &place, &value)
+		       ? (uint32_t)(value - graph->file->base)
+		       : 0;
+}
+
 uint32_t call_graph_neighbour(const struct call_graph *graph, uint32_t member, int distance)
 {
 	uint64_t place = 0, value = graph->file->base + member;
 	if (!find_relocation(graph->file, &place, &value))
 		return 0;
-	place += (uint64_t)distance * sizeof(place);
-	if (!find_relocation(graph->file, &place, &value))
-		return 0;
-	value -= graph->file->base;
-	return call_graph_size(graph, value) ? (uint32_t)value : 0;
+	uint32_t function = call_graph_pointer_at(
+		graph, place - graph->file->base + (uint64_t)distance * sizeof(place));
+	return call_graph_size(graph, function) ? function : 0;
 }
 
 /* One flag for each place in the section at which a function can start. */

@@ -45,5 +45,7 @@ void call_graph_sources(const struct call_graph *graph, const uint32_t *addresse
 bool call_graph_calls_slot(const struct call_graph *graph, uint32_t function, size_t slot);
 /* Where a constant string that starts with `text` is, or 0. */
 uint32_t call_graph_find_text(const struct call_graph *graph, const char *text);
+/* The address in the file itself that the loader puts at `address`, or 0. */
+uint32_t call_graph_pointer_at(const struct call_graph *graph, uint64_t address);
 /* The function that is `distance` slots from `member` in a table of pointers, or 0. */
 uint32_t call_graph_neighbour(const struct call_graph *graph, uint32_t member, int distance);

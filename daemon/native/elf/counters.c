@@ -8,8 +8,13 @@ static bool read_getter(const struct call_graph *graph, uint32_t function, struc
 {
 	uint32_t size = call_graph_size(graph, function);
 	struct cursor code = elf_file_bytes_at(graph->file, graph->file->base + function);
-	return size <= GETTER_MAX_BYTES && size <= code.left &&
-	       getter_read(code.at, size, function, out);
+	if (size > GETTER_MAX_BYTES || size > code.left ||
+	    !getter_read(code.at, size, function, out))
+		return false;
+	if (!out->follows_pointer || out->n_variables != 1 || out->stride)
+		return true;
+	out->variables[0] = call_graph_pointer_at(graph, out->variables[0]);
+	return out->variables[0] != 0;
 }
 
 static bool read_slot(const struct call_graph *graph, uint32_t initialize, enum collector_slot slot,

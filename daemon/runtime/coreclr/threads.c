@@ -115,8 +115,8 @@ static int find_tls_offset(const struct target_memory *memory, const struct thre
 
 /*
  * No descriptor has the two fields that describe a hijack, but they are the only two neighbours
- * that start out with this filler. A wrong guess is harmless: a walk uses them only if they name
- * the very stack word that it is reading.
+ * that start out with this filler. From .NET 11 on, arm64 has one word between them. A wrong guess
+ * is harmless: a walk uses them only if they name the very stack word that it is reading.
  */
 static void find_hijack_fields(const struct target_memory *memory, const struct thread_list *list,
 			       struct runtime_probe *probe)
@@ -125,12 +125,14 @@ static void find_hijack_fields(const struct target_memory *memory, const struct 
 		uint64_t words[THREAD_PREFIX_BYTES / sizeof(uint64_t)];
 		if (memory_read(memory, list->live[i].thread, words, sizeof(words)) < 0)
 			continue;
-		for (uint32_t word = 1; word < ARRAY_SIZE(words); word++)
-			if (words[word - 1] == NEVER_HIJACKED && words[word] == NEVER_HIJACKED) {
-				probe->hijacked_return_offset = (word - 1) * sizeof(*words);
-				probe->hijacked_place_offset = word * sizeof(*words);
+		for (uint32_t word = 0; word + 2 < ARRAY_SIZE(words); word++) {
+			uint32_t next = words[word + 1] == NEVER_HIJACKED ? word + 1 : word + 2;
+			if (words[word] == NEVER_HIJACKED && words[next] == NEVER_HIJACKED) {
+				probe->hijacked_return_offset = word * sizeof(*words);
+				probe->hijacked_place_offset = next * sizeof(*words);
 				return;
 			}
+		}
 	}
 }
 

@@ -153,6 +153,17 @@ START_TEST(a_frame_record_is_found_under_a_huge_frame)
 }
 END_TEST
 
+START_TEST(a_frame_record_may_be_the_pair_after_x28)
+{
+	/* stp x25, x26, [sp, #-48]!; stp x27, x28, [sp, #16]; stp fp, lr, [sp, #32]; add fp, sp,
+	 * #32 */
+	put(BASE, WORDS(20 | 2u << 27));
+	put(BASE + 4, "\xe2\x04\xe6\xe6\xcd\x85\xe4\xe4", 8);
+	assert_rule(unwound(2), REGISTER_SP, 48, PLACE_UNCHANGED, PLACE_UNCHANGED);
+	assert_rule(unwound(4), REGISTER_FP, 16, -8, -16);
+}
+END_TEST
+
 START_TEST(unknown_or_endless_codes_are_refused)
 {
 	struct frame_rule rule;
@@ -188,6 +199,13 @@ START_TEST(a_call_that_never_returns_does_not_take_the_next_functions_frame)
 }
 END_TEST
 
+START_TEST(a_switch_is_followed_into_its_first_case)
+{
+	put_code(WORDS(0xd61f0140 /* br x10 */, POP_RECORD, RETURN));
+	assert_rule(infer_rule(&memory, at(0, false), SHAPE_FUNCTION), REGISTER_SP, 32, -24, -32);
+}
+END_TEST
+
 START_TEST(a_tail_call_may_save_the_registers_elsewhere)
 {
 	put_code(WORDS(PUSH_RECORD, CALL, POP_RECORD, 0x14000001 /* b to the next */,
@@ -200,6 +218,8 @@ START_TEST(threads_start_and_signal_handlers_return_at_system_calls)
 {
 	put_code(WORDS(0xd63f0020, 0xd2800ba8 /* mov x8, #93 */, SYSTEM_CALL));
 	ck_assert_int_eq(infer_rule(&memory, at(1, true), SHAPE_FUNCTION).kind, RULE_OUTERMOST);
+	put_code(WORDS(0xd280001d, 0xd280001e /* mov lr, #0 */, NOP, CALL, CALL));
+	ck_assert_int_eq(infer_rule(&memory, at(4, true), SHAPE_FUNCTION).kind, RULE_OUTERMOST);
 	put_code(WORDS(NOP, 0xd2801168 /* mov x8, #139 */, SYSTEM_CALL));
 	ck_assert_int_eq(infer_rule(&memory, at(1, true), SHAPE_FUNCTION).kind, RULE_SIGNAL);
 	ck_assert(can_be_return_address(&memory, at(1, true).pc));
@@ -247,9 +267,11 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, each_instruction_of_a_prolog_and_an_epilog_has_its_rule);
 	tcase_add_test(tests, an_only_epilog_ends_its_function);
 	tcase_add_test(tests, a_frame_record_is_found_under_a_huge_frame);
+	tcase_add_test(tests, a_frame_record_may_be_the_pair_after_x28);
 	tcase_add_test(tests, unknown_or_endless_codes_are_refused);
 	tcase_add_test(tests, code_without_unwind_data_is_followed_to_its_return);
 	tcase_add_test(tests, a_call_that_never_returns_does_not_take_the_next_functions_frame);
+	tcase_add_test(tests, a_switch_is_followed_into_its_first_case);
 	tcase_add_test(tests, a_tail_call_may_save_the_registers_elsewhere);
 	tcase_add_test(tests, threads_start_and_signal_handlers_return_at_system_calls);
 	tcase_add_test(tests, only_a_jump_after_an_epilog_is_a_tail_call);

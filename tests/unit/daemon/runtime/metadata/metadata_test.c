@@ -129,11 +129,30 @@ START_TEST(a_long_signature_is_cut)
 	ck_assert_uint_eq(strlen(print(bytes, sizeof(bytes))), FUNCTION_TEXT_MAX);
 }
 
+static int read_text(void *text, uint64_t address, void *out, size_t size)
+{
+	memcpy(out, (const char *)text + address, size);
+	return 0;
+}
+
+START_TEST(a_wide_string_may_start_at_an_odd_address)
+{
+	char text[256] = { [125] = 'a', [127] = 'b', [129] = 'c' };
+	_cleanup_(buffer_deinit) struct buffer units = { 0 };
+	struct reader own = { .memory = &(struct target_memory){ read_text, text } };
+	reader_string(&own, 125, sizeof(uint16_t), 64, &units);
+	ck_assert_int_eq(own.error, 0);
+	ck_assert_uint_eq(units.size, 6);
+	ck_assert_mem_eq(units.bytes, "a\0b\0c", 6);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, start, NULL);
 	tcase_add_test(tests, only_a_file_needs_its_sections);
 	tcase_add_loop_test(tests, nothing_is_read_outside_the_image, 0, 2);
+	tcase_add_test(tests, a_wide_string_may_start_at_an_odd_address);
 	tcase_add_test(tests, counts_past_their_limits_are_refused);
 	tcase_add_loop_test(tests, nesting_is_found_in_tables_sorted_or_not, 0, 2);
 	tcase_add_test(tests, columns_widen_exactly_where_the_standard_says);
