@@ -11,7 +11,8 @@ COMPLETIONDIR ?= $(DATADIR)/bash-completion/completions
 
 SCDOC ?= scdoc
 MAN_PAGES := $(patsubst %.scd,$(BUILD)/%,$(wildcard man/*.scd))
-DEB := $(BUILD)/nettraced_$(VERSION)_amd64.deb
+DEB_ARCH := $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(ARCH)))
+DEB := $(BUILD)/nettraced_$(VERSION)_$(DEB_ARCH).deb
 DEB_MAINTAINER ?= The nettraced authors <maintainers@nettraced.invalid>
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
@@ -64,8 +65,8 @@ $(DEB): $(BUILD)/nettraced $(BUILD)/nettracectl $(MAN_PAGES) mk/install.mk \
 	sed -i -e 's|@VERSION@|$(VERSION)|' -e 's|@MAINTAINER@|$(DEB_MAINTAINER)|' \
 		-e "s|@DATE@|$$(date -uR -d @$(SOURCE_DATE_EPOCH))|" \
 		$(BUILD)/package/debian/changelog $(BUILD)/package/debian/control
-	cd $(BUILD)/package && SOURCE_TREE="$(CURDIR)" BUILD="$(BUILD)" MAKEFLAGS= \
-		DEB_RULES_REQUIRES_ROOT=no debian/rules binary
+	cd $(BUILD)/package && SOURCE_TREE="$(CURDIR)" BUILD="$(BUILD)" CC="$(CC)" SYSROOT="$(SYSROOT)" \
+		MAKEFLAGS= DEB_RULES_REQUIRES_ROOT=no dpkg-architecture -a $(DEB_ARCH) -c debian/rules binary
 
 # Boots Debian's stock kernel under QEMU, which takes minutes.
 check-kernel:
