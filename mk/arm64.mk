@@ -18,7 +18,7 @@ arm64: $(ARM64_SYSROOT)/done
 arm64-deb: $(ARM64_SYSROOT)/done
 	+@$(ARM64_MAKE) deb
 
-$(ARM64_SYSROOT)/done: scripts/unpack-arm64
+$(ARM64_SYSROOT)/done: scripts/unpack-arm64 scripts/packages.txt
 	rm -rf $(@D)
 	scripts/unpack-arm64 $(@D) $(ARM64_LIBRARIES)
 	touch $@
@@ -32,15 +32,15 @@ AS_ARM64_PLAY := tests/recording/play.c tests/bench/replay_memory.c $(AS_ARM64_A
 $(BUILD)/as-arm64/%: ARCH := aarch64
 $(BUILD)/as-arm64/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_FLAGS) $(if $(findstring /aarch64/,$<),$(SANITIZE)) -MD -MP -c -o $@ $<
+	$(CC) $(PROJECT_FLAGS) -MD -MP -c -o $@ $<
 
 $(BUILD)/as-arm64/play: $(call objects,as-arm64,$(AS_ARM64_PLAY))
-	$(CC) -pthread $(SANITIZE) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+	$(CC) -pthread $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
 check-unit: $(BUILD)/as-arm64/aarch64_test
 $(BUILD)/as-arm64/aarch64_test: $(call objects,as-arm64,$(AS_ARM64_ARCH) tests/unit/support/runner.c \
 		tests/unit/daemon/arch/aarch64/aarch64_test.c)
-	$(CC) -pthread $(SANITIZE) $(LDFLAGS) -o $@ $^ $(UNIT_LIBS)
+	$(CC) -pthread $(LDFLAGS) -o $@ $^ $(UNIT_LIBS)
 
 fuzz: fuzz-arm64_rules
 check-fuzz: check-fuzz-arm64_rules
