@@ -156,7 +156,7 @@ int process_find_program(const struct process *process, struct buffer *path)
 		buffer_printf(path, "%s%s", process_inner_path(process, link), assembly ? "/" : "");
 	}
 	buffer_printf(path, "%.*s", PATH_MAX, assembly ?: "");
-	return path->failed ? -ENOMEM : 0;
+	return path->failed ? -ENOMEM : assembly != NULL;
 }
 
 int process_describe(const struct process *process, struct process_info *info)

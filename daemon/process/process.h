@@ -63,7 +63,8 @@ bool process_runs_as(const struct process *process, uid_t uid);
 int process_read_cgroup(const struct process *process, char *path, size_t size);
 /*
  * Appends the path, inside its own root, of Shop.dll for `dotnet Shop.dll`, and else of its
- * executable. A relative argument is taken from the folder that the process is in now.
+ * executable. A relative argument is taken from the folder that the process is in now. Returns 1
+ * for an assembly, and 0 for an executable.
  */
 int process_find_program(const struct process *process, struct buffer *path);
 /* Never blocks. 0 if it cannot be read. */

@@ -195,11 +195,13 @@ static void describe_mapped_assembly(struct program *program, const struct searc
 static void find_files(struct program *program)
 {
 	_cleanup_(buffer_deinit) struct buffer path = { 0 };
-	if (TAKE(program->searched, true) || process_find_program(program->process, &path) < 0)
+	if (TAKE(program->searched, true))
+		return;
+	int is_assembly = process_find_program(program->process, &path);
+	if (is_assembly < 0)
 		return;
 	set_stem(program, buffer_string(&path));
-	const char *extension = buffer_string(&path) + program->stem.size;
-	extension = extension[0] ? extension : EXTENSION;
+	const char *extension = is_assembly ? buffer_string(&path) + program->stem.size : EXTENSION;
 	struct search search = { program, basename(buffer_string(&path)), .executable_fd = -1 };
 	snprintf(search.name, sizeof(search.name), "%s%s", basename(buffer_string(&program->stem)),
 		 extension);

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import socket
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -157,6 +158,15 @@ def test_published_programs_have_a_build(lab, deployment, runtime):
     module_id = target.read_line()
     expected = r"bundle [\w-]{12,}" if deployment == "single-file" else rf"\S+ \({module_id}\)"
     assert re.fullmatch(expected, build_of(lab.daemon(target), target))
+
+
+@pytest.mark.full
+def test_an_executable_called_exe_is_not_taken_for_an_assembly(lab):
+    [program] = deployments.command("single-file")
+    folder = shutil.copytree(Path(program).parent, lab.path())
+    target = lab.spawn([(folder / Path(program).name).rename(folder / "Scenarios.exe"), "SayBuild"])
+    target.read_line()
+    assert build_of(lab.daemon(target), target).startswith("bundle ")
 
 
 @pytest.mark.full
