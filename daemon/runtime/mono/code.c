@@ -223,6 +223,7 @@ static struct mono_method *read_compiled(struct mono_code *managed, struct reade
 		method->is_trampoline = is_trampoline;
 		method->can_be_unloaded = domain->address != managed->globals.root_domain;
 		method->has_predecessor = has_predecessor;
+		method->since_ns = managed->domains.unloaded_ns;
 	}
 	if (name.is_dynamic)
 		date_dynamic_method(*reader, domain, &walk, address, method);
@@ -233,13 +234,16 @@ static struct mono_method *read_compiled(struct mono_code *managed, struct reade
 static struct mono_method *search_domains(struct mono_code *managed,
 					  const struct target_memory *memory, uint64_t address)
 {
-	for (size_t id = 0; id < managed->domains.n_ids; id++) {
+	size_t n_reads = 0;
+	for (size_t id = 0; id < managed->domains.n_ids && n_reads < MONO_CODE_MAX_SEARCH_READS;
+	     id++) {
 		const struct mono_domain *domain = &managed->domains.by_id[id];
 		struct reader reader = { .memory = memory };
 		struct mono_method *method =
 			domain->address ? read_compiled(managed, &reader, domain, address) : NULL;
 		if (method)
 			return method;
+		n_reads += reader.n_reads;
 	}
 	return NULL;
 }
@@ -261,7 +265,7 @@ static int describe(struct mono_code *managed, struct mono_method *method,
 		.lifetime = freeable ? CODE_FOR_BATCH : CODE_LASTING,
 		.freeable = freeable,
 		.first_seen_ns = method->first_seen_ns,
-		.valid_from_ns = freeable ? MAX(method->since_ns, managed->domains.unloaded_ns) : 0,
+		.valid_from_ns = MAX(method->since_ns, freeable ? managed->domains.unloaded_ns : 0),
 	};
 	/* A return address that follows no call is an instruction that has faulted. */
 	bool has_faulted = address.is_return && has_code(memory, address.pc) &&

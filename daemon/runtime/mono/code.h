@@ -1,7 +1,8 @@
 /*
  * Says what managed code is at an address, and for how long that holds.
  *
- * - AOT code and the root domain's code stay for ever.
+ * - AOT code and the root domain's code stay for ever. But Mono reuses the memory of an unloaded
+ *   domain, so a JIT method holds only since the last unloading before it was first read.
  * - Another domain's code holds since a domain was last found to be unloaded.
  * - A dynamic method is freed on its own, and another may take its place before a sample is named.
  *   So it holds from when it was first read, or else for as long as its domain has had the same
@@ -18,6 +19,8 @@
 /* Past either limit all methods are forgotten, and read again when needed. */
 #define MONO_CODE_MAX_METHODS 65536
 #define MONO_CODE_MAX_BYTES (32 << 20)
+/* A search for one address tries no further domain after this many. Each usually takes about 50. */
+#define MONO_CODE_MAX_SEARCH_READS 32768
 
 struct mono_code {
 	const struct runtime_context *context;

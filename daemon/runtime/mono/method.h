@@ -16,10 +16,10 @@ struct mono_method {
 	const struct frame *frame; /* for an address of which nothing more is known */
 	bool is_trampoline;
 	bool can_be_unloaded; /* with its domain */
+	uint64_t since_ns;    /* from when it is sure to have been there */
 
 	/* These are for a dynamic method. */
-	uint64_t owner;	   /* its MonoMethod */
-	uint64_t since_ns; /* from when it is sure to have been there */
+	uint64_t owner; /* its MonoMethod */
 	uint64_t first_seen_ns;
 	uint64_t batch_ns, stamp; /* of its last reading, and of its place in the table then */
 	bool has_predecessor;	  /* another method is known to have been at its address */

@@ -9,6 +9,8 @@ static int probe_read(const void *source, uint64_t address, void *out, uint32_t 
 
 #include "base/clock.h"
 #include "daemon/runtime/mono/body.h"
+#include "daemon/runtime/mono/code.h"
+#include "daemon/runtime/mono/code_table.h"
 #include "daemon/runtime/mono/globals.h"
 #include "daemon/runtime/mono/layout.h"
 #include "tests/unit/support/mono_fixture.h"
@@ -202,6 +204,7 @@ START_TEST(a_domains_code_goes_with_it)
 {
 	ck_assert_int_eq(find(PIECE_IN_GUEST, 0, start()), 0);
 	ck_assert_int_eq(code.lifetime, CODE_FOR_BATCH);
+	ck_assert_int_eq(find(PIECE_TOTAL, 0, start_batch()), 0);
 	put(MONO_GUEST + MONO_DOMAIN_SERIAL, 2); /* another at the same address */
 	uint64_t time_ns = start_batch();
 	ck_assert_int_eq(find(PIECE_IN_GUEST, 0, time_ns), -EBUSY);
@@ -209,6 +212,76 @@ START_TEST(a_domains_code_goes_with_it)
 	ck_assert_int_eq(find(PIECE_IN_GUEST, 0, start_batch() + 1), 0);
 	put(MONO_DOMAIN_LIST + sizeof(uint64_t), 0);
 	ck_assert_int_eq(find(PIECE_IN_GUEST, 0, start_batch()), -ENOENT);
+}
+END_TEST
+
+START_TEST(the_root_domain_does_not_name_an_unloaded_domains_samples)
+{
+	start();
+	put(MONO_DOMAIN_LIST + sizeof(uint64_t), 0);
+	uint64_t time_ns = start_batch();
+	ck_assert_int_eq(find(PIECE_TOTAL, 0, time_ns), -EBUSY);
+	ck_assert_int_eq(find(PIECE_PRECOMPILED, 0, time_ns), 0);
+	ck_assert_int_eq(find(PIECE_TOTAL, 0, start_batch() + 1), 0);
+	ck_assert_int_eq(code.lifetime, CODE_LASTING);
+}
+END_TEST
+
+/* Memory beside the fixture's: as many domains as there may be, with one table of tombstones. */
+#define CROWD UINT64_C(0x500000000000)
+#define IN_CROWD(member) (CROWD + offsetof(struct crowd, member))
+static struct crowd {
+	uint64_t list[MONO_MAX_DOMAINS];
+	uint32_t domains[MONO_MAX_DOMAINS][MONO_DOMAIN_AOT_TABLE / 4];
+	uint64_t table[MONO_TABLE_CHUNKS / 8 + 128];
+	uint64_t chunk[MONO_CHUNK_ENTRIES / 8 + MONO_CHUNK_MAX_ENTRIES];
+	struct mono_entry tombstone;
+} crowd;
+static struct target_memory without_crowd;
+static size_t n_reads;
+
+static int read_with_crowd(void *source, uint64_t address, void *out, size_t size)
+{
+	n_reads++;
+	if (address < CROWD || address - CROWD + size > sizeof(crowd))
+		return memory_read(&without_crowd, address, out, size);
+	memcpy(out, (const char *)&crowd + (address - CROWD), size);
+	return 0;
+}
+
+static void put_crowd(void)
+{
+	const uint64_t table = IN_CROWD(table);
+
+	crowd.list[0] = MONO_ROOT;
+	for (size_t id = 1; id < MONO_MAX_DOMAINS; id++) {
+		crowd.list[id] = IN_CROWD(domains) + id * sizeof(*crowd.domains);
+		crowd.domains[id][MONO_DOMAIN_ID / 4] = id;
+		memcpy(&crowd.domains[id][MONO_DOMAIN_CODE_TABLE / 4], &table, sizeof(table));
+	}
+	crowd.table[MONO_TABLE_N_CHUNKS / 8] = ARRAY_SIZE(crowd.table) - MONO_TABLE_CHUNKS / 8;
+	for (size_t i = MONO_TABLE_CHUNKS / 8; i < ARRAY_SIZE(crowd.table); i++)
+		crowd.table[i] = IN_CROWD(chunk);
+	crowd.chunk[0] = (uint64_t)MONO_CHUNK_MAX_ENTRIES << 8 * MONO_CHUNK_N_ENTRIES;
+	crowd.chunk[MONO_CHUNK_CODE_END / 8] = crowd.tombstone.start = CROWD;
+	for (size_t i = MONO_CHUNK_ENTRIES / 8; i < ARRAY_SIZE(crowd.chunk); i++)
+		crowd.chunk[i] = IN_CROWD(tombstone);
+	put(MONO_LIST_VARIABLE, IN_CROWD(list));
+	put(MONO_SIZE_VARIABLE, MONO_MAX_DOMAINS);
+	without_crowd = fixture.arena.memory;
+	fixture.arena.memory.read = read_with_crowd;
+}
+
+START_TEST(many_domains_do_not_multiply_the_reads_for_one_address)
+{
+	start();
+	put_crowd();
+	uint64_t time_ns = start_batch();
+	n_reads = 0;
+	ck_assert_int_eq(find(PIECE_TOTAL, MONO_METHOD_BYTES, time_ns), -ENOENT);
+	ck_assert_uint_ge(n_reads, READER_MAX_READS);
+	/* It searches twice, and finishes the domain in which it reaches the limit. */
+	ck_assert_uint_le(n_reads, 2 * (MONO_CODE_MAX_SEARCH_READS + READER_MAX_READS));
 }
 END_TEST
 
@@ -293,6 +366,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_return_address_that_follows_no_call_is_a_fault);
 	tcase_add_loop_test(tests, a_dynamic_method_does_not_name_its_predecessors_samples, 0, 4);
 	tcase_add_test(tests, a_domains_code_goes_with_it);
+	tcase_add_test(tests, the_root_domain_does_not_name_an_unloaded_domains_samples);
+	tcase_add_test(tests, many_domains_do_not_multiply_the_reads_for_one_address);
 	tcase_add_test(tests, a_thread_has_the_name_that_mono_keeps);
 	tcase_add_test(tests, unwind_operations_that_cannot_be_used_give_no_rule);
 	tcase_add_test(tests, sequence_points_must_be_in_order_and_within_the_body);
