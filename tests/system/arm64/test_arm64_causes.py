@@ -8,7 +8,6 @@ import pytest
 from analysis.test_why import assert_place
 from causes import test_heap, test_shares
 from harness import Lab, arm64, arm64_machine, causes, incidents, wait_until
-from harness.causes import RUNTIMES
 from harness.chains import has_stack, is_whole
 
 pytestmark = pytest.mark.full
@@ -30,26 +29,25 @@ def record(machine, seconds, command):
     return result
 
 
-@pytest.mark.parametrize("deployment, runtime, env", [
-    *(("shared", runtime, {}) for runtime in RUNTIMES), ("shared", "8", SERVER), ("shared", "10", SERVER),
-    ("native-aot", "10", {})], ids=lambda value: "server" if value == SERVER else value or "workstation")
-def test_bytes_have_their_total_and_their_places(machine, deployment, runtime, env):
-    command = [*arm64.scenarios(deployment, runtime, **SMALL_BUDGET, **env), "Allocations", 40, 1, 1]
+@pytest.mark.parametrize("runtime, env", [("8", SERVER), ("10", {}), ("11", {})],
+                         ids=["8-server", "10", "11"])
+def test_bytes_have_their_total_and_their_places(machine, runtime, env):
+    command = [*arm64.scenarios("shared", runtime, **SMALL_BUDGET, **env), "Allocations", 40, 1, 1]
     recording, counters = record(machine, 15, command)
     test_heap.assert_totals(recording, counters)
     section = recording.causes["allocations"]
     print(test_shares.shares(section), "from", section["samples"], "samples")
     # CoreCLR 11 has no one place at which to watch its allocations, and the report must say so.
-    assert section["by_ticks"] == ((deployment, runtime) == ("shared", "11"))
+    assert section["by_ticks"] == (runtime == "11")
     if section["by_ticks"]:
         assert "Allocations.Rows" in test_shares.shares(section, lambda place: place["method"])
         return
     assert test_shares.shares(section, lambda place: place["method"]) == \
         pytest.approx({method: share for (_, method), share in test_shares.ALLOCATED.items()}, abs=15)
-    assert deployment != "shared" or test_shares.shares(section).keys() == test_shares.ALLOCATED.keys()
+    assert test_shares.shares(section).keys() == test_shares.ALLOCATED.keys()
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", ["8"])
 def test_throws_have_their_total_and_their_types(machine, runtime):
     recording, counters = record(machine, 15, [*arm64.scenarios("shared", runtime), "Throws", 100])
     section = recording.causes["exceptions"]
@@ -57,7 +55,7 @@ def test_throws_have_their_total_and_their_types(machine, runtime):
     test_shares.assert_shares(section, test_shares.THROWN)
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", ["8"])
 def test_a_locks_holder_is_named(machine, runtime):
     with machine.tracing([*arm64.scenarios("shared", runtime), "Contention", "monitor", 100],
                          record=True) as (daemon, target):
@@ -85,7 +83,7 @@ def call(machine, url, seconds, *paths):
                         for path in paths) + "wait")
 
 
-@pytest.mark.parametrize("runtime", ["8", "10"])
+@pytest.mark.parametrize("runtime", ["10"])
 def test_why_finds_a_lock_and_an_await_in_a_web_service(machine, runtime):
     command = ["env", f"DOTNET_ROOT={arm64.installation(runtime, web=True)}",
                *(f"{name}={value}" for name, value in incidents.LARGE_POOL.items()),

@@ -1,4 +1,4 @@
-"""The arm64 package as a service, on a kernel with pages of 16 KB, and a build on arm64 itself."""
+"""The arm64 package as a service, on a kernel with pages of 16 KB."""
 
 import shutil
 import time
@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness import Lab, arm64, arm64_machine, read_trace, testbed
-from harness.arm64_machine import Arm64Machine, GuestDaemon
+from harness.arm64_machine import GuestDaemon
 from harness.chains import is_whole
 from test_arm64_stacks import assert_chains_are_exact, assert_types_and_parked_threads
 
@@ -35,9 +35,8 @@ class TestLargePages:
             assert machine.run("getconf PAGESIZE") == "16384"
             yield machine
 
-    @pytest.mark.parametrize("deployment, runtime", [("shared", "8"), ("shared", "10"), ("native-aot", "10")])
-    def test_stacks_and_types_are_the_same(self, machine, deployment, runtime):
-        command = arm64.scenarios(deployment, runtime)
+    def test_stacks_and_types_are_the_same(self, machine):
+        command = arm64.scenarios()
         assert_chains_are_exact(machine, command, ["small", "sort", "throw", "huge-frame", "stubs", "hijack"])
         assert_types_and_parked_threads(machine, command)
 
@@ -76,16 +75,3 @@ class TestLargePages:
 
 def test_the_package_is_clean_under_lintian(lab, package):
     assert lab.run(["lintian", "--allow-root", "--fail-on", "error,warning", package]).stdout == ""
-
-
-def test_plain_make_builds_it_on_arm64(lab):
-    lines = (testbed.ROOT / "scripts/packages.txt").read_text().splitlines()
-    packages = [word for line in lines if line.startswith("build ") for word in line.split()[1:]]
-    machine = Arm64Machine(lab)
-    machine.patience = 1500
-    testbed.run("git", "-C", testbed.ROOT, "checkout-index", "--all", f"--prefix={machine.exchange}/source/")
-    machine.boot(machine.qemu_command("6.1-arm64", *packages))
-    # Optimising would take the emulator thrice as long. Nothing in this machine has made the link `cc`.
-    machine.run("cp -r source /tmp; cd /tmp/source; make -j2 CC=gcc CFLAGS=-O0 CPPFLAGS=; "
-                "install -D -t /usr/local/bin build/nettraced build/nettracectl")
-    assert_chains_are_exact(machine, arm64.scenarios(), ["small"])

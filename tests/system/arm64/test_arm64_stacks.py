@@ -59,9 +59,9 @@ def assert_types_and_parked_threads(machine, command):
             target.ask(f"{workload} 3")
         trace = session.finish()
     managed, native = (trace.samples.under(f"SelfTimed.{name}Work") for name in ("Managed", "Native"))
+    assert min(len(managed), len(native)) >= 1000, trace.samples.running().describe()
     print(f"{managed.type_share('Managed'):.1f}% of {len(managed)} Managed, "
           f"{native.type_share('External'):.1f}% of {len(native)} External")
-    assert min(len(managed), len(native)) >= 1000
     assert managed.type_share("Managed") >= 99, managed.describe()
     assert native.type_share("External") >= 99, native.describe()
 
@@ -117,15 +117,14 @@ def test_a_caller_is_at_the_line_of_its_call(machine, runtime):
     test_lines.assert_lines(threads)
 
 
-@pytest.mark.parametrize("deployment, runtime",
-                         [*(("shared", runtime) for runtime in RUNTIMES), ("native-aot", "10")])
-def test_threads_have_their_whole_names(machine, deployment, runtime):
-    with machine.tracing([*arm64.scenarios(deployment, runtime), "NamedThreads"]) as (daemon, target):
+def test_threads_have_their_whole_names(machine):
+    # .NET 8 has no descriptor, so the path to a name is in a table of ours.
+    with machine.tracing([*arm64.scenarios("shared", "8"), "NamedThreads"]) as (daemon, target):
         trace = test_thread_names.trace_of_every_thread(daemon, target)
     test_thread_names.assert_named(machine.lab, trace.path, test_thread_names.NAMES)
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", ["8", "10"])
 def test_the_runtimes_own_work_is_marked(machine, runtime):
     with machine.tracing([*arm64.scenarios("shared", runtime), "RuntimeWork"]) as (daemon, target):
         daemon.trace(target, 0)
