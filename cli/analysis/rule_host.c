@@ -3,13 +3,16 @@
 
 #define MIN_WAITING_THREADS 0.35
 #define MIN_WAIT_RATIO 0.6 /* to the time that they run */
+/* A quiet service has few threads that could wait. Fewer do if they wait longer than they run. */
+#define MIN_STARVED_THREADS 0.25
 #define MAX_USED_SHARE 0.4 /* of the host's CPUs */
 
 static bool shows(const struct chart *chart, struct stretch step)
 {
 	double waiting = chart_rate(chart, SERIES_RUNNABLE, step);
 	double running = chart_rate(chart, SERIES_RUNNING, step);
-	return waiting >= MIN_WAITING_THREADS && waiting >= MIN_WAIT_RATIO * running &&
+	return waiting >= (waiting > running ? MIN_STARVED_THREADS : MIN_WAITING_THREADS) &&
+	       waiting >= MIN_WAIT_RATIO * running &&
 	       running <= MAX_USED_SHARE * chart->profile->facts.n_cpus;
 }
 

@@ -192,6 +192,15 @@ START_TEST(one_hung_request_is_a_finding_unless_it_hung_from_the_start)
 }
 
 /* In every case memory rises at start-up, and by 100 MB again in the second half. */
+START_TEST(few_waiting_threads_show_a_busy_host_only_if_fewer_run)
+{
+	bool is_starved = _i;
+	run("Shop.Serve", is_starved ? 0.2 : 0.4, 0, HOUR);
+	add("Shop.Serve", (struct profile_state){ .activity = ACTIVITY_RUNNABLE }, 0.3, 600, 700);
+	const json_t *finding = explain(is_starved);
+	ck_assert(!is_starved || !strcmp(field_text(finding, "kind"), "host"));
+}
+
 START_TEST(native_memory_is_a_finding_only_if_it_rises_steadily)
 {
 	bool is_steady = _i;
@@ -261,4 +270,5 @@ void unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_slower_method_is_significant_and_noise_is_not, 0, 10);
 	tcase_add_loop_test(tests, a_missing_line_is_inferred_only_from_one_that_made_the_same_call,
 			    0, 2);
+	tcase_add_loop_test(tests, few_waiting_threads_show_a_busy_host_only_if_fewer_run, 0, 2);
 }
