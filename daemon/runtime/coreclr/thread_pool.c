@@ -1,8 +1,10 @@
 #include "daemon/runtime/coreclr/thread_pool.h"
 
+#include "daemon/arch/arch.h"
+
 #define NAMESPACE "System.Threading"
-/* The pool pads its hot fields apart, by this much. */
-#define PADDING_BYTES 64
+/* The pool pads its hot fields apart, by what the runtime takes for the CPU's cache line. */
+#define PADDING_BYTES BY_CPU(64, 128)
 #define MAX_SEGMENTS 64	   /* of one queue; each has twice the room of the last, up to a million */
 #define MAX_QUEUES_READ 64 /* of one array; more are sampled */
 #define MAX_QUEUES 65536
