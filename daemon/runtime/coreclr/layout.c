@@ -1,6 +1,6 @@
 #include "daemon/runtime/coreclr/layout.h"
 
-#include "daemon/arch/arch.h"
+#include "daemon/runtime/coreclr/names/layout.h"
 
 #define EXCEPTION_STACK_TRACE 48     /* within a System.Exception */
 #define N_TABLED_VERSIONS 2	     /* .NET 8 and 9; from 10 on, the descriptor has it all */
@@ -10,10 +10,8 @@
 #define FIRST_MAJOR_WITH_TRAPPED_BIT 10
 #define STATE_SUSPENSION_TRAPPED 2 /* earlier versions use this bit for other things */
 
-/* On arm64 a Thread has five more words after its first few fields, and a lock is one word longer.
- */
+/* On arm64 a Thread has five more words after its first few fields. */
 #define LATE_IN_THREAD(offset) ((offset) + BY_CPU(0, 40))
-#define AFTER_LOCK(offset) ((offset) + BY_CPU(0, 8))
 
 #define MEMBER(name) __builtin_offsetof(struct clr_layout, name)
 
@@ -25,8 +23,11 @@ static const struct field {
 	{ "ThreadStore",
 	  "FirstThreadLink",
 	  MEMBER(store_first_link),
-	  { AFTER_LOCK(160), AFTER_LOCK(160) } },
-	{ "ThreadStore", "ThreadCount", MEMBER(store_count), { AFTER_LOCK(184), AFTER_LOCK(184) } },
+	  { AFTER_LOCKS(1, 160), AFTER_LOCKS(1, 160) } },
+	{ "ThreadStore",
+	  "ThreadCount",
+	  MEMBER(store_count),
+	  { AFTER_LOCKS(1, 184), AFTER_LOCKS(1, 184) } },
 	{ "Thread", "State", MEMBER(thread_state), { 8, 0 } },
 	{ "Thread", "PreemptiveGCDisabled", MEMBER(thread_gc_mode), { 12, 4 } },
 	{ "Thread", "Frame", MEMBER(thread_frame), { 16, 8 } },

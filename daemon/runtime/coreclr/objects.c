@@ -15,7 +15,7 @@
 #define STATICS_BEFORE_AUXILIARY_DATA 24
 #define STATICS_ARE_UNINITIALIZED 1
 /* On .NET 8 the whole module shares them. */
-#define NET8_MODULE_LOCALS 1224
+#define NET8_MODULE_LOCALS AFTER_LOCKS(5, 1224)
 #define NET8_LOCALS_STATICS 32
 
 /* One part of the runtime's LookupMap. */

@@ -1,14 +1,10 @@
 #include "daemon/runtime/coreclr/names/layout.h"
 
-#include "daemon/arch/arch.h"
-
 #define OLDEST_MAJOR 8
 #define N_MAJORS 3
 #define UNPUBLISHED_CLASS_FIELDS 24 /* up to .NET 9 */
 
 #define NONE LAYOUT_ABSENT
-/* Up to .NET 9, each lock that comes before a field is one word longer on arm64. */
-#define AFTER_LOCKS(count, offset) ((offset) + (count)*BY_CPU(0, 8))
 #define FIELD(member) offsetof(struct names_layout, member)
 
 /*

@@ -1,10 +1,13 @@
 /* Where the runtime keeps what names are made from. Values are byte offsets in 64-bit processes. */
 #pragma once
 
+#include "daemon/arch/arch.h"
 #include "daemon/runtime/descriptor.h"
 
 #define LAYOUT_ABSENT UINT32_MAX
 #define N_METHOD_PARTS 3
+/* Up to .NET 9, each lock that comes before a field is one word longer on arm64. */
+#define AFTER_LOCKS(count, offset) ((offset) + (count)*BY_CPU(0, 8))
 
 /* How the runtime stores which IL each piece of machine code came from. See lines/bounds.h. */
 enum bounds_format {
