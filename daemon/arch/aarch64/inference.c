@@ -21,6 +21,7 @@
 #define SYSTEM_CALL_EXIT 93
 #define SYSTEM_CALL_SIGNAL_RETURN 139
 #define SYSTEM_CALL_CLONE 220
+#define SYSTEM_CALL_CLONE3 435 /* newer versions of glibc prefer it */
 
 struct path {
 	uint64_t pc;
@@ -133,7 +134,9 @@ bool can_be_return_address(const struct target_memory *memory, uint64_t address)
 bool is_new_thread(const struct target_memory *memory, const struct registers *registers)
 {
 	const __u64 *values = registers->values;
-	return values[REGISTER_X8] == SYSTEM_CALL_CLONE && values[REGISTER_RESULT] == 0 &&
+	uint64_t number = values[REGISTER_X8];
+	return (number == SYSTEM_CALL_CLONE || number == SYSTEM_CALL_CLONE3) &&
+	       values[REGISTER_RESULT] == 0 &&
 	       instruction_read(memory, values[REGISTER_PC] - INSTRUCTION_BYTES).word ==
 		       SYSTEM_CALL;
 }

@@ -226,6 +226,22 @@ START_TEST(threads_start_and_signal_handlers_return_at_system_calls)
 }
 END_TEST
 
+START_TEST(only_the_child_of_either_clone_is_a_new_thread)
+{
+	const struct {
+		uint64_t number, result;
+		bool is_new;
+	} calls[] = { { 220, 0, true }, { 435, 0, true }, { 435, 1234, false }, { 98, 0, false } };
+	struct registers registers = { .values[REGISTER_PC] = at(1, false).pc };
+	put_code(WORDS(SYSTEM_CALL, NOP));
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		registers.values[REGISTER_X8] = calls[i].number;
+		registers.values[REGISTER_RESULT] = calls[i].result;
+		ck_assert_int_eq(is_new_thread(&memory, &registers), calls[i].is_new);
+	}
+}
+END_TEST
+
 START_TEST(only_a_jump_after_an_epilog_is_a_tail_call)
 {
 	const uint32_t jump = 0xd61f0020; /* br x1 */
@@ -274,6 +290,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_switch_is_followed_into_its_first_case);
 	tcase_add_test(tests, a_tail_call_may_save_the_registers_elsewhere);
 	tcase_add_test(tests, threads_start_and_signal_handlers_return_at_system_calls);
+	tcase_add_test(tests, only_the_child_of_either_clone_is_a_new_thread);
 	tcase_add_test(tests, only_a_jump_after_an_epilog_is_a_tail_call);
 	tcase_add_test(tests, a_tls_descriptor_is_static_or_names_a_module);
 	tcase_add_test(tests, a_signed_return_address_loses_its_signature);
