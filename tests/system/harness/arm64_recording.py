@@ -99,6 +99,12 @@ def exclusive_or(left: bytes, right: bytes) -> bytes:
     return (int.from_bytes(left, "little") ^ int.from_bytes(right, "little")).to_bytes(len(left), "little")
 
 
+def without_bed(page: bytes) -> bytes:
+    """An assembly names the folder that it was compiled in, which is the recording machine's own affair."""
+    bed = bytes(testbed.BED)
+    return page.replace(bed, b"/" * len(bed))
+
+
 def digest(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
@@ -148,7 +154,8 @@ def record(machine: arm64_machine.Arm64Machine) -> dict[str, Any]:
     for address, page in struct.iter_unpack(f"<Q{PAGE_BYTES}s", data):
         mapping = mapping_at(mappings, address)
         if mapping.name in files or not mapping.is_fetched:
-            pages[f"{address:x}"] = exclusive_or(page, page_of_file(mapping, address, files)).hex()
+            original = page_of_file(mapping, address, files)
+            pages[f"{address:x}"] = exclusive_or(without_bed(page), original).hex()
     return {"runtime": version, "chains": threads, "mappings": mappings, "pages": dict(sorted(pages.items())),
             "files": {name: digest(files[name]) for name in sorted(files.keys() & mapped_names)},
             "samples": samples.hex(), "threads": (folder / "threads").read_bytes().hex()}
