@@ -27,14 +27,15 @@ lint-shell:
 lint-python:
 	$(if $(PYTHON_FILES),flake8 --jobs=1 $(PYTHON_FILES))
 
-# Code for one CPU is checked as that CPU's on any host.
+# Code for one CPU is checked as that CPU's on any host. Setting ARCH would reach the BPF object too.
 # Warnings are the compiler's job, and clang 14 takes a variable that only has a cleanup for unused.
-$(addprefix $(BUILD)/lint/,daemon/arch/x86_64/% tests/unit/daemon/arch/x86_64/%): ARCH := x86_64
-$(addprefix $(BUILD)/lint/,daemon/arch/aarch64/% tests/unit/daemon/arch/aarch64/%): ARCH := aarch64
+$(addprefix $(BUILD)/lint/,daemon/arch/x86_64/% tests/unit/daemon/arch/x86_64/%): LINT_ARCH := x86_64
+$(addprefix $(BUILD)/lint/,daemon/arch/aarch64/% tests/unit/daemon/arch/aarch64/%): LINT_ARCH := aarch64
+LINT_FLAGS = $(patsubst -DTRACED_CPU_%,-DTRACED_CPU_$(or $(LINT_ARCH),$(ARCH)),$(PROJECT_FLAGS))
 $(BUILD)/lint/%.tidy: %.c .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_FLAGS) -MM -MP -MT $@ -MF $(@:.tidy=.d) $<
-	clang-tidy --quiet $< -- $(PROJECT_FLAGS) -w -fno-caret-diagnostics
+	$(CC) $(LINT_FLAGS) -MM -MP -MT $@ -MF $(@:.tidy=.d) $<
+	clang-tidy --quiet $< -- $(LINT_FLAGS) -w -fno-caret-diagnostics
 	touch $@
 
 -include $(shell find $(BUILD)/lint -name '*.d' 2>/dev/null)
