@@ -244,6 +244,10 @@ void target_table_scan_threads(struct target_table *table, thread_visitor *visit
 bool open_wait_goes_on(const struct target_table *table, const struct open_wait *wait)
 {
 	const struct thread_entry *thread = &table->shared->threads[wait->thread_index];
+#ifndef __SANITIZE_THREAD__ /* gcc refuses fences there */
+	/* The caller's copy of the stack must be complete before the wait is checked. */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+#endif
 	return __atomic_load_n(&thread->off_since_ns, __ATOMIC_ACQUIRE) == wait->since_ns &&
 	       thread->tid == wait->tid;
 }
