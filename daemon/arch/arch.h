@@ -83,7 +83,7 @@ void correct_native_aot_rule(const struct target_memory *memory, struct code_add
 /* Whether `pc` is in the page to which CoreCLR has copied its write barriers. */
 bool is_in_write_barrier_page(const struct target_memory *memory, uint64_t pc);
 
-/* What compiled C++ refers to. */
+/* What compiled code refers to. */
 
 enum reference_kind {
 	REFERENCE_ADDRESS, /* it takes the address `to` */
@@ -101,6 +101,11 @@ typedef void reference_visitor(void *userdata, uint64_t from, uint64_t to);
  */
 void code_visit_references(const uint8_t *code, size_t size, uint64_t address,
 			   enum reference_kind kind, reference_visitor *visit, void *userdata);
+/*
+ * The size of the function with which `code` starts. It ends with the first return or jump that no
+ * earlier branch leads past. A branch that leaves the `size` bytes is a tail call.
+ */
+size_t code_measure_function(const uint8_t *code, size_t size);
 
 /* Where the runtime keeps its counters, and where it counts. */
 
@@ -117,6 +122,16 @@ struct getter {
 	/* It goes on to what a variable points at, as it does through the global offset table. */
 	bool follows_pointer;
 };
+
+/* Adds to a getter's `variables` or `fields`. */
+static inline void getter_add_once(uint64_t *items, size_t *count, uint64_t item)
+{
+	for (size_t i = 0; i < *count; i++)
+		if (items[i] == item)
+			return;
+	if (*count < GETTER_MAX_OPERANDS)
+		items[(*count)++] = item;
+}
 
 /* Each takes `size` bytes of code that lie at `address`. */
 bool getter_read(const uint8_t *code, size_t size, uint64_t address, struct getter *out);

@@ -142,6 +142,13 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 		.rule = native.rule ? reduce_rule(native.rule)
 				    : infer_rule(&steps->pages->memory, address, SHAPE_FUNCTION),
 	};
+	/* A thread in the system call that ends a signal trampoline has the next function's pc. */
+	if (code->rule.kind == RULE_SIGNAL &&
+	    !can_be_return_address(&steps->pages->memory, address.pc) &&
+	    native_view_find(steps->natives, address.pc - 1, time_ns, &native)) {
+		code->function = native.function;
+		inside = address.pc - 1;
+	}
 	struct runtime *runtime = runtime_set_owner(steps->runtimes, inside);
 	if (!runtime)
 		code->lifetime = native_view_saw_unloading(steps->natives) ? CODE_FOR_SAMPLE

@@ -26,15 +26,6 @@
 /* A lower offset is an item of the server's list of heaps, and no field of a heap. */
 #define LEAST_FIELD_OFFSET 64
 
-static void add_once(uint64_t *items, size_t *count, uint64_t item)
-{
-	for (size_t i = 0; i < *count; i++)
-		if (items[i] == item)
-			return;
-	if (*count < GETTER_MAX_OPERANDS)
-		items[(*count)++] = item;
-}
-
 static void note_access(const struct scanner *scanner, struct getter *out)
 {
 	const struct instruction *now = &scanner->instruction;
@@ -42,15 +33,15 @@ static void note_access(const struct scanner *scanner, struct getter *out)
 
 	for (unsigned i = 0; i < n_words; i++)
 		if (scanner->operand)
-			add_once(out->variables, &out->n_variables,
-				 scanner->operand + i * now->access_bytes);
+			getter_add_once(out->variables, &out->n_variables,
+					scanner->operand + i * now->access_bytes);
 		else if (out->stride && !out->item_offset)
 			out->item_offset = (uint32_t)now->value;
 		else if (now->value == 0)
 			out->follows_pointer = true;
 		else if (now->value >= LEAST_FIELD_OFFSET)
-			add_once(out->fields, &out->n_fields,
-				 (uint64_t)now->value + i * now->access_bytes);
+			getter_add_once(out->fields, &out->n_fields,
+					(uint64_t)now->value + i * now->access_bytes);
 }
 
 /* The array is the addend, or else was loaded through the last variable. */

@@ -30,15 +30,6 @@ static int32_t number_at(const uint8_t *bytes)
 	return number;
 }
 
-static void add_once(uint64_t *items, size_t *count, uint64_t item)
-{
-	for (size_t i = 0; i < *count; i++)
-		if (items[i] == item)
-			return;
-	if (*count < GETTER_MAX_OPERANDS)
-		items[(*count)++] = item;
-}
-
 /* `at` is past any REX prefix, and the instruction ends at `end`, which is at `next`. */
 static void note_operand(const uint8_t *at, const uint8_t *end, uint64_t next, struct getter *out)
 {
@@ -56,9 +47,10 @@ static void note_operand(const uint8_t *at, const uint8_t *end, uint64_t next, s
 	bool accesses = *at == ADD || *at == MOVSXD || *at == STORE || *at == LOAD || *at == LEA;
 	bool has_index = (at[1] & 7) == 4;
 	if (accesses && MODRM_IS_RELATIVE(at[1])) {
-		add_once(out->variables, &out->n_variables, next + (uint64_t)number_at(end - 4));
+		getter_add_once(out->variables, &out->n_variables,
+				next + (uint64_t)number_at(end - 4));
 	} else if (*at == ADD && at[1] >> 6 == 2) {
-		add_once(out->fields, &out->n_fields, (uint64_t)number_at(end - 4));
+		getter_add_once(out->fields, &out->n_fields, (uint64_t)number_at(end - 4));
 	} else if (*at == IMUL && size == 6) {
 		out->stride = (uint32_t)number_at(end - 4);
 	} else if (*at == LOAD && has_index && out->stride && !out->item_offset) {

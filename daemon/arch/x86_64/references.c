@@ -1,4 +1,6 @@
+#include "base/cleanup.h"
 #include "daemon/arch/arch.h"
+#include "daemon/arch/x86_64/instruction.h"
 
 #include <string.h>
 
@@ -40,4 +42,23 @@ void code_visit_references(const uint8_t *code, size_t size, uint64_t address,
 			visit(userdata, from, origin + (uint64_t)(int64_t)displacement);
 		}
 	}
+}
+
+size_t code_measure_function(const uint8_t *code, size_t size)
+{
+	size_t end = 0, furthest = 0;
+
+	for (struct instruction now; instruction_decode(code + end, size - end, &now) == 0;) {
+		bool is_direct =
+			now.operation == OPERATION_BRANCH || now.operation == OPERATION_JUMP;
+		bool goes_on =
+			now.operation < OPERATION_RETURN || now.operation == OPERATION_BRANCH;
+
+		end += now.size;
+		if (is_direct && end + (size_t)now.value < size)
+			furthest = MAX(furthest, end + (size_t)now.value);
+		if (!goes_on && furthest < end)
+			break;
+	}
+	return end;
 }

@@ -60,6 +60,25 @@ static enum tables_runtime find_runtime(const struct elf_file *file)
 	return HOLDS_NO_RUNTIME;
 }
 
+/*
+ * Hand-written functions, such as musl's, often have no size. Among exports alone the next symbol
+ * does not bound one, because functions without a symbol may lie between the two.
+ */
+static void measure_sizeless_exports(struct symbol_arrays *arrays, const struct elf_file *file)
+{
+	struct function_symbol *symbols = (struct function_symbol *)arrays->symbols.bytes;
+	size_t count = arrays->symbols.size / sizeof(*symbols);
+	for (size_t i = 0; i < count; i++) {
+		if (symbols[i].size)
+			continue;
+		struct cursor code = elf_file_bytes_at(file, file->base + symbols[i].address);
+		uint32_t limit = i + 1 < count ? symbols[i + 1].address : UINT32_MAX;
+		if (!code.failed)
+			symbols[i].size = (uint32_t)code_measure_function(
+				code.at, MIN(code.left, limit - symbols[i].address));
+	}
+}
+
 static void answer_tables(const struct elf_file *file, bool is_debug_file, struct buffer *answer)
 {
 	_cleanup_(frame_arrays_deinit) struct frame_arrays frames = { 0 };
@@ -71,6 +90,8 @@ static void answer_tables(const struct elf_file *file, bool is_debug_file, struc
 	header.has_symtab = elf_file_symtab(file, &table);
 	if (header.has_symtab || (!is_debug_file && elf_file_dynsym(file, &table)))
 		symbol_arrays_read(&symbols, file, &table);
+	if (!header.has_symtab)
+		measure_sizeless_exports(&symbols, file);
 	if (!is_debug_file) {
 		read_code_segments(file, &header.code);
 		frame_arrays_read(&frames, file);

@@ -255,6 +255,22 @@ START_TEST(only_a_jump_after_an_epilog_is_a_tail_call)
 }
 END_TEST
 
+static size_t measure(const uint32_t *words, size_t size)
+{
+	return code_measure_function((const uint8_t *)words, size) / INSTRUCTION_BYTES;
+}
+
+START_TEST(a_function_ends_where_no_branch_leads_further)
+{
+	const uint32_t skip_one = 0xb4000041, to_earlier = 0xb4fffe01; /* cbz x1 */
+	const uint32_t to_later = 0x14000100;			       /* b */
+
+	ck_assert_uint_eq(measure(WORDS(skip_one, RETURN, RETURN, NOP, RETURN)), 3);
+	ck_assert_uint_eq(measure(WORDS(to_earlier, CALL, to_later, NOP, RETURN)), 3);
+	ck_assert_uint_eq(measure(WORDS(NOP, NOP)), 2);
+}
+END_TEST
+
 START_TEST(a_tls_descriptor_is_static_or_names_a_module)
 {
 	struct tls_binding binding;
@@ -292,6 +308,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, threads_start_and_signal_handlers_return_at_system_calls);
 	tcase_add_test(tests, only_the_child_of_either_clone_is_a_new_thread);
 	tcase_add_test(tests, only_a_jump_after_an_epilog_is_a_tail_call);
+	tcase_add_test(tests, a_function_ends_where_no_branch_leads_further);
 	tcase_add_test(tests, a_tls_descriptor_is_static_or_names_a_module);
 	tcase_add_test(tests, a_signed_return_address_loses_its_signature);
 }

@@ -109,6 +109,21 @@ START_TEST(a_return_that_is_too_far_ahead_is_not_found)
 }
 END_TEST
 
+static size_t measure(const char *bytes, size_t size)
+{
+	return code_measure_function((const uint8_t *)bytes, size);
+}
+
+START_TEST(a_function_ends_where_no_branch_leads_further)
+{
+	/* je over; ret; over: ret; and the next function */
+	ck_assert_uint_eq(measure(BYTES("\x74\x01\xc3\xc3\x90\xc3")), 4);
+	/* je to an earlier function; call; jmp to a later one; and the next function */
+	ck_assert_uint_eq(measure(BYTES("\x74\xf0\xe8\0\0\0\0\xeb\x40\x90\xc3")), 9);
+	ck_assert_uint_eq(measure(BYTES("\x90\x90\xe8\0")), 2);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, NULL);
@@ -117,4 +132,5 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, unwind_info_with_a_frame_register_or_a_fault);
 	tcase_add_test(tests, code_without_unwind_data_is_followed_to_its_return);
 	tcase_add_test(tests, a_return_that_is_too_far_ahead_is_not_found);
+	tcase_add_test(tests, a_function_ends_where_no_branch_leads_further);
 }
