@@ -6,7 +6,7 @@ import time
 import pytest
 
 from analysis.test_why import assert_place
-from causes import test_heap, test_shares
+from causes import test_heap, test_limits, test_shares
 from harness import Lab, arm64, arm64_machine, causes, incidents, wait_until
 from harness.chains import has_stack, is_whole
 
@@ -29,10 +29,11 @@ def record(machine, seconds, command):
     return result
 
 
-@pytest.mark.parametrize("runtime, env", [("8", SERVER), ("10", {}), ("11", {})],
-                         ids=["8-server", "10", "11"])
-def test_bytes_have_their_total_and_their_places(machine, runtime, env):
-    command = [*arm64.scenarios("shared", runtime, **SMALL_BUDGET, **env), "Allocations", 40, 1, 1]
+@pytest.mark.parametrize("deployment, runtime, env", [
+    ("shared", "8", SERVER), ("shared", "10", {}), ("shared", "11", {}), ("native-aot", "10", {})],
+    ids=["8-server", "10", "11", "native-aot"])
+def test_bytes_have_their_total_and_their_places(machine, deployment, runtime, env):
+    command = [*arm64.scenarios(deployment, runtime, **SMALL_BUDGET, **env), "Allocations", 40, 1, 1]
     recording, counters = record(machine, 15, command)
     test_heap.assert_totals(recording, counters)
     section = recording.causes["allocations"]
@@ -44,20 +45,19 @@ def test_bytes_have_their_total_and_their_places(machine, runtime, env):
         return
     assert test_shares.shares(section, lambda place: place["method"]) == \
         pytest.approx({method: share for (_, method), share in test_shares.ALLOCATED.items()}, abs=15)
-    assert test_shares.shares(section).keys() == test_shares.ALLOCATED.keys()
+    if deployment == "shared":
+        assert test_shares.shares(section).keys() == test_shares.ALLOCATED.keys()
 
 
-@pytest.mark.parametrize("runtime", ["8"])
-def test_throws_have_their_total_and_their_types(machine, runtime):
-    recording, counters = record(machine, 15, [*arm64.scenarios("shared", runtime), "Throws", 100])
+def test_throws_have_their_total_and_their_types(machine):
+    recording, counters = record(machine, 15, [*arm64.scenarios("shared", "8"), "Throws", 100])
     section = recording.causes["exceptions"]
     assert counters.throws > 300 and section["count"] == pytest.approx(counters.throws, rel=0.03)
     test_shares.assert_shares(section, test_shares.THROWN)
 
 
-@pytest.mark.parametrize("runtime", ["8"])
-def test_a_locks_holder_is_named(machine, runtime):
-    with machine.tracing([*arm64.scenarios("shared", runtime), "Contention", "monitor", 100],
+def test_a_locks_holder_is_named(machine):
+    with machine.tracing([*arm64.scenarios("shared", "8"), "Contention", "monitor", 100],
                          record=True) as (daemon, target):
         causes.wait_for_metric(daemon, target, "collections")
         target.tell("go")
@@ -68,13 +68,23 @@ def test_a_locks_holder_is_named(machine, runtime):
     assert first["share"] > 0.75, others
 
 
-def test_a_crash_has_its_exception(machine):
-    with machine.tracing([*arm64.scenarios(), "Ending"], record=True) as (daemon, target):
+@pytest.mark.parametrize("runtime", causes.RUNTIMES)
+def test_the_pools_threads_and_queue_are_the_runtimes_own(machine, runtime):
+    with machine.tracing([*arm64.scenarios("shared", runtime), "BlockedPool"], record=True) as traced:
+        test_limits.assert_pool_is_blocked(*traced)
+
+
+@pytest.mark.parametrize("deployment", ["shared", "native-aot"])
+def test_a_crash_has_its_exception(machine, deployment):
+    with machine.tracing([*arm64.scenarios(deployment), "Ending"], record=True) as (daemon, target):
         causes.wait_for_metric(daemon, target, "collections")
         target.tell("throw")
         wait_until(lambda: causes.entry(daemon, target).get("exit"), "the exit in ps")
+        cause = causes.entry(daemon, target)["exit"]["cause"]
         [place] = causes.Recording(daemon, target).causes["crash"]["places"]
-    assert (place["type"], place["method"]) == ("System.InvalidOperationException", "Ending.Fail")
+    assert (cause, place["method"]) == ("unhandled_exception", "Ending.Fail")
+    if deployment == "shared":
+        assert place["type"] == "System.InvalidOperationException"
 
 
 def call(machine, url, seconds, *paths):
@@ -83,7 +93,7 @@ def call(machine, url, seconds, *paths):
                         for path in paths) + "wait")
 
 
-@pytest.mark.parametrize("runtime", ["10"])
+@pytest.mark.parametrize("runtime", ["8", "10"])
 def test_why_finds_a_lock_and_an_await_in_a_web_service(machine, runtime):
     command = ["env", f"DOTNET_ROOT={arm64.installation(runtime, web=True)}",
                *(f"{name}={value}" for name, value in incidents.LARGE_POOL.items()),

@@ -32,7 +32,6 @@ def machine():
 def assert_chains_are_exact(machine, command, names=CHAINS):
     with machine.tracing([*command, "Chains"]) as (daemon, target):
         target.ask("small 1")
-        daemon.trace(target, 0)  # has the libraries' tables read
         session = daemon.session(target, SAMPLING)
         threads = {name: int(target.ask(f"{name} {CHAIN_MILLISECONDS}")) for name in names}
         everything = session.finish().samples.where(has_stack)
@@ -53,7 +52,6 @@ def assert_types_and_parked_threads(machine, command):
     with machine.tracing([*command, "SelfTimed", 3]) as (daemon, target):
         for workload in "managed", "native":
             target.ask(f"{workload} 0.7")  # until the runtime has optimised it
-        daemon.trace(target, 0)
         session = daemon.session(target, SAMPLING)
         for workload in "managed", "native":
             target.ask(f"{workload} 3")
@@ -94,6 +92,8 @@ def test_threads_and_stacks_of_musl(machine, deployment):
     command = arm64.on_musl(arm64.scenarios(deployment))
     samples = assert_chains_are_exact(machine, command, ["small", "sort", "throw", "signal", "hijack"])
     assert samples.under("libc.so!") and not samples.under("libc.so.6!")
+    # It has no size, and lies between nameless code that ends signal handlers and that starts threads.
+    assert not samples.under("sigsetjmp"), samples.under("sigsetjmp").describe(4, 20)
     assert_types_and_parked_threads(machine, command)
 
 
@@ -127,7 +127,6 @@ def test_threads_have_their_whole_names(machine):
 @pytest.mark.parametrize("runtime", ["8", "10"])
 def test_the_runtimes_own_work_is_marked(machine, runtime):
     with machine.tracing([*arm64.scenarios("shared", runtime), "RuntimeWork"]) as (daemon, target):
-        daemon.trace(target, 0)
         session = daemon.session(target, SAMPLING)
         threads = {kind: int(target.ask(f"{kind} 1000").split()[0]) for kind in test_runtime_work.KINDS}
         samples = session.finish().samples

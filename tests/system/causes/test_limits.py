@@ -47,12 +47,15 @@ def test_a_thread_that_is_woken_and_starved_is_runnable_on_a_busy_host(lab):
     assert "no quota held them back" in (text := recording.report()) and "Throttled" not in text
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
-def test_the_pools_threads_and_queue_are_the_runtimes_own(lab, runtime):
-    target = lab.start("BlockedPool", runtime=runtime)
-    daemon = lab.daemon(target, record=True)
+def assert_pool_is_blocked(daemon, target):
     wait_until(lambda: target.ask("") == "4 100", "a full queue")
     expected = {"pool_threads": 4, "pool_busy_threads": 4, "pool_blocked_threads": 4, "queued_work": 100}
     wait_until(lambda: expected.items() <= metrics(daemon, target).items(), str(expected))
     text = Recording(daemon, target).report()
     assert "up to 4 threads, 4 of them blocked, and 100 work items queued" in text
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_the_pools_threads_and_queue_are_the_runtimes_own(lab, runtime):
+    target = lab.start("BlockedPool", runtime=runtime)
+    assert_pool_is_blocked(lab.daemon(target, record=True), target)

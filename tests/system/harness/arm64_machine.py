@@ -162,6 +162,9 @@ class Arm64Machine(Machine):
                      f"--pid {target.pid} {UNGOVERNED} {'' if record else '--no-record'}")
             try:
                 daemon.socket(target)
+                # The daemon reads the libraries' tables before its first stack. Under emulation that
+                # can take so long that it sets the target aside, and drops a session's samples meanwhile.
+                self.wait_for(f"nettracectl stacks -p {target.pid} >/dev/null")
                 yield daemon, target
             finally:
                 self.run(f"systemctl stop {unit}; ! systemctl -q is-failed {unit}")
