@@ -45,6 +45,13 @@ struct cfi_rule {
 	struct cfi_saved saved[N_REGISTERS];
 };
 
+/* Whether the ABI says that the caller has the same value, where a table does not say otherwise. */
+static inline bool cfi_is_kept_by_default(int number)
+{
+	return CALLEE_SAVED_REGISTERS & REGISTER_BIT(number) ||
+	       (HAS_LINK_REGISTER && number == REGISTER_RETURN_ADDRESS);
+}
+
 /*
  * Turns a frame's registers into its caller's. `known` has a REGISTER_BIT for each value that can
  * be trusted; a saved register that cannot be read just loses its bit. On failure nothing changes:

@@ -13,6 +13,8 @@
 
 /* Calls must reach, so all of the kernel's code, modules included, lies this near to any of it. */
 #define TEXT_RADIUS (UINT64_C(1) << 31)
+#define ADDRESS_DIGITS 16
+#define READ_BYTES 4096 /* the most that the kernel gives at once; stdio would ask for less */
 #define LOWEST_KERNEL_ADDRESS (UINT64_C(1) << 63)
 /* Symbols have no sizes, so the last of a module would claim whatever code came after it. */
 #define MAX_MODULE_FUNCTION_BYTES (16 << 10)
@@ -28,6 +30,9 @@ struct kernel_symbols {
 	pthread_mutex_t lock;
 	const char *symbols_path, *modules_path;
 	struct buffer symbols, names;
+	/* The kernel lists its own symbols in order. The rest follow, and are sorted by themselves.
+	 */
+	size_t n_ordered;
 	uint64_t text_base, core_start, core_end;
 	bool loaded;
 	uint64_t modules_hash, checked_ns;
@@ -70,17 +75,29 @@ static bool is_worth_naming(const char *name)
 	       strncmp(name, "__cfi_", 6) != 0;
 }
 
-static void add_line(struct kernel_symbols *kernel, char *line)
+/* The digits are all hexadecimal and in lower case. strtoull() would take most of our time. */
+static uint64_t read_address(const char *digits)
 {
-	char *rest;
-	uint64_t address = strtoull(line, &rest, 16);
-	if (address < LOWEST_KERNEL_ADDRESS || strlen(rest) < 4 || !strchr("tTwW", rest[1]))
+	uint64_t address = 0;
+	for (size_t i = 0; i < ADDRESS_DIGITS; i++)
+		address = address << 4 | ((digits[i] & 0xf) + 9 * (digits[i] >= 'a'));
+	return address;
+}
+
+/* A line is an address, a letter for the kind of symbol, and a name, with a space between them. */
+static void add_line(struct kernel_symbols *kernel, char *line, size_t length)
+{
+	char *rest = line + ADDRESS_DIGITS;
+	if (length < ADDRESS_DIGITS + 4 || !strchr("tTwW", rest[1]))
+		return;
+	uint64_t address = read_address(line);
+	if (address < LOWEST_KERNEL_ADDRESS)
 		return;
 	kernel->text_base = kernel->text_base ?: address - TEXT_RADIUS;
 	if (address - kernel->text_base > UINT32_MAX)
 		return;
 	char *name = rest + 3;
-	name[strcspn(name, "\n")] = 0;
+	line[length - (line[length - 1] == '\n')] = 0;
 	if (!strcmp(name, "_stext"))
 		kernel->core_start = address;
 	if (!strcmp(name, "_etext"))
@@ -91,6 +108,13 @@ static void add_line(struct kernel_symbols *kernel, char *line)
 		return;
 	struct symbol symbol = { (uint32_t)(address - kernel->text_base),
 				 named ? (uint32_t)kernel->names.size : 0 };
+	const struct symbol *symbols = (const struct symbol *)kernel->symbols.bytes;
+	size_t count = kernel->symbols.size / sizeof(symbol);
+	if (count > 0 && symbols[count - 1].address == symbol.address && symbols[count - 1].name)
+		return; /* an alias */
+	if (count == kernel->n_ordered &&
+	    (count == 0 || symbols[count - 1].address < symbol.address))
+		kernel->n_ordered++;
 	buffer_append(&kernel->symbols, &symbol, sizeof(symbol));
 	if (named)
 		buffer_append(&kernel->names, name, strlen(name) + 1);
@@ -122,18 +146,25 @@ static void load(struct kernel_symbols *kernel)
 	buffer_clear(&kernel->symbols);
 	buffer_clear(&kernel->names);
 	buffer_u8(&kernel->names, 0);
+	kernel->n_ordered = 0;
 
+	char page[READ_BYTES];
 	_cleanup_(fclosep) FILE *file = open_symbols(kernel->symbols_path);
+	if (file)
+		setvbuf(file, page, _IOFBF, sizeof(page));
 	kernel->loaded = file || (errno != EMFILE && errno != ENFILE);
 	_cleanup_free_ char *line = NULL;
 	size_t capacity = 0;
-	while (file && getline(&line, &capacity, file) > 0)
-		add_line(kernel, line);
-	if (kernel->symbols.failed || kernel->names.failed)
+	for (ssize_t length; file && (length = getline(&line, &capacity, file)) > 0;)
+		add_line(kernel, line, (size_t)length);
+	if (kernel->symbols.failed || kernel->names.failed) {
 		buffer_clear(&kernel->symbols);
+		kernel->n_ordered = 0;
+	}
 
 	if (kernel->symbols.size > 0)
-		qsort(kernel->symbols.bytes, kernel->symbols.size / sizeof(struct symbol),
+		qsort((struct symbol *)kernel->symbols.bytes + kernel->n_ordered,
+		      kernel->symbols.size / sizeof(struct symbol) - kernel->n_ordered,
 		      sizeof(struct symbol), compare_symbols);
 	else if (kernel->loaded)
 		log_info("kernel frames will show as [kernel], because %s gives no addresses; "
@@ -188,17 +219,29 @@ static bool in_core(const struct kernel_symbols *kernel, uint64_t address)
 	return address >= kernel->core_start && address < kernel->core_end;
 }
 
-static const char *find_name(const struct kernel_symbols *kernel, uint64_t address)
+/* The last symbol at or before the address, of those from `first` up to `end`; or NULL. */
+static const struct symbol *find_symbol(const struct kernel_symbols *kernel, size_t first,
+					size_t end, uint64_t address)
 {
 	const struct symbol *symbols = (const struct symbol *)kernel->symbols.bytes;
-	size_t n = ARRAY_COUNT_LEADING(kernel->symbols.size / sizeof(*symbols), i,
-				       kernel->text_base + symbols[i].address <= address);
-	if (n == 0 || symbols[n - 1].name == 0)
+	size_t n = ARRAY_COUNT_LEADING(end - first, i,
+				       kernel->text_base + symbols[first + i].address <= address);
+	return n > 0 ? &symbols[first + n - 1] : NULL;
+}
+
+static const char *find_name(const struct kernel_symbols *kernel, uint64_t address)
+{
+	const struct symbol *symbol = find_symbol(kernel, 0, kernel->n_ordered, address);
+	const struct symbol *later = find_symbol(kernel, kernel->n_ordered,
+						 kernel->symbols.size / sizeof(*symbol), address);
+	if (!symbol || (later && compare_symbols(later, symbol) > 0))
+		symbol = later;
+	if (!symbol || symbol->name == 0)
 		return NULL;
-	uint64_t distance = address - kernel->text_base - symbols[n - 1].address;
+	uint64_t distance = address - kernel->text_base - symbol->address;
 	if (!in_core(kernel, address) && distance >= MAX_MODULE_FUNCTION_BYTES)
 		return NULL;
-	return (const char *)kernel->names.bytes + symbols[n - 1].name;
+	return (const char *)kernel->names.bytes + symbol->name;
 }
 
 const struct function *kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address,

@@ -3,10 +3,10 @@
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Sequence
 
 from harness import Lab, deployments, ipc
-from harness.processes import PATIENCE
+from harness.processes import PATIENCE, Process
 from pairs import estimate, print_table
 
 METHODS = 100_000
@@ -35,6 +35,16 @@ def start_and_stop(lab: Lab, socket: Path) -> tuple[float, float]:
     return sampled - asked, time.monotonic() - stopping
 
 
+def start_daemon(lab: Lab, target: Process) -> tuple[float, float]:
+    """From a daemon's start to the target's socket, and from then to the first sample."""
+    started = time.monotonic()
+    daemon = lab.daemon(target)
+    socket = daemon.runtime_dir / f"{target.pid}.sock"
+    delays = moment_of(socket.exists) - started, start_and_stop(lab, socket)[0]
+    daemon.stop()
+    return delays
+
+
 def socket_delays(count: int) -> list[float]:
     """From the runtime's own socket, which it opens as it starts, to ours."""
     delays = []
@@ -49,7 +59,7 @@ def socket_delays(count: int) -> list[float]:
     return delays
 
 
-def row(what: str, seconds: list[float], target: str) -> list[str]:
+def row(what: str, seconds: Sequence[float], target: str) -> list[str]:
     return [what, f"{estimate(1000 * each for each in seconds):.0f}", f"{1000 * max(seconds):.0f}", target]
 
 
@@ -57,11 +67,7 @@ def latency(options: Namespace) -> None:
     count = max(options.pairs // 3, 2)
     with Lab() as lab:
         target = lab.start("CompiledMethods", METHODS)
-        cold = []
-        for _ in range(count):
-            daemon = lab.daemon(target)
-            cold.append(start_and_stop(lab, daemon.socket(target))[0])
-            daemon.stop()
+        starts, cold = zip(*(start_daemon(lab, target) for _ in range(count)))
         daemon = lab.daemon(target, record=True)
         daemon.trace(target, 1)
         ours, theirs = [list(zip(*(start_and_stop(lab, socket) for _ in range(count)))) for socket in
@@ -69,7 +75,8 @@ def latency(options: Namespace) -> None:
     print_table("Latency", f"In ms, over {count} tries. Sessions are on a target with {METHODS:,} compiled "
                 "methods, and ask for a rundown as dotnet-trace does.", ["", "Mean", "Worst", "Target"],
                 [row("Socket after the runtime starts", socket_delays(count), "1,000"),
-                 row("First sample, from a daemon that has just started", cold, "200"),
+                 row("Socket after the daemon starts", starts, ""),
+                 row("First sample, from a daemon that has just started", cold, "100"),
                  row("First sample, while recording", ours[0], "200"), row("Stop", ours[1], "500"),
                  row("First sample, the runtime's sampler", theirs[0], ""),
                  row("Stop, the runtime's sampler", theirs[1], "")])

@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/hash.h"
 #include "base/map.h"
+#include "daemon/native/elf/frame_program.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -10,6 +11,7 @@
 struct reader {
 	struct frame_arrays *arrays;
 	const struct elf_file *file;
+	bool uses_only_libdw;
 	Dwarf_CFI *cfi;
 	struct map rule_numbers; /* by hash */
 	uint16_t last_rule;
@@ -130,8 +132,7 @@ static bool reduce_frame(Dwarf_Frame *frame, struct cfi_rule *rule)
 			rule->saved[i] = reduce_saved((struct expression){ ops, count });
 		else if (i == REGISTER_RETURN_ADDRESS && ops)
 			rule->kind = CFA_OUTERMOST;
-		else if (CALLEE_SAVED_REGISTERS & REGISTER_BIT(i) ||
-			 (HAS_LINK_REGISTER && i == REGISTER_RETURN_ADDRESS))
+		else if (cfi_is_kept_by_default(i))
 			rule->saved[i].kind = SAVED_UNCHANGED;
 	}
 	if (rule->kind == CFA_OUTERMOST)
@@ -141,10 +142,20 @@ static bool reduce_frame(Dwarf_Frame *frame, struct cfi_rule *rule)
 	       reduce_cfa((struct expression){ ops, count }, rule);
 }
 
+/* Unlike in hash_bytes(), no word waits for the one before it. That halves the time for a file. */
+static uint64_t hash_rule(const struct cfi_rule *rule)
+{
+	uint64_t words[(sizeof(*rule) + 7) / 8] = { 0 }, hash = 0;
+	memcpy(words, rule, sizeof(*rule));
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		hash += hash_mix(hash_mix(0, words[i]), i);
+	return hash;
+}
+
 /* 0 if there is no room for it. */
 static uint16_t number_rule(struct reader *reader, const struct cfi_rule *rule)
 {
-	uint64_t hash = hash_bytes(0, rule, sizeof(*rule));
+	uint64_t hash = hash_rule(rule);
 	uint64_t number = map_get(&reader->rule_numbers, hash);
 	if (number)
 		return (uint16_t)number;
@@ -166,20 +177,40 @@ static void add_row(struct reader *reader, uint64_t address, uint16_t row)
 	buffer_u16(&reader->arrays->rows, row);
 }
 
-static void read_function(struct reader *reader, uint64_t start, uint64_t next_function)
+/* Gives the number of the rule at `address`, and where its row ends. False past the function. */
+static bool read_row(struct reader *reader, struct frame_program *program, uint64_t address,
+		     uint16_t *number, uint64_t *end)
 {
-	uint64_t address = start;
+	struct cfi_rule rule;
+	enum frame_program_result result = reader->uses_only_libdw
+						   ? FRAME_PROGRAM_NOT_PLAIN
+						   : frame_program_next(program, &rule, end);
+	if (result == FRAME_PROGRAM_ROW)
+		*number = number_rule(reader, &rule);
+	if (result != FRAME_PROGRAM_NOT_PLAIN)
+		return result == FRAME_PROGRAM_ROW;
+
+	_cleanup_free_ Dwarf_Frame *frame = NULL;
+	bool signal_frame;
+	if (dwarf_cfi_addrframe(reader->cfi, address, &frame) != 0 ||
+	    dwarf_frame_info(frame, NULL, end, &signal_frame) != REGISTER_RETURN_ADDRESS ||
+	    *end <= address)
+		return false;
+	rule = (struct cfi_rule){ .signal_frame = signal_frame };
+	*number = reduce_frame(frame, &rule) ? number_rule(reader, &rule) : 0;
+	return true;
+}
+
+static void read_function(struct reader *reader, uint64_t entry, uint64_t start,
+			  uint64_t next_function)
+{
+	struct frame_program program;
+	uint64_t address = start, end;
+	uint16_t number;
+	frame_program_start(&program, reader->file, entry, start);
 	while (address < next_function &&
-	       reader->arrays->rows.size < FRAMES_MAX_ROWS * sizeof(uint16_t)) {
-		_cleanup_free_ Dwarf_Frame *frame = NULL;
-		Dwarf_Addr end;
-		bool signal_frame;
-		if (dwarf_cfi_addrframe(reader->cfi, address, &frame) != 0 ||
-		    dwarf_frame_info(frame, NULL, &end, &signal_frame) != REGISTER_RETURN_ADDRESS ||
-		    end <= address)
-			break;
-		struct cfi_rule rule = { .signal_frame = signal_frame };
-		uint16_t number = reduce_frame(frame, &rule) ? number_rule(reader, &rule) : 0;
+	       reader->arrays->rows.size < FRAMES_MAX_ROWS * sizeof(uint16_t) &&
+	       read_row(reader, &program, address, &number, &end)) {
 		add_row(reader, address, number | (address == start ? ROW_STARTS_FUNCTION : 0));
 		address = end;
 	}
@@ -198,29 +229,42 @@ static void read_functions(struct reader *reader, struct cursor index, uint64_t 
 		return;
 
 	uint64_t reached = reader->file->base, limit = reader->file->base + UINT32_MAX;
-	uint64_t start = index_address + (uint64_t)(int32_t)cursor_u64(&index);
+	uint64_t start = index_address + (uint64_t)(int32_t)cursor_u32(&index);
 	for (uint32_t i = 1; i <= count; i++) {
+		uint64_t entry = index_address + (uint64_t)(int32_t)cursor_u32(&index);
 		uint64_t next =
-			i < count ? index_address + (uint64_t)(int32_t)cursor_u64(&index) : limit;
+			i < count ? index_address + (uint64_t)(int32_t)cursor_u32(&index) : limit;
 		if (start < reached || next > limit)
 			return;
-		read_function(reader, start, next);
+		read_function(reader, entry, start, next);
 		reached = start;
 		start = next;
 	}
 }
 
-void frame_arrays_read(struct frame_arrays *arrays, const struct elf_file *file)
+static void read_arrays(struct frame_arrays *arrays, const struct elf_file *file,
+			bool uses_only_libdw)
 {
 	const Elf64_Phdr *segment = elf_file_segment(file, PT_GNU_EH_FRAME);
 	if (!segment)
 		return;
 	Elf_Data *index = elf_file_data_at(file, segment->p_vaddr, segment->p_filesz, ELF_T_BYTE);
-	struct reader reader = { arrays, file, .cfi = dwarf_getcfi_elf(file->elf) };
+	struct reader reader = { arrays, file, uses_only_libdw,
+				 .cfi = dwarf_getcfi_elf(file->elf) };
 	if (index && reader.cfi)
 		read_functions(&reader, cursor_over(index->d_buf, index->d_size), segment->p_vaddr);
 	map_deinit(&reader.rule_numbers);
 	dwarf_cfi_end(reader.cfi);
+}
+
+void frame_arrays_read(struct frame_arrays *arrays, const struct elf_file *file)
+{
+	read_arrays(arrays, file, false);
+}
+
+void frame_arrays_read_by_libdw(struct frame_arrays *arrays, const struct elf_file *file)
+{
+	read_arrays(arrays, file, true);
 }
 
 void frame_arrays_deinit(struct frame_arrays *arrays)

@@ -13,3 +13,5 @@ struct frame_arrays {
 
 void frame_arrays_deinit(struct frame_arrays *arrays);
 void frame_arrays_read(struct frame_arrays *arrays, const struct elf_file *file);
+/* The same arrays, several times more slowly. Tests compare the two. */
+void frame_arrays_read_by_libdw(struct frame_arrays *arrays, const struct elf_file *file);
