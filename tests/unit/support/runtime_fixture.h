@@ -1,5 +1,5 @@
 /*
- * A small CoreCLR 8 or NativeAOT runtime in one block of memory, laid out from the
+ * A small CoreCLR 8 or NativeAOT runtime for x86-64 in one block of memory, laid out from the
  * runtimes' own definitions: threads, TLS, the range map, a JIT heap and a ReadyToRun image.
  */
 #pragma once

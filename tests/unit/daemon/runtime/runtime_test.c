@@ -55,7 +55,7 @@ START_TEST(the_probe_reads_each_threads_mode)
 {
 	ck_assert_int_eq(attach(), 0);
 	ck_assert_str_eq(fixture.info.version, "8.0.31");
-	ck_assert_str_eq(fixture.info.identifier, BY_CPU("linux-x64", "linux-arm64"));
+	ck_assert_str_eq(fixture.info.identifier, "linux-x64");
 	ck_assert_uint_eq(probe.runtimes[0].tls_offset, FIXTURE_TLS_OFFSET);
 
 	put(AT_THREADS + 12, 1);
