@@ -64,6 +64,8 @@ static bool read_request(struct awaits *awaits, const struct look *look,
 			map_remove(&awaits->finder.tops, keys[i]);
 			continue;
 		}
+		if (chain->state == CHAIN_BROKEN)
+			continue;
 		if (i > 0 || chain->top != top)
 			finder_remember(&awaits->finder, request->key, chain->top);
 		return true;

@@ -13,6 +13,7 @@ struct step {
 	uint64_t moved_to; /* if it is CHAIN_GONE, or 0 */
 	uint64_t awaited;  /* 0 if it is waiting for its turn to run */
 	uint64_t request;
+	bool is_dangling; /* it awaits an address at which there is no object */
 	uint32_t n_frames;
 	const struct frame *frames[CHAIN_MAX_FRAMES]; /* innermost first */
 };
@@ -65,7 +66,10 @@ static void read_machine(struct chains *chains, struct heap *heap, const struct 
 	/* A method clears each awaiter when it resumes. */
 	for (uint32_t i = 0; i < type->n_awaiters && !out->awaited; i++) {
 		uint64_t word = heap_word(heap, machine + type->awaiter_offsets[i]);
-		out->awaited = may_be_object(heap, word) && type_of(chains, heap, word) ? word : 0;
+		if (!may_be_object(heap, word))
+			continue;
+		out->is_dangling = !type_of(chains, heap, word);
+		out->awaited = out->is_dangling ? 0 : word;
 	}
 }
 
@@ -143,7 +147,7 @@ static void read_step(struct chains *chains, struct heap *heap, const struct tas
 		      uint64_t object, struct step *out)
 {
 	out->state = CHAIN_GONE;
-	out->moved_to = out->awaited = out->request = out->n_frames = 0;
+	out->moved_to = out->awaited = out->request = out->n_frames = out->is_dangling = 0;
 	if (is_complete(heap, type, object))
 		return;
 	if (type->kind == TASK_RUNTIME)
@@ -203,18 +207,42 @@ static uint64_t read_awaitable(struct chains *chains, struct heap *heap,
 	return 0;
 }
 
+/* A task refers to the box that awaits it, or to a go-between such as a delegate or a list. */
+static bool may_be_awaited_by(struct chains *chains, struct heap *heap, uint64_t task, uint64_t box)
+{
+	uint64_t waiter = read_field(heap, task, FIELD_TASK_WAITER);
+	if (waiter == box)
+		return true;
+	const struct task_type *type = type_of(chains, heap, waiter);
+	return type && type->kind != TASK_BOX;
+}
+
+static enum chain_state judge_inner_step(const struct task_type *type, const struct step *step)
+{
+	/* A box that is no task is emptied as its method ends, so the chain is being run. */
+	return step->state != CHAIN_GONE ? step->state
+	       : type->is_task		 ? CHAIN_BROKEN
+					 : CHAIN_RUNNING;
+}
+
 void chain_read(struct chains *chains, struct heap *heap, uint64_t top, struct chain *out)
 {
 	struct step step;
-	uint64_t object = out->top = top;
+	uint64_t object = out->top = top, box = 0;
 	bool has_moved = false;
 	out->state = CHAIN_GONE;
 	out->request = out->n_frames = out->has_gap = 0;
 	for (unsigned i = 0; object && i < CHAIN_MAX_TASKS; i++) {
 		const struct task_type *type = type_of(chains, heap, object);
 		bool is_top = object == out->top;
-		if (!type || (is_top && type->kind == TASK_OTHER))
+		if (is_top && (!type || type->kind == TASK_OTHER))
 			break;
+		if (!type ||
+		    (box && type->is_task && !may_be_awaited_by(chains, heap, object, box))) {
+			out->state = CHAIN_BROKEN;
+			break;
+		}
+		box = 0;
 		if (!is_top && is_complete(heap, type, object))
 			return end_chain(out, await_marker(heap->context, QUEUED));
 		if (type->kind == TASK_OTHER) {
@@ -226,11 +254,13 @@ void chain_read(struct chains *chains, struct heap *heap, uint64_t top, struct c
 			object = out->top = step.moved_to;
 			continue;
 		}
-		/* A method that has just ended shows that the chain is being run. */
-		out->state = is_top ? step.state : MAX(step.state, CHAIN_RUNNING);
+		out->state = is_top ? step.state : judge_inner_step(type, &step);
 		out->request = is_top ? step.request : out->request;
+		if (out->state == CHAIN_SUSPENDED && step.is_dangling)
+			out->state = CHAIN_BROKEN;
 		if (out->state != CHAIN_SUSPENDED)
 			break;
+		box = type->kind == TASK_BOX ? object : 0;
 		while (step.n_frames > 0 && out->n_frames < CHAIN_MAX_FRAMES)
 			out->frames[out->n_frames++] = step.frames[--step.n_frames];
 		if (!(object = step.awaited))

@@ -1,8 +1,11 @@
 /*
  * Follows a chain of async methods: down from its outermost task to what it awaits, and up again.
  *
- * Invariant: a task counts only if it refers to itself. A collection that moves a task leaves a
- * convincing copy behind, and that refers to the new place instead.
+ * Invariants:
+ * - A task counts only if it refers to itself. A collection that moves a task leaves a convincing
+ *   copy behind, and that refers to the new place instead.
+ * - Each task must refer back to what awaits it. The collector frees a chain that nothing can ever
+ *   resume, and new objects then take its places one by one.
  */
 #pragma once
 
@@ -23,7 +26,8 @@ struct chains {
 };
 
 enum chain_state {
-	CHAIN_GONE, /* its outermost task has ended, or has moved */
+	CHAIN_GONE,   /* its outermost task has ended, or has moved */
+	CHAIN_BROKEN, /* it has been freed, or is being linked just now */
 	CHAIN_RUNNING,
 	CHAIN_SUSPENDED,
 };

@@ -94,6 +94,7 @@ static class Endpoints
         app.MapGet("/steps", Steps);
         app.MapGet("/hang/{secret}", Hang);
         app.MapGet("/wrapped", Wrapped);
+        app.MapGet("/forever", Forever);
         app.MapGet("/sleep", Sleep);
         app.MapGet("/locked", Locked);
         app.MapGet("/throw", Throw);
@@ -140,6 +141,13 @@ static class Endpoints
     {
         Totals.Add("hanging", 0);
         await Task.Run(Reserve); // line: wrapped
+    }
+
+    // Nothing refers to this delay, so a collection frees it with all that awaits it.
+    static async Task Forever()
+    {
+        Totals.Add("hanging", 0);
+        await Task.Delay(Timeout.Infinite);
     }
 
     static async Task Sleep()

@@ -1,5 +1,6 @@
 // A web service that times its own requests. It prints its addresses for HTTP/1.1 and HTTP/2, then "ready".
-// To each line of its input it answers with its totals so far, as JSON. "collect" first runs full collections.
+// To each line of its input it answers with its totals so far, as JSON. "collect" first runs full collections,
+// and "grow" first allocates what it keeps.
 
 using System;
 using System.Collections.Concurrent;
@@ -33,6 +34,8 @@ static class Totals
 
 static class Service
 {
+    static object kept;
+
     static async Task Main(string[] args)
     {
         if (args[0] == "load")
@@ -49,6 +52,10 @@ static class Service
             kestrel.Listen(IPAddress.Loopback, 0, listener => listener.Protocols = HttpProtocols.Http1);
             kestrel.Listen(IPAddress.Loopback, 0, listener => listener.Protocols = HttpProtocols.Http2);
         });
+#if AUTOFAC
+        builder.Host.UseServiceProviderFactory(
+            new Autofac.Extensions.DependencyInjection.AutofacServiceProviderFactory());
+#endif
         builder.Services.AddControllers();
         builder.Services.AddGrpc();
         builder.Services.AddHostedService<Janitor>();
@@ -69,12 +76,21 @@ static class Service
         await app.WaitForShutdownAsync();
     }
 
+    // Nearly all of this survives, so the collector does not compact, and fills the gaps that it has swept.
+    static void Grow()
+    {
+        for (int i = 0; i < 500_000; i++)
+            kept = Tuple.Create(kept);
+    }
+
     static void Answer()
     {
         for (string line; (line = Console.ReadLine()) != null;)
         {
             for (int i = 0; line == "collect" && i < 3; i++)
                 GC.Collect(2, GCCollectionMode.Forced, blocking: true, compacting: true);
+            if (line == "grow")
+                Grow();
             Console.WriteLine(Totals.AsJson());
         }
         Environment.Exit(0);

@@ -43,11 +43,14 @@ def own_frames(entry):
             for frame in entry["frames"] if frame["application"] or frame["method"].startswith("[")]
 
 
+def read_listing(daemon, service):
+    return json.loads(daemon.ctl("stacks", "-p", service.process.pid, "--names", "source", "--json").stdout)
+
+
 def list_stacks(lab, service, record):
     daemon = lab.daemon(service.process, record=record)
     wait_until(lambda: causes.entry(daemon, service.process).get("state") == "ready", "the target")
-    printed = daemon.ctl("stacks", "-p", service.process.pid, "--names", "source", "--json").stdout
-    return daemon, json.loads(printed)
+    return daemon, read_listing(daemon, service)
 
 
 def count_chains(listing, endpoint, *frames):
@@ -76,6 +79,28 @@ def test_stacks_lists_hung_requests_after_full_collections(lab, runtime, logged,
     assert f"1 request, awaiting: GET /wrapped\n    {HUNG[0]}\n    {HUNG[1]}\n" in text
     [sleeper] = [thread for thread in listing["threads"] if thread["endpoint"]]
     assert sleeper["endpoint"] == "GET /sleep" and f"  for GET /sleep: {sleeper['tid']}\n" in text
+
+    # These are young when the daemon finds them, so the collections move them away from there.
+    service.hang("/hang/a", 2)
+    assert count_chains(read_listing(daemon, service), "GET /hang/{secret}", *HUNG) == 5
+    service.totals("collect")
+    assert count_chains(read_listing(daemon, service), "GET /hang/{secret}", *HUNG) == 5
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", ["8", "10", "11"])
+def test_a_request_stays_listed_after_the_collector_has_freed_its_chain(lab, runtime):
+    service = Service(lab, runtime, env={"DOTNET_GCgen0size": "200000"})
+    daemon, _ = list_stacks(lab, service, record=True)
+    for count in 100, 200, 300:
+        service.hang("/forever", 100)
+        read_listing(daemon, service)
+        service.totals("grow")
+        listing = read_listing(daemon, service)
+        assert count_chains(listing, "GET /forever") == count
+        # A new object that is no task cannot be told from the awaited one, if it has the very same place.
+        assert sum(count_chains(listing, "GET /forever", leaf)
+                   for leaf in ("[awaits delay]", "[no await found]")) >= 0.9 * count, listing["awaiting"]
 
 
 def test_an_async_main_has_its_chain(lab):
