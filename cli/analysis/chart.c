@@ -239,10 +239,11 @@ bool chart_is_quiet(const struct chart *chart, enum series series, size_t step)
 		       QUIET_RATIO * chart->usual[series] + QUIET_MARGIN;
 }
 
-struct quiet_time chart_quiet_time(const struct chart *chart, enum series series)
+struct quiet_time chart_quiet_time(const struct chart *chart, enum series series,
+				   struct stretch stretch)
 {
 	struct quiet_time quiet = { 0 };
-	for (size_t step = 0; step < chart->n_steps; step++) {
+	for (size_t step = stretch.first; step < stretch.end; step++) {
 		if (!chart_is_quiet(chart, series, step))
 			continue;
 		quiet.ns += chart_recorded_ns(chart, stretch_of_step(step));

@@ -101,12 +101,13 @@ double chart_rate(const struct chart *chart, enum series series, struct stretch 
 /* Whether a step was recorded, with about the usual rate or less. */
 bool chart_is_quiet(const struct chart *chart, enum series series, size_t step);
 
-/* The sums over the steps in which a series is quiet. */
+/* The sums over those steps of a stretch in which a series is quiet. */
 struct quiet_time {
 	double ns, amount, n_requests;
 };
 
-struct quiet_time chart_quiet_time(const struct chart *chart, enum series series);
+struct quiet_time chart_quiet_time(const struct chart *chart, enum series series,
+				   struct stretch stretch);
 
 /* The sum of a total, or the peak of a level. 0 if it is not known. */
 double chart_metric(const struct chart *chart, enum metric metric, struct stretch stretch);

@@ -90,8 +90,8 @@ static const struct stack_traits *heaviest_traits(struct suspects *suspects, enu
 static void find_usual_weights(double weights[PROFILE_MAX_FINE_BUCKETS], const struct chart *chart,
 			       enum series series, struct stretch stretch)
 {
-	double scale =
-		chart_recorded_ns(chart, stretch) / fmax(chart_quiet_time(chart, series).ns, 1);
+	struct quiet_time quiet = chart_quiet_time(chart, series, chart_whole(chart));
+	double scale = chart_recorded_ns(chart, stretch) / fmax(quiet.ns, 1);
 	uint64_t bucket_ns = chart->profile->bucket_ns;
 	for (size_t step = 0; step < chart->n_steps; step++) {
 		if (!chart_is_quiet(chart, series, step))

@@ -36,15 +36,9 @@ static bool has_an_effect(const struct chart *chart, struct stretch stretch)
 /* One long poll that was open from the start, and then ends, has not risen above anything. */
 static bool is_one_old_request(const struct chart *chart, struct stretch stretch)
 {
-	struct quiet_time before = { 0 };
-	for (size_t step = 0; step < stretch.first; step++) {
-		if (chart_is_quiet(chart, SERIES_AWAITS, step))
-			before.n_requests +=
-				chart_metric(chart, METRIC_REQUESTS, stretch_of_step(step));
-		if (chart_is_quiet(chart, SERIES_IN_FLIGHT, step))
-			before.ns += chart_recorded_ns(chart, stretch_of_step(step));
-	}
-	return before.n_requests < MIN_USUAL_REQUESTS && before.ns < MAX_START_NS &&
+	const struct stretch before = { 0, stretch.first };
+	return chart_quiet_time(chart, SERIES_AWAITS, before).n_requests < MIN_USUAL_REQUESTS &&
+	       chart_quiet_time(chart, SERIES_IN_FLIGHT, before).ns < MAX_START_NS &&
 	       chart_rate(chart, SERIES_AWAITS, stretch) <
 		       chart->usual[SERIES_AWAITS] + 2 * MIN_EXTRA_REQUESTS;
 }
@@ -52,7 +46,7 @@ static bool is_one_old_request(const struct chart *chart, struct stretch stretch
 static int examine(const struct chart *chart, struct finding *finding)
 {
 	struct stretch stretch = finding->stretch;
-	struct quiet_time quiet = chart_quiet_time(chart, SERIES_AWAITS);
+	struct quiet_time quiet = chart_quiet_time(chart, SERIES_AWAITS, chart_whole(chart));
 	double ns = chart_sum(chart, SERIES_AWAITS, stretch);
 	double each_ns = ns / fmax(chart_metric(chart, METRIC_REQUESTS, stretch), 1);
 	double usual_ns = quiet.amount / fmax(quiet.n_requests, 1);

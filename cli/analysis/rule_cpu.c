@@ -53,7 +53,7 @@ static int examine_limit(const struct chart *chart, struct finding *finding)
 
 static void append_traffic(struct buffer *out, const struct chart *chart, struct stretch stretch)
 {
-	struct quiet_time quiet = chart_quiet_time(chart, SERIES_RUNNING);
+	struct quiet_time quiet = chart_quiet_time(chart, SERIES_RUNNING, chart_whole(chart));
 	double rate = chart_metric_rate(chart, METRIC_REQUESTS, stretch);
 	if (rate > 0 && quiet.ns > 0)
 		buffer_printf(out, ", with about %.0f requests a second against %.0f",
