@@ -17,9 +17,11 @@ from harness.lab import Lab
 from harness.processes import Process, wait_until
 
 SOURCES = testbed.APPS / "requests"
-GRPC_PACKAGES = {"Grpc.AspNetCore.Server": "net8.0", "Grpc.Net.Common": "net8.0",
-                 "Grpc.Core.Api": "netstandard2.1"}
-GRPC_VERSION = "2.71.0"
+# Each has a name, a version and a target framework.
+GRPC_PACKAGES = [("Grpc.AspNetCore.Server", "2.71.0", "net8.0"), ("Grpc.Net.Common", "2.71.0", "net8.0"),
+                 ("Grpc.Core.Api", "2.71.0", "netstandard2.1")]
+AUTOFAC_PACKAGES = [("Autofac", "8.1.0", "net8.0"),
+                    ("Autofac.Extensions.DependencyInjection", "10.0.0", "net8.0")]
 # By the first segment of their paths, under which the service keeps its totals.
 ENDPOINTS = {"alpha": "GET /alpha/{id}", "beta": "POST /beta", "gamma": "GET /gamma/{name}",
              "delta": "POST /delta/Call"}
@@ -40,18 +42,19 @@ def web_runtime(version: str) -> Path:
     return testbed.built(f"web-runtime-{version}", build) / "dotnet"
 
 
-def program(debug: bool = False) -> Path:
+def program(debug: bool = False, autofac: bool = False) -> Path:
     sources = testbed.files_in(SOURCES, "*.cs")
+    packages = GRPC_PACKAGES + (AUTOFAC_PACKAGES if autofac else [])
+    options = [f"-optimize{'-' if debug else '+'}", "-nowarn:1701", *(["-define:AUTOFAC"] if autofac else [])]
 
     def build(folder: Path) -> None:
-        for name, target in GRPC_PACKAGES.items():
-            shutil.copy(testbed.package(name, GRPC_VERSION) / "lib" / target / f"{name}.dll", folder)
+        for name, version, target in packages:
+            shutil.copy(testbed.package(name, version) / "lib" / target / f"{name}.dll", folder)
         pack = testbed.package("Microsoft.AspNetCore.App.Ref", testbed.full_version("8"))
         references = [*testbed.files_in(pack / "ref", "*.dll"), *folder.glob("*.dll")]
         testbed.compile_program(folder / "Service.dll", sources, framework="Microsoft.AspNetCore.App",
-                                options=[f"-optimize{'-' if debug else '+'}", "-nowarn:1701",
-                                         *(f"-r:{reference}" for reference in references)])
-    return testbed.built("service", build, sources, (GRPC_PACKAGES, GRPC_VERSION, debug)) / "Service.dll"
+                                options=[*options, *(f"-r:{reference}" for reference in references)])
+    return testbed.built("service", build, sources, (packages, options)) / "Service.dll"
 
 
 class Total(NamedTuple):
@@ -61,10 +64,10 @@ class Total(NamedTuple):
 
 class Service:
     def __init__(self, lab: Lab, runtime: str = "10", logged: bool = True, debug: bool = False,
-                 **options: Any) -> None:
+                 autofac: bool = False, **options: Any) -> None:
         self.lab = lab
-        self.process = lab.spawn([web_runtime(runtime), program(debug), "logged" if logged else "unlogged"],
-                                 **options)
+        self.process = lab.spawn(
+            [web_runtime(runtime), program(debug, autofac), "logged" if logged else "unlogged"], **options)
         self.http1, self.http2 = self.process.read_line().split()
         self.process.expect("ready")
 

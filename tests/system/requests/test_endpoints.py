@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 
+from harness import causes
 from harness.causes import RUNTIMES, metrics
 from harness.processes import wait_until
 from harness.service import ENDPOINTS, MIX, Service
@@ -122,3 +123,17 @@ def test_a_few_busy_connections_are_counted_among_thousands_of_idle_ones(lab):
     recording, totals = service.record(daemon, 10)
     assert sum(entry["requests"] for entry in recording.causes["endpoints"]) == \
         pytest.approx(sum(totals[name].count for name in ("alpha", "beta", "gamma")), rel=0.2)
+
+
+@pytest.mark.full
+def test_ps_says_why_a_service_with_another_container_has_no_requests(lab):
+    plain, foreign = Service(lab), Service(lab, autofac=True)
+    daemon = lab.daemon(plain.process, foreign.process, record=True)
+    for service in plain, foreign:
+        service.wrk(1, MIX)
+    wait_until(lambda: "Autofac" in (causes.entry(daemon, foreign.process).get("reason") or ""), "the reason")
+    assert "requests are not recorded" in daemon.ctl("ps").stdout
+    assert metrics(daemon, foreign.process)["requests"] is None
+    assert metrics(daemon, plain.process)["requests"] and not causes.entry(daemon, plain.process)["reason"]
+    recording = causes.Recording(daemon, foreign.process)
+    assert recording.percentages("cpu")["Shared.Spin"] > 0 and not recording.causes["endpoints"]
