@@ -101,12 +101,14 @@ class Service:
     def await_total(self, name: str, count: int) -> None:
         wait_until(lambda: self.totals().get(name, Total(0, 0)).count >= count, f"{count} of {name}")
 
-    def record(self, daemon: Daemon, seconds: float,
-               kill: bool = False) -> tuple[causes.Recording, dict[str, Total]]:
-        """Lets so much time pass. Gives its history, and what the service counted in it."""
+    def record(self, daemon: Daemon, seconds: float, kill: bool = False,
+               cpu_seconds: float = 0) -> tuple[causes.Recording, dict[str, Total]]:
+        """Lets so much time pass, and the service run so long. Gives that history and its own counts."""
         wait_until(lambda: causes.metrics(daemon, self.process).get("requests"), "a first request")
         before, start = self.totals(), time.time()
+        cpu_seconds += self.process.cpu_seconds()
         time.sleep(seconds)
+        wait_until(lambda: self.process.cpu_seconds() >= cpu_seconds, "the service to have run")
         after, end = self.totals(), time.time()
         if kill:
             time.sleep(1)

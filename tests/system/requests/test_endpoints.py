@@ -13,6 +13,7 @@ from harness.service import ENDPOINTS, MIX, Service
 WITH_GRPC = [*MIX, "POST /delta/Call"]
 # Enough for the JIT to have replaced the code that starts a task, and to have inlined parts of it.
 WARM_REQUESTS = 4000
+CPU_SECONDS = 6  # for enough samples, also beside other tests
 
 
 def attribution(recording):
@@ -57,7 +58,7 @@ def test_a_shared_method_goes_to_the_endpoint_that_called_it(lab, runtime, logge
     daemon = lab.daemon(service.process, record=True)
     service.load(version, 8, WITH_GRPC if version == "2" else MIX)
     service.await_total("alpha", WARM_REQUESTS // 2)
-    recording, _ = service.record(daemon, 6)
+    recording, _ = service.record(daemon, 6, cpu_seconds=CPU_SECONDS)
     assert_attributed(recording, logged)
 
     # The callers are those that await the shared method, and no longer those of its thread.
@@ -76,7 +77,7 @@ def test_other_builds_and_settings_have_endpoints_too(lab, runtime, logged, opti
     service = Service(lab, runtime, logged, **options)
     daemon = lab.daemon(service.process, record=True)
     service.load("1", 8, MIX)
-    assert_attributed(service.record(daemon, 6)[0], logged)
+    assert_attributed(service.record(daemon, 6, cpu_seconds=CPU_SECONDS)[0], logged)
 
 
 @pytest.mark.full
