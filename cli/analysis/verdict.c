@@ -84,6 +84,25 @@ static json_t *marker_json(const struct profile_frame *marker, const char *prefi
 									 : "");
 }
 
+/* Says how the line is known, unless the runtime noted it. Returns whether it was inferred. */
+static bool qualify_line(struct buffer *summary, const struct culprit *culprit)
+{
+	const struct profile_frame *frame = culprit->frame;
+	if (!frame)
+		return false;
+	if (!frame->line)
+		buffer_puts(summary, " Its line is not known: the symbols are missing, "
+				     "or the JIT did not note it.");
+	else if (culprit->is_line_inferred)
+		buffer_puts(summary, " The line is inferred: the JIT noted none for most of that, "
+				     "and this one made the same call at other times.");
+	else if (frame->is_inferred)
+		buffer_puts(summary,
+			    " The line is inferred from the handler's code, as ASP.NET Core "
+			    "ran that in a compiled expression, which has no lines.");
+	return frame->line && (culprit->is_line_inferred || frame->is_inferred);
+}
+
 static json_t *finding_json(const struct chart *chart, struct finding *finding,
 			    const struct evidence *evidence)
 {
@@ -91,13 +110,7 @@ static json_t *finding_json(const struct chart *chart, struct finding *finding,
 	const struct culprit *culprit = &finding->culprit;
 	uint64_t exit_ns =
 		finding->kind == FINDING_EXIT ? facts->start_unix_ns + facts->exit_ns : 0;
-	if (culprit->frame && !culprit->frame->line)
-		buffer_puts(&finding->summary, " Its line is not known: the symbols are missing, "
-					       "or the JIT did not note it.");
-	if (culprit->is_line_inferred)
-		buffer_puts(&finding->summary,
-			    " The JIT noted no line for most of that; this one made the same call "
-			    "at other times.");
+	bool is_line_inferred = qualify_line(&finding->summary, culprit);
 	json_t *json = json_pack(
 		"{ss so so so so so so so so so so sf}", "kind", finding_rule(finding->kind)->name,
 		"name", json_text_or_null(facts->source.name), "pid",
@@ -114,6 +127,7 @@ static json_t *finding_json(const struct chart *chart, struct finding *finding,
 	json_object_set_new(json, "mode", json_text_or_null(finding->lacks_evidence ? "" : mode));
 	json_object_set_new(json, "times", json_count_or_null(finding->n_times));
 	place_set(json, culprit->frame);
+	json_object_set_new(json, "line_inferred", json_boolean(is_line_inferred));
 	return json;
 }
 

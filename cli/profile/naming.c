@@ -182,6 +182,13 @@ static bool replaces_caller(const struct naming *naming, const struct chain *cal
 		       frames[naming->links[chain->first].frame].name);
 }
 
+/* For a rough frame that ends a stack, or whose callee does not replace it. */
+static void note_if_inferred(struct naming *naming, const struct chain *chain)
+{
+	if (chain->is_expression)
+		naming->profile->frames[naming->links[chain->first].frame].is_inferred = true;
+}
+
 /* `node` stands for the rough node's parent. Returns the node that stands for `rough`. */
 static int add_calls(struct naming *naming, const struct profile_node *rough, int node)
 {
@@ -195,6 +202,8 @@ static int add_calls(struct naming *naming, const struct profile_node *rough, in
 	uint32_t n_proven = count_proven(naming, caller, chain);
 	if (replaces_caller(naming, caller, chain))
 		node = (int)profile->nodes[node].parent;
+	else
+		note_if_inferred(naming, caller);
 	for (uint32_t i = caller->n_certain; i < n_proven && node >= 0; i++)
 		if (profile->nodes[node].depth < max_depth)
 			node = profile_add_node(profile, node,
@@ -254,6 +263,11 @@ int naming_apply(const struct view *view, const struct rough_frames *rough, stru
 			return r;
 		node_map[node] = r;
 	}
+	for (size_t i = 0; i < source->n_states; i++)
+		if (source->states[i].node != PROFILE_ROOT)
+			note_if_inferred(
+				&naming,
+				&naming.chains[source->nodes[source->states[i].node].frame]);
 	return profile_take_times(profile, source, node_map)
 		       ?: missing_lines_explain(&naming.missing, view->symbols != NULL, profile);
 }

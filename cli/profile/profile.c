@@ -94,10 +94,12 @@ int profile_add_frame(struct profile *profile, const struct profile_frame *frame
 	const char *module = frame->module ?: "", *file = frame->line ? frame->file : "";
 	uint64_t key = hash_string(hash_string(frame->line, frame->name), file);
 	for (uint64_t known; (known = map_get(&profile->frame_index, key)); key++) {
-		const struct profile_frame *other = &profile->frames[known - 1];
+		struct profile_frame *other = &profile->frames[known - 1];
 		if (other->line == frame->line && !strcmp(other->name, frame->name) &&
-		    !strcmp(other->file, file))
+		    !strcmp(other->file, file)) {
+			other->is_inferred |= frame->is_inferred;
 			return (int)known - 1;
+		}
 	}
 
 	/* The three texts share the name's allocation. */
@@ -115,7 +117,8 @@ int profile_add_frame(struct profile *profile, const struct profile_frame *frame
 	char *file_copy = stpcpy(module_copy, module) + 1;
 	stpcpy(file_copy, file);
 	profile->frames[profile->n_frames] = (struct profile_frame){
-		TAKE_PTR(name), module_copy, file_copy, frame->line, frame->kind, frame->is_own,
+		TAKE_PTR(name), module_copy,   file_copy,	   frame->line,
+		frame->kind,	frame->is_own, frame->is_inferred,
 	};
 	return (int)profile->n_frames++;
 }

@@ -46,6 +46,8 @@ struct profile_frame {
 	uint32_t line;	  /* or 0 */
 	enum frame_kind kind;
 	bool is_own; /* it is the application's code */
+	/* Some of its samples are in a compiled expression that was named after this handler. */
+	bool is_inferred;
 };
 
 /*

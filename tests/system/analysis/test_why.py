@@ -1,19 +1,23 @@
 """`why` on planted incidents, after the process has gone and with no hint of the time."""
 
+import json
 import os
 import shlex
 import signal
+import socket
 import time
+from urllib.parse import urlsplit
 
 import pytest
 
+from harness import testbed, wait_until, workloads
 from harness.causes import RUNTIMES
 from harness.incidents import LARGE_POOL, SMALL_POOL, Incidents, line_of, place_of, why
 from harness.limits import Limited
 from harness.service import downstream
 
 FIELDS = {"kind", "name", "pid", "from_time", "until_time", "summary", "cost_ns", "samples", "method", "file",
-          "line", "endpoint", "type", "command", "mode", "process"}
+          "line", "line_inferred", "endpoint", "type", "command", "mode", "process"}
 SLACK = 3  # seconds
 # By kind: the callers, the environment, the method, the endpoint and the type.
 INCIDENTS = {
@@ -37,6 +41,7 @@ def assert_place(finding, kind, method, comment):
     place = finding["kind"], finding["method"], os.path.basename(finding["file"] or ""), finding["line"]
     assert place == (kind, f"Trouble.{method}", "Incidents.cs", line_of(comment)), finding
     assert finding.keys() == FIELDS and f"Incidents.cs:{finding['line']}" in finding["summary"]
+    assert finding["line_inferred"] == ("line is inferred" in finding["summary"])
 
 
 def assert_stretch(finding, times):
@@ -258,3 +263,20 @@ def test_a_service_at_the_hosts_limit_is_found_without_any_quiet_time(lab):
     finding = why(daemon)["findings"][0]
     assert_place(finding, "cpu", "Search", "cpu")
     assert_stretch(finding, times)
+
+
+@pytest.mark.full
+def test_a_finding_says_that_its_line_in_an_inlined_handler_is_inferred(lab):
+    service, url = workloads.start_web(lab)
+    daemon = lab.daemon(service, record=True)
+    client = lab.enter_context(socket.create_connection(("127.0.0.1", urlsplit(url).port)))
+    client.sendall(b"GET /wait/x HTTP/1.1\r\nHost: localhost\r\n\r\n")
+
+    def blocked():
+        result = daemon.ctl("why", "--json", check=False)
+        findings = json.loads(result.stdout)["findings"] if result.returncode == 0 else []
+        return [finding for finding in findings if finding["kind"] == "blocked"]
+
+    [finding] = wait_until(blocked, "the finding")
+    assert "/wait/" in (testbed.APPS / "web/Web.cs").read_text().splitlines()[finding["line"] - 1]
+    assert finding["line_inferred"] and "The line is inferred" in daemon.ctl("why").stdout

@@ -31,8 +31,9 @@ static void finish(void)
 static void add(const char *method, struct profile_state state, double threads, unsigned from,
 		unsigned until)
 {
-	int frame = profile_add_frame(profile, &(struct profile_frame){ method, "Shop", "Shop.cs",
-									1, FRAME_MANAGED, true });
+	int frame = profile_add_frame(profile,
+				      &(struct profile_frame){ method, "Shop", "Shop.cs", 1,
+							       FRAME_MANAGED, .is_own = true });
 	state.node = profile_add_node(profile, PROFILE_ROOT, frame);
 	uint64_t from_ns = from * NS_PER_SECOND, until_ns = until * NS_PER_SECOND;
 	ck_assert_int_eq(profile_add_amount(profile, profile_add_state(profile, state),
@@ -83,6 +84,7 @@ START_TEST(a_spike_is_blamed_on_what_gained_and_not_on_what_is_largest)
 	ck_assert_str_eq(field_text(finding, "method"), "Shop.Search");
 	ck_assert_double_eq_tol(field_number(finding, "from_time"), 1800, 16);
 	ck_assert_double_eq_tol(field_number(finding, "until_time"), 1830, 16);
+	ck_assert(json_is_false(field(finding, "line_inferred")));
 	ck_assert_ptr_nonnull(strstr(field_text(finding, "command"), " report './-it'\\''s' "));
 }
 
@@ -144,8 +146,8 @@ START_TEST(no_method_is_blamed_for_a_small_part)
 static void call(uint32_t line, const char *callee, unsigned from)
 {
 	const struct profile_frame frames[] = {
-		{ "Shop.Pack", "Shop", line ? "Shop.cs" : "", line, FRAME_MANAGED, true },
-		{ callee, "Zip", "", 0, FRAME_MANAGED, false },
+		{ "Shop.Pack", "Shop", line ? "Shop.cs" : "", line, FRAME_MANAGED, .is_own = true },
+		{ callee, "Zip", "", 0, FRAME_MANAGED, .is_own = false },
 	};
 	struct profile_state state = { .node = PROFILE_ROOT, .activity = ACTIVITY_RUNNING };
 	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
@@ -168,6 +170,7 @@ START_TEST(a_missing_line_is_inferred_only_from_one_that_made_the_same_call)
 	ck_assert_double_eq(field_number(finding, "line"), is_ambiguous ? 0 : 6);
 	ck_assert_ptr_nonnull(strstr(field_text(finding, "summary"),
 				     is_ambiguous ? "line is not known" : "made the same call"));
+	ck_assert(json_is_true(field(finding, "line_inferred")) == !is_ambiguous);
 }
 
 /* The service has no other request. */
@@ -175,9 +178,8 @@ START_TEST(one_hung_request_is_a_finding_unless_it_hung_from_the_start)
 {
 	unsigned from = _i ? 300 : 2;
 	run("Shop.Serve", 0.01, 0, 600);
-	const struct profile_frame frame = {
-		"Shop.Ship", "Shop", "Shop.cs", 1, FRAME_MANAGED, true
-	};
+	const struct profile_frame frame = { "Shop.Ship", "Shop",	 "Shop.cs",
+					     1,		  FRAME_MANAGED, .is_own = true };
 	int endpoint = profile_add_marker(profile, PROFILE_ROOT, SLICE_ENDPOINT_PREFIX "GET /]");
 	const struct profile_state state = {
 		.node = profile_add_node(profile, endpoint, profile_add_frame(profile, &frame)),

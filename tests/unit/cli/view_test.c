@@ -188,6 +188,24 @@ START_TEST(a_handler_that_its_compiled_expression_did_not_inline_shows_once)
 					   "Shop.Main;Shop.Get;System.Sleep 1000\n");
 }
 
+START_TEST(a_handlers_line_is_inferred_only_if_a_sample_has_no_frame_of_its_own)
+{
+	start("App", (struct slice){ 0 });
+	const struct frame *expression = at("Get", 9, NULL, false);
+	frames[0].function.signature = "void  (class System.Runtime.CompilerServices.Closure)";
+	frames[0].function.hash++;
+	const struct frame *callees[] = { at("Get", 9, NULL, false), bare("System", "Sleep"),
+					  NULL };
+	sample(1, STACK(expression, callees[0]));
+	sample(1, STACK(expression, callees[_i]));
+	end_thread(1);
+	load(SOURCE(.lines = true));
+	size_t n_inferred = 0;
+	for (size_t i = 0; i < profile->n_frames; i++)
+		n_inferred += profile->frames[i].is_inferred;
+	ck_assert_uint_eq(n_inferred, _i > 0);
+}
+
 START_TEST(inlined_frames_never_make_a_stack_too_deep)
 {
 	static const struct frame *stack[NETTRACE_STACK_MAX_FRAMES + 1];
@@ -343,6 +361,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_loop_test(
 		tests, a_callee_is_a_frame_only_where_the_stack_proves_that_it_was_inlined, 0, 7);
 	tcase_add_test(tests, a_handler_that_its_compiled_expression_did_not_inline_shows_once);
+	tcase_add_loop_test(
+		tests, a_handlers_line_is_inferred_only_if_a_sample_has_no_frame_of_its_own, 0, 3);
 	tcase_add_test(tests, inlined_frames_never_make_a_stack_too_deep);
 	tcase_add_test(tests, the_application_is_known_by_origin_by_name_or_by_the_users_list);
 	tcase_add_test(tests, the_runtimes_work_has_the_time_of_its_nameless_frames);
