@@ -86,6 +86,21 @@ uint8_t parser_read_compressed_start(struct cursor *in, struct record *record)
 	return fields;
 }
 
+void parser_read_plain_start(struct cursor *in, struct record *record)
+{
+	struct nettrace_event *event = &record->event;
+	cursor_u32(in); /* its size, which follows from the payload's */
+	uint32_t id = cursor_u32(in);
+	event->metadata_id = id & ~WIRE_UNSORTED_BIT;
+	record->sorted = !(id & WIRE_UNSORTED_BIT);
+	record->sequence = cursor_u32(in);
+	record->thread = cursor_u64(in);
+	record->capture_thread = cursor_u64(in);
+	event->cpu = cursor_u32(in);
+	event->stack_id = cursor_u32(in);
+	event->time = cursor_u64(in);
+}
+
 int parser_read_stacks(struct nettrace_reader *reader, struct cursor *in)
 {
 	uint32_t id = cursor_u32(in);

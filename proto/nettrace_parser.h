@@ -76,6 +76,8 @@ int parser_read_clock(struct nettrace_reader *reader, struct cursor *in);
 int parser_enter_records(struct nettrace_reader *reader, enum block_kind kind, struct cursor *in);
 /* Reads the fields of a compressed record that come before its activity ids or its labels. */
 uint8_t parser_read_compressed_start(struct cursor *in, struct record *record);
+/* The same for a record that is not compressed. */
+void parser_read_plain_start(struct cursor *in, struct record *record);
 int parser_read_stacks(struct nettrace_reader *reader, struct cursor *in);
 void parser_find_stack(const struct nettrace_reader *reader, uint32_t id,
 		       struct nettrace_item *item);

@@ -33,16 +33,8 @@ static void read_plain_record(const struct nettrace_reader *reader, struct curso
 			      struct record *record)
 {
 	struct nettrace_event *event = &record->event;
-	cursor_u32(in); /* its size, which follows from the payload's */
-	uint32_t id = cursor_u32(in);
-	event->metadata_id = id & ~WIRE_UNSORTED_BIT;
-	record->sorted = !(id & WIRE_UNSORTED_BIT);
-	record->sequence = cursor_u32(in);
-	event->tid = cursor_u64(in);
-	record->capture_thread = cursor_u64(in);
-	event->cpu = cursor_u32(in);
-	event->stack_id = cursor_u32(in);
-	event->time = cursor_u64(in);
+	parser_read_plain_start(in, record);
+	event->tid = record->thread;
 	read_activity_id(in, event->activity_id);
 	read_activity_id(in, event->related_activity_id);
 	event->payload_size = cursor_u32(in);

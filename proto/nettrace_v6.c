@@ -117,16 +117,7 @@ static void read_compressed_record(struct cursor *in, struct record *record)
 static void read_plain_record(struct cursor *in, struct record *record)
 {
 	struct nettrace_event *event = &record->event;
-	cursor_u32(in); /* its size, which follows from the payload's */
-	uint32_t id = cursor_u32(in);
-	event->metadata_id = id & ~WIRE_UNSORTED_BIT;
-	record->sorted = !(id & WIRE_UNSORTED_BIT);
-	record->sequence = cursor_u32(in);
-	record->thread = cursor_u64(in);
-	record->capture_thread = cursor_u64(in);
-	event->cpu = cursor_u32(in);
-	event->stack_id = cursor_u32(in);
-	event->time = cursor_u64(in);
+	parser_read_plain_start(in, record);
 	cursor_u32(in); /* its list of labels */
 	event->payload_size = cursor_u32(in);
 	event->payload = cursor_take(in, event->payload_size);
