@@ -47,13 +47,10 @@ int mapping_parse(char *line, struct mapping *mapping)
 
 int process_visit_mappings(const struct process *process, mapping_visitor *visit, void *userdata)
 {
-	_cleanup_close_ int fd = procfs_open(process, "maps", O_RDONLY);
-	if (fd < 0)
-		return fd;
-	_cleanup_(fclosep) FILE *file = fdopen(fd, "r");
-	if (!file)
-		return -errno;
-	TAKE_FD(fd);
+	_cleanup_(fclosep) FILE *file = NULL;
+	int r = procfs_open_stream(process, "maps", &file);
+	if (r < 0)
+		return r;
 
 	_cleanup_free_ char *line = NULL;
 	size_t capacity = 0, count = 0;
@@ -62,7 +59,7 @@ int process_visit_mappings(const struct process *process, mapping_visitor *visit
 		struct mapping mapping;
 		if (++count > PROCESS_MAX_MAPPINGS)
 			return -E2BIG;
-		int r = mapping_parse(line, &mapping);
+		r = mapping_parse(line, &mapping);
 		if (r < 0)
 			return r;
 		/* A mapping that changes between two reads of the file can appear in both. */

@@ -147,13 +147,10 @@ static size_t read_string(FILE *file, char *text, size_t size)
 /* An environment can take megabytes, so it is never held whole. */
 int process_getenv(const struct process *process, const char *name, char *value, size_t size)
 {
-	_cleanup_close_ int fd = procfs_open(process, "environ", O_RDONLY);
-	if (fd < 0)
-		return fd;
-	_cleanup_(fclosep) FILE *file = fdopen(fd, "r");
-	if (!file)
-		return -errno;
-	TAKE_FD(fd);
+	_cleanup_(fclosep) FILE *file = NULL;
+	int r = procfs_open_stream(process, "environ", &file);
+	if (r < 0)
+		return r;
 	size_t name_length = strlen(name), entry_size = name_length + 1 + size;
 	_cleanup_free_ char *entry = malloc(entry_size);
 	if (!entry)

@@ -71,6 +71,17 @@ int procfs_open(const struct process *process, const char *name, int flags)
 	return open_in(process, thread_fd < 0 ? process->folder_fd : thread_fd, name, flags);
 }
 
+int procfs_open_stream(const struct process *process, const char *name, FILE **out)
+{
+	_cleanup_close_ int fd = procfs_open(process, name, O_RDONLY);
+	if (fd < 0)
+		return fd;
+	if (!(*out = fdopen(fd, "r")))
+		return -errno;
+	TAKE_FD(fd);
+	return 0;
+}
+
 /* Takes over `file_fd`, which may be an error. */
 static int read_text(int file_fd, struct buffer *out)
 {

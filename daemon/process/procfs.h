@@ -30,6 +30,8 @@ pid_t procfs_pid(const struct process *process);
 bool procfs_exists(const struct process *process);
 /* -ESRCH once the process has gone. */
 int procfs_open(const struct process *process, const char *name, int flags);
+/* For a file that may be too large to hold whole. */
+int procfs_open_stream(const struct process *process, const char *name, FILE **out);
 /* Replaces the contents of `out`, and leaves a NUL after them. */
 int procfs_read(const struct process *process, const char *name, struct buffer *out);
 int procfs_read_link(const struct process *process, const char *name, char *target, size_t size);
