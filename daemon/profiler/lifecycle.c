@@ -115,7 +115,9 @@ static void end_job(struct target *target)
 
 static void run_batch(struct job *job)
 {
-	batch_run(&CONTAINER_OF(job, struct target, job)->pipeline.batch);
+	struct target *target = CONTAINER_OF(job, struct target, job);
+	batch_run(&target->pipeline.batch);
+	unwinder_trim(target->unwinder, clock_now());
 }
 
 /* A reason of the runtime's own comes first. */
@@ -276,6 +278,8 @@ void target_end_cycle(struct target *target, uint64_t now_ns)
 		target->job_is_for_cycle = true;
 		submit_job(target, run_batch, finish_batch);
 	} else {
+		if (!target->job_started_ns)
+			unwinder_trim(target->unwinder, now_ns);
 		target_start_urgent_job(target);
 	}
 }

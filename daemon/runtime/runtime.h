@@ -121,6 +121,8 @@ struct runtime_kind {
 
 	/* The rest may be NULL. This one starts a batch of samples. */
 	void (*refresh)(struct runtime *runtime, uint64_t now_ns);
+	/* Frees the caches that have mostly gone unused since the last call. It reads nothing. */
+	void (*trim)(struct runtime *runtime);
 	/* Whether find_code() knows this address although it is in an ELF module. */
 	bool (*has_precompiled)(struct runtime *runtime, uint64_t address);
 	/*

@@ -195,6 +195,13 @@ void runtime_set_refresh(struct runtime_set *set, uint64_t now_ns)
 			member->runtime->kind->refresh(member->runtime, now_ns);
 }
 
+void runtime_set_trim(struct runtime_set *set)
+{
+	MEMBERS_FOREACH(member, set)
+		if (member->runtime->kind->trim)
+			member->runtime->kind->trim(member->runtime);
+}
+
 bool runtime_set_has_precompiled(struct runtime_set *set, uint64_t address)
 {
 	MEMBERS_FOREACH(member, set)

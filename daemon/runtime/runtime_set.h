@@ -51,6 +51,7 @@ struct runtime *runtime_set_owner(const struct runtime_set *set, uint64_t addres
 
 /* Each of these asks every runtime that has the function of that name, until one answers. */
 void runtime_set_refresh(struct runtime_set *set, uint64_t now_ns);
+void runtime_set_trim(struct runtime_set *set);
 bool runtime_set_has_precompiled(struct runtime_set *set, uint64_t address);
 int runtime_set_find_code(struct runtime_set *set, struct code_address address, uint64_t time_ns,
 			  struct code *code);

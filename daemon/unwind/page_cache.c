@@ -22,6 +22,8 @@ static int load_line(void *source, uint64_t address, const uint8_t **bytes)
 	struct page_cache_tag *tag = &cache->tags[line];
 	bool present = tag->batch && tag->address == address;
 
+	if (!cache->lines && !(cache->lines = malloc(PAGE_CACHE_LINES * sizeof(*cache->lines))))
+		return -ENOMEM;
 	*bytes = cache->lines[line];
 	if (present && tag->batch == cache->batch)
 		return tag->result;
@@ -45,15 +47,13 @@ static int read_cached(void *source, uint64_t address, void *out, size_t size)
 	return memory_read_lines(cache, load_line, PAGE_CACHE_LINE_BYTES, address, out, size);
 }
 
-int page_cache_init(struct page_cache *cache, const struct target_memory *source)
+void page_cache_init(struct page_cache *cache, const struct target_memory *source)
 {
 	*cache = (struct page_cache){
 		.memory = { read_cached, cache },
 		.source = source,
 		.batch = 1,
-		.lines = malloc(PAGE_CACHE_LINES * sizeof(*cache->lines)),
 	};
-	return cache->lines ? 0 : -ENOMEM;
 }
 
 void page_cache_deinit(struct page_cache *cache)
@@ -64,4 +64,18 @@ void page_cache_deinit(struct page_cache *cache)
 void page_cache_expire(struct page_cache *cache)
 {
 	cache->batch = cache->batch + 1 ?: 1;
+}
+
+void page_cache_trim(struct page_cache *cache)
+{
+	size_t n_held = 0, n_used = 0;
+	for (size_t i = 0; i < PAGE_CACHE_LINES; i++) {
+		n_held += cache->tags[i].batch != 0;
+		n_used += cache->tags[i].batch > cache->trimmed_batch;
+	}
+	cache->trimmed_batch = cache->batch;
+	if (n_used >= n_held / 2 || cache->source_gone)
+		return;
+	free(TAKE_PTR(cache->lines));
+	memset(cache->tags, 0, sizeof(cache->tags));
 }

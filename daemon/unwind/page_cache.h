@@ -16,7 +16,7 @@
 struct page_cache {
 	struct target_memory memory; /* reads through the cache */
 	const struct target_memory *source;
-	uint32_t batch;
+	uint32_t batch, trimmed_batch;
 	bool source_gone;
 	uint8_t last_used[PAGE_CACHE_LINES / 2];
 	struct page_cache_tag {
@@ -24,10 +24,12 @@ struct page_cache {
 		uint32_t batch; /* 0: never filled */
 		int32_t result;
 	} tags[PAGE_CACHE_LINES];
-	uint8_t (*lines)[PAGE_CACHE_LINE_BYTES];
+	uint8_t (*lines)[PAGE_CACHE_LINE_BYTES]; /* made when first needed */
 };
 
 /* The cache must not move afterwards. */
-int page_cache_init(struct page_cache *cache, const struct target_memory *source);
+void page_cache_init(struct page_cache *cache, const struct target_memory *source);
 void page_cache_deinit(struct page_cache *cache);
 void page_cache_expire(struct page_cache *cache);
+/* Empties the cache if most of its lines have not been used since the last call. */
+void page_cache_trim(struct page_cache *cache);

@@ -10,6 +10,7 @@
 #define N_LAST_STACKS 61
 #define MAX_WALKS 8 /* of one sample */
 #define FREEABLE_REMEMBERED_NS (5 * NS_PER_SECOND)
+#define TRIM_PAUSE_NS (5 * NS_PER_SECOND)
 #define NEW_CODE_REMEMBERED_NS NS_PER_SECOND
 
 struct unwinder {
@@ -22,6 +23,7 @@ struct unwinder {
 	struct last_stack *last_stacks[N_LAST_STACKS]; /* by thread id, made when needed */
 	uint64_t saw_freed_ns;			       /* the last batch with such code, or 0 */
 	uint64_t static_tls_bytes;		       /* STATIC_TLS_UNKNOWN at first */
+	uint64_t trimmed_ns;
 };
 
 void unwinder_free(struct unwinder *unwinder)
@@ -47,8 +49,8 @@ int unwinder_new_with_memory(struct unwinder **out, const struct process *proces
 	if (!unwinder)
 		return -ENOMEM;
 	unwinder->functions.memory = (struct charge){ process_payer(process), RESOURCE_MEMORY, 0 };
-	int r = page_cache_init(&unwinder->pages, memory);
-	r = r ?: native_view_new(&unwinder->natives, natives, process, &unwinder->functions);
+	page_cache_init(&unwinder->pages, memory);
+	int r = native_view_new(&unwinder->natives, natives, process, &unwinder->functions);
 	if (r < 0)
 		return r;
 
@@ -69,6 +71,7 @@ int unwinder_new_with_memory(struct unwinder **out, const struct process *proces
 		return -EPROTONOSUPPORT;
 
 	unwinder->static_tls_bytes = STATIC_TLS_UNKNOWN;
+	unwinder->trimmed_ns = clock_now();
 	unwinder->steps = (struct steps){
 		.runtimes = runtimes,
 		.natives = unwinder->natives,
@@ -125,6 +128,17 @@ void unwinder_refresh(struct unwinder *unwinder)
 	native_view_refresh(unwinder->natives);
 	steps_start_batch(&unwinder->steps, now);
 	runtime_set_refresh(&unwinder->runtimes, now);
+}
+
+void unwinder_trim(struct unwinder *unwinder, uint64_t now_ns)
+{
+	if (now_ns < unwinder->trimmed_ns + TRIM_PAUSE_NS)
+		return;
+	unwinder->trimmed_ns = now_ns;
+	page_cache_trim(&unwinder->pages);
+	runtime_set_trim(&unwinder->runtimes);
+	for (size_t i = 0; i < N_LAST_STACKS; i++)
+		free(TAKE_PTR(unwinder->last_stacks[i]));
 }
 
 static bool is_within(const struct unwinder *unwinder, uint64_t time_ns, uint64_t age_ns)

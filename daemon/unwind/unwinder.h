@@ -54,6 +54,11 @@ const struct runtime_set *unwinder_runtimes(const struct unwinder *unwinder);
 /* Starts a batch of samples, all taken before now: code may have come and gone since the last. */
 void unwinder_refresh(struct unwinder *unwinder);
 /*
+ * Every few seconds, frees the caches that have mostly gone unused, such as those that a target's
+ * start has filled. It is called between batches, and never blocks.
+ */
+void unwinder_trim(struct unwinder *unwinder, uint64_t now_ns);
+/*
  * Whether recent samples ran in code that can be freed, and so must be unwound promptly. Old code
  * is what has stayed for a while, as a web service's compiled handlers do.
  */

@@ -15,13 +15,22 @@ from pairs import print_table
 
 MEGABYTE = 1e6
 IDLE_SECONDS = 10
+BUSY_SECONDS = 20
 START_A_THREAD = "import threading, time; threading.Thread(target=time.sleep, args=[0.5]).start()"
 LOOPBACK_ONLY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
+def read_unless_gone(file: Path) -> str:
+    """Descriptors, threads and reader processes come and go."""
+    try:
+        return file.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
 def total(files: list[Path], field: str) -> int:
     return sum(int(number) for file in files
-               for number in re.findall(rf"^{field}:\s+(\d+)", file.read_text(), re.MULTILINE))
+               for number in re.findall(rf"^{field}:\s+(\d+)", read_unless_gone(file), re.MULTILINE))
 
 
 def idle_row(lab: Lab, daemon: Daemon, cgroup: Cgroup, starts_per_second: int) -> list[object]:
@@ -61,12 +70,22 @@ def idle(options: Namespace) -> None:
 def resident_bytes(pid: int) -> int:
     """With its helper processes, and with each page that they share or map twice counted once."""
     children = [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children")
-                for child in file.read_text().split()]
+                for child in read_unless_gone(file).split()]
     return 1024 * total([Path(f"/proc/{pid}/smaps_rollup")], "Pss") + sum(map(resident_bytes, children))
 
 
 def bpf_bytes(pid: int) -> int:
     return total(list(Path(f"/proc/{pid}/fdinfo").iterdir()), "memlock")
+
+
+def ask_in_turn(daemon: Daemon, urls: list[str]) -> int:
+    """Returns the most that the daemon had resident after a round of requests."""
+    end, peak_bytes = time.monotonic() + BUSY_SECONDS, 0
+    while time.monotonic() < end:
+        for url in urls:
+            LOOPBACK_ONLY.open(url).read()
+        peak_bytes = max(peak_bytes, resident_bytes(daemon.pid))
+    return peak_bytes
 
 
 def memory(options: Namespace) -> None:
@@ -82,16 +101,26 @@ def memory(options: Namespace) -> None:
                 LOOPBACK_ONLY.open(url).read()
             return url
 
+        def add_row(what: str, peak_bytes: int = 0) -> None:
+            assert daemon.status()["targets"]["ready"] == len(urls)
+            resident = max(resident_bytes(daemon.pid), peak_bytes) / MEGABYTE
+            bpf = bpf_bytes(daemon.pid) / MEGABYTE
+            totals.append(resident + bpf)
+            further = f"{(totals[-1] - totals[0]) / (len(urls) - 1):.2f}" if len(urls) > 1 else ""
+            rows.append([len(urls), what, f"{resident:.1f}", f"{bpf:.1f}", f"{totals[-1]:.1f}", further])
+
         urls: list[str] = []
+        totals: list[float] = []
         for count in [1, *options.targets]:
             urls += pool.map(add_service, range(count - len(urls)))
             workloads.finish_load(workloads.start_load(lab, urls[0], 5))
-            assert daemon.status()["targets"]["ready"] == count
-            resident, bpf = resident_bytes(daemon.pid) / MEGABYTE, bpf_bytes(daemon.pid) / MEGABYTE
-            if count == 1:
-                first = resident + bpf
-            further = f"{(resident + bpf - first) / (count - 1):.2f}" if count > 1 else ""
-            rows.append([count, f"{resident:.1f}", f"{bpf:.1f}", f"{resident + bpf:.1f}", further])
-    print_table("Memory", "In MB, recording ASP.NET Core services of which the first is under load. Mapped "
-                "BPF memory is in both columns. The targets are 64 MB with one, and 4 MB for each further.",
-                ["Targets", "Resident (PSS)", "BPF maps and programs", "Total", "Each further target"], rows)
+            add_row("One is under load")
+
+        add_row("All get requests; the peak", ask_in_turn(daemon, urls))
+        daemon.stop()
+        daemon.start()
+        add_row("The same, from the start of a new daemon", ask_in_turn(daemon, urls))
+    print_table("Memory", "In MB, recording ASP.NET Core services. Mapped BPF memory is in both columns. The "
+                "targets are 64 MB with one, and 200 MB with 100.",
+                ["Targets", "", "Resident (PSS)", "BPF maps and programs", "Total", "Each further target"],
+                rows)

@@ -52,9 +52,9 @@ int main(int argc, char **argv)
 	if (argc != 2)
 		return log_failure(2, "usage: locate PID");
 	int r = process_open(&process, atoi(argv[1]), NULL) ?: native_cache_new(&natives);
-	r = r ?: page_cache_init(&pages, process_memory(process));
 	if (r < 0)
 		return log_failure(1, "cannot open pid %s: %s", argv[1], strerror(-r));
+	page_cache_init(&pages, process_memory(process));
 	runtimes.cache = natives;
 	runtimes.context = (struct runtime_context){ .process = process,
 						     .memory = process_memory(process),

@@ -18,8 +18,15 @@ void body_cache_deinit(struct body_cache *cache)
 	free(TAKE_PTR(cache->bodies));
 }
 
-const struct body *body_cache_find(const struct body_cache *cache, uint64_t address)
+void body_cache_trim(struct body_cache *cache)
 {
+	if (!TAKE(cache->was_used, false))
+		body_cache_deinit(cache);
+}
+
+const struct body *body_cache_find(struct body_cache *cache, uint64_t address)
+{
+	cache->was_used = true;
 	if (!cache->bodies)
 		return NULL;
 	const struct body *set = set_of(cache, address);

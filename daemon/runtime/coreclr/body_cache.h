@@ -19,9 +19,12 @@ struct body {
 /* Empty when zeroed. */
 struct body_cache {
 	struct body *bodies;
+	bool was_used; /* since the last trim */
 };
 
 void body_cache_deinit(struct body_cache *cache);
-const struct body *body_cache_find(const struct body_cache *cache, uint64_t address);
+/* Empties the cache if it has not been used since the last call. */
+void body_cache_trim(struct body_cache *cache);
+const struct body *body_cache_find(struct body_cache *cache, uint64_t address);
 /* A large body is found only from addresses near this one, and is added again for others. */
 void body_cache_add(struct body_cache *cache, uint64_t address, const struct body *body);

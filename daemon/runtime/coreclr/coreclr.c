@@ -103,6 +103,14 @@ static void coreclr_refresh(struct runtime *runtime, uint64_t now_ns)
 		freeable_start_batch(&clr->managed.freeable, now_ns);
 }
 
+static void coreclr_trim(struct runtime *runtime)
+{
+	struct managed_code *managed = &coreclr_of(runtime)->managed;
+	body_cache_trim(&managed->bodies);
+	if (managed->lines.names)
+		clr_names_trim(managed->lines.names);
+}
+
 static int coreclr_find_code(struct runtime *runtime, struct code_address address, uint64_t time_ns,
 			     struct code *code)
 {
@@ -252,6 +260,7 @@ const struct runtime_kind coreclr_kind = {
 	.free = coreclr_free,
 	.attach = coreclr_attach,
 	.refresh = coreclr_refresh,
+	.trim = coreclr_trim,
 	.find_code = coreclr_find_code,
 	.amend_code = coreclr_amend_code,
 	.name_stub = coreclr_name_stub,

@@ -118,6 +118,10 @@ static uint64_t search_types(struct lookup *lookup, uint64_t address, const char
 	struct reader *reader = &lookup->reader;
 	struct module module;
 	modules_read(lookup->modules, reader, lookup->layout, address, &module);
+	/* The search passes over most of the metadata once, which would fill the lasting cache. */
+	_cleanup_(block_cache_deinit) struct block_cache passing = { 0 };
+	if (module.metadata.cache)
+		module.metadata.cache = &passing;
 	uint32_t n_rows = MIN(module.metadata.tables[METADATA_TYPE_DEF].count, READER_MAX_READS);
 	for (uint32_t row = 1; row <= n_rows && !reader->error; row++) {
 		unsigned n_reads = reader->n_reads;

@@ -58,6 +58,11 @@ void clr_names_free(struct clr_names *names)
 	free(names);
 }
 
+void clr_names_trim(struct clr_names *names)
+{
+	block_cache_trim(&names->modules.metadata_cache);
+}
+
 static uint64_t remove_serial(struct buffer *name)
 {
 	const size_t length = strlen(COMPILED_EXPRESSION_NAME);

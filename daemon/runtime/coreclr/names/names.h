@@ -38,6 +38,8 @@ int clr_names_new(struct clr_names **out, const struct target_memory *memory,
 		  struct frame_table *functions);
 void clr_names_free(struct clr_names *names);
 DEFINE_CLEANUP(struct clr_names *, clr_names_free)
+/* As runtime_kind.trim. */
+void clr_names_trim(struct clr_names *names);
 
 /*
  * Both fail, rather than guess, when the runtime's structures do not agree with each other. The
