@@ -22,8 +22,10 @@ int on_tick(void *context)
 	struct thread_entry *thread = followed_thread(task, target);
 	struct thread_memo blank = { 0 };
 	/* The thread is in the middle of resuming, and its wait must reach the ring first. */
-	if (thread && thread->off_since_ns)
+	if (thread && thread->n_switches != count_switches(task)) {
+		thread->n_switches = count_switches(task);
 		return 0;
+	}
 	struct record record = {
 		.kind = RECORD_RUNNING,
 		.target_id = target->id,
@@ -42,6 +44,8 @@ int on_tick(void *context)
 	}
 	send_current(context, task, target, &record, thread ? &thread->memo : &blank, now,
 		     SCRATCH_TICK);
+	if (thread)
+		STORE_RELEASE(thread->seen_ns, now);
 	return 0;
 }
 
@@ -77,9 +81,8 @@ int on_wakeup(__u64 *arguments)
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
-	__u64 now = begin_wait((struct task_struct *)arguments[1], (bool)arguments[0]);
-	if (n_wait_buffers)
-		end_wait_at_switch_in((struct task_struct *)arguments[2], now);
+	__u64 now = put_stack_aside((struct task_struct *)arguments[1]);
+	end_wait_at_switch_in((struct task_struct *)arguments[2], now);
 	return 0;
 }
 
@@ -117,7 +120,8 @@ int on_exec(__u64 *arguments)
 {
 	struct task_struct *task = (struct task_struct *)arguments[0];
 	struct target_entry *target = target_of_pid_alone(task);
-	if (target && !target_of(task))
+	remove_thread(task);
+	if (target && !is_process_of(task, target))
 		send_urgent(&(struct record){ .kind = RECORD_EXEC, .target_id = target->id });
 	return 0;
 }
@@ -179,7 +183,7 @@ static __always_inline struct task_struct *visited_task(struct bpf_iter__task *c
  * on the stack, so its registers take the place of the rest once that is written.
  */
 static __always_inline void write_snapshot(struct bpf_iter__task *context, struct task_struct *task,
-					   __u32 thread_index)
+					   struct thread_entry *thread)
 {
 	union {
 		struct thread_summary summary;
@@ -189,10 +193,15 @@ static __always_inline void write_snapshot(struct bpf_iter__task *context, struc
 					 task->tgid },
 			   .stack_top = stack_top_of(task, 0),
 			   .tid = inner_tid_of(task),
-			   .thread_index = thread_index,
+			   .thread_index = MAX_THREADS,
 			   .runnable = task->__state == TASK_RUNNING,
 		   } };
 	struct thread_summary *summary = &part.summary;
+	if (thread) {
+		summary->thread_index = index_of(thread);
+		summary->preempted = was_preempted(task, thread);
+		summary->left_ns = earliest_departure(task, thread, bpf_ktime_get_ns());
+	}
 	BPF_CORE_READ_STR_INTO(&summary->comm, task, comm);
 	if (!is_on_cpu(task))
 		summary->n_kernel_frames = frames_in(bpf_get_task_stack(
@@ -207,37 +216,25 @@ int list_threads(struct bpf_iter__task *context)
 {
 	struct task_struct *task = visited_task(context);
 	if (task)
-		write_snapshot(context, task, MAX_THREADS);
+		write_snapshot(context, task, NULL);
 	return 0;
 }
 
-/* Gives an entry to each thread that was already waiting when its target's waits became wanted. */
+/* Gives an entry to each thread that has not resumed since its target's waits became wanted. */
 SEC("iter/task")
 int follow_threads(struct bpf_iter__task *context)
 {
 	struct task_struct *task = visited_task(context);
-	if (!task || is_on_cpu(task))
+	struct target_entry *target = task ? target_of(task) : NULL;
+	if (!task || !target || !target->wait_epoch)
 		return 0;
-	struct target_entry *target = target_of(task);
-	if (!target || !target->wait_epoch)
-		return 0;
-	struct thread_entry *thread = find_thread(task) ?: add_thread(task, target);
-	if (!thread) {
-		__sync_fetch_and_add(&target->n_unfollowed_waits, 1);
-		return 0;
-	}
-	if (thread->wait_epoch != target->wait_epoch) {
-		thread->preempted = task->__state == TASK_RUNNING;
-		thread->run_delay_ns = run_delay_of(task);
-		start_following(thread, task, target,
-				target->waits_since_ns > task->start_time ? target->waits_since_ns
-									  : task->start_time);
-	}
-	/* It may have woken, or even exited, in the meantime. */
+	bool is_waiting = !is_on_cpu(task);
+	__u64 seen_ns = is_waiting ? target->waits_since_ns : bpf_ktime_get_ns();
+	start_following(task, target, seen_ns > task->start_time ? seen_ns : task->start_time,
+			run_delay_of(task), is_waiting);
+	/* It may have exited in the meantime. */
 	if (task->flags & PF_EXITING)
 		remove_thread(task);
-	else if (is_on_cpu(task))
-		thread->off_since_ns = 0;
 	return 0;
 }
 
@@ -247,8 +244,15 @@ int snapshot_waits(struct bpf_iter__task *context)
 	struct task_struct *task = visited_task(context);
 	if (!task)
 		return 0;
-	struct thread_entry *thread = waiting_thread(task, target_of(task));
-	if (thread && thread->snapshot_wanted && !is_on_cpu(task))
-		write_snapshot(context, task, index_of(thread));
+	struct thread_entry *thread = followed_thread(task, target_of(task));
+	if (!thread || !thread->snapshot_wanted)
+		return 0;
+	/* A thread on a CPU that has no timer is seen only here. */
+	__u64 seen_ns = thread->seen_ns;
+	if (is_on_cpu(task))
+		__sync_val_compare_and_swap(&thread->seen_ns, seen_ns,
+					    earliest_departure(task, thread, bpf_ktime_get_ns()));
+	else
+		write_snapshot(context, task, thread);
 	return 0;
 }

@@ -8,12 +8,15 @@
 #include "bpf/cpu_account.h"
 #include "bpf/request_search.h"
 #include "bpf/site.h"
+#include "bpf/stack_delta.h"
 #include "bpf/tick.h"
 
 #define MAX_TARGETS 1024
 #define MAX_THREADS 32768 /* of all targets together, in wall mode */
 #define MAX_USERS 2048	  /* who have a target, or a thread that still has its entry */
 #define MAX_CPUS 1024
+#define N_PID_HINTS (1U << 15)
+#define SEVERAL_TARGETS 0xffff
 #define N_SEEN_CODE_TAGS (1 << 17)
 #define MAX_WAIT_BUFFERS 4096
 #define MAX_KERNEL_FRAMES 64
@@ -79,7 +82,8 @@ struct stack_record {
 	struct thread_reading reading;
 	struct registers registers;
 	struct stack_extent extent;
-	__u64 n_kernel_frames;
+	__u32 n_kernel_frames;
+	struct stack_delta delta;
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
 	char comm[COMM_BYTES];
 	struct thread_clues clues;
@@ -89,17 +93,23 @@ struct stack_record {
 		struct cpu_account account; /* of a sample */
 	};
 	struct request_clues request;
-	/* The bytes of both parts of the extent follow. */
+	/* The bytes of both parts of the extent follow, other than the unchanged blocks. */
 };
 _Static_assert(sizeof(struct record) == 48, "BPF and the daemon must agree");
 _Static_assert(sizeof(struct stack_record) % STACK_COPY_ALIGNMENT == 0, "adjust the padding");
+
+static inline __u32 stack_record_unsent_bytes(const struct stack_record *record)
+{
+	return record->delta.n_unchanged_blocks * DELTA_BLOCK_BYTES;
+}
 
 #define THREAD_SUMMARY_FIELDS                                                                      \
 	struct process_identity identity;                                                          \
 	__u64 stack_top;                                                                           \
 	__u32 tid;	    /* as the target sees it */                                            \
 	__u32 thread_index; /* of its thread_entry, or MAX_THREADS */                              \
-	__u32 runnable;                                                                            \
+	__u16 runnable, preempted;                                                                 \
+	__u64 left_ns; /* it left its CPU no earlier than this */                                  \
 	__u32 n_kernel_frames;                                                                     \
 	char comm[COMM_BYTES];                                                                     \
 	__u64 kernel_frames[24]; /* it is built on a BPF stack, which is small */
@@ -134,13 +144,13 @@ struct exit_note {
  */
 struct target_entry {
 	struct process_identity identity;
-	struct thread_probe probe;
 	__u32 id;	  /* 0 in a free entry */
 	__u32 wait_epoch; /* new each time that waits are wanted, and 0 while they are not */
 	__u32 user_index;
-	__u32 padding;
+	__u32 delta_epoch; /* new when the daemon has lost a stack; 0 if stacks are to be whole */
+	__u64 period_ns;   /* 0 while nothing is wanted; the hooks read only up to here */
 	__u64 waits_since_ns;
-	__u64 period_ns;	  /* 0 while nothing is wanted */
+	struct thread_probe probe;
 	__u64 static_tls_bytes;	  /* under each thread pointer, and not worth copying */
 	__u64 n_dropped;	  /* records for which even a RECORD_LOST had no room */
 	__u64 n_unfollowed_waits; /* of threads that got no thread_entry */
@@ -150,7 +160,7 @@ struct target_entry {
 	__u64 last_crash_ns;
 	struct exit_note exit;
 	struct request_probe requests;
-};
+} __attribute__((aligned(64)));
 
 /* Keeps one user's threads from taking every thread_entry. */
 struct user_entry {
@@ -159,19 +169,22 @@ struct user_entry {
 	__u32 padding;
 };
 
+/* Coarse times count about microseconds, and wrap after 73 minutes. */
+#define COARSE_TIME_SHIFT 10
+
 /* A thread whose waits are followed. It keeps its entry until it exits. */
 struct thread_entry {
-	__u64 off_since_ns; /* 0 while it runs */
-	__u64 run_delay_ns; /* the scheduler's total for it, at that moment */
-	__u32 wait_epoch;   /* the entry is out of date unless this equals its target's */
-	__u32 tid;
-	__u32 daemon_tid;
-	__u32 wait_buffer;
-	__u32 user_index;
-	__u16 preempted;
-	__u16 snapshot_wanted;	 /* the daemon writes this and the next */
-	__u64 reported_since_ns; /* off_since_ns of the wait whose stack the daemon has */
+	__u64 seen_ns; /* when it was last seen running; all its earlier records are in the ring */
+	__u64 reported_since_ns; /* seen_ns of the wait whose stack the daemon has */
 	struct thread_memo memo;
+	__u32 wait_epoch; /* the entry is out of date unless this equals its target's */
+	__u32 kernel_tid, tid, daemon_tid;
+	/* As of when it last resumed: the scheduler's coarse total, and the time less its CPU time.
+	 */
+	__u32 run_delay, off_cpu_clock;
+	__u8 n_switches, n_preemptions; /* likewise; only the low bits */
+	__u16 snapshot_wanted;		/* the daemon writes this */
+	__u16 wait_buffer, user_index;
 } __attribute__((aligned(64)));
 _Static_assert(sizeof(struct thread_entry) == 64, "a thread's entry is one cache line");
 
@@ -211,6 +224,10 @@ struct shared_tables {
 	struct target_entry targets[MAX_TARGETS];
 	struct user_entry users[MAX_USERS];
 	__u64 wait_buffer_owners[MAX_WAIT_BUFFERS];
+	struct stack_hashes stack_hashes[N_STACK_HASHES];
+	/* By the kernel's pid: 0, a target's index plus one, or SEVERAL_TARGETS. */
+	__u16 target_hints[N_PID_HINTS];
+	__u16 thread_hints[N_PID_HINTS]; /* the index of the thread last found, by its kernel_tid */
 	__u16 seen_code[N_SEEN_CODE_TAGS];
 	struct armed_site armed[N_BREAKPOINTS];
 	__u64 trap_ns;		/* what a breakpoint's trap costs on this machine, without BPF */

@@ -116,18 +116,47 @@ static __always_inline void send_lost(struct target_entry *target, struct record
 	send_bare(target, record);
 }
 
+static __always_inline __u32 thread_key_of(const struct record *record)
+{
+	return record->tid + record->target_id * 0x9e3779b1;
+}
+
+/*
+ * This function is global, so the verifier checks it once, and not again for each path that leads
+ * to it. Such a function takes only numbers and pointers to plain memory.
+ */
+__noinline int find_delta(__u64 epoch, struct stack_record *head, const struct delta_words *words)
+{
+	if (!head || !words)
+		return 0;
+	const struct delta_source source = { head->time_ns,
+					     head->extent.address[0] + head->extent.size[0],
+					     head->extent.size[0], thread_key_of(&head->record),
+					     epoch };
+	head->delta =
+		stack_delta_find(&shared.stack_hashes[source.key % N_STACK_HASHES], &source, words);
+	return 0;
+}
+
 /* The daemon drains on a timer. It is woken only for new code, or when the ring starts to fill. */
 static __always_inline void send_stack(struct target_entry *target, struct stack_record *head,
 				       __u32 limit)
 {
-	__u64 size = (__u64)head->extent.size[0] + head->extent.size[1];
+	bool is_event = RECORD_IS_EVENT(head->record.kind);
+	head->delta = (struct stack_delta){ 0 };
+	if (target->delta_epoch && !is_event)
+		find_delta(target->delta_epoch, head, (const void *)(head + 1));
+	__u64 size = (__u64)head->extent.size[0] + head->extent.size[1] -
+		     stack_record_unsent_bytes(head);
 	OPAQUE(size);
 	if (size > limit)
 		return;
 	bool wake = head->record.is_in_new_code ||
 		    bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > ring_wakeup_bytes;
-	if (bpf_ringbuf_output(&ring, head, sizeof(*head) + size,
-			       wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) &&
-	    !RECORD_IS_EVENT(head->record.kind))
-		send_lost(target, &head->record);
+	if (!bpf_ringbuf_output(&ring, head, sizeof(*head) + size,
+				wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) ||
+	    is_event)
+		return;
+	shared.stack_hashes[thread_key_of(&head->record) % N_STACK_HASHES].stamp = 0;
+	send_lost(target, &head->record);
 }

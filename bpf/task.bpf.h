@@ -6,20 +6,30 @@
 
 #include ARCH_TASK_HEADER
 
+/* Every context switch on the host comes here, so most are answered without the hash map. */
 static __always_inline struct target_entry *target_of_pid_alone(struct task_struct *task)
 {
-	__u32 pid = task->tgid;
+	__u32 pid = task->tgid, hint = shared.target_hints[pid % N_PID_HINTS];
+	if (!hint)
+		return NULL;
+	struct target_entry *target = &shared.targets[PROBE_MASK(hint - 1, MAX_TARGETS - 1)];
+	if (hint != SEVERAL_TARGETS)
+		return target->identity.kernel_pid == pid ? target : NULL;
 	__u32 *index = bpf_map_lookup_elem(&target_of_pid, &pid);
 	return index ? &shared.targets[*index & (MAX_TARGETS - 1)] : NULL;
+}
+
+/* For a target with the task's pid. */
+static __always_inline bool is_process_of(struct task_struct *task, struct target_entry *target)
+{
+	return target->identity.exec_id == task->self_exec_id &&
+	       target->identity.start_time == task->group_leader->start_time;
 }
 
 static __always_inline struct target_entry *target_of(struct task_struct *task)
 {
 	struct target_entry *target = target_of_pid_alone(task);
-	if (!target || target->identity.exec_id != task->self_exec_id ||
-	    target->identity.start_time != task->group_leader->start_time)
-		return NULL;
-	return target;
+	return target && is_process_of(task, target) ? target : NULL;
 }
 
 static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
@@ -88,10 +98,7 @@ static __always_inline void copy_pages(__u8 *out, __u64 address, __u64 size, con
 	}
 }
 
-/*
- * This function is global, so the verifier checks it once, and not again for each path that leads
- * to it. Such a function takes only numbers and pointers to plain memory.
- */
+/* It is global for the same reason as find_delta(). */
 __noinline int read_clues(__u64 target_id, __u64 thread, __u64 tid, __u64 is_wait,
 			  struct thread_clues *clues)
 {

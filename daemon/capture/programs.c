@@ -130,8 +130,9 @@ static void configure(struct nettraced_bpf *bpf, const struct map_sizes *sizes,
 	if (wait_capture == WAIT_CAPTURE_SWITCH_OUT) {
 		bpf->rodata->n_wait_buffers = sizes->n_wait_buffers;
 		bpf_map__set_max_entries(bpf->maps.wait_buffers, sizes->n_wait_buffers);
-		bpf_program__set_autoload(bpf->progs.on_resume, false);
 	}
+	bpf_program__set_autoload(bpf->progs.on_switch, wait_capture == WAIT_CAPTURE_SWITCH_OUT);
+	bpf_program__set_autoload(bpf->progs.on_resume, wait_capture == WAIT_CAPTURE_RESUME);
 	bpf_program__set_autoattach(bpf->progs.on_switch, false);
 	bpf_program__set_autoattach(bpf->progs.on_resume, false);
 	bpf_program__set_autoattach(bpf->progs.on_wakeup, false);

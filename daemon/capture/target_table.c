@@ -83,6 +83,18 @@ static int find_or_add_user(struct target_table *table, uid_t uid)
 	return (int)unused;
 }
 
+static void update_hint(struct target_table *table, uint32_t kernel_pid)
+{
+	const struct target_entry *entries = table->shared->targets;
+	uint16_t hint = 0;
+	for (unsigned i = 0; i < MAX_TARGETS; i++)
+		if (entries[i].id &&
+		    entries[i].identity.kernel_pid % N_PID_HINTS == kernel_pid % N_PID_HINTS)
+			hint = hint ? SEVERAL_TARGETS : i + 1;
+	__atomic_store_n(&table->shared->target_hints[kernel_pid % N_PID_HINTS], hint,
+			 __ATOMIC_RELEASE);
+}
+
 int target_table_add(struct target_table *table, const struct process_identity *identity, uid_t uid,
 		     void *owner, struct captured_target **out)
 {
@@ -104,6 +116,7 @@ int target_table_add(struct target_table *table, const struct process_identity *
 					    .entry = &entries[index],
 					    .owner = owner };
 	__atomic_store_n(&target->entry->id, new_id(target), __ATOMIC_RELEASE);
+	update_hint(table, identity->kernel_pid);
 	table->users[user_index].n_targets++;
 	share_thread_entries(table);
 	*out = target;
@@ -121,6 +134,7 @@ void target_table_remove(struct captured_target *target)
 		bpf_map_delete_elem(table->pid_map_fd, &entry->identity.kernel_pid);
 	entry->period_ns = 0;
 	entry->id = 0;
+	update_hint(table, entry->identity.kernel_pid);
 	captured_target_ignore_waits(target);
 	table->users[entry->user_index].n_targets--;
 }
@@ -150,6 +164,12 @@ void captured_target_set_period(struct captured_target *target, uint64_t period_
 void captured_target_set_static_tls(struct captured_target *target, uint64_t n_bytes)
 {
 	target->entry->static_tls_bytes = n_bytes;
+}
+
+void captured_target_restart_deltas(struct captured_target *target)
+{
+	__atomic_store_n(&target->entry->delta_epoch, target->entry->delta_epoch % UINT32_MAX + 1,
+			 __ATOMIC_RELAXED);
 }
 
 uint32_t captured_target_id(const struct captured_target *target)
@@ -233,11 +253,9 @@ void target_table_scan_threads(struct target_table *table, thread_visitor *visit
 		const struct captured_target *target = target_of_thread(table, thread);
 		if (!target)
 			continue;
-		uint64_t since_ns = __atomic_load_n(&thread->off_since_ns, __ATOMIC_ACQUIRE);
-		struct open_wait wait = { i, thread->tid, thread->daemon_tid, thread->preempted,
-					  since_ns };
-		visit(target->owner,
-		      since_ns && !open_wait_is_reported(table, &wait) ? &wait : NULL);
+		uint64_t since_ns = __atomic_load_n(&thread->seen_ns, __ATOMIC_ACQUIRE);
+		struct open_wait wait = { i, thread->tid, thread->daemon_tid, since_ns };
+		visit(target->owner, open_wait_is_reported(table, &wait) ? NULL : &wait);
 	}
 }
 
@@ -248,7 +266,7 @@ bool open_wait_goes_on(const struct target_table *table, const struct open_wait 
 	/* The caller's copy of the stack must be complete before the wait is checked. */
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 #endif
-	return __atomic_load_n(&thread->off_since_ns, __ATOMIC_ACQUIRE) == wait->since_ns &&
+	return __atomic_load_n(&thread->seen_ns, __ATOMIC_ACQUIRE) == wait->since_ns &&
 	       thread->tid == wait->tid;
 }
 
@@ -275,9 +293,8 @@ bool target_table_forget_report(struct target_table *table, uint32_t target_id, 
 		if (thread->tid != tid ||
 		    target_of_thread(table, thread) != &table->targets[target_id % MAX_TARGETS])
 			continue;
-		__u64 since_ns = __atomic_load_n(&thread->off_since_ns, __ATOMIC_ACQUIRE);
-		return since_ns &&
-		       __sync_bool_compare_and_swap(&thread->reported_since_ns, since_ns, 0);
+		__u64 since_ns = __atomic_load_n(&thread->seen_ns, __ATOMIC_ACQUIRE);
+		return __sync_bool_compare_and_swap(&thread->reported_since_ns, since_ns, 0);
 	}
 	return false;
 }

@@ -2,8 +2,9 @@
  * The daemon's side of the BPF tables of targets and of their threads.
  *
  * A target's entry tells the BPF programs whether and how to sample it. While its waits are
- * followed, each of its threads has an entry too, which says since when the thread has been off its
- * CPU. The kernel writes both at any time. Calls are for the event loop, unless they say otherwise.
+ * followed, each of its threads has an entry too, which says when the thread was last seen
+ * running. The kernel writes both at any time. Calls are for the event loop, unless they say
+ * otherwise.
  */
 #pragma once
 
@@ -38,13 +39,18 @@ void captured_target_set_request_probe(struct captured_target *target,
 /* 0 stops its samples. */
 void captured_target_set_period(struct captured_target *target, uint64_t period_ns);
 void captured_target_set_static_tls(struct captured_target *target, uint64_t n_bytes);
+/*
+ * Each thread's next record has its whole stack, and those after it only what has changed. Until
+ * the first call, all records are whole.
+ */
+void captured_target_restart_deltas(struct captured_target *target);
 uint32_t captured_target_id(const struct captured_target *target);
 /* Takes MAX_WATCHED_LOCKS. */
 void captured_target_watch_locks(struct captured_target *target, const __u64 *watches);
 /* Sets the metrics of its cgroups, as of one of its latest samples. */
 void captured_target_read_limits(const struct captured_target *target, struct values *values);
 struct exit_note captured_target_exit(const struct captured_target *target);
-/* Threads that are already waiting are found only by thread_reader_follow(). */
+/* Until a thread resumes, it is found only by thread_reader_follow(). */
 void captured_target_follow_waits(struct captured_target *target, uint64_t since_ns);
 void captured_target_ignore_waits(struct captured_target *target);
 
@@ -56,17 +62,16 @@ struct kernel_losses {
 /* Returns the losses since the last call. */
 struct kernel_losses captured_target_take_losses(struct captured_target *target);
 
-/* A wait that had not ended when the table was scanned. */
+/* What a thread was doing when the table was scanned: a wait, if a tick has passed it by since. */
 struct open_wait {
 	uint32_t thread_index;
 	uint32_t tid, daemon_tid;
-	bool preempted;
-	uint64_t since_ns;
+	uint64_t since_ns; /* when the thread was last seen running */
 };
 
 /*
- * Called for each followed thread, by rising thread_index. `wait` is NULL if the thread runs, or if
- * its wait has been marked as reported.
+ * Called for each followed thread, by rising thread_index. `wait` is NULL if the thread's wait has
+ * been marked as reported.
  */
 typedef void thread_visitor(void *owner, const struct open_wait *wait);
 void target_table_scan_threads(struct target_table *table, thread_visitor *visit);

@@ -14,7 +14,8 @@ static void observe_records(struct batch *batch)
 	const struct buffer *records = &batch->inbox.records;
 	size_t offset = 0, size;
 	for (const struct record *record; (record = inbox_next(&batch->inbox, &offset, &size));)
-		observer_add_record(&batch->observer, record, size, records->bytes + records->size);
+		observer_add_record(&batch->observer, &batch->stack_copies, record, size,
+				    records->bytes + records->size);
 }
 
 void batch_run(struct batch *batch)
@@ -76,6 +77,7 @@ void batch_deinit(struct batch *batch)
 	inspector_deinit(&batch->observer.inspector);
 	observer_deinit(&batch->observer);
 	inbox_deinit(&batch->inbox);
+	stack_copies_deinit(&batch->stack_copies);
 	naming_queue_deinit(&batch->namings);
 	free(batch->long_waits.waits);
 }

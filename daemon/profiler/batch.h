@@ -11,6 +11,7 @@
 
 struct batch {
 	struct thread_source source;
+	struct stack_copies stack_copies;
 
 	/* The work. */
 	struct inbox inbox;

@@ -14,6 +14,7 @@ void inbox_deinit(struct inbox *inbox)
 {
 	buffer_deinit(&inbox->records);
 	charge_release(&inbox->memory);
+	inbox->unsent_bytes = 0;
 	inbox->has_new_code = false;
 }
 
@@ -24,6 +25,7 @@ void inbox_clear(struct inbox *inbox)
 	if (inbox->records.capacity > MAX(KEPT_BYTES, 4 * inbox->recent_bytes))
 		inbox_deinit(inbox);
 	buffer_clear(&inbox->records);
+	inbox->unsent_bytes = 0;
 	inbox->has_new_code = false;
 }
 
@@ -31,11 +33,17 @@ static bool append(struct inbox *inbox, const struct record *record, size_t size
 {
 	struct buffer *records = &inbox->records;
 	size_t extra = sizeof(uint64_t) + size, wanted = records->size + extra;
-	/* The charge also covers the stacks that the records will become, which are no larger. */
+	size_t unsent_bytes = inbox->unsent_bytes;
+	if (size > sizeof(*record))
+		unsent_bytes += stack_record_unsent_bytes((const struct stack_record *)record);
+	/* The charge also covers the stacks that whole records would become, which are no larger.
+	 */
 	if (wanted > limit ||
-	    charge_cover(&inbox->memory, MAX(2 * wanted, inbox->memory.amount)) < 0 ||
+	    charge_cover(&inbox->memory, MAX(2 * wanted + unsent_bytes, inbox->memory.amount)) <
+		    0 ||
 	    !buffer_reserve(records, extra))
 		return false;
+	inbox->unsent_bytes = unsent_bytes;
 	buffer_u64(records, size);
 	buffer_append(records, record, size);
 	return true;

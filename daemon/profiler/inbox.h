@@ -17,6 +17,7 @@
 struct inbox {
 	struct buffer records; /* each follows its size, as a uint64_t */
 	struct charge memory;
+	size_t unsent_bytes; /* of its records' stacks */
 	size_t recent_bytes; /* the most that it has held lately */
 	bool has_new_code;   /* a record asks to be unwound at once */
 };

@@ -108,13 +108,14 @@ uint64_t long_waits_observe(const struct long_waits *waits, const struct thread_
 			continue;
 		open_wait_mark_reported(table, wait);
 		struct observation observation = observation_of_wait(wait, period_ns);
+		observation.from_ns = tick_after(snapshot->left_ns, period_ns);
 		/*
 		 * The time of a wake-up is known only once the thread runs, so the time of this
 		 * snapshot stands in for it.
 		 */
 		if (snapshot->runnable)
 			observation.runnable_ns =
-				wait->preempted ? 0 : tick_after(input.time_ns, period_ns);
+				snapshot->preempted ? 0 : tick_after(input.time_ns, period_ns);
 		observer_add(observer, observation, &input, wait);
 	}
 

@@ -92,8 +92,8 @@ static void add_event(struct observer *observer, const struct stack_record *reco
 	inspector_add_record(&observer->inspector, record, &sample, stack);
 }
 
-void observer_add_record(struct observer *observer, const struct record *record, size_t size,
-			 const uint8_t *records_end)
+void observer_add_record(struct observer *observer, struct stack_copies *copies,
+			 const struct record *record, size_t size, const uint8_t *records_end)
 {
 	if (size == sizeof(*record)) {
 		observer_add(observer, observation_of_record(record), NULL, NULL);
@@ -101,7 +101,13 @@ void observer_add_record(struct observer *observer, const struct record *record,
 	}
 	const struct stack_record *captured = (const struct stack_record *)record;
 	const struct stack_extent *extent = &captured->extent;
-	const uint8_t *bytes = (const uint8_t *)(captured + 1);
+	const uint8_t *bytes = stack_copies_restore(copies, captured);
+	if (!bytes) {
+		struct observation lost = observation_of_record(record);
+		lost.activity = ACTIVITY_LOST;
+		observer->counters.n_lost[LOSS_BACKLOG]++;
+		return observer_add(observer, lost, NULL, NULL);
+	}
 	const uint8_t *next = (const uint8_t *)record + size;
 	struct unwind_input input = {
 		.time_ns = captured->time_ns,

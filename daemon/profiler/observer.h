@@ -4,6 +4,7 @@
 #include "bpf/records.h"
 #include "daemon/causes/inspector.h"
 #include "daemon/profiler/counters.h"
+#include "daemon/profiler/stack_copies.h"
 #include "daemon/profiler/timeline.h"
 #include "daemon/unwind/unwinder.h"
 
@@ -26,8 +27,8 @@ void observer_clear(struct observer *observer);
 void observer_add(struct observer *observer, struct observation observation,
 		  const struct unwind_input *input, const struct open_wait *long_wait);
 /* The memory from the record's end to `records_end` is prefetched during the walk. */
-void observer_add_record(struct observer *observer, const struct record *record, size_t size,
-			 const uint8_t *records_end);
+void observer_add_record(struct observer *observer, struct stack_copies *copies,
+			 const struct record *record, size_t size, const uint8_t *records_end);
 
 /* The thread, time and activity of a record that is no event, without its stack. */
 struct observation observation_of_record(const struct record *record);

@@ -18,6 +18,7 @@ void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hook
 	*pipeline = (struct pipeline){
 		.inbox.memory = { .payer = payer, .resource = RESOURCE_MEMORY },
 		.batch.inbox.memory = { .payer = payer, .resource = RESOURCE_MEMORY },
+		.batch.stack_copies.memory = { .payer = payer, .resource = RESOURCE_MEMORY },
 		.causes.status = causes,
 		.counters = counters,
 		.totals = totals,
@@ -55,6 +56,8 @@ uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns
 		pipeline->waits_since_ns = 0;
 		pipeline->must_follow_threads = false;
 	}
+	if (!pipeline->period_ns)
+		captured_target_restart_deltas(pipeline->captured);
 	if (!stride) {
 		inbox_deinit(&pipeline->inbox);
 		causes_stop(&pipeline->causes, pipeline->batch.source.capture, pipeline->captured);
@@ -87,6 +90,8 @@ static void count_loss(struct pipeline *pipeline, enum loss loss, uint64_t count
 	if (count > 0 && pipeline->counters->n_lost[loss] == 0 && causes[loss])
 		log_warning("samples of pid %d were lost: %s", pipeline->batch.source.pid,
 			    causes[loss]);
+	if (count > 0 && loss == LOSS_BACKLOG && pipeline->captured)
+		captured_target_restart_deltas(pipeline->captured);
 	pipeline->counters->n_lost[loss] += count;
 	pipeline->totals->counters.n_lost[loss] += count;
 }
@@ -117,7 +122,8 @@ void pipeline_collect_kernel_losses(struct pipeline *pipeline, uint64_t now_ns)
 
 void pipeline_begin_cycle(struct pipeline *pipeline, uint64_t now_ns)
 {
-	pipeline->cycle_ns = now_ns;
+	/* Every record from before the last cycle has been unwound. */
+	stack_copies_expire(&pipeline->batch.stack_copies, TAKE(pipeline->cycle_ns, now_ns));
 	pipeline->batch.complete_until_ns = now_ns - TICK_MARGIN_NS;
 	pipeline->batch.period_ns = pipeline->period_ns;
 }
@@ -161,6 +167,8 @@ bool pipeline_end_cycle(struct pipeline *pipeline)
 	/* An idle target keeps no room for records. */
 	inbox_deinit(&pipeline->inbox);
 	observer_deinit(&batch->observer);
+	if (!pipeline->period_ns)
+		stack_copies_deinit(&batch->stack_copies);
 	pipeline->runs_freeable_code = false;
 	uint64_t complete_until_ns = batch->complete_until_ns;
 	batch_clear(batch);
@@ -186,6 +194,7 @@ static void publish_observations(struct pipeline *pipeline)
 {
 	struct observer *observer = &pipeline->batch.observer;
 	uint64_t *n_lost = observer->counters.n_lost;
+	count_loss(pipeline, LOSS_BACKLOG, TAKE(n_lost[LOSS_BACKLOG], 0));
 	for (size_t i = 0; pipeline->publisher.demand.interval_ns && i < observer->n_observations;
 	     i++) {
 		const struct observation *observation = &observer->observations[i];

@@ -70,12 +70,13 @@ static struct captured_target *follow_self(struct capture *capture, uid_t uid)
 	return target;
 }
 
-/* Parks one thread more than there is room for, and ends them all again. */
+/* Parks one thread more than there is room for beside this one, and ends them all again. */
 static void assert_room_for(unsigned n_threads, struct capture *capture,
 			    struct captured_target *target)
 {
 	pthread_t threads[8];
-	for (size_t i = 0; i <= n_threads; i++)
+	thread_reader_follow(capture_thread_reader(capture), getpid());
+	for (size_t i = 0; i < n_threads; i++)
 		ck_assert_int_eq(pthread_create(&threads[i], NULL, park, NULL), 0);
 	uint64_t n_unfollowed = 0;
 	for (; n_unfollowed == 0; usleep(1000)) {
@@ -85,11 +86,11 @@ static void assert_room_for(unsigned n_threads, struct capture *capture,
 	ck_assert_uint_eq(n_unfollowed, 1);
 	ck_assert_uint_eq(count_followed(capture), n_threads);
 
-	for (size_t i = 0; i <= n_threads; i++) {
+	for (size_t i = 0; i < n_threads; i++) {
 		pthread_cancel(threads[i]);
 		pthread_join(threads[i], NULL);
 	}
-	while (count_followed(capture) > 0)
+	while (count_followed(capture) > 1)
 		usleep(1000);
 	/* A thread gives its entry back just after it stops being followed. */
 	usleep(20000);
