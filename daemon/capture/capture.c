@@ -22,8 +22,7 @@ struct capture {
 
 	/* Ticks on idle CPUs run no program but cost an interrupt, so ticks are calculated. */
 	uint64_t timer_period_ns, ticks_counted_ns;
-	double ticks_cost_ns;  /* up to that time */
-	uint64_t interrupt_ns; /* since then */
+	double ticks_cost_ns; /* up to that time */
 
 	/* During a drain. */
 	void (*handle)(void *userdata, const struct record *record, size_t size);
@@ -166,32 +165,25 @@ struct shared_tables *capture_shared_tables(const struct capture *capture)
 	return &capture->bpf->bss->shared;
 }
 
-static double cost_of_ticks(const struct capture *capture, uint64_t now)
-{
-	unsigned n_sampled, n_unsampled;
-	timers_count_cpus(capture->timers, &n_sampled, &n_unsampled);
-	if (!capture->timer_period_ns)
-		return capture->ticks_cost_ns;
-	double n_ticks = n_sampled * (double)(now - capture->ticks_counted_ns) /
-			 (double)capture->timer_period_ns;
-	return capture->ticks_cost_ns + n_ticks * (double)capture->interrupt_ns;
-}
-
 /* A new period, or a new measure of an interrupt, must not change what earlier ticks have cost. */
 static void count_ticks(struct capture *capture)
 {
-	uint64_t now = clock_now();
-	capture->ticks_cost_ns = cost_of_ticks(capture, now);
-	capture->ticks_counted_ns = now;
-	capture->interrupt_ns = timers_interrupt_ns(capture->timers);
+	unsigned n_sampled, n_unsampled;
+	timers_count_cpus(capture->timers, &n_sampled, &n_unsampled);
+	uint64_t now = clock_now(), elapsed_ns = now - TAKE(capture->ticks_counted_ns, now);
+	if (capture->timer_period_ns)
+		capture->ticks_cost_ns += n_sampled * (double)elapsed_ns /
+					  (double)capture->timer_period_ns *
+					  (double)timers_interrupt_ns(capture->timers);
 }
 
-void capture_read_status(const struct capture *capture, struct capture_status *status)
+void capture_read_status(struct capture *capture, struct capture_status *status)
 {
+	count_ticks(capture);
 	*status = (struct capture_status){ .wait_capture = capture->wait_capture };
 	timers_count_cpus(capture->timers, &status->n_cpus_sampled, &status->n_cpus_unsampled);
 
-	status->cost_ns = (uint64_t)cost_of_ticks(capture, clock_now());
+	status->cost_ns = (uint64_t)capture->ticks_cost_ns;
 	for (unsigned i = 0; i < capture->n_possible_cpus; i++)
 		status->cost_ns += capture->bpf->bss->shared.cpus[i].capture_ns;
 	for (size_t i = 0; i < N_BREAKPOINTS && capture->breakpoints[i]; i++)
@@ -239,7 +231,6 @@ size_t capture_drain(struct capture *capture,
 	capture->handle = handle;
 	capture->userdata = userdata;
 	capture->n_drained = 0;
-	count_ticks(capture);
 	ring_buffer__consume(capture->ring);
 	if (capture->bpf->bss->shared.n_scratch_cpus > capture->sizes.n_scratch_cpus &&
 	    !TAKE(capture->warned_of_scratch, true))

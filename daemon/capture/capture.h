@@ -34,7 +34,7 @@ struct capture_status {
 	uint64_t cost_ns; /* of ticks and stacks in the kernel, since the start */
 };
 
-void capture_read_status(const struct capture *capture, struct capture_status *status);
+void capture_read_status(struct capture *capture, struct capture_status *status);
 
 /* With a period of 0 no timer runs; without `waits` the scheduler's hooks are detached. */
 int capture_run(struct capture *capture, uint64_t timer_period_ns, bool waits);

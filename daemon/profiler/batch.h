@@ -31,7 +31,7 @@ struct batch {
 	struct values reading;
 	uint64_t read_ns;
 	int follow_result;
-	bool saw_freeable_code;
+	bool saw_freeable_code, saw_new_code;
 	uint64_t static_tls_bytes;
 	uint64_t cost_ns;
 };

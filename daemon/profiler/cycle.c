@@ -1,16 +1,7 @@
 #include "daemon/profiler/cycle.h"
 
-#include "base/hash.h"
 #include "base/timer.h"
 
-#define CYCLE_FOREGROUND_NS (80 * NS_PER_MS)
-#define CYCLE_BACKGROUND_NS (200 * NS_PER_MS)
-/* Code that can be freed must be named before it is. */
-#define CYCLE_FREEABLE_CODE_NS (25 * NS_PER_MS)
-/* Requests are looked at once a cycle. Its length varies, so that it follows no rhythm of theirs.
- */
-#define CYCLE_REQUESTS_NS (110 * NS_PER_MS)
-#define CYCLE_REQUESTS_SPREAD_NS (30 * NS_PER_MS)
 /* This much in the ring at once is not left in the inboxes until the next cycle. */
 #define URGENT_DRAIN_BYTES (512 << 10)
 
@@ -58,23 +49,19 @@ static int run_cycle(sd_event_source *source, uint64_t time_us, void *userdata)
 	drain_ring(cycle);
 	set->totals.cost_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 
-	uint64_t delay_ns = demand->foreground ? CYCLE_FOREGROUND_NS : CYCLE_BACKGROUND_NS;
+	uint64_t due_ns = UINT64_MAX;
 	for (target = TAILQ_FIRST(&set->targets); target; target = next) {
 		next = TAILQ_NEXT(target, link);
 		target_end_cycle(target, now);
-		if (target->pipeline.runs_freeable_code)
-			delay_ns = MIN(delay_ns, CYCLE_FREEABLE_CODE_NS);
-		if (target->pipeline.causes.wants_looks)
-			delay_ns =
-				MIN(delay_ns, CYCLE_REQUESTS_NS +
-						      hash_mix(0, now) % CYCLE_REQUESTS_SPREAD_NS);
+		if (target->pipeline.publisher.demand.any)
+			due_ns = MIN(due_ns, target->due_ns);
 		if (target->gone && !target->pipeline.publisher.demand.any)
 			target_set_remove(target);
 	}
-	if (demand->any) {
+	if (demand->any)
 		rate_control_govern(cycle->rate);
-		cycle_schedule(cycle, delay_ns);
-	}
+	if (due_ns != UINT64_MAX)
+		cycle_schedule(cycle, due_ns - MIN(clock_now(), due_ns));
 	return 0;
 }
 
@@ -82,14 +69,11 @@ static int run_cycle(sd_event_source *source, uint64_t time_us, void *userdata)
 static int on_ring(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
 	struct cycle *cycle = userdata;
-	if (drain_ring(cycle) > URGENT_DRAIN_BYTES) {
-		cycle_schedule(cycle, 0);
-		return 0;
-	}
+	size_t kept_bytes = drain_ring(cycle) > URGENT_DRAIN_BYTES ? 0 : INBOX_URGENT_BYTES;
 	struct target *target;
 	TAILQ_FOREACH(target, &cycle->targets->targets, link)
-		if (target->pipeline.inbox.records.size > URGENT_DRAIN_BYTES * 4)
-			cycle_schedule(cycle, 0);
+		if (target->pipeline.inbox.records.size > kept_bytes)
+			target_request_cycle(target, 0);
 		else
 			target_start_urgent_job(target);
 	return 0;

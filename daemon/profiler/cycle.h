@@ -2,10 +2,10 @@
  * Moves samples from the kernel to the targets' pipelines, a few times a second.
  *
  * A cycle first scans the table of threads for waits that have not ended, then drains the ring, and
- * then gives each target's share to a worker. That order leaves no wait unaccounted for. If the
- * scan does not find a thread waiting, its last wait has ended, so that wait's record is in the
- * ring. If the scan does find it waiting, the target's samples are held back until the wait's stack
- * is known.
+ * then gives the share of each target that is due to a worker. That order leaves no wait
+ * unaccounted for. If the scan does not find a thread waiting, its last wait has ended, so that
+ * wait's record is in the ring. If the scan does find it waiting, the target's samples are held
+ * back until the wait's stack is known.
  */
 #pragma once
 

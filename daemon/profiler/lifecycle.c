@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/timer.h"
+#include "daemon/profiler/pace.h"
 
 #include <sys/syscall.h>
 
@@ -81,8 +82,9 @@ void target_unref(struct target *target)
 	free(target);
 }
 
-static void request_cycle(struct target *target, uint64_t delay_ns)
+void target_request_cycle(struct target *target, uint64_t delay_ns)
 {
+	target->due_ns = MIN(target->due_ns, clock_now() + delay_ns);
 	target->set->hooks->wants_cycle(target->set, delay_ns);
 }
 
@@ -105,7 +107,7 @@ static void end_job(struct target *target)
 	/* Urgent jobs must not keep a target out of one cycle after another. */
 	bool was_for_cycle = TAKE(target->job_is_for_cycle, false);
 	if (target->missed_cycle && !was_for_cycle && target->pipeline.captured) {
-		request_cycle(target, 0);
+		target_request_cycle(target, 0);
 	} else {
 		target->missed_cycle = false;
 		target_start_urgent_job(target);
@@ -136,7 +138,12 @@ static void finish_batch(struct job *job)
 {
 	struct target *target = CONTAINER_OF(job, struct target, job);
 	explain_missing_requests(target);
-	pipeline_finish_batch(&target->pipeline);
+	struct pipeline *pipeline = &target->pipeline;
+	pipeline_finish_batch(pipeline);
+	/* The batch may have found a reason for a quicker pace. */
+	uint64_t due_ns = pipeline->cycle_ns + pace_of(pipeline);
+	if (pipeline->captured && pipeline->publisher.demand.any && due_ns < target->due_ns)
+		target_request_cycle(target, due_ns - MIN(clock_now(), due_ns));
 	end_job(target);
 }
 
@@ -163,7 +170,7 @@ static void become_ready(struct target *target)
 		 status->runtime.reason);
 	set->hooks->ready(set, target);
 	target->pipeline.batch.warm_up = !target->pipeline.publisher.demand.any;
-	request_cycle(target, 0);
+	target_request_cycle(target, 0);
 }
 
 static int on_starting_timer(sd_event_source *source, uint64_t time_us, void *userdata)
@@ -248,10 +255,17 @@ void target_attach_again(struct target *target)
 
 void target_begin_cycle(struct target *target, uint64_t now_ns)
 {
-	target->is_in_cycle = target->announced && !target->job_started_ns;
-	target->missed_cycle = target->announced && target->job_started_ns;
+	struct pipeline *pipeline = &target->pipeline;
+	/* One that is nearly due comes early, so that targets come to share their cycles. */
+	target->is_due = target->announced && (target->due_ns <= now_ns + pace_of(pipeline) / 4 ||
+					       pipeline->inbox.records.size > INBOX_URGENT_BYTES);
+	if (!target->is_due)
+		return;
+	target->is_in_cycle = !target->job_started_ns;
+	target->missed_cycle = target->job_started_ns;
 	if (target->is_in_cycle)
-		pipeline_begin_cycle(&target->pipeline, now_ns);
+		pipeline_begin_cycle(pipeline, now_ns);
+	target->due_ns = now_ns + pace_of(pipeline);
 }
 
 static void set_aside(struct target *target, uint64_t now_ns)
@@ -266,8 +280,8 @@ static void set_aside(struct target *target, uint64_t now_ns)
 void target_end_cycle(struct target *target, uint64_t now_ns)
 {
 	struct pipeline *pipeline = &target->pipeline;
-	if (!target->announced)
-		return;
+	if (!target->is_due)
+		return target_start_urgent_job(target);
 	pipeline_collect_kernel_losses(pipeline, now_ns);
 	if (!TAKE(target->is_in_cycle, false)) {
 		if (now_ns > target->job_started_ns + STALL_DEADLINE_NS)
@@ -290,7 +304,7 @@ void target_let_go(struct target *target, const char *why)
 		return;
 	target->exit_source = sd_event_source_disable_unref(target->exit_source);
 	publisher_stop(&target->pipeline.publisher);
-	request_cycle(target, 0);
+	target_request_cycle(target, 0);
 	if (!target->announced)
 		return;
 	if (why)
@@ -308,7 +322,7 @@ static void on_demand_changed(struct publisher *publisher)
 {
 	struct target *target = owner_of(publisher);
 	if (target->gone && !publisher->demand.any)
-		request_cycle(target, 0);
+		target_request_cycle(target, 0);
 	target->set->hooks->demand_changed(target->set);
 }
 
@@ -316,7 +330,7 @@ static void on_delivery_wanted(struct publisher *publisher, uint64_t delay_ns)
 {
 	struct target *target = owner_of(publisher);
 	if (target->pipeline.captured)
-		request_cycle(target, delay_ns);
+		target_request_cycle(target, delay_ns);
 	else
 		target_start_urgent_job(target);
 }

@@ -67,7 +67,8 @@ struct target {
 	struct job job;
 	uint64_t job_started_ns; /* 0 while it has no job */
 	bool job_is_for_cycle;
-	bool is_in_cycle, missed_cycle;
+	uint64_t due_ns; /* for its next cycle */
+	bool is_due, is_in_cycle, missed_cycle;
 };
 
 /* All or nothing. -ENOSPC past the user's share of targets, -EDQUOT past their share of memory. */
@@ -89,6 +90,8 @@ void target_attach_again(struct target *target);
 /* Starts a job that should not wait for the next cycle, if there is one and the target is free. */
 void target_start_urgent_job(struct target *target);
 
+/* Has the target take part in a cycle within `delay_ns` at the latest. */
+void target_request_cycle(struct target *target, uint64_t delay_ns);
 /* The steps of a cycle. Between them, the threads are scanned and the ring is drained. */
 void target_begin_cycle(struct target *target, uint64_t now_ns);
 void target_end_cycle(struct target *target, uint64_t now_ns);

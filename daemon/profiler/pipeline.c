@@ -231,6 +231,8 @@ void pipeline_finish_batch(struct pipeline *pipeline)
 		publisher->hooks->wants_delivery(publisher, 0);
 	}
 	pipeline->runs_freeable_code = batch->saw_freeable_code;
+	if (batch->saw_new_code)
+		pipeline->new_code_ns = clock_now();
 	if (pipeline->captured)
 		captured_target_set_static_tls(pipeline->captured, batch->static_tls_bytes);
 

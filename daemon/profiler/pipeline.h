@@ -30,6 +30,7 @@ struct pipeline {
 	uint64_t period_ns;
 	uint64_t waits_since_ns; /* 0 while waits are not followed */
 	uint64_t cycle_ns;	 /* when the latest cycle began that the pipeline took part in */
+	uint64_t new_code_ns;	 /* when a batch last met a frame that no earlier one had */
 	bool must_follow_threads;
 	bool runs_freeable_code;
 };
