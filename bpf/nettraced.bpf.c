@@ -2,6 +2,7 @@
 /* The BPF programs. Those that sample return at once for a task that is not a target's. */
 #include "bpf/breakpoints.bpf.h"
 #include "bpf/death.bpf.h"
+#include "bpf/wakeups.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -71,10 +72,19 @@ int on_signal(__u64 *arguments)
 	return 0;
 }
 
-SEC("tp_btf/sched_wakeup")
-int on_wakeup(__u64 *arguments)
+/* This is attached to nothing: the daemon runs it. */
+SEC("raw_tp")
+int find_wakeups(__u64 *arguments)
 {
-	note_wakeup((struct task_struct *)arguments[0]);
+	__u64 count = arguments[0];
+#pragma nounroll
+	for (__u64 i = 0; i < MAX_WAKEUP_QUERIES; i++) {
+		/* As in daemon_tid_of(), the two limits must stay apart. */
+		OPAQUE(count);
+		if (i >= count)
+			break;
+		answer_wakeup_query(i);
+	}
 	return 0;
 }
 

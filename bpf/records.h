@@ -19,6 +19,7 @@
 #define SEVERAL_TARGETS 0xffff
 #define N_SEEN_CODE_TAGS (1 << 17)
 #define MAX_WAIT_BUFFERS 4096
+#define MAX_WAKEUP_QUERIES 256
 #define MAX_KERNEL_FRAMES 64
 #define COMM_BYTES 16 /* the kernel's name for a thread, with its NUL */
 #define STACK_COPY_MAX (128 * 1024)
@@ -224,6 +225,9 @@ struct shared_tables {
 	struct target_entry targets[MAX_TARGETS];
 	struct user_entry users[MAX_USERS];
 	__u64 wait_buffer_owners[MAX_WAIT_BUFFERS];
+	__u64 thread_tasks[MAX_THREADS]; /* the kernel's address of each entry's task */
+	/* The daemon writes a thread's index, and gets since when it is runnable, or else 0. */
+	__u64 wakeup_queries[MAX_WAKEUP_QUERIES];
 	struct stack_hashes stack_hashes[N_STACK_HASHES];
 	/* By the kernel's pid: 0, a target's index plus one, or SEVERAL_TARGETS. */
 	__u16 target_hints[N_PID_HINTS];

@@ -61,6 +61,7 @@ static __always_inline struct thread_entry *add_thread(struct task_struct *task,
 		return find_thread(task);
 	}
 	struct thread_entry *thread = thread_at(index);
+	shared.thread_tasks[PROBE_MASK(index, MAX_THREADS - 1)] = key;
 	thread->kernel_tid = task->pid;
 	thread->wait_buffer = index;
 	thread->user_index = user_index;

@@ -1,9 +1,10 @@
 /*
  * Follows the waits of a target's threads, for wall mode.
  *
- * A hook costs every process on the host, so none is needed where a wait begins. A thread is seen
- * when it resumes and at each tick that finds it running. If an instant of the grid passes without
- * that, the thread was waiting, and the wait is sent with its stack when the thread resumes.
+ * Each hook costs every process on the host, so there is only one, where a wait ends. A thread is
+ * seen when it resumes and at each tick that finds it running. If an instant of the grid passes
+ * without that, the thread was waiting, and the wait is sent with its stack when the thread
+ * resumes.
  *
  * The stack can be copied only in the thread's own context, which the sched_exit_tp tracepoint
  * gives. On kernels without it, every switch-out copies the stack to a wait buffer, in case it is
@@ -19,6 +20,12 @@
 static __always_inline __u64 run_delay_of(struct task_struct *task)
 {
 	return bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
+}
+
+static __always_inline __u64 delay_since_resumption(struct thread_entry *thread, __u64 run_delay_ns)
+{
+	__u32 delay = (run_delay_ns >> COARSE_TIME_SHIFT) - thread->run_delay;
+	return (__u64)delay << COARSE_TIME_SHIFT;
 }
 
 /* The kernel counts a switch as the thread leaves its CPU. */
@@ -112,10 +119,9 @@ static __always_inline bool describe_wait(struct task_struct *task, struct targe
 		.from_ns = tick_after(since_ns, period_ns),
 		.to_ns = tick_after(grid_time(now, period_ns), period_ns),
 	};
-	__u32 runnable_for = (run_delay_ns >> COARSE_TIME_SHIFT) - thread->run_delay;
 	if (!was_preempted(task, thread))
 		record->runnable_ns =
-			tick_after(now - ((__u64)runnable_for << COARSE_TIME_SHIFT), period_ns);
+			tick_after(now - delay_since_resumption(thread, run_delay_ns), period_ns);
 	return record->from_ns < record->to_ns;
 }
 
@@ -149,22 +155,6 @@ static __always_inline void end_wait_on_resume(void *context, struct task_struct
 				     SCRATCH_RESUME);
 	}
 	end_wait(thread, task, now, run_delay_ns, &record);
-}
-
-/* The daemon has given out a long wait as blocked so far, so it must hear at once of its end. */
-static __always_inline void note_wakeup(struct task_struct *task)
-{
-	struct target_entry *target = target_of_pid_alone(task);
-	struct thread_entry *thread = followed_thread(task, target);
-	if (!thread || thread->reported_since_ns != thread->seen_ns)
-		return;
-	__u64 period_ns = target->period_ns;
-	send_bare(target, &(struct record){ .kind = RECORD_WOKEN,
-					    .target_id = target->id,
-					    .tid = thread->tid,
-					    .period_ns = period_ns,
-					    .from_ns = tick_after(bpf_ktime_get_ns(), period_ns),
-					    .to_ns = ~0ULL });
 }
 
 static __always_inline __u64 *owner_of_buffer(__u32 index)

@@ -213,10 +213,9 @@ int capture_run(struct capture *capture, uint64_t timer_period_ns, bool waits)
 	count_ticks(capture);
 	capture->timer_period_ns = timer_period_ns;
 	timers_set_period(capture->timers, timer_period_ns);
-	int r = capture->wait_capture == WAIT_CAPTURE_RESUME
-			? set_attached(bpf->progs.on_resume, &bpf->links.on_resume, waits)
-			: set_attached(bpf->progs.on_switch, &bpf->links.on_switch, waits);
-	return r < 0 ? r : set_attached(bpf->progs.on_wakeup, &bpf->links.on_wakeup, waits);
+	return capture->wait_capture == WAIT_CAPTURE_RESUME
+		       ? set_attached(bpf->progs.on_resume, &bpf->links.on_resume, waits)
+		       : set_attached(bpf->progs.on_switch, &bpf->links.on_switch, waits);
 }
 
 int capture_fd(const struct capture *capture)

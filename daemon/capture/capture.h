@@ -36,7 +36,7 @@ struct capture_status {
 
 void capture_read_status(struct capture *capture, struct capture_status *status);
 
-/* With a period of 0 no timer runs; without `waits` the scheduler's hooks are detached. */
+/* With a period of 0 no timer runs; without `waits` the scheduler's hook is detached. */
 int capture_run(struct capture *capture, uint64_t timer_period_ns, bool waits);
 
 /* Readable when the ring should be drained ahead of its time. */

@@ -135,7 +135,7 @@ static void configure(struct nettraced_bpf *bpf, const struct map_sizes *sizes,
 	bpf_program__set_autoload(bpf->progs.on_resume, wait_capture == WAIT_CAPTURE_RESUME);
 	bpf_program__set_autoattach(bpf->progs.on_switch, false);
 	bpf_program__set_autoattach(bpf->progs.on_resume, false);
-	bpf_program__set_autoattach(bpf->progs.on_wakeup, false);
+	bpf_program__set_autoattach(bpf->progs.find_wakeups, false);
 	bpf_program__set_autoattach(bpf->progs.list_threads, false);
 	bpf_program__set_autoattach(bpf->progs.follow_threads, false);
 	bpf_program__set_autoattach(bpf->progs.snapshot_waits, false);

@@ -255,7 +255,7 @@ void target_table_scan_threads(struct target_table *table, thread_visitor *visit
 			continue;
 		uint64_t since_ns = __atomic_load_n(&thread->seen_ns, __ATOMIC_ACQUIRE);
 		struct open_wait wait = { i, thread->tid, thread->daemon_tid, since_ns };
-		visit(target->owner, open_wait_is_reported(table, &wait) ? NULL : &wait);
+		visit(target->owner, &wait, open_wait_is_reported(table, &wait));
 	}
 }
 

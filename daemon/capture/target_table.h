@@ -69,11 +69,8 @@ struct open_wait {
 	uint64_t since_ns; /* when the thread was last seen running */
 };
 
-/*
- * Called for each followed thread, by rising thread_index. `wait` is NULL if the thread's wait has
- * been marked as reported.
- */
-typedef void thread_visitor(void *owner, const struct open_wait *wait);
+/* Called for each followed thread, by rising thread_index. */
+typedef void thread_visitor(void *owner, const struct open_wait *wait, bool is_reported);
 void target_table_scan_threads(struct target_table *table, thread_visitor *visit);
 
 /* Any thread may call the functions from here on. */

@@ -146,3 +146,23 @@ void thread_reader_snapshot_waits(struct thread_reader *reader, pid_t pid, size_
 	for (const struct open_wait *wait = waits; wait < waits + n_waits; wait++)
 		open_wait_want_snapshot(reader->table, wait, false);
 }
+
+void thread_reader_find_wakeups(struct thread_reader *reader, const struct open_wait *waits,
+				size_t n_waits,
+				void (*handle)(void *userdata, uint32_t tid, uint64_t woken_ns),
+				void *userdata)
+{
+	__u64 *queries = reader->bpf->bss->shared.wakeup_queries;
+	for (uint64_t count; (count = MIN(n_waits, MAX_WAKEUP_QUERIES)); n_waits -= count) {
+		for (size_t i = 0; i < count; i++)
+			queries[i] = waits[i].thread_index;
+		LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &count,
+			    .ctx_size_in = sizeof(count));
+		if (bpf_prog_test_run_opts(bpf_program__fd(reader->bpf->progs.find_wakeups),
+					   &options) < 0)
+			return;
+		for (size_t i = 0; i < count; i++, waits++)
+			if (queries[i] && open_wait_goes_on(reader->table, waits))
+				handle(userdata, waits->tid, queries[i]);
+	}
+}

@@ -32,6 +32,15 @@ void thread_reader_snapshot_waits(struct thread_reader *reader, pid_t pid, size_
 				  const struct open_wait *waits, size_t n_waits,
 				  struct buffer *snapshots);
 
+/*
+ * Calls `handle` for each of these waits that goes on, but only for want of a CPU. Unlike the
+ * functions above, this one is for the event loop alone.
+ */
+void thread_reader_find_wakeups(struct thread_reader *reader, const struct open_wait *waits,
+				size_t n_waits,
+				void (*handle)(void *userdata, uint32_t tid, uint64_t woken_ns),
+				void *userdata);
+
 static inline bool is_same_identity(const struct process_identity *a,
 				    const struct process_identity *b)
 {

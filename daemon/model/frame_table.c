@@ -118,6 +118,7 @@ const struct function *function_intern(struct frame_table *table, const struct f
 			      "new function names show as [unknown]");
 	if (!function)
 		return function_marker(MARKER_UNKNOWN);
+	table->n_managed_functions += wanted->kind == FRAME_MANAGED;
 	*function = (struct function){ .hash = hash,
 				       .kind = wanted->kind,
 				       .module = texts.parts[0],

@@ -31,7 +31,7 @@ static inline const struct frame *frame_marker(enum marker marker)
 /* Empty when zeroed. */
 struct frame_table {
 	struct map by_hash;
-	size_t n_bytes;
+	size_t n_bytes, n_managed_functions;
 	struct charge memory; /* the owner may set its payer while the table is empty */
 };
 

@@ -24,7 +24,7 @@ void batch_run(struct batch *batch)
 	struct inspector *inspector = &batch->observer.inspector;
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	const struct frame_table *frames = unwinder_runtimes(unwinder)->context.functions;
-	size_t frame_bytes = frames->n_bytes;
+	size_t n_known = frames->n_managed_functions;
 	if (batch->follow_threads)
 		batch->follow_result = thread_reader_follow(
 			capture_thread_reader(batch->source.capture), batch->source.pid);
@@ -56,7 +56,7 @@ void batch_run(struct batch *batch)
 	STAILQ_FOREACH(naming, &batch->namings, link)
 		for (size_t i = 0; i < naming->count; i++)
 			naming->functions[i] = unwinder_name(unwinder, naming->addresses[i]);
-	batch->saw_new_code = frames->n_bytes > frame_bytes;
+	batch->saw_new_code = frames->n_managed_functions > n_known;
 	batch->saw_freeable_code =
 		unwinder_saw_freeable_code(unwinder, batch->period_ns < FAST_PERIOD_NS);
 	batch->static_tls_bytes = unwinder_static_tls_bytes(unwinder);

@@ -5,11 +5,11 @@
 /* This much in the ring at once is not left in the inboxes until the next cycle. */
 #define URGENT_DRAIN_BYTES (512 << 10)
 
-static void note_thread(void *owner, const struct open_wait *wait)
+static void note_thread(void *owner, const struct open_wait *wait, bool is_reported)
 {
 	struct target *target = owner;
 	if (target->is_in_cycle)
-		pipeline_note_thread(&target->pipeline, wait);
+		pipeline_note_thread(&target->pipeline, wait, is_reported);
 }
 
 static void route_record(void *userdata, const struct record *record, size_t size)
@@ -46,6 +46,8 @@ static int run_cycle(sd_event_source *source, uint64_t time_us, void *userdata)
 		target_begin_cycle(target, now);
 	if (demand->waits)
 		target_table_scan_threads(capture_target_table(set->capture), note_thread);
+	TAILQ_FOREACH(target, &set->targets, link)
+		pipeline_find_wakeups(&target->pipeline);
 	drain_ring(cycle);
 	set->totals.cost_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 

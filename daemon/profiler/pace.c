@@ -10,7 +10,7 @@
  */
 #define REQUESTS_NS (110 * NS_PER_MS)
 #define REQUESTS_SPREAD_NS (30 * NS_PER_MS)
-/* Code that is sampled for the first time can be named only while its process lives. */
+/* A method that is sampled for the first time can be named only while its process lives. */
 #define NEW_CODE_NS (200 * NS_PER_MS)
 #define NEW_CODE_LASTS_NS (2 * NS_PER_SECOND)
 #define STEADY_NS (500 * NS_PER_MS)

@@ -32,6 +32,7 @@ void pipeline_deinit(struct pipeline *pipeline)
 	publisher_deinit(&pipeline->publisher);
 	inbox_deinit(&pipeline->inbox);
 	batch_deinit(&pipeline->batch);
+	free(pipeline->reported_waits);
 }
 
 void pipeline_set_source(struct pipeline *pipeline, const struct thread_source *source,
@@ -128,13 +129,17 @@ void pipeline_begin_cycle(struct pipeline *pipeline, uint64_t now_ns)
 	pipeline->batch.period_ns = pipeline->period_ns;
 }
 
-void pipeline_note_thread(struct pipeline *pipeline, const struct open_wait *wait)
+void pipeline_note_thread(struct pipeline *pipeline, const struct open_wait *wait, bool is_reported)
 {
 	struct batch *batch = &pipeline->batch;
 	struct long_waits *waits = &batch->long_waits;
 	waits->n_threads++;
-	if (!wait)
+	if (is_reported) {
+		if (ARRAY_RESERVE(pipeline->reported_waits, pipeline->reported_capacity,
+				  pipeline->n_reported_waits + 1) >= 0)
+			pipeline->reported_waits[pipeline->n_reported_waits++] = *wait;
 		return;
+	}
 	uint64_t from_ns = tick_after(wait->since_ns, batch->period_ns);
 	uint64_t long_ns = pipeline->publisher.demand.foreground ? LONG_WAIT_FOREGROUND_NS
 								 : LONG_WAIT_BACKGROUND_NS;
@@ -144,6 +149,26 @@ void pipeline_note_thread(struct pipeline *pipeline, const struct open_wait *wai
 		waits->waits[waits->n_waits++] = *wait;
 	else
 		batch->complete_until_ns = MIN(batch->complete_until_ns, from_ns);
+}
+
+static void add_wakeup(void *userdata, uint32_t tid, uint64_t woken_ns)
+{
+	struct pipeline *pipeline = userdata;
+	const struct record record = { .kind = RECORD_WOKEN,
+				       .tid = tid,
+				       .period_ns = pipeline->period_ns,
+				       .from_ns = tick_after(woken_ns, pipeline->period_ns),
+				       .to_ns = STILL_WAITING };
+	pipeline_add_record(pipeline, &record, sizeof(record));
+}
+
+void pipeline_find_wakeups(struct pipeline *pipeline)
+{
+	if (pipeline->n_reported_waits > 0)
+		thread_reader_find_wakeups(capture_thread_reader(pipeline->batch.source.capture),
+					   pipeline->reported_waits,
+					   TAKE(pipeline->n_reported_waits, 0), add_wakeup,
+					   pipeline);
 }
 
 static void fill_batch(struct pipeline *pipeline)

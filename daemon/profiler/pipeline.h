@@ -26,11 +26,13 @@ struct pipeline {
 	struct causes causes;
 	struct sample_counters *counters; /* the target's */
 	struct pipeline_totals *totals;
+	struct open_wait *reported_waits; /* as of this cycle's scan */
+	size_t n_reported_waits, reported_capacity;
 
 	uint64_t period_ns;
 	uint64_t waits_since_ns; /* 0 while waits are not followed */
 	uint64_t cycle_ns;	 /* when the latest cycle began that the pipeline took part in */
-	uint64_t new_code_ns;	 /* when a batch last met a frame that no earlier one had */
+	uint64_t new_code_ns;	 /* when a batch last met a method that no earlier one had */
 	bool must_follow_threads;
 	bool runs_freeable_code;
 };
@@ -50,7 +52,10 @@ void pipeline_collect_kernel_losses(struct pipeline *pipeline, uint64_t now_ns);
 
 /* The steps of a cycle, in order. `wait` is as for a thread_visitor. */
 void pipeline_begin_cycle(struct pipeline *pipeline, uint64_t now_ns);
-void pipeline_note_thread(struct pipeline *pipeline, const struct open_wait *wait);
+void pipeline_note_thread(struct pipeline *pipeline, const struct open_wait *wait,
+			  bool is_reported);
+/* Before the ring is drained, since that may hold the end of such a wait. */
+void pipeline_find_wakeups(struct pipeline *pipeline);
 /* Returns whether the batch must be run. If it has no work, the samples are given out at once. */
 bool pipeline_end_cycle(struct pipeline *pipeline);
 
