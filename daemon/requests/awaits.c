@@ -4,7 +4,8 @@
 
 #define JOBS_PER_LOOK 8
 #define JOB_SEARCH_PAUSE_NS (2 * NS_PER_SECOND)
-#define RESTING_JOB_SEARCH_PAUSE_NS (30 * NS_PER_SECOND)
+/* That search visits every socket, and those of a server's connections lead to no job. */
+#define SPARING_JOB_SEARCH_PAUSE_NS (30 * NS_PER_SECOND)
 #define MIN_PASS_PAUSE_NS NS_PER_SECOND
 #define MAX_PASS_PAUSE_NS (60 * NS_PER_SECOND)
 #define JOB_PASS_PAUSE_NS (300 * NS_PER_SECOND)
@@ -121,7 +122,7 @@ static void search_for_missing(struct awaits *awaits, const struct look *look)
 {
 	unsigned n_to_skip = awaits->n_failures - MIN(awaits->n_failures, TOLERATED_FAILURES);
 	bool has_missing = awaits->n_missing > 0 && awaits->n_skipped++ >= n_to_skip;
-	uint64_t pause_ns = look->follows_rest ? RESTING_JOB_SEARCH_PAUSE_NS : JOB_SEARCH_PAUSE_NS;
+	uint64_t pause_ns = look->is_sparing ? SPARING_JOB_SEARCH_PAUSE_NS : JOB_SEARCH_PAUSE_NS;
 	bool has_jobs_due = look->now_ns >= awaits->job_search_ns + pause_ns || awaits->must_search;
 	if (has_missing || has_jobs_due) {
 		awaits->job_search_ns = look->now_ns;

@@ -16,7 +16,7 @@ struct look {
 	uint64_t now_ns;
 	uint64_t since_ns;
 	bool lists_all;	     /* nothing is to be sampled, and a user waits for the answer */
-	bool follows_rest;   /* no request has moved on for a while */
+	bool is_sparing;     /* the table of connections is large, and only the recorder asks */
 	uint64_t started_ns; /* in the thread's CPU time */
 	uint64_t max_cpu_ns;
 	struct heap *heap;

@@ -76,6 +76,7 @@ static void read_table(struct requests *requests)
 	uint64_t manager = libraries_find_connections(&requests->libraries, heap);
 	requests->awaits.finder.sockets_module = requests->libraries.modules[LIBRARY_SOCKETS];
 	requests->table = (struct connection_table){ 0 };
+	requests->is_table_fresh = true;
 	if (!manager)
 		return;
 	libraries_learn_probe(&requests->libraries, heap);
@@ -94,11 +95,14 @@ static void start_searching(struct requests *requests)
 void requests_start_batch(struct requests *requests, const struct values *totals, bool has_pool)
 {
 	uint64_t n_collections = totals->at[METRIC_COLLECTIONS];
-	if (TAKE(requests->n_collections, n_collections) != n_collections ||
-	    !values_have(totals, METRIC_COLLECTIONS))
-		requests->heap.epoch++;
+	bool may_have_moved = TAKE(requests->n_collections, n_collections) != n_collections ||
+			      !values_have(totals, METRIC_COLLECTIONS);
+	requests->heap.epoch += may_have_moved;
 	task_types_start_batch(&requests->awaits.chains.types);
-	read_table(requests);
+	/* BPF needs only the table's address, so the rest can wait for the next look. */
+	requests->is_table_fresh = false;
+	if (may_have_moved || !requests->table.buckets.count)
+		read_table(requests);
 	/* A program that has no async work does not pay for a search in each sample. */
 	if (has_pool || requests->libraries.provider_handle)
 		start_searching(requests);
@@ -158,16 +162,14 @@ const struct frame *requests_inspect(struct requests *requests, const struct unw
 /* Nothing can be read while objects move, but neither does any request move on. */
 static bool outwait_collection(struct requests *requests, struct look_order order)
 {
-	bool has_waited = false;
-	for (unsigned i = 0; heap_is_moving(&requests->heap); i++, has_waited = true) {
+	for (unsigned i = 0; heap_is_moving(&requests->heap); i++) {
+		requests->is_table_fresh = false;
 		requests->heap.epoch++;
 		requests->n_collections--; /* so that the next batch starts a new epoch too */
 		if (!order.lists_all || i == MAX_PAUSE_POLLS)
 			return false;
 		nanosleep(&(struct timespec){ .tv_nsec = PAUSE_POLL_NS }, NULL);
 	}
-	if (has_waited)
-		read_table(requests);
 	return true;
 }
 
@@ -188,11 +190,14 @@ static void take_look(struct requests *requests, struct look_order order)
 		return;
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	uint64_t searched_ns = requests->awaits.finder.cost_ns;
+	if (is_still && !requests->is_table_fresh)
+		read_table(requests);
 	const struct look look = {
 		.now_ns = clock_now(),
 		.since_ns = requests->owed_since_ns,
 		.lists_all = order.lists_all,
-		.follows_rest = requests->is_resting,
+		.is_sparing =
+			order.may_rest && requests->table.n_connections >= LARGE_TABLE_CONNECTIONS,
 		.started_ns = started_ns,
 		.max_cpu_ns = order.lists_all ? MAX_LISTING_CPU_NS : MAX_LOOK_CPU_NS,
 		.heap = &requests->heap,
@@ -212,12 +217,11 @@ static void take_look(struct requests *requests, struct look_order order)
 	/* The searches have allowances of their own. */
 	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns -
 			   (requests->awaits.finder.cost_ns - searched_ns);
-	bool is_sparing =
-		order.may_rest && requests->table.n_connections >= LARGE_TABLE_CONNECTIONS;
-	requests->is_resting = is_sparing && can_rest(requests, look.now_ns);
-	uint64_t gap_ns = requests->is_resting				? REST_NS
-			  : is_sparing && !requests->awaits.is_scanning ? LARGE_TABLE_LOOK_GAP_NS
-									: MIN_LOOK_GAP_NS;
+	requests->is_resting = look.is_sparing && can_rest(requests, look.now_ns);
+	uint64_t gap_ns = requests->is_resting ? REST_NS
+			  : look.is_sparing && !requests->awaits.is_scanning
+				  ? LARGE_TABLE_LOOK_GAP_NS
+				  : MIN_LOOK_GAP_NS;
 	if (!order.lists_all)
 		requests->next_look_ns = look.now_ns + MAX(cost_ns * LOOK_PAUSE_FACTOR, gap_ns);
 }

@@ -23,7 +23,8 @@ struct requests {
 	struct request_probe probe; /* the event loop gives it to BPF after each batch */
 	struct heap heap;
 	struct libraries libraries;
-	struct connection_table table; /* in this batch; it has no buckets without a server */
+	struct connection_table table; /* it has no buckets without a server */
+	bool is_table_fresh;	       /* it was read in this batch */
 	struct routes routes;
 	struct traffic traffic;
 	struct awaits awaits;

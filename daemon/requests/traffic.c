@@ -11,6 +11,8 @@
 #define MAX_WATCHED (2 * TRAFFIC_MAX_SAMPLES)
 #define MIN_STREAMS_SAMPLED 4
 #define LOOK_CPU_NS (300 * NS_PER_US) /* it takes as many samples as usually fit in this */
+/* A sweep keeps the stride of its first look, when nothing has been measured yet. */
+#define FIRST_SAMPLE_COST_NS (20 * NS_PER_US)
 #define MAX_STREAM_IDS_PER_SECOND 500000
 #define BYTES_PER_CONNECTION (sizeof(struct connection) + 12 * sizeof(struct map_entry))
 #define MAX_FOLLOWED_IDLE_NS NS_PER_SECOND
@@ -376,9 +378,9 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 		  const struct connection_table *table, struct routes *routes,
 		  struct awaits *awaits)
 {
-	uint64_t n_samples =
-		MIN(MAX(LOOK_CPU_NS / (traffic->sample_cost_ns + 1), TRAFFIC_MIN_SAMPLES),
-		    TRAFFIC_MAX_SAMPLES);
+	traffic->sample_cost_ns = traffic->sample_cost_ns ?: FIRST_SAMPLE_COST_NS;
+	uint64_t n_samples = MIN(MAX(LOOK_CPU_NS / traffic->sample_cost_ns, TRAFFIC_MIN_SAMPLES),
+				 TRAFFIC_MAX_SAMPLES);
 	uint64_t n_buckets = table->buckets.count, n_connections = MAX(table->n_connections, 1);
 	_cleanup_free_ struct connection_reading *reading =
 		n_buckets ? malloc(sizeof(*reading)) : NULL;
@@ -410,8 +412,9 @@ void traffic_look(struct traffic *traffic, const struct look *look,
 			break;
 	awaits_read_chains(awaits, look);
 	uint64_t cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+	uint64_t n_taken = MAX(n_samples, n_connections / comb.stride);
 	if (!look->lists_all)
-		traffic->sample_cost_ns = (3 * traffic->sample_cost_ns + cost_ns / n_samples) / 4;
+		traffic->sample_cost_ns = (3 * traffic->sample_cost_ns + cost_ns / n_taken) / 4;
 	if (traffic->comb.stride >= MIN_FOLLOWING_SWEEP_LOOKS)
 		count_followed(&visit, table);
 	else
