@@ -51,12 +51,14 @@ def assert_chains_are_exact(machine, command, names=CHAINS):
 def assert_types_and_parked_threads(machine, command):
     with machine.tracing([*command, "SelfTimed", 3]) as (daemon, target):
         for workload in "managed", "native":
-            target.ask(f"{workload} 0.7")  # until the runtime has optimised it
+            target.ask(f"{workload} 0.7")  # compiles it
         session = daemon.session(target, SAMPLING)
         for workload in "managed", "native":
             target.ask(f"{workload} 3")
         trace = session.finish()
-    managed, native = (trace.samples.under(f"SelfTimed.{name}Work") for name in ("Managed", "Native"))
+    # The scenario's bookkeeping is neither workload. The runtime recompiles it meanwhile, as External time.
+    work = trace.samples.where(lambda sample: not sample.has("Account.Charge"))
+    managed, native = (work.under(f"SelfTimed.{name}Work") for name in ("Managed", "Native"))
     assert min(len(managed), len(native)) >= 1000, trace.samples.running().describe()
     print(f"{managed.type_share('Managed'):.1f}% of {len(managed)} Managed, "
           f"{native.type_share('External'):.1f}% of {len(native)} External")
