@@ -8,7 +8,7 @@ from argparse import Namespace
 from typing import Iterator, NamedTuple
 
 import profilers
-from harness import Daemon, Lab, Process
+from harness import Daemon, Lab, Process, workloads
 from harness.service import Service
 from pairs import Estimate, alternate, difference, estimate, pair_of, print_table
 from profilers import Usage
@@ -21,6 +21,9 @@ GOVERNOR_READINGS = 10
 STORM_WINDOW_SECONDS = 0.5
 # The recorder needs a reading or two of a counter before it samples at its full pace.
 STORM_SETTLE_SECONDS = 0.7
+# With wrk's 16 connections, this gives about 1,200 requests a second.
+SERVICE_PAUSE_MS = 12
+SERVICE_WARM_UP_SECONDS = 15
 
 
 class Window(NamedTuple):
@@ -200,3 +203,26 @@ def requests(options: Namespace) -> None:
                 "The target is at most 0.5%.",
                 ["Requests in flight", "Other requests a second", "Taken, %",
                  "Of which the daemon's own CPU"], rows)
+
+
+def service(options: Namespace) -> None:
+    with Lab() as lab:
+        web, url = workloads.start_web(lab)
+        workloads.finish_load(workloads.start_load(lab, url, SERVICE_WARM_UP_SECONDS))
+        neighbour = lab.start("Spinners", 0)
+        daemon = profilers.start_daemon(lab, web)
+        recorder = profilers.recorder(daemon)
+        with recorder():
+            workloads.finish_load(workloads.start_load(lab, url, LONG_RUN_SECONDS, pause_ms=SERVICE_PAUSE_MS))
+            wrk = workloads.start_load(lab, url, LONG_RUN_SECONDS, pause_ms=SERVICE_PAUSE_MS)
+            long_run = window(neighbour, daemon, LONG_RUN_SECONDS).daemon
+            rate, skip = workloads.finish_load(wrk).requests_per_second, daemon.status()["capture"]["skip"]
+        workloads.start_load(lab, url, 3600, pause_ms=SERVICE_PAUSE_MS)
+        readings = [pair_of(recorder, lambda: window(neighbour, daemon, STORM_WINDOW_SECONDS), turn)
+                    for turn in range(options.pairs)]
+    print_table("The recorder, and a web service on a busy host",
+                f"Time taken from {CORES} busy threads that have all the CPU time that the service leaves. "
+                "The target is at most 0.4%, with no tick skipped.",
+                ["Requests a second", "Stacks a second", "Skip", "Taken, %", "Of which the daemon's own CPU"],
+                [[f"{rate:,.0f}", f"{long_run.samples / long_run.seconds:,.0f}", skip,
+                  f"{recorder_cost(readings, long_run):.2f}", f"{machine_percent(long_run):.2f}"]])

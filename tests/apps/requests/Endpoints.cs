@@ -98,6 +98,7 @@ static class Endpoints
         app.MapGet("/sleep", Sleep);
         app.MapGet("/locked", Locked);
         app.MapGet("/throw", Throw);
+        app.MapGet("/spin/{core}", Spinning.Request);
     }
 
     static async Task<string> Alpha(int id) => await Shared.Work(Shared.ForAlpha);

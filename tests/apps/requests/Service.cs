@@ -22,9 +22,11 @@ static class Totals
 {
     static readonly ConcurrentDictionary<string, long[]> All = new();
 
+    public static long[] Of(string name) => All.GetOrAdd(name, _ => new long[2]);
+
     public static void Add(string name, long start)
     {
-        long[] total = All.GetOrAdd(name, _ => new long[2]);
+        long[] total = Of(name);
         Interlocked.Increment(ref total[0]);
         Interlocked.Add(ref total[1], Stopwatch.GetTimestamp() - start);
     }

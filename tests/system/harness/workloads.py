@@ -28,9 +28,12 @@ def start_web(lab: Lab, **options: Any) -> tuple[Process, str]:
     return service, f"{address}/orders/7"
 
 
-def start_load(lab: Lab, url: str, seconds: int, connections: int = 16) -> Process:
+def start_load(lab: Lab, url: str, seconds: int, connections: int = 16, pause_ms: int = 0) -> Process:
+    """Each connection pauses for `pause_ms` before each request."""
+    script = lab.path(".lua")
+    script.write_text(f"function delay() return {pause_ms} end\n")
     return lab.spawn(["wrk", "--threads", 1, "--connections", connections, "--duration", f"{seconds}s",
-                      "--timeout", "30s", "--latency", url])
+                      "--timeout", "30s", "--latency", *(["--script", script] if pause_ms else []), url])
 
 
 def finish_load(wrk: Process, timeout: float = PATIENCE) -> Load:
