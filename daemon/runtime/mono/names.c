@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "daemon/runtime/assemblies/assembly_file.h"
+#include "daemon/runtime/metadata/method_text.h"
 #include "daemon/runtime/metadata/signature.h"
 #include "daemon/runtime/metadata/type_name.h"
 #include "daemon/runtime/mono/emitted.h"
@@ -9,7 +10,6 @@
 
 #define MODULE_NAME_MAX 256
 #define TRAMPOLINE_NAME_MAX 64
-#define DYNAMIC_SCOPE "dynamicClass"
 
 #define WRAPPER_NONE 0
 #define WRAPPER_MANAGED_TO_NATIVE 6
@@ -45,18 +45,6 @@ static const char *const wrapper_kinds[] = {
 	"cominterop",
 	"alloc",
 };
-
-struct method_text {
-	struct buffer module, scope, name, signature;
-};
-
-static void method_text_deinit(struct method_text *text)
-{
-	buffer_deinit(&text->module);
-	buffer_deinit(&text->scope);
-	buffer_deinit(&text->name);
-	buffer_deinit(&text->signature);
-}
 
 void mono_names_init(struct mono_names *names, const struct runtime_context *context)
 {
@@ -118,16 +106,7 @@ static void read_module_name(struct reader *reader, uint64_t image, struct buffe
 static const struct function *intern(struct mono_names *names, struct reader *reader,
 				     struct method_text *text)
 {
-	const struct function wanted = {
-		.kind = FRAME_MANAGED,
-		.module = buffer_string(&text->module),
-		.scope = buffer_string(&text->scope),
-		.name = buffer_string(&text->name),
-		.signature = buffer_string(&text->signature),
-	};
-	if (text->module.failed || text->scope.failed || text->name.failed ||
-	    text->signature.failed)
-		reader_fail(reader, -ENOMEM);
+	const struct function wanted = method_text_function(text, reader);
 	return reader->error ? NULL : function_intern(names->assemblies.frames, &wanted);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/runtime/coreclr/names/names.h"
 
 #include "daemon/runtime/coreclr/names/ready_to_run.h"
+#include "daemon/runtime/metadata/method_text.h"
 #include "daemon/runtime/metadata/signature.h"
 
 #define METHOD_KIND_MASK 7
@@ -9,11 +10,6 @@
 #define METHOD_HAS_FIRST_PART 0x08 /* each further part has the next bit */
 #define METHOD_HAS_ASYNC_PART 0x40
 #define ASYNC_IS_THUNK 0x10
-#define DYNAMIC_SCOPE "dynamicClass"
-
-struct method_text {
-	struct buffer module, scope, name, signature;
-};
 
 struct clr_names {
 	const struct target_memory *memory;
@@ -39,21 +35,13 @@ int clr_names_new(struct clr_names **out, const struct target_memory *memory,
 	return 0;
 }
 
-static void for_each_part(struct method_text *text, void (*action)(struct buffer *part))
-{
-	action(&text->module);
-	action(&text->scope);
-	action(&text->name);
-	action(&text->signature);
-}
-
 void clr_names_free(struct clr_names *names)
 {
 	if (!names)
 		return;
 	modules_deinit(&names->modules);
-	for_each_part(&names->text, buffer_deinit);
-	for_each_part(&names->second_text, buffer_deinit);
+	method_text_deinit(&names->text);
+	method_text_deinit(&names->second_text);
 	buffer_deinit(&names->signature_bytes);
 	free(names);
 }
@@ -128,7 +116,7 @@ static void read_definition(struct reader *reader, const struct metadata *metada
 
 static void start_text(struct clr_names *names, struct method_text *text)
 {
-	for_each_part(text, buffer_clear);
+	method_text_clear(text);
 	buffer_clear(&names->signature_bytes);
 }
 
@@ -139,17 +127,7 @@ static int finish_text(struct clr_names *names, struct lookup *lookup, const str
 	buffer_puts(&text->module, module->name);
 	signature_print(&lookup->reader, &module->metadata, signature->bytes, signature->size,
 			&(struct handle_printer){ type_print_handle, lookup }, &text->signature);
-
-	*out = (struct function){
-		.kind = FRAME_MANAGED,
-		.module = buffer_string(&text->module),
-		.scope = buffer_string(&text->scope),
-		.name = buffer_string(&text->name),
-		.signature = buffer_string(&text->signature),
-	};
-	if (text->module.failed || text->scope.failed || text->name.failed ||
-	    text->signature.failed)
-		reader_fail(&lookup->reader, -ENOMEM);
+	*out = method_text_function(text, &lookup->reader);
 	return lookup->reader.error;
 }
 
