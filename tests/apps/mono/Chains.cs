@@ -1,4 +1,4 @@
-// Workloads whose call chains are known, each of them hard to unwind in its own way.
+// Workloads whose call chains are known, besides those of ../scenarios/CommonChains.cs.
 
 using System;
 using System.Collections.Generic;
@@ -8,14 +8,12 @@ using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Threading;
 
-public static unsafe class Chains
+public static unsafe partial class Chains
 {
-    const MethodImplOptions Kept = MethodImplOptions.NoInlining;
+    const MethodImplOptions Optimized = Kept; // Mono optimizes all code
 
-    static long sink;
     static readonly IShape[] shapes = { new Square(), new Circle(), new Line() };
     static readonly Comparer comparer = Compare;
-    static volatile bool collecting;
 
     static readonly Dictionary<string, Action> chains = new()
     {
@@ -49,44 +47,12 @@ public static unsafe class Chains
         collector.Join();
     }
 
-    static void Collect()
-    {
-        for (; collecting; Helper.Sleep(300_000))
-            GC.Collect(0);
-    }
-
     [MethodImpl(Kept)]
     static void Repeat(Action chain, long nanoseconds)
     {
         while (Helper.ThreadCpuNanoseconds() < nanoseconds)
             chain();
     }
-
-    [MethodImpl(Kept)]
-    public static long Work(int rounds)
-    {
-        long value = sink;
-        for (int i = 0; i < rounds; i++)
-            value = value * 31 + i;
-        return value;
-    }
-
-    // These get no frame pointer, and are mostly prolog and epilog.
-    [MethodImpl(Kept)]
-    static void Small()
-    {
-        for (int i = 0; i < 50_000; i++)
-            sink += First(i);
-    }
-
-    [MethodImpl(Kept)]
-    static long First(long value) => Second(value) + 1;
-
-    [MethodImpl(Kept)]
-    static long Second(long value) => Third(value) + value;
-
-    [MethodImpl(Kept)]
-    static long Third(long value) => value * value / 7;
 
     delegate int Comparer(int* left, int* right);
 
@@ -107,83 +73,11 @@ public static unsafe class Chains
     static int Compare(int* left, int* right) => *left - *right + (int)(Work(20) & 0);
 
     [MethodImpl(Kept)]
-    static void Recursion() => sink += Descend(500);
-
-    [MethodImpl(Kept)]
-    static long Descend(int depth) => (depth > 1 ? Descend(depth - 1) : Work(500_000)) ^ depth;
-
-    [MethodImpl(Kept)]
-    static void Catch()
-    {
-        try
-        {
-            Unwound();
-        }
-        catch (InvalidOperationException) when (Work(5000) != 1)
-        {
-            sink += Work(5000);
-        }
-    }
-
-    [MethodImpl(Kept)]
-    static void Unwound()
-    {
-        try
-        {
-            Throw();
-        }
-        finally
-        {
-            sink += Work(5000);
-        }
-    }
-
-    [MethodImpl(Kept)]
-    static void Throw() => throw new InvalidOperationException("thrown to be caught");
-
-    [MethodImpl(Kept)]
-    static void CatchNull()
-    {
-        try
-        {
-            sink += Length(null);
-        }
-        catch (NullReferenceException)
-        {
-            sink++;
-        }
-    }
-
-    [MethodImpl(Kept)]
-    static int Length(string text) => text.Length;
-
-    [MethodImpl(Kept)]
-    static void Protected()
-    {
-        try
-        {
-            sink++;
-        }
-        finally
-        {
-            sink += Work(100_000);
-        }
-    }
-
-    [MethodImpl(Kept)]
-    static void LargeFrame() => sink += Allocate(64 << 10);
-
-    [MethodImpl(Kept)]
     static long Allocate(int size)
     {
         byte* bytes = stackalloc byte[size];
         bytes[size / 2] = (byte)Work(100_000);
         return bytes[sink & 1023];
-    }
-
-    interface IShape
-    {
-        int Corners();
     }
 
     sealed class Square : IShape
@@ -204,11 +98,6 @@ public static unsafe class Chains
         public int Corners() => 2 + (int)(Work(3) & 0);
     }
 
-    sealed class Box
-    {
-        public object Content;
-    }
-
     [MethodImpl(Kept)]
     static void Dispatch()
     {
@@ -220,12 +109,6 @@ public static unsafe class Chains
             box.Content = shape;
         }
     }
-
-    [DllImport("helper", EntryPoint = "helper_spin_in_signal_handler")]
-    static extern int SpinInSignalHandler();
-
-    [MethodImpl(Kept)]
-    static void Signal() => sink += SpinInSignalHandler();
 
     static class Holder<T>
     {

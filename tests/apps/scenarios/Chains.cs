@@ -8,15 +8,11 @@ using System.Runtime.InteropServices;
 using System.Threading;
 
 /// <summary>Hears "NAME MILLISECONDS", gives that chain so much CPU time on a new thread, and says its id.</summary>
-static unsafe class Chains
+static unsafe partial class Chains
 {
-    const MethodImplOptions Kept = MethodImplOptions.NoInlining;
     const MethodImplOptions Optimized = Kept | MethodImplOptions.AggressiveOptimization;
 
-    static long sink;
-    static readonly object[] cells = new object[64];
     static readonly IShape[] shapes = { new Square(), new Circle(), new Line() };
-    static volatile bool collecting;
 
     static readonly Dictionary<string, Action> chains = new()
     {
@@ -51,12 +47,6 @@ static unsafe class Chains
         }
     }
 
-    static void Collect()
-    {
-        for (; collecting; Helper.Sleep(300_000))
-            GC.Collect(0);
-    }
-
     [MethodImpl(Optimized)]
     static int Repeat(Action chain, long nanoseconds)
     {
@@ -64,32 +54,6 @@ static unsafe class Chains
             chain();
         return Helper.ThreadId();
     }
-
-    [MethodImpl(Optimized)]
-    static long Work(int rounds)
-    {
-        long value = sink;
-        for (int i = 0; i < rounds; i++)
-            value = value * 31 + i;
-        return value;
-    }
-
-    // So small that they get no frame pointer, and are mostly prolog and epilog.
-    [MethodImpl(Optimized)]
-    static void Small()
-    {
-        for (int i = 0; i < 50_000; i++)
-            sink += First(i);
-    }
-
-    [MethodImpl(Optimized)]
-    static long First(long value) => Second(value) + 1;
-
-    [MethodImpl(Optimized)]
-    static long Second(long value) => Third(value) + value;
-
-    [MethodImpl(Optimized)]
-    static long Third(long value) => value * value / 7;
 
     [DllImport("helper", EntryPoint = "helper_sort")]
     static extern void NativeSort(int* values, nuint count, delegate* unmanaged<int*, int*, int> compare);
@@ -108,79 +72,7 @@ static unsafe class Chains
     static int Compare(int* left, int* right) => *left - *right;
 
     [MethodImpl(Kept)]
-    static void Recursion() => sink += Descend(500);
-
-    [MethodImpl(Kept)]
     static void TooDeep() => sink += Descend(3000);
-
-    [MethodImpl(Optimized)]
-    static long Descend(int depth) => (depth > 1 ? Descend(depth - 1) : Work(500_000)) ^ depth;
-
-    [MethodImpl(Kept)]
-    static void Catch()
-    {
-        try
-        {
-            Unwound();
-        }
-        catch (InvalidOperationException) when (Work(5000) != 1)
-        {
-            sink += Work(5000);
-        }
-    }
-
-    [MethodImpl(Kept)]
-    static void Unwound()
-    {
-        try
-        {
-            Throw();
-        }
-        finally
-        {
-            sink += Work(5000);
-        }
-    }
-
-    [MethodImpl(Kept)]
-    static void Throw()
-    {
-        if (cells.Length > 0)
-            throw new InvalidOperationException("thrown to be caught");
-    }
-
-    [MethodImpl(Kept)]
-    static void CatchNull()
-    {
-        try
-        {
-            sink += Length(null);
-        }
-        catch (NullReferenceException)
-        {
-            sink++;
-        }
-    }
-
-    [MethodImpl(Optimized)]
-    static int Length(string text) => text.Length;
-
-    // Unoptimized code calls its finally handler, where optimized code would copy it.
-    [MethodImpl(Kept | MethodImplOptions.NoOptimization)]
-    static void Protected()
-    {
-        try
-        {
-            sink++;
-        }
-        finally
-        {
-            sink += Work(100_000);
-        }
-    }
-
-    [MethodImpl(Kept)]
-    static void LargeFrame() => sink += Allocate(64 << 10);
 
     // More than is copied of a stack.
     [MethodImpl(Kept)]
@@ -202,11 +94,6 @@ static unsafe class Chains
             sink += Third(i);
     }
 
-    interface IShape
-    {
-        int Corners();
-    }
-
     sealed class Square : IShape
     {
         [MethodImpl(Optimized)]
@@ -225,11 +112,6 @@ static unsafe class Chains
         public int Corners() => 2;
     }
 
-    sealed class Box
-    {
-        public object Content;
-    }
-
     [MethodImpl(Optimized)]
     static void Dispatch()
     {
@@ -242,12 +124,6 @@ static unsafe class Chains
             box.Content = shape;
         }
     }
-
-    [DllImport("helper", EntryPoint = "helper_spin_in_signal_handler")]
-    static extern int SpinInSignalHandler();
-
-    [MethodImpl(Kept)]
-    static void Signal() => sink += SpinInSignalHandler();
 
     [MethodImpl(Optimized)]
     static void Clock()

@@ -1,20 +1,21 @@
-"""Runs the Chains scenario, and says which of its samples have exactly the chain that was run."""
+"""Runs the Chains scenario or Mono's, and says which samples have exactly the chain that was run."""
 
 import re
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from harness.traces import Sample, Samples
 
 INTERVAL_MS = 0.2
 UNGOVERNED = ["--session-budget", "100%"]
-METHOD = re.compile(r"^Scenarios!Chains[.+]([\w.]+)")
+METHOD = re.compile(r"^(?:Scenarios|Game)!\.?Chains[.+]([\w.`]+)")
 
 
 class Chain(NamedTuple):
-    """`paths` are the scenario's own methods below Repeat, root first; a sample may stop anywhere on one."""
+    """`paths` are the scenario's own methods below `root`, outermost first; a sample may stop on any."""
 
     paths: list[list[str]]
     shows: str  # a frame without which the run would prove nothing
+    root: tuple[str, ...] = ("Repeat",)
 
 
 SMALL = [["Small", "First", "Second", "Third"]]
@@ -39,12 +40,16 @@ CHAINS = {
 
 
 def run_chains(daemon, target, names, milliseconds: int = 200) -> dict[str, Samples]:
-    """Each chain's samples that have a stack, waits included."""
     target.ask("small 1")  # compiles what all chains share
+    return trace_chains(daemon, target, names, lambda name: int(target.ask(f"{name} {milliseconds}")))
+
+
+def trace_chains(daemon, target, names, run: Callable[[str], int]) -> dict[str, Samples]:
+    """Each chain's samples that have a stack, waits included. `run` runs one, and gives its thread."""
     # While the daemon reads the libraries' tables, samples as frequent as these could overflow its inbox.
     daemon.trace(target, 0)
     session = daemon.session(target, f"interval={INTERVAL_MS}")
-    threads = {name: int(target.ask(f"{name} {milliseconds}")) for name in names}
+    threads = {name: run(name) for name in names}
     samples = session.finish().samples.where(has_stack)
     return {name: samples.on_thread(thread) for name, thread in threads.items()}
 
@@ -64,14 +69,18 @@ def own_methods(sample: Sample) -> list[str]:
 
 def is_exact(sample: Sample, chain: Chain) -> bool:
     methods = own_methods(sample)
-    return is_whole(sample) and any(methods == ["Repeat", *path][:len(methods)] for path in chain.paths)
+    return is_whole(sample) and any(methods == [*chain.root, *path][:len(methods)] for path in chain.paths)
 
 
 def assert_exact(samples: Samples, name: str) -> None:
-    chain = CHAINS[name]
+    assert_chain(samples, CHAINS[name], least_samples=200, most_wrong=0.005)
+
+
+def assert_chain(samples: Samples, chain: Chain, least_samples: int, most_wrong: float) -> None:
     wrong = samples.where(lambda sample: not is_exact(sample, chain))
-    assert len(samples) >= 200
-    assert len(wrong) <= 0.005 * len(samples), f"{len(wrong)} of {len(samples)}:\n{wrong.describe(depth=14)}"
+    print(f"{len(samples) - len(wrong)} of {len(samples)} exact")
+    assert len(samples) >= least_samples
+    assert len(wrong) <= most_wrong * len(samples), wrong.describe(depth=14)
     assert len(samples.under("Chains.Repeat")) >= 0.95 * len(samples), samples.describe()
     assert samples.under(chain.shows), samples.describe()
 

@@ -61,7 +61,7 @@ def launcher(version: str, name: str = "mono") -> Path:
 
 def program() -> Path:
     """The SDK compiles it, because Mono's own compiler writes no portable PDB."""
-    sources = testbed.files_in(SOURCES)
+    sources = [*testbed.files_in(SOURCES), testbed.APPS / "scenarios/CommonChains.cs"]
     helper = testbed.helper_library()
 
     def build(folder: Path) -> None:

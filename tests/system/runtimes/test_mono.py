@@ -8,17 +8,15 @@ import time
 import pytest
 
 from harness import NOBODY, clients, ctl, machines, mono, read_trace, testbed, wait_until
-from harness.chains import UNGOVERNED, Chain, has_stack, is_whole
+from harness.chains import SMALL, UNGOVERNED, Chain, assert_chain, has_stack, is_whole, trace_chains
 from harness.lines import wait_for_history
 from harness.self_timed import perform
-from harness.traces import NOT_RUNNING, Sample, Samples
+from harness.traces import NOT_RUNNING, Samples
 
 full = pytest.mark.full
 both_versions = pytest.mark.parametrize("version", mono.VERSIONS)
 
-OWN_METHOD = re.compile(r"^Game!\.?Chains[.+]([\w.`]+)")
 LONGEST_BATCH_MS = 200
-SMALL = [["Small", "First", "Second", "Third"]]
 CHAINS = {
     "small": Chain(SMALL, "Chains.Third"),
     "sort": Chain([["Sort", "NativeSort", "Compare", "Work"]], "Chains.Compare"),
@@ -46,27 +44,11 @@ def run_chains(daemon, target, names, seconds=0.3) -> dict[str, Samples]:
     """Each chain's samples that have a stack, once it has been compiled."""
     for name in names:
         perform(target, name, 0.01)
-    # While the daemon reads the libraries' tables, samples as frequent as these could overflow its inbox.
-    daemon.trace(target, 0)
-    session = daemon.session(target, "interval=0.2")
-    threads = {name: perform(target, name, seconds)["threads"][0] for name in names}
-    samples = session.finish().samples.where(has_stack)
-    return {name: samples.on_thread(thread) for name, thread in threads.items()}
-
-
-def is_exact(sample: Sample, chain: Chain) -> bool:
-    methods = [match[1] for match in map(OWN_METHOD.match, reversed(sample.frames)) if match]
-    paths = (["Run", "Repeat", *path] for path in chain.paths)
-    return is_whole(sample) and any(methods == path[:len(methods)] for path in paths)
+    return trace_chains(daemon, target, names, lambda name: perform(target, name, seconds)["threads"][0])
 
 
 def assert_exact(samples: Samples, name: str) -> None:
-    wrong = samples.where(lambda sample: not is_exact(sample, CHAINS[name]))
-    print(f"{name}: {len(samples) - len(wrong)} of {len(samples)} exact")
-    assert len(samples) >= 500
-    assert len(wrong) <= 0.01 * len(samples), wrong.describe(depth=14)
-    assert len(samples.under("Chains.Repeat")) >= 0.95 * len(samples), samples.describe()
-    assert samples.under(CHAINS[name].shows), samples.describe()
+    assert_chain(samples, CHAINS[name]._replace(root=("Run", "Repeat")), least_samples=500, most_wrong=0.01)
 
 
 def assert_types(daemon, target, managed="Managed", native="External") -> None:
