@@ -127,8 +127,11 @@ void causes_publish(struct causes *causes, struct batch *batch, struct publisher
 	__u64 watches[MAX_WATCHED_LOCKS];
 	lock_table_list_watches(&inspector->locks, 0, watches);
 	captured_target_watch_locks(captured, watches);
-	if (inspector->requests)
+	if (inspector->requests) {
 		captured_target_set_request_probe(captured, &inspector->requests->probe);
+		causes->looked_ns = inspector->requests->looked_ns;
+		causes->next_look_ns = inspector->requests->next_look_ns;
+	}
 	causes->wants_looks = requests_want_looks(inspector->requests, batch->read_ns);
 	causes->rest_end_ns = requests_rest_end(inspector->requests);
 	captured_target_read_limits(captured, &batch->reading);

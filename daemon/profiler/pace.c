@@ -10,10 +10,21 @@
  */
 #define REQUESTS_NS (110 * NS_PER_MS)
 #define REQUESTS_SPREAD_NS (30 * NS_PER_MS)
+#define LOOK_MARGIN_NS                                                                             \
+	(40 * NS_PER_MS) /* a worker may come late to one look, and not to the next */
 /* A method that is sampled for the first time can be named only while its process lives. */
 #define NEW_CODE_NS (200 * NS_PER_MS)
 #define NEW_CODE_LASTS_NS (2 * NS_PER_SECOND)
 #define STEADY_NS (500 * NS_PER_MS)
+
+/* A cycle that came before the next look is allowed would be wasted. */
+static uint64_t pace_of_looks(const struct causes *causes, uint64_t cycle_ns)
+{
+	uint64_t from_ns = causes->next_look_ns > cycle_ns ? cycle_ns : causes->looked_ns;
+	uint64_t gap_ns = causes->next_look_ns - MIN(from_ns, causes->next_look_ns);
+	return MAX(gap_ns + LOOK_MARGIN_NS, REQUESTS_NS) +
+	       hash_mix(0, cycle_ns) % REQUESTS_SPREAD_NS;
+}
 
 uint64_t pace_of(const struct pipeline *pipeline)
 {
@@ -21,8 +32,9 @@ uint64_t pace_of(const struct pipeline *pipeline)
 		return FREEABLE_CODE_NS;
 	if (pipeline->publisher.demand.foreground)
 		return FOREGROUND_NS;
-	if (pipeline->causes.wants_looks)
-		return REQUESTS_NS + hash_mix(0, pipeline->cycle_ns) % REQUESTS_SPREAD_NS;
-	return pipeline->cycle_ns < pipeline->new_code_ns + NEW_CODE_LASTS_NS ? NEW_CODE_NS
-									      : STEADY_NS;
+	bool has_new_code = pipeline->cycle_ns < pipeline->new_code_ns + NEW_CODE_LASTS_NS;
+	uint64_t pace_ns = has_new_code ? NEW_CODE_NS : STEADY_NS;
+	return pipeline->causes.wants_looks
+		       ? MIN(pace_of_looks(&pipeline->causes, pipeline->cycle_ns), pace_ns)
+		       : pace_ns;
 }
