@@ -229,11 +229,11 @@ static void write_stack(struct stream *stream, const struct sample *sample,
 {
 	const struct stack *stack = sample->stack;
 	struct labels *labels = &out->labels;
-	size_t n_own = count_own_frames(stack);
 	out->id = sample_stack_id(stream, sample, root);
 	out->labels_hash = labels->count = 0;
 	if (!stream->with_causes || !stack)
 		return;
+	size_t n_own = count_own_frames(stack);
 	while (labels->count < MIN(n_own, MAX_LABELS - 1)) {
 		const struct function *label = stack->frames[labels->count]->function;
 		if (label->kind != FRAME_LABEL)

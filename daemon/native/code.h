@@ -11,5 +11,6 @@ struct native_code {
 	uint64_t function_start;
 	enum runtime_work work; /* as far as it can be told without symbols */
 	bool has_symbol;
+	bool is_watched;   /* its module is checked at the start of every batch */
 	bool awaits_lines; /* a later batch may get a better location */
 };

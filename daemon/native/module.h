@@ -45,6 +45,7 @@ struct module {
 	uint64_t fingerprint;	/* of its headers and build id in memory; 0 unless it is ELF code */
 	uint64_t valid_from_ns; /* earlier samples may be of code that it replaced */
 	uint64_t checked_batch, used_batch;
+	uint64_t n_lookups;
 	uint64_t next_attempt_ns;
 	unsigned n_shortages; /* in a row; each doubles the wait for the next attempt */
 	uint64_t base;

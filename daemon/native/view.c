@@ -11,6 +11,8 @@
 #define SCAN_PAUSE_FACTOR 20
 /* A module that replaces one of the same size is noticed only by a scan after this long. */
 #define SCAN_ANYWAY_NS (5 * NS_PER_SECOND)
+/* A module that is used this much is checked in every batch, so that its answers can be kept. */
+#define WATCHED_LOOKUPS 4096
 #define UNLOADING_MEMORY_NS (60 * NS_PER_SECOND)
 
 struct module_list {
@@ -32,6 +34,7 @@ struct native_view {
 	uint64_t scanned_ns, next_scan_ns;
 	uint64_t scanned_code_size;
 	uint64_t unloaded_ns; /* when a module was last found missing */
+	unsigned n_changes;
 	struct charge memory;
 	struct answer answers[N_ANSWERS];
 };
@@ -56,6 +59,7 @@ int native_view_new(struct native_view **out, struct native_cache *cache,
 
 static void forget_answers(struct native_view *view)
 {
+	view->n_changes++;
 	memset(view->answers, 0, sizeof(view->answers));
 	memset(view->context.recent, 0, sizeof(view->context.recent));
 }
@@ -69,11 +73,6 @@ void native_view_free(struct native_view *view)
 	free(view->modules.items);
 	charge_release(&view->memory);
 	free(view);
-}
-
-void native_view_refresh(struct native_view *view)
-{
-	view->batch++;
 }
 
 static struct module *find_module(const struct module_list *list, uint64_t address)
@@ -220,6 +219,24 @@ static bool prepare_module(struct native_view *view, struct module *module)
 	return module->fingerprint != 0;
 }
 
+void native_view_refresh(struct native_view *view)
+{
+	view->batch++;
+	for (size_t i = 0; i < view->modules.count; i++) {
+		struct module *module = view->modules.items[i];
+		if (module->n_lookups >= WATCHED_LOOKUPS &&
+		    !(check_module(view, module) && prepare_module(view, module))) {
+			module->n_lookups = 0;
+			view->n_changes++;
+		}
+	}
+}
+
+unsigned native_view_count_changes(const struct native_view *view)
+{
+	return view->n_changes;
+}
+
 bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_ns,
 		      struct native_code *code)
 {
@@ -240,6 +257,7 @@ bool native_view_find(struct native_view *view, uint64_t address, uint64_t time_
 		module_find(&view->context, module, address, &answer->code);
 	}
 	*code = answer->code;
+	code->is_watched = ++module->n_lookups >= WATCHED_LOOKUPS;
 	code->awaits_lines = location_awaits_lines(module);
 	return true;
 }

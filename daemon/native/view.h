@@ -19,8 +19,10 @@ int native_view_new(struct native_view **out, struct native_cache *cache,
 void native_view_free(struct native_view *view);
 DEFINE_CLEANUP(struct native_view *, native_view_free)
 
-/* Starts a batch of samples. It reads nothing: each module is checked when it is next used. */
+/* Starts a batch of samples. It checks the watched modules, and each other one at its next use. */
 void native_view_refresh(struct native_view *view);
+/* It goes up whenever an answer about a watched module may no longer hold. */
+unsigned native_view_count_changes(const struct native_view *view);
 /*
  * What was at `address` at `time_ns`; for a return address, pass one less. False if it is in no
  * known ELF module. Answers are cached here, and a miss is cheap.

@@ -52,6 +52,7 @@ struct named_thread {
 /* For how long an answer about a code address may be cached. */
 enum code_lifetime {
 	CODE_LASTING,
+	CODE_WHILE_MAPPED, /* until native_view_count_changes() goes up */
 	CODE_FOR_BATCH,
 	CODE_FOR_SAMPLE, /* the answer depends on when the sample was taken */
 };

@@ -5,6 +5,8 @@
 #include "daemon/unwind/work_markers.h"
 
 #define FIRST_N_SETS 128
+/* The lock is nearly always free again in less time than a sleep and a wake-up would take. */
+#define LOCK_SPIN_NS (100 * NS_PER_US)
 #define SET_BYTES (STEPS_PER_SET * sizeof(struct step))
 
 _Static_assert(sizeof(struct step) == 32, "a set is two cache lines");
@@ -43,10 +45,20 @@ void steps_start_batch(struct steps *steps, uint64_t now_ns)
 {
 	steps->batch_ns = now_ns;
 	steps->valid_from_ns = 0;
-	if (++steps->batch < STEPS_LASTING)
+	if (++steps->batch < STEPS_WHILE_MAPPED)
 		return;
 	steps_forget(steps);
 	steps->batch = 1;
+}
+
+void steps_follow_modules(struct steps *steps)
+{
+	unsigned n_changes = native_view_count_changes(steps->natives);
+	if (TAKE(steps->n_module_changes, n_changes) == n_changes)
+		return;
+	for (size_t i = 0; i < steps->n_sets * STEPS_PER_SET; i++)
+		if (steps->table[i].last_batch == STEPS_WHILE_MAPPED)
+			steps->table[i].last_batch = steps->batch;
 }
 
 void steps_start_sample(struct steps *steps, uint64_t time_ns)
@@ -152,6 +164,7 @@ static bool find_native(struct steps *steps, struct code_address address, uint64
 	struct runtime *runtime = runtime_set_owner(steps->runtimes, inside);
 	if (!runtime)
 		code->lifetime = native_view_saw_unloading(steps->natives) ? CODE_FOR_SAMPLE
+				 : native.is_watched			   ? CODE_WHILE_MAPPED
 									   : CODE_FOR_BATCH;
 	else if (runtime->kind->amend_code)
 		runtime->kind->amend_code(runtime, address, native.function_start, code);
@@ -221,7 +234,7 @@ static bool stands_in_after_exit(const struct steps *steps, const struct step *o
 	       (!(old->flags & STEP_FREEABLE) || old->last_batch == steps->batch - 1);
 }
 
-struct step *steps_resolve(struct steps *steps, struct code_address address, uint64_t time_ns)
+static struct step *resolve(struct steps *steps, struct code_address address, uint64_t time_ns)
 {
 	uint64_t key = steps_key(address);
 	struct step *step = find_entry(steps, key, key);
@@ -238,6 +251,7 @@ struct step *steps_resolve(struct steps *steps, struct code_address address, uin
 	steps->freeable_ns = code.freeable ? steps->batch_ns : steps->freeable_ns;
 	steps->new_freeable_ns = MAX(steps->new_freeable_ns, code.first_seen_ns);
 	const uint32_t last_batches[] = { [CODE_LASTING] = STEPS_LASTING,
+					  [CODE_WHILE_MAPPED] = STEPS_WHILE_MAPPED,
 					  [CODE_FOR_BATCH] = steps->batch,
 					  [CODE_FOR_SAMPLE] = 0 };
 	step = step ?: make_room(steps, key);
@@ -255,12 +269,56 @@ struct step *steps_resolve(struct steps *steps, struct code_address address, uin
 	return step;
 }
 
-bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_ns)
+void steps_lock(struct steps *steps)
+{
+	if (!steps->shared || TAKE(steps->has_lock, true) ||
+	    pthread_mutex_trylock(steps->lock) == 0)
+		return;
+	for (uint64_t until_ns = clock_now() + LOCK_SPIN_NS; clock_now() < until_ns;)
+		if (pthread_mutex_trylock(steps->lock) == 0)
+			return;
+	pthread_mutex_lock(steps->lock);
+}
+
+void steps_unlock(struct steps *steps)
+{
+	if (TAKE(steps->has_lock, false))
+		pthread_mutex_unlock(steps->lock);
+}
+
+/* The threads are at different samples, so the shared table is told the time with each question. */
+static struct steps *lock_shared(struct steps *steps, uint64_t time_ns)
+{
+	steps_lock(steps);
+	steps_start_sample(steps->shared, time_ns);
+	return steps->shared;
+}
+
+static struct step *copy_shared(struct steps *steps, struct code_address address, uint64_t time_ns)
+{
+	struct step copy = *steps_find(lock_shared(steps, time_ns), address, time_ns);
+	steps->valid_from_ns = MAX(steps->valid_from_ns, steps->shared->valid_from_ns);
+	if (copy.rule.kind == RULE_CFI)
+		copy.last_batch = 0; /* so that its next use takes the lock too */
+	else
+		steps_unlock(steps);
+	if (copy.last_batch != 0 && copy.last_batch < STEPS_WHILE_MAPPED)
+		copy.last_batch = steps->batch;
+	struct step *step = find_entry(steps, copy.key, copy.key) ?: make_room(steps, copy.key);
+	*step = copy;
+	return step;
+}
+
+struct step *steps_resolve(struct steps *steps, struct code_address address, uint64_t time_ns)
+{
+	return steps->shared ? copy_shared(steps, address, time_ns)
+			     : resolve(steps, address, time_ns);
+}
+
+static bool check_return_address(struct steps *steps, uint64_t word, uint64_t time_ns)
 {
 	const struct target_memory *memory = &steps->pages->memory;
 	struct code_address address = { word, true };
-	if (!steps_can_be_code(word))
-		return false;
 
 	/* Most words are data, which must not fill the table. */
 	uint64_t key = steps_key(address);
@@ -275,4 +333,26 @@ bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_n
 			step->flags |= STEP_AFTER_CALL;
 	}
 	return step->frame && step->flags & STEP_AFTER_CALL;
+}
+
+static bool recall_return_address(struct steps *steps, uint64_t word, uint64_t time_ns)
+{
+	uint64_t key = steps_key((struct code_address){ word, true });
+	struct step *copy = find_entry(steps, key, key);
+	bool holds = copy && copy->frame && copy->last_batch >= steps->batch;
+	if (holds && copy->flags & STEP_AFTER_CALL)
+		return true;
+	bool is_after_call = check_return_address(lock_shared(steps, time_ns), word, time_ns);
+	steps_unlock(steps);
+	if (holds && is_after_call)
+		copy->flags |= STEP_AFTER_CALL;
+	return is_after_call;
+}
+
+bool steps_is_return_address(struct steps *steps, uint64_t word, uint64_t time_ns)
+{
+	if (!steps_can_be_code(word))
+		return false;
+	return steps->shared ? recall_return_address(steps, word, time_ns)
+			     : check_return_address(steps, word, time_ns);
 }

@@ -6,7 +6,8 @@
  * target when an address is first met, and are cached for as long as they are sure to hold.
  *
  * Invariants:
- * - Calls may block on the target, and only one thread at a time makes them.
+ * - Calls may block on the target, and only one thread at a time makes them. Walkers are the
+ *   exception: see the end of this file.
  * - A frame has its true name or is [unknown]. A stack reaches its root or ends in [truncated].
  * - Unwinding a sample reads all that it needs, so the stack stays valid if the target then exits.
  */
@@ -77,3 +78,21 @@ const struct function *unwinder_name(struct unwinder *unwinder, uint64_t address
 /* The name of a sample's thread, which lives as long as the unwinder. Empty if it has none. */
 const char *unwinder_name_thread(struct unwinder *unwinder, uint32_t tid,
 				 const struct unwind_input *input);
+
+/*
+ * A walker lets one more thread unwind the target's samples, with the same results. While walkers
+ * are at work, nothing else uses the unwinder or its runtimes, except under walker_lock().
+ */
+struct walker;
+
+/* -EDQUOT if the user's share of memory has no room for it. The unwinder must outlive it. */
+int walker_new(struct walker **out, struct unwinder *unwinder);
+void walker_free(struct walker *walker);
+/* The first follows unwinder_refresh(). Neither is called while any walker is at work. */
+void walker_start_batch(struct walker *walker);
+void walker_end_batch(struct walker *walker);
+/* As unwinder_unwind(). */
+struct stack *walker_unwind(struct walker *walker, const struct unwind_input *input,
+			    enum unwind_stop *stop);
+void walker_lock(struct walker *walker);
+void walker_unlock(struct walker *walker);
