@@ -1,6 +1,7 @@
 #include "daemon/profiler/batch.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 
 bool batch_has_work(const struct batch *batch)
 {
@@ -9,13 +10,16 @@ bool batch_has_work(const struct batch *batch)
 	       !STAILQ_EMPTY(&batch->namings);
 }
 
-static void observe_records(struct batch *batch)
+/* Returns the CPU time that other threads have taken for it. */
+static uint64_t observe_records(struct batch *batch)
 {
-	const struct buffer *records = &batch->inbox.records;
-	size_t offset = 0, size;
-	for (const struct record *record; (record = inbox_next(&batch->inbox, &offset, &size));)
-		observer_add_record(&batch->observer, &batch->stack_copies, record, size,
-				    records->bytes + records->size);
+	struct lanes *lanes = &batch->lanes;
+	uint64_t others_ns =
+		lanes_observe(lanes, &batch->observer, &batch->stack_copies, &batch->inbox);
+	if (lanes_adapt(lanes, &batch->observer, clock_now()))
+		log_info("pid %d has so many samples that %u threads now unwind them",
+			 batch->source.pid, lanes->count);
+	return others_ns;
 }
 
 void batch_run(struct batch *batch)
@@ -38,13 +42,13 @@ void batch_run(struct batch *batch)
 	if (batch->is_metered)
 		inspector_look(inspector, batch->look, &batch->reading);
 	started_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - looking_ns;
-	observe_records(batch);
+	uint64_t others_ns = observe_records(batch);
 	uint64_t oldest_unknown_ns = long_waits_observe(&batch->long_waits, &batch->source,
 							batch->period_ns, &batch->observer);
 	oldest_unknown_ns = MIN(oldest_unknown_ns, lock_table_find_owners(&inspector->locks));
 	batch->complete_until_ns = MIN(batch->complete_until_ns, oldest_unknown_ns);
 	/* Slower timers would not make a look or the work below cheaper, so neither is counted. */
-	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns + others_ns;
 
 	if (batch->closes_span)
 		inspector_read_levels(inspector, &batch->reading);
@@ -77,6 +81,7 @@ void batch_clear(struct batch *batch)
 
 void batch_deinit(struct batch *batch)
 {
+	lanes_deinit(&batch->lanes);
 	inspector_deinit(&batch->observer.inspector);
 	observer_deinit(&batch->observer);
 	inbox_deinit(&batch->inbox);

@@ -5,13 +5,14 @@
  */
 #pragma once
 
-#include "daemon/profiler/inbox.h"
+#include "daemon/profiler/lanes.h"
 #include "daemon/profiler/long_waits.h"
 #include "daemon/profiler/naming.h"
 
 struct batch {
 	struct thread_source source;
 	struct stack_copies stack_copies;
+	struct lanes lanes;
 
 	/* The work. */
 	struct inbox inbox;

@@ -6,8 +6,8 @@
  * subscriptions have their last samples, and is then removed. A target that is not announced within
  * a few seconds is listed as unsupported until it is, whether its attempts fail or hang.
  *
- * A target has at most one job at a time: an attempt to attach, or a batch. So its unwinder needs
- * no lock, and a target that hangs costs one worker.
+ * A target has at most one job at a time: an attempt to attach, or a batch. So a target that hangs
+ * costs one worker, and only that job's own lanes ever use its unwinder at the same time.
  */
 #pragma once
 

@@ -17,6 +17,43 @@ void observer_deinit(struct observer *observer)
 	observer->capacity = 0;
 }
 
+void observer_take(struct observer *observer, struct observer *other)
+{
+	size_t count = other->n_observations;
+	sample_counters_add(&observer->counters, &other->counters);
+	if (ARRAY_RESERVE(observer->observations, observer->capacity,
+			  observer->n_observations + count) < 0)
+		observer->counters.n_lost[LOSS_BACKLOG] += count;
+	else
+		for (size_t i = 0; i < count; i++) {
+			observer->observations[observer->n_observations++] = other->observations[i];
+			other->observations[i].stack = NULL;
+		}
+	observer_clear(other);
+}
+
+static struct stack *unwind(struct observer *observer, const struct unwind_input *input,
+			    enum unwind_stop *stop)
+{
+	return observer->walker ? walker_unwind(observer->walker, input, stop)
+				: unwinder_unwind(observer->unwinder, input, stop);
+}
+
+/* Lanes take turns with the inspector, and with the names of threads. */
+static struct inspector *take_inspector(struct observer *observer)
+{
+	if (!observer->walker)
+		return &observer->inspector;
+	walker_lock(observer->walker);
+	return &observer->main->inspector;
+}
+
+static void return_inspector(struct observer *observer)
+{
+	if (observer->walker)
+		walker_unlock(observer->walker);
+}
+
 static bool has_unknown_frame(const struct stack *stack)
 {
 	const struct frame *unknown = frame_marker(MARKER_UNKNOWN);
@@ -37,20 +74,22 @@ void observer_add(struct observer *observer, struct observation observation,
 	}
 	enum unwind_stop stop = UNWIND_COMPLETE;
 	if (input)
-		observation.stack = unwinder_unwind(observer->unwinder, input, &stop);
+		observation.stack = unwind(observer, input, &stop);
 	if (observation.stack) {
 		observation.type = input->reading.type;
-		observation.thread_name =
-			unwinder_name_thread(observer->unwinder, observation.tid, input);
 		counters->n_samples++;
 		counters->n_stops[stop]++;
 		counters->n_unreadable_types += observation.type == SAMPLE_TYPE_ERROR;
 		counters->n_with_unknown_frames += has_unknown_frame(observation.stack);
 		if (observation.activity == ACTIVITY_RUNNING)
 			counters->cpu_ns[observation.type] += observation.period_ns;
+		struct inspector *inspector = take_inspector(observer);
+		observation.thread_name =
+			unwinder_name_thread(observer->unwinder, observation.tid, input);
 		const struct inspected sample = { input, observation.tid, observation.thread_name,
 						  observation.from_ns, long_wait };
-		inspector_add_sample(&observer->inspector, &sample, &observation.stack);
+		inspector_add_sample(inspector, &sample, &observation.stack);
+		return_inspector(observer);
 	} else if (input) {
 		counters->n_lost[LOSS_BACKLOG]++;
 		observation.activity = ACTIVITY_LOST;
@@ -81,19 +120,22 @@ static void add_event(struct observer *observer, const struct stack_record *reco
 		      const struct unwind_input *input)
 {
 	_cleanup_(stack_unrefp) struct stack *stack =
-		unwinder_unwind(observer->unwinder, input, &(enum unwind_stop){ 0 });
+		unwind(observer, input, &(enum unwind_stop){ 0 });
 	if (!stack)
 		return;
+	struct inspector *inspector = take_inspector(observer);
 	const struct inspected sample = {
 		.input = input,
 		.tid = input->tid,
 		.thread_name = unwinder_name_thread(observer->unwinder, input->tid, input),
 	};
-	inspector_add_record(&observer->inspector, record, &sample, stack);
+	inspector_add_record(inspector, record, &sample, stack);
+	return_inspector(observer);
 }
 
 void observer_add_record(struct observer *observer, struct stack_copies *copies,
-			 const struct record *record, size_t size, const uint8_t *records_end)
+			 const struct record *record, size_t size, const void *next,
+			 const uint8_t *records_end)
 {
 	if (size == sizeof(*record)) {
 		observer_add(observer, observation_of_record(record), NULL, NULL);
@@ -108,7 +150,6 @@ void observer_add_record(struct observer *observer, struct stack_copies *copies,
 		observer->counters.n_lost[LOSS_BACKLOG]++;
 		return observer_add(observer, lost, NULL, NULL);
 	}
-	const uint8_t *next = (const uint8_t *)record + size;
 	struct unwind_input input = {
 		.time_ns = captured->time_ns,
 		.tid = record->tid,
@@ -123,7 +164,7 @@ void observer_add_record(struct observer *observer, struct stack_copies *copies,
 		.kernel_frames = (const uint64_t *)captured->kernel_frames,
 		.n_kernel_frames = captured->n_kernel_frames,
 		.next_bytes = next,
-		.next_size = records_end - next,
+		.next_size = records_end - (const uint8_t *)next,
 	};
 	if (RECORD_IS_EVENT(record->kind))
 		return add_event(observer, captured, &input);

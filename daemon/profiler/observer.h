@@ -15,20 +15,27 @@ struct observer {
 	struct observation *observations; /* each holds a reference to its stack */
 	size_t n_observations, capacity;
 	struct sample_counters counters;
+
+	/* Only in the observer of a lane, which uses the inspector of its target's main one. */
+	struct walker *walker;
+	struct observer *main;
 };
 
 void observer_deinit(struct observer *observer);
 /* Forgets the observations and the counts. */
 void observer_clear(struct observer *observer);
+/* Moves the observations and the counts of `other` here. */
+void observer_take(struct observer *observer, struct observer *other);
 /*
  * Adds `observation` with the stack that `input` unwinds to, or with none if `input` is NULL.
  * `long_wait` is NULL unless the thread still waits.
  */
 void observer_add(struct observer *observer, struct observation observation,
 		  const struct unwind_input *input, const struct open_wait *long_wait);
-/* The memory from the record's end to `records_end` is prefetched during the walk. */
+/* The memory from `next` to `records_end` is prefetched during the walk. */
 void observer_add_record(struct observer *observer, struct stack_copies *copies,
-			 const struct record *record, size_t size, const uint8_t *records_end);
+			 const struct record *record, size_t size, const void *next,
+			 const uint8_t *records_end);
 
 /* The thread, time and activity of a record that is no event, without its stack. */
 struct observation observation_of_record(const struct record *record);

@@ -24,6 +24,7 @@ void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hook
 		.totals = totals,
 	};
 	STAILQ_INIT(&pipeline->batch.namings);
+	lanes_init(&pipeline->batch.lanes, payer);
 	publisher_init(&pipeline->publisher, hooks, payer);
 }
 
@@ -192,6 +193,7 @@ bool pipeline_end_cycle(struct pipeline *pipeline)
 	/* An idle target keeps no room for records. */
 	inbox_deinit(&pipeline->inbox);
 	observer_deinit(&batch->observer);
+	lanes_deinit(&batch->lanes);
 	if (!pipeline->period_ns)
 		stack_copies_deinit(&batch->stack_copies);
 	pipeline->runs_freeable_code = false;

@@ -76,6 +76,7 @@ int profiler_new(struct profiler **out, sd_event *event, struct workers *workers
 	};
 	TAILQ_INIT(&profiler->targets.targets);
 	ledger_set_capacity(ledger, RESOURCE_TARGETS, MAX_TARGETS);
+	ledger_set_capacity(ledger, RESOURCE_LANE_THREADS, LANE_THREADS_MAX);
 	int r = discovery_new(&profiler->discovery, &profiler->targets, ledger, natives);
 	if (r >= 0)
 		r = cycle_init(&profiler->cycle, &profiler->targets, &profiler->rate,

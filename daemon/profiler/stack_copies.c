@@ -46,6 +46,19 @@ static struct stack_copy *enlarge(struct stack_copies *copies, uint32_t tid, str
 	return TAKE_PTR(copy);
 }
 
+/* NULL if the thread's copy is not the one that the record builds on, or if there is no room. */
+static struct stack_copy *find_copy(struct stack_copies *copies, const struct stack_record *record)
+{
+	uint32_t size = record->extent.size[0], n_unchanged = stack_record_unsent_bytes(record);
+	struct stack_copy *copy = map_get_pointer(&copies->threads, record->record.tid);
+	if (n_unchanged > 0 &&
+	    (!copy || ((copy->serial + 1) & DELTA_SERIAL_MASK) != record->delta.serial ||
+	     copy->end_address != record->extent.address[0] + size || copy->size < n_unchanged))
+		return NULL;
+	return copy && copy->capacity >= size ? copy
+					      : enlarge(copies, record->record.tid, copy, size);
+}
+
 const uint8_t *stack_copies_restore(struct stack_copies *copies, const struct stack_record *record)
 {
 	const uint8_t *sent = (const uint8_t *)(record + 1);
@@ -53,13 +66,12 @@ const uint8_t *stack_copies_restore(struct stack_copies *copies, const struct st
 		return sent;
 	uint32_t size = record->extent.size[0], n_unchanged = stack_record_unsent_bytes(record);
 	uint64_t end_address = record->extent.address[0] + size;
-	struct stack_copy *copy = map_get_pointer(&copies->threads, record->record.tid);
-	if (n_unchanged > 0 &&
-	    (!copy || ((copy->serial + 1) & DELTA_SERIAL_MASK) != record->delta.serial ||
-	     copy->end_address != end_address || copy->size < n_unchanged))
-		return NULL;
-	if ((!copy || copy->capacity < size) &&
-	    !(copy = enlarge(copies, record->record.tid, copy, size)))
+	if (copies->lock)
+		pthread_mutex_lock(copies->lock);
+	struct stack_copy *copy = find_copy(copies, record);
+	if (copies->lock)
+		pthread_mutex_unlock(copies->lock);
+	if (!copy)
 		return n_unchanged > 0 ? NULL : sent;
 
 	copy->time_ns = record->time_ns;

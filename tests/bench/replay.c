@@ -1,18 +1,27 @@
 /*
- * replay PID COUNT: samples a process, and then unwinds, names and encodes the samples three
- * times, each from empty caches but for the ELF tables that all targets share. The first pass
- * saves the memory that it reads, the second has only that copy, and the third is timed
- * against the live process, system calls and all. It prints one line of JSON.
+ * replay PID COUNT [LANES SECONDS]: samples a process, and then unwinds, names and encodes the
+ * samples three times, each from empty caches but for the ELF tables that all targets share. The
+ * first pass saves the memory that it reads, the second has only that copy, and the third is timed
+ * against the live process, system calls and all.
+ *
+ * With LANES, it then stops the process, and sends the samples through the daemon's pipeline as if
+ * from 64 CPUs: at full speed in one lane and in that many, and then for SECONDS in real time.
+ * It prints one line of JSON.
  */
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/export/stream.h"
+#include "daemon/profiler/lanes.h"
 #include "tests/bench/replay_memory.h"
+#include "tests/bench/replay_pipeline.h"
 #include "tests/bench/replay_samples.h"
 
 #include <inttypes.h>
+#include <malloc.h>
+#include <signal.h>
 
 #define BATCH_SAMPLES 1000 /* 16 ms of 64 cores */
+#define STOP_PAUSE_US 100000
 
 DEFINE_CLEANUP(struct process *, process_free)
 
@@ -91,13 +100,45 @@ static int run_pass(struct pass *pass, const struct process *process,
 	return r;
 }
 
-static int replay(pid_t pid, size_t count)
+static void print_result(const char *name, const struct replay_result *result)
+{
+	printf(", \"%s\": {\"samples\": %" PRIu64 ", \"lost\": %" PRIu64 ", \"digest\": %" PRIu64
+	       ", \"elapsed_ns\": %" PRIu64 ", \"batches_ns\": %" PRIu64
+	       ", \"loop_cpu_ns\": %" PRIu64 ", \"cpu_ns\": %" PRIu64 ", \"lanes\": %u}",
+	       name, result->n_samples, result->n_lost, result->digest, result->elapsed_ns,
+	       result->batches_ns, result->loop_cpu_ns, result->cpu_ns, result->n_lanes);
+}
+
+/* The process is stopped, so that it leaves its CPU to a lane, and its code stays as it is. */
+static int replay_pipeline(pid_t pid, const struct replay_source *source, unsigned n_lanes,
+			   uint64_t duration_ns)
+{
+	struct replay_result alone[2], shared[2], paced;
+	kill(pid, SIGSTOP);
+	usleep(STOP_PAUSE_US);
+	int r = replay_at_full_speed(source, 1, alone);
+	r = r ?: replay_at_full_speed(source, n_lanes, shared);
+	r = r ?: replay_in_real_time(source, duration_ns, &paced);
+	kill(pid, SIGCONT);
+	if (r < 0)
+		return log_failure(r, "cannot replay the records: %s", strerror(-r));
+	printf(", \"record_bytes\": %zu", source->records->bytes.size);
+	print_result("alone", &alone[0]);
+	print_result("alone_again", &alone[1]);
+	print_result("shared", &shared[0]);
+	print_result("shared_again", &shared[1]);
+	print_result("paced", &paced);
+	return 0;
+}
+
+static int replay(pid_t pid, size_t count, unsigned n_lanes, uint64_t duration_ns)
 {
 	_cleanup_(process_freep) struct process *process = NULL;
 	_cleanup_(native_cache_freep) struct native_cache *natives = NULL;
 	_cleanup_(buffer_deinit) struct buffer samples = { 0 };
 	_cleanup_(saved_memory_deinit) struct saved_memory saved = { 0 };
 	_cleanup_(pass_deinit) struct pass first = { 0 }, second = { 0 }, timed = { 0 };
+	_cleanup_(replay_records_deinit) struct replay_records records = { 0 };
 	const struct target_memory recorded = { saved_memory_read, &saved };
 
 	int r = process_open(&process, pid, NULL) ?: native_cache_new(&natives);
@@ -118,16 +159,27 @@ static int replay(pid_t pid, size_t count)
 		n_same += first.hashes[i] == second.hashes[i];
 	printf("{\"samples\": %zu, \"frames\": %zu, \"complete\": %zu, \"same_from_recording\": "
 	       "%zu, "
-	       "\"reads\": %" PRIu64 ", \"recorded_cpu_ns\": %" PRIu64 ", \"live_cpu_ns\": %" PRIu64
-	       "}\n",
+	       "\"reads\": %" PRIu64 ", \"recorded_cpu_ns\": %" PRIu64
+	       ", \"live_cpu_ns\": %" PRIu64,
 	       count, second.n_frames, second.n_complete, n_same, n_reads, second.cpu_ns,
 	       timed.cpu_ns);
-	return 0;
+	if (n_lanes > 0)
+		r = replay_records_make(&records, &samples, count)
+			    ?: replay_pipeline(
+				       pid, &(struct replay_source){ process, natives, &records },
+				       n_lanes, duration_ns);
+	puts("}");
+	return r;
 }
 
 int main(int argc, char **argv)
 {
-	if (argc != 3 || atoi(argv[1]) <= 0 || atoi(argv[2]) <= 0)
-		return log_failure(2, "usage: replay PID COUNT");
-	return replay(atoi(argv[1]), (size_t)atoi(argv[2])) < 0;
+	int count = argc == 3 || argc == 5 ? atoi(argv[2]) : 0;
+	int n_lanes = argc == 5 ? atoi(argv[3]) : 0, seconds = argc == 5 ? atoi(argv[4]) : 0;
+	if (count < REPLAY_CPUS || atoi(argv[1]) <= 0 || n_lanes < 0 || n_lanes > LANES_MAX)
+		return log_failure(2, "usage: replay PID COUNT [LANES SECONDS]");
+	/* The daemon's main() does the same. */
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, 128 << 10);
+	return replay(atoi(argv[1]), (size_t)count, (unsigned)n_lanes, seconds * NS_PER_SECOND) < 0;
 }

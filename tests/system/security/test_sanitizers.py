@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, ipc, machines, requests, testbed, wait_until
+from harness.chains import UNGOVERNED
+from harness.lanes import overload_unwinding
 from harness.service import MIX, Service
 
 GC_EVENTS = [ipc.Provider(ipc.RUNTIME, keywords=1)]
@@ -18,10 +20,10 @@ def wait_for_name(session, name):
     wait_until(lambda: name.encode("utf-16-le") in session.output.read_bytes(), f"{name} in the trace")
 
 
-def start_daemon(lab, build, cgroup):
+def start_daemon(lab, build, cgroup, flags=()):
     program = testbed.BUILD / build / "nettraced"
     machines.make(program.relative_to(testbed.ROOT) if program.is_relative_to(testbed.ROOT) else program)
-    daemon = lab.daemon(cgroup, record=True, program=program, prefix=NO_RANDOM_ADDRESSES)
+    daemon = lab.daemon(cgroup, record=True, flags=flags, program=program, prefix=NO_RANDOM_ADDRESSES)
     assert Path(f"/proc/{daemon.pid}/exe").samefile(program)
     return daemon
 
@@ -80,3 +82,14 @@ def test_sessions_dumps_reloads_and_exits(lab, build):
     until_the_end.wait()
     assert "Sanitizer" not in daemon.log and "runtime error" not in daemon.log
     assert "will lack names" not in daemon.log, "a reader process failed"
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("build, interval_ms", [pytest.param("sanitized", 0.1, marks=pytest.mark.full),
+                                                ("thread-sanitized", 1)])
+def test_several_threads_unwind_one_target(lab, build, interval_ms):
+    cgroup = lab.cgroup()
+    daemon = start_daemon(lab, build, cgroup, UNGOVERNED)
+    overload_unwinding(lab, daemon, cgroup, interval_ms)
+    daemon.stop()
+    assert "Sanitizer" not in daemon.log and "runtime error" not in daemon.log
