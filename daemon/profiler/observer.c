@@ -7,6 +7,7 @@ void observer_clear(struct observer *observer)
 	for (size_t i = 0; i < observer->n_observations; i++)
 		stack_unref(observer->observations[i].stack);
 	observer->n_observations = 0;
+	memset(observer->recent_stacks, 0, sizeof(observer->recent_stacks));
 	observer->counters = (struct sample_counters){ 0 };
 }
 
@@ -63,6 +64,19 @@ static bool has_unknown_frame(const struct stack *stack)
 	return false;
 }
 
+/* Many samples have equal stacks. If they share one, it stays in the CPU's cache until it is
+ * encoded. */
+static void share_stack(struct observer *observer, struct stack **stack)
+{
+	struct stack *own = *stack,
+		     **recent = &observer->recent_stacks[own->hash % N_RECENT_STACKS];
+	if (*recent && (*recent)->hash == own->hash && (*recent)->n_frames == own->n_frames &&
+	    !memcmp((*recent)->frames, own->frames, own->n_frames * sizeof(const struct frame *)))
+		stack_unref(TAKE(*stack, stack_ref(*recent)));
+	else
+		*recent = own;
+}
+
 void observer_add(struct observer *observer, struct observation observation,
 		  const struct unwind_input *input, const struct open_wait *long_wait)
 {
@@ -90,6 +104,7 @@ void observer_add(struct observer *observer, struct observation observation,
 						  observation.from_ns, long_wait };
 		inspector_add_sample(inspector, &sample, &observation.stack);
 		return_inspector(observer);
+		share_stack(observer, &observation.stack);
 	} else if (input) {
 		counters->n_lost[LOSS_BACKLOG]++;
 		observation.activity = ACTIVITY_LOST;

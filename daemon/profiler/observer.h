@@ -8,12 +8,15 @@
 #include "daemon/profiler/timeline.h"
 #include "daemon/unwind/unwinder.h"
 
+#define N_RECENT_STACKS 64
+
 /* Set `unwinder` and zero the rest. */
 struct observer {
 	struct unwinder *unwinder;
 	struct inspector inspector; /* the observer uses it, and its owner sets it up and ends it */
 	struct observation *observations; /* each holds a reference to its stack */
 	size_t n_observations, capacity;
+	struct stack *recent_stacks[N_RECENT_STACKS]; /* borrowed from those, by hash */
 	struct sample_counters counters;
 
 	/* Only in the observer of a lane, which uses the inspector of its target's main one. */
