@@ -184,6 +184,24 @@ START_TEST(an_address_that_is_reused_never_takes_the_wrong_name)
 	ck_assert(native_view_saw_unloading(view));
 }
 
+START_TEST(a_much_used_module_is_watched_until_it_is_replaced)
+{
+	void *library = load(fixture_built("full.so"));
+	uint64_t address = hidden_address(library);
+	ck_assert(!find(address).is_watched);
+	while (!find(address).is_watched)
+		;
+	unsigned n_changes = native_view_count_changes(view);
+	native_view_refresh(view);
+	ck_assert_uint_eq(native_view_count_changes(view), n_changes);
+
+	dlclose(library);
+	ck_assert_uint_eq(hidden_address(load(fixture_built("other.so"))), address);
+	native_view_refresh(view);
+	ck_assert_uint_ne(native_view_count_changes(view), n_changes);
+	ck_assert(!find(address).is_watched);
+}
+
 START_TEST(other_memory_is_in_no_module)
 {
 	struct native_code code;
@@ -336,6 +354,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, copies_share_tables_but_a_forged_build_id_does_not);
 	tcase_add_loop_test(tests, a_replaced_library_is_read_from_memory_without_privileges, 0, 2);
 	tcase_add_test(tests, an_address_that_is_reused_never_takes_the_wrong_name);
+	tcase_add_test(tests, a_much_used_module_is_watched_until_it_is_replaced);
 	tcase_add_test(tests, other_memory_is_in_no_module);
 	tcase_add_test(tests, modules_past_the_limit_are_unknown);
 	tcase_add_test(tests, names_past_a_file_s_or_a_process_s_limit_are_left_out);
