@@ -10,7 +10,7 @@ from pathlib import Path
 
 import profilers
 from harness import Daemon, Lab, workloads
-from harness.processes import Cgroup
+from harness.processes import PATIENCE, Cgroup
 from pairs import print_table
 
 MEGABYTE = 1e6
@@ -79,9 +79,10 @@ def bpf_bytes(pid: int) -> int:
 
 
 def ask_in_turn(daemon: Daemon, urls: list[str]) -> int:
-    """Returns the most that the daemon had resident after a round of requests."""
+    """Returns the most that the daemon had resident after a round of requests, until all were targets."""
     end, peak_bytes = time.monotonic() + BUSY_SECONDS, 0
-    while time.monotonic() < end:
+    while time.monotonic() < end or daemon.status()["targets"]["ready"] < len(urls):
+        assert time.monotonic() < end + 2 * PATIENCE, daemon.log
         for url in urls:
             LOOPBACK_ONLY.open(url).read()
         peak_bytes = max(peak_bytes, resident_bytes(daemon.pid))
