@@ -259,10 +259,9 @@ int snapshot_waits(struct bpf_iter__task *context)
 		return 0;
 	/* A thread on a CPU that has no timer is seen only here. */
 	__u64 seen_ns = thread->seen_ns;
-	if (is_on_cpu(task))
-		__sync_val_compare_and_swap(&thread->seen_ns, seen_ns,
-					    earliest_departure(task, thread, bpf_ktime_get_ns()));
-	else
+	if (!is_on_cpu(task))
 		write_snapshot(context, task, thread);
+	else if (thread->n_switches == count_switches(task))
+		__sync_val_compare_and_swap(&thread->seen_ns, seen_ns, bpf_ktime_get_ns());
 	return 0;
 }

@@ -121,6 +121,12 @@ static __always_inline __u32 thread_key_of(const struct record *record)
 	return record->tid + record->target_id * 0x9e3779b1;
 }
 
+/* The thread's next record will have its whole stack. */
+static __always_inline void forget_hashes(const struct record *record)
+{
+	shared.stack_hashes[thread_key_of(record) % N_STACK_HASHES].stamp = 0;
+}
+
 /*
  * This function is global, so the verifier checks it once, and not again for each path that leads
  * to it. Such a function takes only numbers and pointers to plain memory.
@@ -157,6 +163,6 @@ static __always_inline void send_stack(struct target_entry *target, struct stack
 				wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) ||
 	    is_event)
 		return;
-	shared.stack_hashes[thread_key_of(&head->record) % N_STACK_HASHES].stamp = 0;
+	forget_hashes(&head->record);
 	send_lost(target, &head->record);
 }

@@ -89,12 +89,18 @@ static __always_inline struct thread_entry *start_following(struct task_struct *
 	return thread;
 }
 
+/* A thread that is exiting may have lost its memory, and one that has called exec has another's. */
+static __always_inline bool has_stack_in(struct task_struct *task, struct target_entry *target)
+{
+	return is_process_of(task, target) && !(task->flags & PF_EXITING);
+}
+
 /* The entry of a task that comes to a CPU. NULL if it is not followed, or only from now on. */
 static __always_inline struct thread_entry *
 arriving_thread(struct task_struct *task, struct target_entry *target, __u64 run_delay_ns)
 {
 	struct thread_entry *thread = followed_thread(task, target);
-	if (!thread && is_process_of(task, target) && !(task->flags & PF_EXITING))
+	if (!thread && has_stack_in(task, target))
 		start_following(task, target, grid_time(bpf_ktime_get_ns(), target->period_ns),
 				run_delay_ns, false);
 	return thread;
@@ -106,7 +112,7 @@ static __always_inline bool describe_wait(struct task_struct *task, struct targe
 					  __u64 run_delay_ns, struct record *record)
 {
 	__u64 period_ns = target->period_ns, since_ns = thread->seen_ns;
-	if (now < tick_after(since_ns, period_ns) || !is_process_of(task, target))
+	if (now < tick_after(since_ns, period_ns) || !has_stack_in(task, target))
 		return false;
 	/* Only a wait that the daemon has reported lasts long enough for the clock to wrap. */
 	if (thread->reported_since_ns != since_ns)
@@ -222,6 +228,10 @@ static __always_inline void end_wait_at_switch_in(struct task_struct *task, __u6
 		} else {
 			struct stack_record *head = &buffer->head;
 			head->record = record;
+			/* The stack is as old as the wait, and the daemon may have no older one
+			 * left. */
+			if (now - head->time_ns > DELTA_BASE_LASTS_NS)
+				forget_hashes(&record);
 			head->n_kernel_frames = frames_in(bpf_get_task_stack(
 				task, head->kernel_frames, sizeof(head->kernel_frames), 0));
 			send_stack(target, head, WAIT_BUFFER_COPY_MAX);

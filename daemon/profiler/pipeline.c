@@ -47,13 +47,15 @@ void pipeline_set_source(struct pipeline *pipeline, const struct thread_source *
 	captured_target_set_probe(pipeline->captured, &source->probe);
 }
 
-uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns)
+uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns,
+			   bool can_follow_waits)
 {
 	const struct demand *demand = &pipeline->publisher.demand;
+	bool waits = demand->waits && can_follow_waits;
 	uint64_t now = clock_now();
 	/* The period is a whole number of timer ticks, so that waits and ticks share one grid. */
 	uint64_t stride = demand->interval_ns ? MAX(demand->interval_ns / timer_interval_ns, 1) : 0;
-	if (!demand->waits) {
+	if (!waits) {
 		captured_target_ignore_waits(pipeline->captured);
 		pipeline->waits_since_ns = 0;
 		pipeline->must_follow_threads = false;
@@ -67,7 +69,7 @@ uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns
 	pipeline->period_ns = stride * grid_period(timer_interval_ns);
 	captured_target_set_period(pipeline->captured, pipeline->period_ns);
 	timeline_set_period(&pipeline->publisher.timeline, pipeline->period_ns, now);
-	if (demand->waits && !pipeline->waits_since_ns) {
+	if (waits && !pipeline->waits_since_ns) {
 		/* Waits count from the last tick, so that a waiting thread has a state at once. */
 		pipeline->waits_since_ns = now - MIN(pipeline->period_ns, now - 1);
 		captured_target_follow_waits(pipeline->captured, pipeline->waits_since_ns);

@@ -45,7 +45,8 @@ void pipeline_deinit(struct pipeline *pipeline);
 void pipeline_set_source(struct pipeline *pipeline, const struct thread_source *source,
 			 struct unwinder *unwinder);
 /* Applies the publisher's demand. Returns the interval at which the target is now sampled, or 0. */
-uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns);
+uint64_t pipeline_set_rate(struct pipeline *pipeline, uint64_t timer_interval_ns,
+			   bool can_follow_waits);
 
 void pipeline_add_record(struct pipeline *pipeline, const struct record *record, size_t size);
 void pipeline_collect_kernel_losses(struct pipeline *pipeline, uint64_t now_ns);

@@ -50,7 +50,7 @@ void rate_control_apply(struct rate_control *control)
 	capture_slow_breakpoints(targets->capture, control->governor.skip);
 	TAILQ_FOREACH(target, &targets->targets, link)
 		target->status.interval_ns =
-			pipeline_set_rate(&target->pipeline, timer_interval_ns);
+			pipeline_set_rate(&target->pipeline, timer_interval_ns, r >= 0);
 }
 
 void rate_control_govern(struct rate_control *control)

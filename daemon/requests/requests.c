@@ -154,9 +154,10 @@ const struct frame *requests_inspect(struct requests *requests, const struct unw
 		return label;
 	/* Late in a collection no reference can be followed, but its thread has not moved on. */
 	uint64_t key = (uint64_t)input->tid << 32 | clues->n_collections;
-	if (TAKE(requests->collection_key, key) != key || label)
-		requests->collection_label = label;
-	return requests->collection_label;
+	struct collecting_thread *thread = &requests->collecting[input->tid % N_COLLECTING_THREADS];
+	if (TAKE(thread->key, key) != key || label)
+		thread->label = label;
+	return thread->label;
 }
 
 /* Nothing can be read while objects move, but neither does any request move on. */

@@ -19,6 +19,14 @@ struct look_order {
 	bool may_rest; /* nobody waits for the result, and every thread that wakes is sampled */
 };
 
+#define N_COLLECTING_THREADS 64
+
+/* A thread that has been sampled as it collected garbage. */
+struct collecting_thread {
+	uint64_t key;		   /* its id, and the collection's number */
+	const struct frame *label; /* of its endpoint, or NULL */
+};
+
 struct requests {
 	struct request_probe probe; /* the event loop gives it to BPF after each batch */
 	struct heap heap;
@@ -29,10 +37,8 @@ struct requests {
 	struct traffic traffic;
 	struct awaits awaits;
 	struct tally tally;
-	/* The thread that last collected garbage with that collection's number, and its endpoint.
-	 */
-	uint64_t collection_key;
-	const struct frame *collection_label;
+	/* By thread id, since lanes keep only each thread's own samples in order. */
+	struct collecting_thread collecting[N_COLLECTING_THREADS];
 	uint64_t n_collections, next_bounds_ns, looked_ns, next_look_ns;
 	uint64_t owed_since_ns, postponed_ns; /* of a look that was ordered and not taken */
 	uint64_t first_ns;		      /* when sampling last began */

@@ -4,8 +4,8 @@
 #include "base/clock.h"
 
 #define READING_INTERVAL_NS NS_PER_SECOND
-/* The daemon works in cycles of up to 200 ms, so a shorter window would mostly show their phase. */
-#define SHORTEST_WINDOW_NS (400 * NS_PER_MS)
+/* The daemon works in cycles of up to 500 ms, so a shorter window would mostly show their phase. */
+#define SHORTEST_WINDOW_NS NS_PER_SECOND
 
 static struct cpu_reading read_now(void)
 {
