@@ -60,6 +60,20 @@ static __always_inline __u64 stretch_of_hit(const struct window *window, __u64 n
 							: elapsed * WEIGHT_ONE / (elapsed - delay);
 }
 
+static __always_inline void start_collection(struct task_struct *task, struct target_entry *target,
+					     __u32 tid, struct thread_memo *memo)
+{
+	struct scratch *scratch = this_scratch(SCRATCH_TICK);
+	if (!scratch)
+		return;
+	if (!memo->thread) {
+		read_registers(task, &scratch->head.registers);
+		read_thread(target->id, tid, memo, &scratch->head,
+			    (struct stack_words *)scratch->bytes);
+	}
+	note_request(target->id, tid, memo->thread, &scratch->search);
+}
+
 static __always_inline void take_hit(void *context, enum breakpoint_use use)
 {
 	struct armed_site *armed = &shared.armed[use];
@@ -77,8 +91,14 @@ static __always_inline void take_hit(void *context, enum breakpoint_use use)
 	struct record record = { .kind = armed->site.kind,
 				 .target_id = target->id,
 				 .tid = thread ? thread->tid : inner_tid_of(task) };
-	struct stack_record *head = take_current(
-		context, task, target, &record, thread ? &thread->memo : &blank, now, SCRATCH_TICK);
+	struct thread_memo *memo = thread ? &thread->memo : &blank;
+	if (record.kind == SITE_COLLECTION) {
+		start_collection(task, target, record.tid, memo);
+		this_cpu()->capture_ns += bpf_ktime_get_ns() - now;
+		return;
+	}
+	struct stack_record *head =
+		take_current(context, task, target, &record, memo, now, SCRATCH_TICK);
 	if (!head || head->registers.values[REGISTER_PC] != armed->site.address)
 		return;
 	__u64 amount =

@@ -20,6 +20,7 @@
 #define N_SEEN_CODE_TAGS (1 << 17)
 #define MAX_WAIT_BUFFERS 4096
 #define MAX_WAKEUP_QUERIES 256
+#define N_COLLECTION_NOTES 8
 #define MAX_KERNEL_FRAMES 64
 #define COMM_BYTES 16 /* the kernel's name for a thread, with its NUL */
 #define STACK_COPY_MAX (128 * 1024)
@@ -161,6 +162,7 @@ struct target_entry {
 	__u64 last_crash_ns;
 	struct exit_note exit;
 	struct request_probe requests;
+	__u64 collection_notes[N_COLLECTION_NOTES]; /* by thread id; see requests.bpf.h */
 } __attribute__((aligned(64)));
 
 /* Keeps one user's threads from taking every thread_entry. */

@@ -89,6 +89,7 @@ enum request_source {
 	REQUEST_BY_CONTEXT, /* the logging scope of the thread's execution context names it */
 	REQUEST_BY_TASK,    /* it awaits, through other tasks, the task that the thread runs */
 	REQUEST_BY_STACK,   /* the stack refers to it more often than to any other */
+	REQUEST_BY_NOTE,    /* the thread's context named it as the present collection began */
 };
 
 struct request_clues {

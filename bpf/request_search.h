@@ -2,97 +2,14 @@
  * Finds the request that a thread works for, and the async methods that await its work. This must
  * happen with the sample, because most requests are gone a few milliseconds later.
  *
- * No reference leads from a thread to its request, so there are three ways: see request_source.
+ * No reference leads from a thread to its request, so there are several ways: see request_source.
  * As with thread_probe.h, the same code runs in BPF and, for a parked thread, in the daemon.
  */
 #pragma once
 
-#include "bpf/request_probe.h"
-#include "bpf/thread_probe.h"
-
-#define SEARCH_STACK_WORDS 4096 /* the innermost ones; a power of two */
-#define SEARCH_CHUNK_WORDS 16
-#define SEARCH_MAX_OBJECTS 256 /* that the stack refers to */
-#define SEARCH_OBJECT_WORDS 64 /* of one task; a power of two */
-#define SEARCH_MAX_STEPS 48    /* from a task to its request */
-#define SEARCH_MAX_LINKS 12    /* in one list of scopes, or one bucket */
-#define SEARCH_MAX_FIELDS 24   /* of one object, where any may hold what is wanted */
-#define REQUEST_ID_LENGTH (CONNECTION_ID_LENGTH + 9) /* a colon and eight hexadecimal digits */
-
-/* A place on the way from a task to its request. */
-struct climb {
-	__u64 task;
-	__u64 continuation; /* the next async method within that task, or 0 */
-	__u64 type;	    /* of the task that it started from */
-};
-
-/* BPF's stack is too small for this. Set `probe` and `source`; the search sets the rest. */
-struct request_search {
-	struct request_probe probe;
-	__u64 source; /* for probe_read() */
-	struct request_clues clues;
-
-	__u64 request;	  /* Kestrel's object for it, or 0 */
-	__u64 request_id; /* a string */
-	/* The innermost running task, and another of its type that may be the true one. */
-	struct climb running, rival, climb;
-	__u64 n_objects, last_object;
-	__u64 voted[2], votes[2];
-	union {
-		__u64 words[SEARCH_OBJECT_WORDS];
-		__u16 id[REQUEST_ID_LENGTH];
-	};
-} __attribute__((aligned(64)));
-
-struct stack_words {
-	__u64 at[SEARCH_STACK_WORDS];
-};
+#include "bpf/search_by_context.h"
 
 #ifdef PROBE_READER
-/*
- * The verifier checks a global function once, and not again for each call and each loop's turn.
- * But before Linux 6.13 a program's calls share 512 bytes of stack, in at most eight frames of 32
- * bytes or more, so steps must not nest deeply. `make check-kernel` shows whether they fit.
- */
-#ifdef __bpf__
-#define SEARCH_STEP __attribute__((noinline))
-#define SEARCH_LOOP _Pragma("nounroll")
-#else
-#define SEARCH_STEP static inline
-#define SEARCH_LOOP
-#endif
-
-PROBE_FUNCTION int search_read(const struct request_search *search, __u64 address, void *out,
-			       __u32 size)
-{
-	return probe_read((const void *)search->source, address, out, size);
-}
-
-/* A failed read gives 0. One that faults costs a microsecond, so a null pointer is not followed. */
-PROBE_FUNCTION __u64 peek(const struct request_search *search, __u64 object, __u64 offset)
-{
-	__u64 word = 0;
-	return object && search_read(search, object + offset, &word, sizeof(word)) == 0 ? word : 0;
-}
-
-#define FOLLOW(search, object, field) peek(search, object, (search)->probe.offsets[field])
-
-PROBE_FUNCTION __u64 type_of_object(const struct request_search *search, __u64 object)
-{
-	return peek(search, object, 0) & OBJECT_TYPE_MASK;
-}
-
-PROBE_FUNCTION __u64 count_words(const struct request_search *search, __u64 type)
-{
-	/* The size includes a word that lies before the object. */
-	return (__u32)peek(search, type, TYPE_BASE_BYTES_OFFSET) / 8 - 1;
-}
-
-PROBE_FUNCTION int is_in_heap(const struct request_search *search, __u64 word)
-{
-	return word - search->probe.heap_start < search->probe.heap_bytes && word % 8 == 0;
-}
-
 SEARCH_STEP int holds_request(struct request_search *search, __u64 address)
 {
 	if (!search)
@@ -106,120 +23,6 @@ SEARCH_STEP int holds_request(struct request_search *search, __u64 address)
 		return 0;
 	search->request = object;
 	return 1;
-}
-
-/* Takes the request, if the stream or connection still has this very id. */
-PROBE_FUNCTION int try_request(struct request_search *search, __u64 request, __u64 id)
-{
-	if (FOLLOW(search, request, FIELD_REQUEST_ID) != id)
-		return 0;
-	search->request = request;
-	return 1;
-}
-
-SEARCH_STEP int find_stream(struct request_search *search, __u64 processor, __u64 id)
-{
-	if (!search)
-		return 0;
-	__u32 number = parse_digits(search->id + CONNECTION_ID_LENGTH + 1, 8, 4);
-	__u64 streams = FOLLOW(search, processor, FIELD_PROCESSOR_STREAMS);
-	__u64 buckets = FOLLOW(search, streams, FIELD_STREAMS_BUCKETS);
-	__u64 entries = FOLLOW(search, streams, FIELD_STREAMS_ENTRIES);
-	__u32 n_buckets = peek(search, buckets, ITEM_COUNT_OFFSET);
-	if (!n_buckets || !entries)
-		return 0;
-	struct stream_entry entry = { .next = (__s32)peek(search, buckets,
-							  FIRST_ITEM_OFFSET +
-								  number % n_buckets * 4ULL) -
-					      1 };
-	SEARCH_LOOP
-	for (int i = 0; i < SEARCH_MAX_LINKS && entry.next >= 0; i++) {
-		if (search_read(search, entries + FIRST_ITEM_OFFSET + entry.next * sizeof(entry),
-				&entry, sizeof(entry)))
-			return 0;
-		if (entry.hash == number)
-			return try_request(search, entry.stream, id);
-	}
-	return 0;
-}
-
-SEARCH_STEP int enter_connection(struct request_search *search, __u64 node, __u64 id)
-{
-	if (!search)
-		return 0;
-	__u64 object = FOLLOW(search, FOLLOW(search, node, FIELD_NODE_VALUE), FIELD_REFERENCE_WEAK);
-	object = peek(search, FOLLOW(search, object, FIELD_WEAK_HANDLE) & WEAK_HANDLE_MASK, 0);
-	object =
-		FOLLOW(search, FOLLOW(search, object, FIELD_CONNECTION_HANDLERS), FIELD_LIST_ITEMS);
-	object = FOLLOW(search, peek(search, object, HANDLER_STATE_OFFSET),
-			FIELD_CONNECTION_PROCESSOR);
-	return try_request(search, object, id) ||
-	       (search->probe.offsets[FIELD_PROCESSOR_STREAMS] && find_stream(search, object, id));
-}
-
-/* A request's id is its connection's id, a colon, and a number. */
-SEARCH_STEP int find_by_id(struct request_search *search, __u64 id)
-{
-	if (!search || !id ||
-	    search_read(search, id + FIRST_CHARACTER_OFFSET, search->id, sizeof(search->id)))
-		return 0;
-	__u64 key = parse_digits(search->id, CONNECTION_ID_LENGTH, 5) - search->probe.id_above_key;
-	__u64 tables = FOLLOW(search, search->probe.connections, FIELD_DICTIONARY_TABLES);
-	__u64 buckets = FOLLOW(search, tables, FIELD_TABLES_BUCKETS);
-	__u32 n_buckets = peek(search, buckets, ITEM_COUNT_OFFSET), hash = key ^ key >> 32;
-	if (!n_buckets)
-		return 0;
-	__u64 node = peek(search, buckets, FIRST_ITEM_OFFSET + hash % n_buckets * 8ULL);
-	SEARCH_LOOP
-	for (int i = 0; i < SEARCH_MAX_LINKS && node; i++) {
-		if (FOLLOW(search, node, FIELD_NODE_KEY) == key)
-			return enter_connection(search, node, id);
-		node = FOLLOW(search, node, FIELD_NODE_NEXT);
-	}
-	return 0;
-}
-
-/* Returns 1 if the value there is a logging scope within a request, whose id it notes. */
-SEARCH_STEP int find_in_scopes(struct request_search *search, __u64 address)
-{
-	if (!search)
-		return 0;
-	__u64 scope = peek(search, address, 0);
-	if (type_of_object(search, scope) != search->probe.scope_type)
-		return 0;
-	SEARCH_LOOP
-	for (int i = 0; i < SEARCH_MAX_LINKS && scope; i++) {
-		__u64 state = FOLLOW(search, scope, FIELD_SCOPE_STATE);
-		if (type_of_object(search, state) == search->probe.request_scope_type) {
-			search->request_id = FOLLOW(search, state, FIELD_SCOPE_REQUEST_ID);
-			return 1;
-		}
-		scope = FOLLOW(search, scope, FIELD_SCOPE_PARENT);
-	}
-	return 0;
-}
-
-/* A context keeps up to four keys and values in fields, and more in an array. */
-SEARCH_STEP int find_id_in_context(struct request_search *search, __u64 thread)
-{
-	if (!search || !search->probe.scope_type || !search->probe.request_scope_type)
-		return 0;
-	__u64 managed = peek(search, peek(search, thread, search->probe.thread_handle), 0);
-	__u64 values =
-		FOLLOW(search, FOLLOW(search, managed, FIELD_THREAD_CONTEXT), FIELD_CONTEXT_VALUES);
-	if (!values)
-		return 0;
-	__u64 first = values + 8, count = count_words(search, type_of_object(search, values)) - 1;
-	if (count == 1) {
-		values = peek(search, first, 0);
-		first = values + FIRST_ITEM_OFFSET;
-		count = 2 * (__u64)(__u32)peek(search, values, ITEM_COUNT_OFFSET);
-	}
-	SEARCH_LOOP
-	for (__u64 i = 0; i < SEARCH_MAX_FIELDS && i < count; i++)
-		if (find_in_scopes(search, first + 8 * i))
-			return 1;
-	return 0;
 }
 
 enum machine_state {
@@ -318,9 +121,7 @@ SEARCH_STEP int examine(struct request_search *search, __u64 object, __u64 befor
 		return 0;
 	if (++search->n_objects > SEARCH_MAX_OBJECTS)
 		return 1;
-	if (search_read(search, object, search->words, 64))
-		return 0;
-	__u64 type = search->words[0] & OBJECT_TYPE_MASK;
+	__u64 type = read_head(search, object);
 	if (!type)
 		return 0;
 	if (type == search->probe.protocol_types[PROTOCOL_HTTP1] ||
@@ -333,18 +134,18 @@ SEARCH_STEP int examine(struct request_search *search, __u64 object, __u64 befor
 		return 0;
 
 	const __u32 status = TASK_IS_PROMISE | TASK_IS_COMPLETE | TASK_IS_STARTED | TASK_IS_INVOKED;
-	__u32 flags =
-		((__u32 *)search
-			 ->words)[PROBE_MASK(search->probe.offsets[FIELD_TASK_FLAGS] / 4, 15)];
+	__u32 flags = ((__u32 *)search->words)[PROBE_MASK(
+		search->probe.offsets[FIELD_TASK_FLAGS] / 4, SEARCH_HEAD_BYTES / 4 - 1)];
+	__u64 waiter = HEAD_WORD(search, FIELD_TASK_WAITER);
 	if (is_pending_promise(flags)
 		    ? !is_running_promise(search, object, type)
 		    : (flags & status) != (TASK_IS_STARTED | TASK_IS_INVOKED) ||
 			      !is_or_extends(search, type, search->probe.task_type))
 		return 0;
 	if (search->running.task)
-		search->rival = (struct climb){ object, 0, type };
+		search->rival = (struct climb){ object, 0, type, waiter };
 	else
-		search->running = (struct climb){ object, 0, type };
+		search->running = (struct climb){ object, 0, type, waiter };
 	note_continuation(search, object, before);
 	return search->request && !search->probe.continuation_type;
 }
@@ -400,6 +201,20 @@ PROBE_FUNCTION void add_caller(struct request_search *search, __u64 caller)
 	search->clues.n_callers++;
 }
 
+/* The task of an async method extends Task<T>, or is one. */
+PROBE_FUNCTION int is_box(struct request_search *search, __u64 type)
+{
+	__u64 *known =
+		&search->memory
+			 .box_keys[PROBE_MASK(type >> 4 ^ type >> 10, SEARCH_KNOWN_BOXES - 1)];
+	if (type && *known == key_of(search, type, 0))
+		return 1;
+	if (!is_or_extends(search, peek(search, type, TYPE_PARENT_OFFSET), search->probe.task_type))
+		return 0;
+	*known = key_of(search, type, 0);
+	return 1;
+}
+
 /* Goes on to the next async method that waits for the task. Returns 1 at the end of the way. */
 SEARCH_STEP int climb_once(struct request_search *search)
 {
@@ -416,24 +231,24 @@ SEARCH_STEP int climb_once(struct request_search *search)
 	/* A state machine's first field is its `this`. The box has up to two fields before it. */
 	if (find_among_fields(search, climb->task, search->probe.task_bytes / 8, 4))
 		return 1;
-	__u64 waiter = FOLLOW(search, climb->task, FIELD_TASK_WAITER);
-	__u64 type = type_of_object(search, waiter);
+	__u64 waiter = climb->waiter, type = read_head(search, waiter);
 	if (type && type == search->probe.link_type) {
 		climb->task = FOLLOW(search, waiter, FIELD_LINK_WAITER);
+		climb->waiter = FOLLOW(search, climb->task, FIELD_TASK_WAITER);
 		climb->continuation = FOLLOW(search, waiter, FIELD_CONTINUATION_NEXT);
 		return 0;
 	}
-	/* An awaiter of a library's own, as MVC has for actions, is given a delegate to the task.
-	 */
+	/* A library's own awaiter, as MVC has for actions, is given a delegate to the task. */
 	int is_action = type && type == search->probe.action_type;
 	if (is_action) {
 		waiter = FOLLOW(search, waiter, FIELD_ACTION_TARGET);
-		type = type_of_object(search, waiter);
+		type = read_head(search, waiter);
 	}
-	if (!is_or_extends(search, peek(search, type, TYPE_PARENT_OFFSET), search->probe.task_type))
+	if (!is_box(search, type))
 		return 1;
 	add_caller(search, type);
 	climb->task = waiter;
+	climb->waiter = HEAD_WORD(search, FIELD_TASK_WAITER);
 	continuation = is_action ? FOLLOW(search, waiter, FIELD_TASK_STATE) : 0;
 	if (is_continuation(search, continuation))
 		climb->continuation = continuation;
@@ -490,20 +305,24 @@ SEARCH_STEP int read_endpoint(struct request_search *search)
 	return 1;
 }
 
-/* `thread` is the runtime's Thread. `words` start at the stack pointer. The result is in `clues`.
- */
+/* Tries only the first way, which needs no stack. `thread` is the runtime's Thread. */
+PROBE_FUNCTION int request_search_start(struct request_search *search, __u64 thread)
+{
+	search->clues.n_collections = peek(search, search->probe.collection_count, 0);
+	search->request = 0;
+	return find_by_context(search, thread);
+}
+
+/* `words` start at the stack pointer. The result is in `clues`. */
 PROBE_FUNCTION void request_search_run(struct request_search *search, __u64 thread,
 				       const struct stack_words *words, __u64 n_words,
 				       const struct registers *registers)
 {
 	search->clues.running_type = search->clues.n_callers = 0;
-	search->clues.n_collections = peek(search, search->probe.collection_count, 0);
-	search->request = search->n_objects = search->last_object = 0;
+	search->n_objects = search->last_object = 0;
 	search->running = search->rival = (struct climb){ 0 };
 	search->voted[0] = search->voted[1] = search->votes[0] = search->votes[1] = 0;
-	__u8 source = find_id_in_context(search, thread) && find_by_id(search, search->request_id)
-			      ? REQUEST_BY_CONTEXT
-			      : REQUEST_NOT_FOUND;
+	__u8 source = request_search_start(search, thread) ? REQUEST_BY_CONTEXT : REQUEST_NOT_FOUND;
 
 	struct scan scan = { search, words,
 			     n_words < SEARCH_STACK_WORDS ? n_words : SEARCH_STACK_WORDS };

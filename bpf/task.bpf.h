@@ -3,6 +3,7 @@
 
 #include "bpf/limits.bpf.h"
 #include "bpf/new_code.bpf.h"
+#include "bpf/requests.bpf.h"
 
 #include ARCH_TASK_HEADER
 
@@ -121,23 +122,6 @@ __noinline int read_thread(__u64 target_id, __u64 tid, struct thread_memo *memo,
 	return 0;
 }
 
-__noinline int read_request(__u64 target_id, __u64 thread, struct stack_record *head,
-			    const struct stack_words *words, struct request_search *search)
-{
-	const struct target_entry *target = &shared.targets[target_id & (MAX_TARGETS - 1)];
-	if (!head || !words || !search)
-		return 0;
-	head->request.source = head->request.running_type = head->request.n_collections = 0;
-	if (!target->requests.task_type || !thread)
-		return 0;
-	search->probe = target->requests;
-	request_search_run(search, thread, words, head->extent.size[0] / 8, &head->registers);
-	head->request.n_collections = search->clues.n_collections;
-	if (search->clues.source || search->clues.running_type)
-		head->request = search->clues;
-	return 0;
-}
-
 /* For the current task only. `bytes` has room for `limit`, a power of two, and a page more. */
 static __always_inline void take_user_state(struct task_struct *task, struct target_entry *target,
 					    __u32 tid, struct thread_memo *memo, bool is_wait,
@@ -155,7 +139,8 @@ static __always_inline void take_user_state(struct task_struct *task, struct tar
 	copy_pages(bytes, head->extent.address[0], head->extent.size[0], limit);
 	if (head->extent.size[1])
 		copy_pages(bytes + limit / 2, head->extent.address[1], limit / 2, limit / 2);
-	read_request(target->id, memo->thread, head, (const struct stack_words *)bytes, search);
+	read_request((__u64)tid << 32 | target->id, memo->thread, head,
+		     (const struct stack_words *)bytes, search);
 }
 
 static __always_inline __u32 frames_in(long n_bytes)

@@ -18,6 +18,9 @@
 /* Traps may come in a burst of so many for each CPU, and from then on one in so long a time. */
 #define TRAP_BURST 512
 #define TRAP_INTERVAL_NS (10 * NS_PER_MS)
+/* A filler's traps have a limit of their own, for all CPUs together, so that they cost no samples.
+ */
+#define FILLER_TRAP_INTERVAL_NS (4 * NS_PER_MS)
 
 struct cpu_breakpoint {
 	int fd;
@@ -41,7 +44,7 @@ struct breakpoint {
 
 	/* Once the thread runs, only it uses these. */
 	unsigned n_open;
-	uint64_t next_attempt_ns, traps_repaid_ns, n_traps;
+	uint64_t next_attempt_ns, traps_repaid_ns, filler_repaid_ns, n_traps;
 	bool is_on;
 	struct cpu_breakpoint cpus[];
 };
@@ -208,9 +211,19 @@ static void open_windows(struct breakpoint *breakpoint, const struct turn *turn)
 	}
 }
 
-/* The breakpoint stays on afterwards, since the next turn is likely to be the same site's. */
-static void open_for_good(struct breakpoint *breakpoint, const struct turn *turn)
+/* BPF must not see the old site's hits as the new one's, so a move switches the breakpoint off. */
+static void arm(struct breakpoint *breakpoint, const struct armed_site *wanted)
 {
+	struct armed_site *armed = &breakpoint->options.shared->armed[breakpoint->options.use];
+	if (breakpoint->is_on && armed->site.address != wanted->site.address)
+		switch_all_off(breakpoint);
+	*armed = *wanted;
+}
+
+/* The breakpoint stays on afterwards, since the next turn is likely to be the same site's. */
+static void open_for_good(struct breakpoint *breakpoint, const struct armed_site *wanted)
+{
+	arm(breakpoint, wanted);
 	for (unsigned cpu = 0; cpu < breakpoint->options.n_possible_cpus; cpu++) {
 		struct window *window = window_of(breakpoint, cpu);
 		window->until_ns = WINDOW_STAYS_OPEN;
@@ -218,7 +231,7 @@ static void open_for_good(struct breakpoint *breakpoint, const struct turn *turn
 						  breakpoint->cpus[cpu].n_traps_allowed) {
 			/* While it is on, it could use its last traps after they were counted. */
 			switch_off(breakpoint, cpu);
-			switch_on(breakpoint, cpu, turn->site.address);
+			switch_on(breakpoint, cpu, wanted->site.address);
 		}
 	}
 	breakpoint->is_on = true;
@@ -238,23 +251,44 @@ static void pay_for_traps(struct breakpoint *breakpoint, uint64_t n_traps)
 	sleep_until(breakpoint, breakpoint->traps_repaid_ns - TRAP_BURST * TRAP_INTERVAL_NS, false);
 }
 
+/* Until a window opens, the breakpoint is either off or at the turn's filler. */
+static void await_window(struct breakpoint *breakpoint, const struct turn *turn, uint64_t opens_ns)
+{
+	uint64_t now = clock_now();
+	bool fills = turn->filler.address && breakpoint->filler_repaid_ns <= now + NS_PER_SECOND;
+	if (fills)
+		open_for_good(breakpoint, &(struct armed_site){ turn->filler, WEIGHT_ONE,
+								turn->filler_target_id });
+	else if (breakpoint->is_on)
+		switch_all_off(breakpoint);
+	sleep_until(breakpoint, opens_ns, false);
+	if (!fills)
+		return;
+	switch_all_off(breakpoint);
+	uint64_t n_traps = add_up_windows(breakpoint).n_traps;
+	breakpoint->filler_repaid_ns =
+		MAX(breakpoint->filler_repaid_ns, now) +
+		(n_traps - TAKE(breakpoint->n_traps, n_traps)) * FILLER_TRAP_INTERVAL_NS;
+}
+
 /* Returns when the next turn starts. */
 static uint64_t take_turn(struct breakpoint *breakpoint, const struct turn *turn, uint64_t start_ns)
 {
-	struct armed_site *armed = &breakpoint->options.shared->armed[breakpoint->options.use];
+	const struct armed_site sampled = { turn->site, (uint64_t)(turn->factor * WEIGHT_ONE),
+					    turn->target_id };
 	bool is_whole = turn->window_ns == turn->length_ns;
-	if (breakpoint->is_on && (!is_whole || armed->site.address != turn->site.address))
-		switch_all_off(breakpoint);
-	sleep_until(breakpoint, start_ns + turn->delay_ns, false);
-	*armed = (struct armed_site){ turn->site, (uint64_t)(turn->factor * WEIGHT_ONE),
-				      turn->target_id };
+	if (is_whole)
+		sleep_until(breakpoint, start_ns, false);
+	else
+		await_window(breakpoint, turn, start_ns + turn->delay_ns);
 
 	uint64_t n_hits_before = add_up_windows(breakpoint).n_hits, open_ns = turn->window_ns;
 	if (is_whole) {
-		open_for_good(breakpoint, turn);
+		open_for_good(breakpoint, &sampled);
 		sleep_until(breakpoint, start_ns + turn->length_ns, true);
 		open_ns = clock_now() - MIN(start_ns, clock_now());
 	} else {
+		arm(breakpoint, &sampled);
 		open_windows(breakpoint, turn);
 	}
 	struct window sum = add_up_windows(breakpoint);

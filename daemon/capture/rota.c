@@ -14,6 +14,7 @@
 #define MAX_IMPORTANT_RATE 10000
 /* A turn is not cut short, so it must end soon after the governor has relented. */
 #define MAX_SLOWDOWN 8
+#define MAX_FILLER_SLOWDOWN 2 /* longer turns do not make a filler cheaper */
 #define MIN_RATE 0.01
 #define SURGE_FACTOR 4
 
@@ -106,11 +107,16 @@ static double importance_of(const struct claim *claim)
 bool rota_plan(struct rota *rota, uint64_t now_ns, unsigned slowdown, struct turn *turn)
 {
 	double total_importance = 0, total_rate = 0, storm_rate = INFINITY;
-	const struct claim *chosen = NULL;
+	const struct claim *chosen = NULL, *filler = NULL;
+	unsigned n_fillers = 0;
 	CLAIMS_FOREACH(claim, rota)
 	{
 		if (!is_live(claim, now_ns))
 			continue;
+		if (claim->site.kind == SITE_COLLECTION) {
+			filler = erand48(rota->random) * ++n_fillers < 1 ? claim : filler;
+			continue;
+		}
 		total_rate += rate_of(claim) * claim->share;
 		/* One target's storm must not take samples from another. */
 		storm_rate = fmin(storm_rate, claim->storm_rate);
@@ -140,6 +146,10 @@ bool rota_plan(struct rota *rota, uint64_t now_ns, unsigned slowdown, struct tur
 		.window_ns = (uint64_t)window_ns,
 		.factor = length_ns / window_ns * total_importance / importance_of(chosen),
 	};
+	if (filler && slowdown <= MAX_FILLER_SLOWDOWN) {
+		turn->filler_target_id = filler->target_id;
+		turn->filler = filler->site;
+	}
 	return true;
 }
 

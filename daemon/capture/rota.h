@@ -6,6 +6,9 @@
  * turns. Each turn goes to one site, drawn at random, and has one window at a random place, just
  * long enough for a few hits. Every hit in the window is sampled, and stands for all those that
  * were as likely to be: the turn's length, over the window's length and the site's chance.
+ *
+ * The start of a collection needs no weight, so that site gets no turns. It is a filler, which has
+ * the breakpoint between windows.
  */
 #pragma once
 
@@ -39,6 +42,8 @@ struct turn {
 	struct site site;
 	uint64_t length_ns, delay_ns, window_ns; /* the window starts after the delay */
 	double factor;				 /* how many hits each sample stands for */
+	uint32_t filler_target_id;
+	struct site filler; /* its address is 0 if there is none */
 };
 
 /* Empty when zeroed. */

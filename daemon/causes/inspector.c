@@ -61,6 +61,11 @@ static void find_sites(struct inspector *inspector)
 		add_site(inspector, collector->base,
 			 (struct site){ collector_landmarks(collector)->publish_object,
 					.kind = RECORD_LARGE_ALLOCATION });
+	/* The server's collector has threads of its own, which work for no request. */
+	if (inspector->n_sites > 0 && inspector->requests && !collector->is_server)
+		add_site(inspector, collector->base,
+			 (struct site){ collector_landmarks(collector)->collect,
+					.kind = SITE_COLLECTION });
 
 	/* The collector may be in a file of its own. The middle of the runtime's is code. */
 	struct landmarks own;

@@ -13,7 +13,7 @@
 #include "daemon/requests/requests.h"
 #include "daemon/unwind/unwinder.h"
 
-#define INSPECTOR_MAX_SITES (MAX_TICK_SITES + 2)
+#define INSPECTOR_MAX_SITES (MAX_TICK_SITES + 3)
 
 /* Empty when zeroed, and then it finds nothing. */
 struct inspector {

@@ -23,6 +23,7 @@ struct collector_landmarks {
 	uint32_t collections; /* 32 bits for the youngest generation; the others follow */
 	uint32_t generation_stride;
 	uint32_t publish_object; /* a function that every large object is passed to */
+	uint32_t collect;	 /* the function with which a thread starts a collection */
 	/* Code that runs for every 100 KB of small objects. It may be inlined in several places. */
 	struct tick_site {
 		uint32_t address;

@@ -2,6 +2,9 @@
 
 #define BYTES_PER_HIT 102400.0
 #define MIN_CLAIMED_BYTES 8192.0 /* in a second */
+/* With less, few samples fall late in a collection. Short collections would need many traps. */
+#define MIN_CLAIMED_PAUSE_SHARE 0.1
+#define MAX_CLAIMED_COLLECTIONS 400 /* in a second */
 #define WORKER_NAME ".NET TP Worker"
 #define WORKER_DISPATCHER "System.Threading.ThreadPoolWorkQueue"
 
@@ -94,7 +97,12 @@ static void claim_sites(const struct causes *causes, const struct batch *batch, 
 		struct claim claim = { target_id, inspector->sites[i],
 				       .rate = rates[METRIC_THROWS] };
 		bool is_wanted = is_active || claim.rate >= 1 || !causes->meter.closed_ns;
-		if (claim.site.kind != RECORD_THROW) {
+		if (claim.site.kind == SITE_COLLECTION) {
+			claim.rate = rates[METRIC_COLLECTIONS];
+			is_wanted = causes->wants_looks && claim.rate <= MAX_CLAIMED_COLLECTIONS &&
+				    rates[METRIC_GC_PAUSE_NS] >=
+					    MIN_CLAIMED_PAUSE_SHARE * NS_PER_SECOND;
+		} else if (claim.site.kind != RECORD_THROW) {
 			double bytes = rates[claim.site.kind == RECORD_SMALL_ALLOCATION
 						     ? METRIC_SMALL_BYTES
 						     : METRIC_LARGE_BYTES];

@@ -108,6 +108,14 @@ void requests_start_batch(struct requests *requests, const struct values *totals
 		start_searching(requests);
 }
 
+static bool is_collecting(const struct stack *stack)
+{
+	for (uint32_t i = 0; i < stack->n_frames; i++)
+		if (stack->frames[i] == work_marker(WORK_GARBAGE_COLLECTION))
+			return true;
+	return false;
+}
+
 static const struct frame *find_label(struct requests *requests, const struct request_clues *clues,
 				      struct stack **stack)
 {
@@ -116,6 +124,8 @@ static const struct frame *find_label(struct requests *requests, const struct re
 		return NULL;
 	bool is_confirmed = callers_confirm(&requests->awaits.chains.types, &requests->heap, clues,
 					    *stack, &with_callers);
+	if (clues->source == REQUEST_BY_NOTE)
+		is_confirmed = is_collecting(*stack);
 	if (with_callers)
 		stack_unref(TAKE(*stack, with_callers));
 	const struct route *route =
@@ -123,14 +133,6 @@ static const struct frame *find_label(struct requests *requests, const struct re
 			? routes_find_sampled(&requests->routes, &requests->heap, clues)
 			: NULL;
 	return route ? route->label : NULL;
-}
-
-static bool is_collecting(const struct stack *stack)
-{
-	for (uint32_t i = 0; i < stack->n_frames; i++)
-		if (stack->frames[i] == work_marker(WORK_GARBAGE_COLLECTION))
-			return true;
-	return false;
 }
 
 void requests_note_thread(struct requests *requests, const char *comm, uint64_t from_ns)

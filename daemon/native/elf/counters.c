@@ -25,7 +25,7 @@ static bool read_slot(const struct call_graph *graph, uint32_t initialize, enum 
 }
 
 void counters_find_collector(struct landmarks *out, const struct call_graph *graph,
-			     uint32_t initialize)
+			     uint32_t initialize, uint32_t collect)
 {
 	struct getter pause, flag, bytes, count;
 	if (!read_slot(graph, initialize, SLOT_TOTAL_PAUSE_DURATION, &pause) ||
@@ -49,6 +49,7 @@ void counters_find_collector(struct landmarks *out, const struct call_graph *gra
 			.generation_stride = count.stride,
 			.publish_object = call_graph_neighbour(
 				graph, initialize, SLOT_PUBLISH_OBJECT - SLOT_INITIALIZE),
+			.collect = collect,
 		};
 }
 

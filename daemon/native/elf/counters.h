@@ -20,8 +20,8 @@ enum collector_slot {
 	SLOT_TOTAL_PAUSE_DURATION = 79,
 };
 
-/* `initialize` is the function in SLOT_INITIALIZE of one flavour of the collector. */
+/* For one flavour of the collector: its function in SLOT_INITIALIZE, and its landmark `collect`. */
 void counters_find_collector(struct landmarks *out, const struct call_graph *graph,
-			     uint32_t initialize);
+			     uint32_t initialize, uint32_t collect);
 /* Finds the count of throws, and the sites for throws and for small objects. It comes second. */
 void counters_find_sites(struct landmarks *out, const struct call_graph *graph);

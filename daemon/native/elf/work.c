@@ -130,7 +130,7 @@ static void find_collector(struct finder *finder, uint32_t initialize)
 	report(finder, collect, WORK_GARBAGE_COLLECTION);
 	report(finder, largest, WORK_GARBAGE_COLLECTION);
 	report(finder, allocate, WORK_ALLOCATION);
-	counters_find_collector(&finder->header->landmarks, graph, initialize);
+	counters_find_collector(&finder->header->landmarks, graph, initialize, largest);
 }
 
 /* A fast helper is short, and jumps to a slow one that ends up in the collector's Alloc. */

@@ -16,12 +16,12 @@ WARM_REQUESTS = 4000
 CPU_SECONDS = 6  # for enough samples, also beside other tests
 
 
-def attribution(recording, without=None):
+def attribution(recording):
     """Percentages of the shared method's samples. Its callee says which endpoint each really had."""
     verdicts, by_endpoint = collections.Counter(), collections.Counter()
     for stack, weight in recording.folded("cpu", "--by", "endpoint").items():
         for name, endpoint in ENDPOINTS.items():
-            if f"Shared.For{name.title()}" in stack and without not in stack:
+            if f"Shared.For{name.title()}" in stack:
                 known = {f"[endpoint {endpoint}]": "right", "[no endpoint]": "none"}
                 verdicts[known.get(stack[0], "wrong")] += weight
                 by_endpoint[stack[0]] += weight
@@ -87,9 +87,11 @@ def test_other_builds_and_settings_have_endpoints_too(lab, runtime, logged, opti
     ("8", True, 16, {"PAUSE_MS": "10", "WORK_US": "600"}),
     ("10", True, 8, {"ALLOCATES": "garbage"}),
     ("9", True, 8, {"ALLOCATES": "survivors", "DOTNET_gcServer": "1"}),
+    ("10", True, 8, {"ALLOCATES": "survivors", "DOTNET_gcServer": "0"}),
     ("10", True, 32, {"WORK_US": "40"}),
     ("10", False, 32, {"WORK_US": "40"}),
-], ids=["plain", "unlogged", "unequal-latencies", "garbage", "survivors", "fast", "fast-unlogged"])
+], ids=["plain", "unlogged", "unequal-latencies", "garbage", "survivors", "pauses", "fast",
+        "fast-unlogged"])
 def test_shares_rates_and_latencies(lab, runtime, logged, connections, env):
     service = Service(lab, runtime, logged, env=env)
     daemon = lab.daemon(service.process, record=True)
@@ -104,16 +106,15 @@ def test_shares_rates_and_latencies(lab, runtime, logged, connections, env):
 
 
 @pytest.mark.full
-def test_many_short_collections_cost_endpoints_only_while_objects_move(lab):
-    service = Service(lab, env={"ALLOCATES": "survivors", "DOTNET_gcServer": "0"})
+@pytest.mark.parametrize("runtime, logged", [("8", False), ("9", True), ("11", True)])
+def test_a_thread_keeps_its_endpoint_through_short_collections(lab, runtime, logged):
+    service = Service(lab, runtime, logged, env={"ALLOCATES": "survivors", "DOTNET_gcServer": "0"})
     daemon = lab.daemon(service.process, record=True)
     service.wrk(8, MIX)
-    recording, _ = service.record(daemon, 20, cpu_seconds=20)
-    overall, outside = attribution(recording)[0], attribution(recording, without="[garbage collection]")[0]
-    print(dict(overall), dict(outside))
-    assert overall["wrong"] < 1 and outside["none"] < 2
-    # This misses the aim of 5%: no reference holds late in a collection, and these have no earlier tick.
-    assert overall["none"] < 15
+    service.await_total("alpha", WARM_REQUESTS // 2)
+    recording, _ = service.record(daemon, 6, cpu_seconds=CPU_SECONDS)
+    assert recording.percentages("cpu")["[garbage collection]"] > 25
+    assert_attributed(recording, logged)
 
 
 @pytest.mark.full
