@@ -19,3 +19,10 @@ static inline uint64_t clock_now(void)
 {
 	return clock_read(CLOCK_MONOTONIC);
 }
+
+/* 0 once the time has come. */
+static inline uint64_t clock_until(uint64_t time_ns)
+{
+	uint64_t now = clock_now();
+	return time_ns > now ? time_ns - now : 0;
+}

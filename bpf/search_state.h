@@ -13,7 +13,7 @@
 #define SEARCH_MAX_FIELDS 24	 /* of one object, where any may hold what is wanted */
 #define SEARCH_KNOWN_REQUESTS 64 /* a power of two */
 #define SEARCH_KNOWN_BOXES 64	 /* a power of two */
-#define SEARCH_HEAD_BYTES 64 /* of an object; they hold all the fields of a task that are read */
+#define SEARCH_HEAD_BYTES 64	 /* of an object; a task's flags and waiter lie within them */
 #define REQUEST_ID_LENGTH (CONNECTION_ID_LENGTH + 9) /* a colon and eight hexadecimal digits */
 
 /* A place on the way from a task to its request. */
@@ -25,21 +25,18 @@ struct climb {
 };
 
 /*
- * What earlier searches have found, since each read is dear. A key includes the owner, and the
- * count of collections if objects can move. A request is taken from here only if it still has the
- * id.
+ * What earlier searches have found, since each read is dear. A key includes the owner, and for an
+ * object the count of collections. A remembered request must still have the wanted id.
  */
 struct search_memory {
 	__u64 context_key, request, request_id; /* of the last search by context */
 	struct {
 		__u64 key, request;
 	} by_connection[SEARCH_KNOWN_REQUESTS];
-	__u64 box_keys[SEARCH_KNOWN_BOXES]; /* of the types that are known to be async methods'
-					       tasks */
+	__u64 box_keys[SEARCH_KNOWN_BOXES]; /* of the types of async methods' tasks */
 };
 
-/* BPF's stack is too small for this. Zero it once, and set the first three fields for each search.
- */
+/* This is too large for BPF's stack. Zero it once, and set the first three for each search. */
 struct request_search {
 	struct request_probe probe;
 	__u64 source; /* for probe_read() */

@@ -228,8 +228,7 @@ static __always_inline void end_wait_at_switch_in(struct task_struct *task, __u6
 		} else {
 			struct stack_record *head = &buffer->head;
 			head->record = record;
-			/* The stack is as old as the wait, and the daemon may have no older one
-			 * left. */
+			/* The daemon may have dropped its copy since this stack was taken. */
 			if (now - head->time_ns > DELTA_BASE_LASTS_NS)
 				forget_hashes(&record);
 			head->n_kernel_frames = frames_in(bpf_get_task_stack(

@@ -60,7 +60,7 @@ bool terminal_is_aborted(void)
 
 void terminal_wait(struct pollfd *fds, size_t n_fds, uint64_t deadline_ns)
 {
-	uint64_t left_ns = deadline_ns - MIN(clock_now(), deadline_ns);
+	uint64_t left_ns = clock_until(deadline_ns);
 	for (size_t i = 0; i < n_fds; i++)
 		fds[i].revents = 0;
 	poll(fds, n_fds, (int)howmany(MIN(left_ns, WAIT_MAX_MS * NS_PER_MS), NS_PER_MS));

@@ -118,7 +118,7 @@ ssize_t source_read(struct source *source, void *bytes, size_t size, struct prob
 			client_stop(&source->stream);
 			source->stop_ns = UINT64_MAX;
 		}
-		uint64_t left_ns = source->stop_ns - MIN(clock_now(), source->stop_ns);
+		uint64_t left_ns = clock_until(source->stop_ns);
 		poll(fds, ARRAY_SIZE(fds), (int)howmany(MIN(left_ns, NS_PER_SECOND), NS_PER_MS));
 		if (fds[1].revents)
 			return problem_fail(problem, -EPIPE, "the client has gone");

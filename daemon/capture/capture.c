@@ -168,8 +168,7 @@ struct shared_tables *capture_shared_tables(const struct capture *capture)
 /* A new period, or a new measure of an interrupt, must not change what earlier ticks have cost. */
 static void count_ticks(struct capture *capture)
 {
-	unsigned n_sampled, n_unsampled;
-	timers_count_cpus(capture->timers, &n_sampled, &n_unsampled);
+	unsigned n_sampled = timers_count_sampled(capture->timers);
 	uint64_t now = clock_now(), elapsed_ns = now - TAKE(capture->ticks_counted_ns, now);
 	if (capture->timer_period_ns)
 		capture->ticks_cost_ns += n_sampled * (double)elapsed_ns /
@@ -180,8 +179,10 @@ static void count_ticks(struct capture *capture)
 void capture_read_status(struct capture *capture, struct capture_status *status)
 {
 	count_ticks(capture);
-	*status = (struct capture_status){ .wait_capture = capture->wait_capture };
-	timers_count_cpus(capture->timers, &status->n_cpus_sampled, &status->n_cpus_unsampled);
+	*status = (struct capture_status){ .wait_capture = capture->wait_capture,
+					   .n_cpus_sampled = timers_count_sampled(capture->timers),
+					   .n_cpus_unsampled =
+						   timers_count_unsampled(capture->timers) };
 
 	status->cost_ns = (uint64_t)capture->ticks_cost_ns;
 	for (unsigned i = 0; i < capture->n_possible_cpus; i++)

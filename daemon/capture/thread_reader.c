@@ -21,6 +21,7 @@ struct thread_reader {
 	struct target_table *table;
 	bool scans_host;
 	pthread_mutex_t iterator_pid_lock;
+	bool has_warned;
 };
 
 static int create_link(const struct bpf_program *program, struct task_filter *filter)
@@ -40,7 +41,8 @@ int thread_reader_new(struct thread_reader **out, const struct nettraced_bpf *bp
 	struct thread_reader *reader = malloc(sizeof(*reader));
 	if (!reader)
 		return -ENOMEM;
-	*reader = (struct thread_reader){ bpf, table, link == -E2BIG, PTHREAD_MUTEX_INITIALIZER };
+	*reader = (struct thread_reader){ bpf, table, link == -E2BIG,
+					  .iterator_pid_lock = PTHREAD_MUTEX_INITIALIZER };
 	if (reader->scans_host)
 		log_debug("this kernel's task iterators visit every task, so long waits cost more "
 			  "to read");
@@ -158,8 +160,14 @@ void thread_reader_find_wakeups(struct thread_reader *reader, const struct open_
 			queries[i] = waits[i].thread_index;
 		LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &count,
 			    .ctx_size_in = sizeof(count));
-		if (bpf_prog_test_run_opts(bpf_program__fd(reader->bpf->progs.find_wakeups),
-					   &options) < 0)
+		int r = bpf_prog_test_run_opts(bpf_program__fd(reader->bpf->progs.find_wakeups),
+					       &options);
+		if (r < 0 && !TAKE(reader->has_warned, true))
+			log_warning(
+				"cannot ask the kernel which threads were woken: %s; one that is "
+				"starved after a long wait shows as [blocked] until it runs",
+				strerror(-r));
+		if (r < 0)
 			return;
 		for (size_t i = 0; i < count; i++, waits++)
 			if (queries[i] && open_wait_goes_on(reader->table, waits))

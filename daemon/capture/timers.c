@@ -199,6 +199,8 @@ static void change_period(struct timers *timers, uint64_t period_ns)
 	/* Ticks that come too often are thinned, but ones that come too seldom are missed. */
 	bool urgent = period_ns && (!timers->period_ns || period_ns < timers->period_ns);
 	timers->period_ns = period_ns;
+	/* An interrupt costs less at a short period, as its code stays in the CPU's caches. */
+	timers->n_interrupts = 0;
 	for (struct timer *timer = timers->cpus; timer < timers->cpus + timers->n_cpus; timer++) {
 		timer->in_phase = false;
 		if (timer->fd >= 0 && urgent)
@@ -291,10 +293,14 @@ void timers_set_period(struct timers *timers, uint64_t period_ns)
 		log_error("cannot start the timers' thread: %s; raise the task limit", strerror(r));
 }
 
-void timers_count_cpus(const struct timers *timers, unsigned *n_sampled, unsigned *n_unsampled)
+unsigned timers_count_sampled(const struct timers *timers)
 {
-	*n_sampled = timers->n_sampled;
-	*n_unsampled = timers->n_unsampled;
+	return timers->n_sampled;
+}
+
+unsigned timers_count_unsampled(const struct timers *timers)
+{
+	return timers->n_unsampled;
 }
 
 uint64_t timers_interrupt_ns(const struct timers *timers)

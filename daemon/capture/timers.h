@@ -14,6 +14,7 @@ void timers_free(struct timers *timers);
 /* Returns at once; 0 stops them. */
 void timers_set_period(struct timers *timers, uint64_t period_ns);
 /* Among the CPUs that are online. */
-void timers_count_cpus(const struct timers *timers, unsigned *n_sampled, unsigned *n_unsampled);
+unsigned timers_count_sampled(const struct timers *timers);
+unsigned timers_count_unsampled(const struct timers *timers);
 /* How long a tick holds up a CPU of this machine, without taking a sample. */
 uint64_t timers_interrupt_ns(const struct timers *timers);

@@ -25,6 +25,7 @@ struct answer {
 	struct module *module; /* NULL for the kernel */
 	struct native_code code;
 	const struct frame *frame; /* from the latest native_view_locate(), or NULL */
+	uint64_t last_batch; /* in which a kernel's function holds, as its modules come and go */
 };
 
 struct native_view {
@@ -291,7 +292,7 @@ const struct frame *native_view_locate(struct native_view *view, uint64_t addres
 static const struct function *name_kernel_address(struct native_view *view, uint64_t address)
 {
 	struct answer *answer = answer_slot(view, address);
-	if (answer->address == address && !answer->module && answer->code.function)
+	if (answer->address == address && !answer->module && answer->last_batch >= view->batch)
 		return answer->code.function;
 
 	bool lasting;
@@ -299,8 +300,9 @@ static const struct function *name_kernel_address(struct native_view *view, uint
 		kernel_symbols_find(cache_kernel_symbols(view->context.cache), address,
 				    view->context.functions, &lasting)
 			?: kernel_unnamed_function(view->context.functions);
-	if (lasting)
-		*answer = (struct answer){ .address = address, .code.function = function };
+	*answer = (struct answer){ .address = address,
+				   .code.function = function,
+				   .last_batch = lasting ? UINT64_MAX : view->batch };
 	return function;
 }
 

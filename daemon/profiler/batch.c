@@ -16,9 +16,13 @@ static uint64_t observe_records(struct batch *batch)
 	struct lanes *lanes = &batch->lanes;
 	uint64_t others_ns =
 		lanes_observe(lanes, &batch->observer, &batch->stack_copies, &batch->inbox);
-	if (lanes_adapt(lanes, &batch->observer, clock_now()))
+	unsigned n_before = lanes->count;
+	lanes_adapt(lanes, &batch->observer, clock_now());
+	if (lanes->count > n_before)
 		log_info("pid %d has so many samples that %u threads now unwind them",
 			 batch->source.pid, lanes->count);
+	else if (n_before > 0 && lanes->count == 0)
+		log_info("one thread is enough again for the samples of pid %d", batch->source.pid);
 	return others_ns;
 }
 

@@ -10,7 +10,7 @@
 
 void causes_stop(struct causes *causes, struct capture *capture, struct captured_target *captured)
 {
-	causes->cycle_ns = causes->rest_end_ns = causes->wants_looks = 0;
+	causes->cycle_ns = causes->is_resting = causes->wants_looks = 0;
 	if (!causes->meter.read_ns)
 		return;
 	causes->meter = (struct meter){ 0 };
@@ -43,8 +43,8 @@ void causes_prepare(struct causes *causes, struct batch *batch, struct publisher
 				       !causes->is_span_forced && !batch->look.lists_all;
 		causes->cycle_ns = now;
 		batch->must_look = causes->wants_looks ||
-				   (causes->rest_end_ns &&
-				    (now >= causes->rest_end_ns || !batch->look.may_rest));
+				   (causes->is_resting &&
+				    (now >= causes->next_look_ns || !batch->look.may_rest));
 	}
 	/* Threads that wait for a lock send nothing, but their time adds up. */
 	bool is_active = batch_has_work(batch) || publisher->timeline.n_lock_waiters > 0;
@@ -137,11 +137,11 @@ void causes_publish(struct causes *causes, struct batch *batch, struct publisher
 	captured_target_watch_locks(captured, watches);
 	if (inspector->requests) {
 		captured_target_set_request_probe(captured, &inspector->requests->probe);
+		causes->is_resting = inspector->requests->is_resting;
 		causes->looked_ns = inspector->requests->looked_ns;
 		causes->next_look_ns = inspector->requests->next_look_ns;
 	}
 	causes->wants_looks = requests_want_looks(inspector->requests, batch->read_ns);
-	causes->rest_end_ns = requests_rest_end(inspector->requests);
 	captured_target_read_limits(captured, &batch->reading);
 	count_blocked_workers(publisher, &batch->reading);
 	if (publisher->demand.waits && inspector->runtime->kind->find_awaited_lock)

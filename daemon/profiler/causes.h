@@ -14,10 +14,10 @@ struct causes {
 	struct meter meter;
 	bool has_exited; /* and no batch has reported that yet */
 	bool is_span_forced;
-	uint64_t cycle_ns;		  /* when the last cycle came by; 0 before the first */
-	bool wants_looks;		  /* it has requests */
-	uint64_t rest_end_ns;		  /* as requests_rest_end() */
-	uint64_t looked_ns, next_look_ns; /* as in struct requests */
+	uint64_t cycle_ns; /* when the last cycle came by; 0 before the first */
+	bool wants_looks;  /* it has requests */
+	bool is_resting;   /* these three are as in struct requests */
+	uint64_t looked_ns, next_look_ns;
 };
 
 /* Forgets the readings and the claims, as nobody samples the target any more. */

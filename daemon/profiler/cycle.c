@@ -63,7 +63,7 @@ static int run_cycle(sd_event_source *source, uint64_t time_us, void *userdata)
 	if (demand->any)
 		rate_control_govern(cycle->rate);
 	if (due_ns != UINT64_MAX)
-		cycle_schedule(cycle, due_ns - MIN(clock_now(), due_ns));
+		cycle_schedule(cycle, clock_until(due_ns));
 	return 0;
 }
 

@@ -12,9 +12,8 @@
 #include "bpf/records.h"
 
 #define INBOX_MAX_BYTES (16 << 20)
-#define INBOX_URGENT_BYTES                                                                         \
-	(2 << 20) /* with this much, a target does not wait for its next cycle                     \
-		   */
+/* With this much, a target does not wait for its next cycle. */
+#define INBOX_URGENT_BYTES (2 << 20)
 
 /* Set `memory.payer` and zero the rest. */
 struct inbox {

@@ -78,17 +78,16 @@ void lanes_resize(struct lanes *lanes, struct observer *observer, unsigned count
 	shrink(lanes, MIN(lanes->count, count));
 }
 
-bool lanes_adapt(struct lanes *lanes, struct observer *observer, uint64_t now_ns)
+void lanes_adapt(struct lanes *lanes, struct observer *observer, uint64_t now_ns)
 {
 	uint64_t elapsed_ns = now_ns - lanes->window_start_ns;
 	if (elapsed_ns < WINDOW_NS)
-		return false;
+		return;
 	lanes->window_start_ns = now_ns;
 	uint64_t percent = TAKE(lanes->window_cpu_ns, 0) * 100 / elapsed_ns;
 	unsigned before = MAX(lanes->count, 1), needed = (unsigned)(percent / BUSIEST_PERCENT) + 1;
 	unsigned spare = (unsigned)(percent / IDLEST_PERCENT) + 1;
 	lanes_resize(lanes, observer, MIN(MAX(before, needed), spare));
-	return lanes->count > before;
 }
 
 /*

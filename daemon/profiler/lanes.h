@@ -38,5 +38,5 @@ void lanes_resize(struct lanes *lanes, struct observer *observer, unsigned count
  */
 uint64_t lanes_observe(struct lanes *lanes, struct observer *observer, struct stack_copies *copies,
 		       const struct inbox *inbox);
-/* Adds or removes lanes, by how busy they have lately been. Returns whether it has added any. */
-bool lanes_adapt(struct lanes *lanes, struct observer *observer, uint64_t now_ns);
+/* Adds or removes lanes, by how busy they have lately been. */
+void lanes_adapt(struct lanes *lanes, struct observer *observer, uint64_t now_ns);

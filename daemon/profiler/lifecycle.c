@@ -143,7 +143,7 @@ static void finish_batch(struct job *job)
 	/* The batch may have found a reason for a quicker pace. */
 	uint64_t due_ns = pipeline->cycle_ns + pace_of(pipeline);
 	if (pipeline->captured && pipeline->publisher.demand.any && due_ns < target->due_ns)
-		target_request_cycle(target, due_ns - MIN(clock_now(), due_ns));
+		target_request_cycle(target, clock_until(due_ns));
 	end_job(target);
 }
 

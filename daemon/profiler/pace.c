@@ -6,12 +6,11 @@
 /* Code that can be freed must be named before it is. */
 #define FREEABLE_CODE_NS (25 * NS_PER_MS)
 #define FOREGROUND_NS (80 * NS_PER_MS)
-/* Requests are looked at once a cycle. Its length varies, so that it follows no rhythm of theirs.
- */
+/* Requests are looked at once a cycle, whose length varies so as to follow no rhythm of theirs. */
 #define REQUESTS_NS (110 * NS_PER_MS)
 #define REQUESTS_SPREAD_NS (30 * NS_PER_MS)
-#define LOOK_MARGIN_NS                                                                             \
-	(40 * NS_PER_MS) /* a worker may come late to one look, and not to the next */
+/* A worker may come late to one look, and not to the next. */
+#define LOOK_MARGIN_NS (40 * NS_PER_MS)
 /* A method that is sampled for the first time can be named only while its process lives. */
 #define NEW_CODE_NS (200 * NS_PER_MS)
 #define NEW_CODE_LASTS_NS (2 * NS_PER_SECOND)

@@ -68,9 +68,3 @@ static inline bool requests_want_looks(const struct requests *requests, uint64_t
 	return requests && !requests->is_resting && requests->traffic.active_ns &&
 	       now_ns < requests->traffic.active_ns + REQUESTS_LINGER_NS;
 }
-
-/* When the one look is due that ends a rest; 0 if there is no rest. */
-static inline uint64_t requests_rest_end(const struct requests *requests)
-{
-	return requests && requests->is_resting ? requests->next_look_ns : 0;
-}

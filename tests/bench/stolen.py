@@ -10,7 +10,7 @@ from typing import Iterator, NamedTuple
 import profilers
 from harness import Daemon, Lab, Process, workloads
 from harness.service import Service
-from pairs import Estimate, alternate, difference, estimate, pair_of, print_table
+from pairs import Estimate, Profiler, alternate, difference, estimate, pair_of, print_table
 from profilers import Usage
 
 CORES = len(os.sched_getaffinity(0))
@@ -19,8 +19,8 @@ LONG_RUN_SECONDS = 9
 GOVERNOR_WINDOW_SECONDS = 0.6
 GOVERNOR_READINGS = 10
 STORM_WINDOW_SECONDS = 0.5
-# The recorder needs a reading or two of a counter before it samples at its full pace.
-STORM_SETTLE_SECONDS = 0.7
+# A recorder that starts reads every thread, and needs a few readings of a counter to reach its full pace.
+RECORDER_SETTLE_SECONDS = 0.7
 # With wrk's 16 connections, this gives about 1,200 requests a second.
 SERVICE_PAUSE_MS = 12
 SERVICE_WARM_UP_SECONDS = 15
@@ -151,17 +151,20 @@ def parked(options: Namespace) -> None:
           f"{machine_percent(many.recorder_usage):.2f}", ""]])
 
 
+def settled_recorder(daemon: Daemon) -> Profiler:
+    @contextlib.contextmanager
+    def recorder() -> Iterator[None]:
+        with profilers.recorder(daemon)():
+            time.sleep(RECORDER_SETTLE_SECONDS)
+            yield
+    return recorder
+
+
 def storm_row(kind: str, pairs: int) -> list[str]:
     with Lab() as lab:
         target = lab.start("Storm", kind)
         daemon = profilers.start_daemon(lab, target)
-
-        @contextlib.contextmanager
-        def recorder() -> Iterator[None]:
-            with profilers.recorder(daemon)():
-                time.sleep(STORM_SETTLE_SECONDS)
-                yield
-
+        recorder = settled_recorder(daemon)
         readings = [pair_of(recorder, lambda: window(target, daemon, STORM_WINDOW_SECONDS), turn)
                     for turn in range(pairs)]
         with recorder():
@@ -190,7 +193,7 @@ def requests(options: Namespace) -> None:
             if is_busy:  # 50 requests a second, which take little of the CPUs themselves
                 service.wrk(1, ["GET /locked"])
             daemon = profilers.start_daemon(lab, target, "--pid", str(service.process.pid))
-            recorder = profilers.recorder(daemon)
+            recorder = settled_recorder(daemon)
             with recorder():
                 time.sleep(LONG_RUN_SECONDS)  # its first search of the heap is paid for later
                 long_run = window(target, daemon, LONG_RUN_SECONDS).daemon
@@ -211,7 +214,7 @@ def service(options: Namespace) -> None:
         workloads.finish_load(workloads.start_load(lab, url, SERVICE_WARM_UP_SECONDS))
         neighbour = lab.start("Spinners", 0)
         daemon = profilers.start_daemon(lab, web)
-        recorder = profilers.recorder(daemon)
+        recorder = settled_recorder(daemon)
         with recorder():
             workloads.finish_load(workloads.start_load(lab, url, LONG_RUN_SECONDS, pause_ms=SERVICE_PAUSE_MS))
             wrk = workloads.start_load(lab, url, LONG_RUN_SECONDS, pause_ms=SERVICE_PAUSE_MS)

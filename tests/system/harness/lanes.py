@@ -4,7 +4,7 @@ from collections import Counter
 
 from harness.daemon import Daemon
 from harness.lab import Lab
-from harness.processes import Cgroup
+from harness.processes import Cgroup, Process
 
 DEPTH = 1800
 THREADS = ["North", "East", "South", "West"]
@@ -17,16 +17,9 @@ def is_exact(stack: str) -> bool:
         depth == (DEPTH + 1 if stack.startswith(f"[thread {name}]") else 0) for name, depth in depths.items())
 
 
-def overload_unwinding(lab: Lab, daemon: Daemon, cgroup: Cgroup, interval_ms: float) -> None:
-    """The daemon must not be governed, and needs two idle CPUs."""
-    target = lab.start("DeepThreads", DEPTH, cgroup=cgroup, prefix=["nice", "-n", 19])
-    load = daemon.session(target, f"interval={interval_ms};mode=cpu")
-    daemon.wait_for_log("threads now unwind them")
+def assert_records_exactly(lab: Lab, daemon: Daemon, target: Process, interval_ms: float) -> None:
     daemon.ctl("record", "-p", target.pid, "--duration", "1s", "--interval", f"{interval_ms}ms", "--mode",
                "cpu", "--by", "thread", "-o", folded := lab.path(".folded"))
-    load.stop()
-    target.kill()
-
     weights: Counter[str] = Counter()
     for stack, _, weight in (line.rpartition(" ") for line in folded.read_text().splitlines()):
         if "DeepThreads.Bottom" in stack:
@@ -35,3 +28,16 @@ def overload_unwinding(lab: Lab, daemon: Daemon, cgroup: Cgroup, interval_ms: fl
     assert sum(weights[stack] for stack in exact) >= 0.995 * weights.total()
     assert len({stack.partition(";")[0] for stack in exact}) == len(THREADS)
     assert any("CallsBack" in stack for stack in exact)
+
+
+def overload_unwinding(lab: Lab, daemon: Daemon, cgroup: Cgroup, interval_ms: float) -> None:
+    """The daemon must not be governed, and needs two idle CPUs."""
+    target = lab.start("DeepThreads", DEPTH, cgroup=cgroup, prefix=["nice", "-n", 19])
+    light = daemon.session(target, "interval=100;mode=cpu")
+    load = daemon.session(target, f"interval={interval_ms};mode=cpu")
+    daemon.wait_for_log("threads now unwind them")
+    assert_records_exactly(lab, daemon, target, interval_ms)
+    load.stop()
+    daemon.wait_for_log("one thread is enough again")
+    light.stop()
+    target.kill()

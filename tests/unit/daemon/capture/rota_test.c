@@ -118,8 +118,26 @@ START_TEST(a_storm_of_throws_thins_only_its_own_targets_allocations)
 	ck_assert(rota_plan(&rota, START_NS, 1, &turn) && turn.length_ns == ROTA_MIN_TURN_NS);
 }
 
+START_TEST(a_filler_takes_no_turns_and_goes_when_the_governor_insists)
+{
+	_cleanup_(rota_deinit) struct rota rota = { 0 };
+	struct turn turn;
+	rota_claim(&rota, &(struct claim){ 1, { 0x1000, .kind = SITE_COLLECTION }, .rate = 200 },
+		   START_NS);
+	ck_assert(!rota_plan(&rota, START_NS, 1, &turn));
+
+	rota_claim(&rota,
+		   &(struct claim){ 2, { 0x2000, .kind = RECORD_SMALL_ALLOCATION }, .rate = 1000 },
+		   START_NS);
+	ck_assert(rota_plan(&rota, START_NS, 1, &turn) && turn.site.address == 0x2000);
+	ck_assert_double_eq_tol(turn.factor, (double)turn.length_ns / (double)turn.window_ns, 0.01);
+	ck_assert(turn.filler.address == 0x1000 && turn.filler_target_id == 1);
+	ck_assert(rota_plan(&rota, START_NS, 3, &turn) && !turn.filler.address);
+}
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_filler_takes_no_turns_and_goes_when_the_governor_insists);
 	tcase_add_test(tests, a_storm_of_throws_thins_only_its_own_targets_allocations);
 	tcase_add_test(tests, a_target_that_forges_its_counter_leaves_turns_for_the_others);
 	tcase_add_test(tests, weights_add_up_to_the_hits_for_steady_bursty_and_quiet_targets);
