@@ -1,6 +1,6 @@
 /*
  * One hardware breakpoint on every CPU, which a thread of its own moves and switches as its rota
- * says. Each hit runs a BPF program, which takes a sample.
+ * says. Each hit runs a BPF program, which takes a sample or notes a request.
  *
  * These are breakpoints on instructions, and not watchpoints on data. While a watchpoint is set,
  * some CPUs clear and copy memory 25 times more slowly, in every process.

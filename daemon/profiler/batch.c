@@ -21,8 +21,6 @@ static uint64_t observe_records(struct batch *batch)
 	if (lanes->count > n_before)
 		log_info("pid %d has so many samples that %u threads now unwind them",
 			 batch->source.pid, lanes->count);
-	else if (n_before > 0 && lanes->count == 0)
-		log_info("one thread is enough again for the samples of pid %d", batch->source.pid);
 	return others_ns;
 }
 

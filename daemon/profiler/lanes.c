@@ -1,6 +1,7 @@
 #include "daemon/profiler/lanes.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -42,6 +43,8 @@ void lanes_init(struct lanes *lanes, struct payer payer)
 
 static void shrink(struct lanes *lanes, unsigned count)
 {
+	if (lanes->count > 0 && count <= 1)
+		log_debug("one thread is enough again for a target's samples");
 	while (lanes->count > (count > 1 ? count : 0)) {
 		struct lane *lane = lanes->items[--lanes->count];
 		observer_deinit(&lane->observer);

@@ -1,5 +1,7 @@
 """Gives a daemon more than one thread can unwind, and checks the stacks that several then give."""
 
+import os
+import signal
 from collections import Counter
 
 from harness.daemon import Daemon
@@ -31,13 +33,14 @@ def assert_records_exactly(lab: Lab, daemon: Daemon, target: Process, interval_m
 
 
 def overload_unwinding(lab: Lab, daemon: Daemon, cgroup: Cgroup, interval_ms: float) -> None:
-    """The daemon must not be governed, and needs two idle CPUs."""
+    """The daemon must not be governed, and needs two idle CPUs and a log level of debug."""
     target = lab.start("DeepThreads", DEPTH, cgroup=cgroup, prefix=["nice", "-n", 19])
-    light = daemon.session(target, "interval=100;mode=cpu")
     load = daemon.session(target, f"interval={interval_ms};mode=cpu")
     daemon.wait_for_log("threads now unwind them")
     assert_records_exactly(lab, daemon, target, interval_ms)
     load.stop()
+    os.kill(target.pid, signal.SIGSTOP)
     daemon.wait_for_log("one thread is enough again")
-    light.stop()
+    os.kill(target.pid, signal.SIGCONT)
+    daemon.ctl("stacks", "-p", target.pid)
     target.kill()

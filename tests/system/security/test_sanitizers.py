@@ -89,7 +89,7 @@ def test_sessions_dumps_reloads_and_exits(lab, build):
                                                 ("thread-sanitized", 1)])
 def test_several_threads_unwind_one_target(lab, build, interval_ms):
     cgroup = lab.cgroup()
-    daemon = start_daemon(lab, build, cgroup, UNGOVERNED)
+    daemon = start_daemon(lab, build, cgroup, [*UNGOVERNED, "--log-level", "debug"])
     overload_unwinding(lab, daemon, cgroup, interval_ms)
     daemon.stop()
     assert "Sanitizer" not in daemon.log and "runtime error" not in daemon.log
