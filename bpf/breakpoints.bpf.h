@@ -40,9 +40,13 @@ static __always_inline __u64 amount_of_hit(const struct site *site, struct stack
 		return read_large_object(head);
 	/* Large objects pass here too, with a context of their own, and have their own site. */
 	__u64 context = register_value(registers, site->context_register);
-	/* A thread's own context is in its thread-local storage, which may lie just above its
-	 * stack. */
-	if (context - registers->values[REGISTER_SP] < LOCAL_VARIABLES_BYTES && context < stack_top)
+	/*
+	 * A thread's own context is in its thread-local storage, which may lie just above its
+	 * stack. Under musl `stack_top` includes that storage, but a transition frame lies below
+	 * it.
+	 */
+	if (context - registers->values[REGISTER_SP] < LOCAL_VARIABLES_BYTES &&
+	    context < stack_top && (!head->reading.frame || context < head->reading.frame))
 		return 0;
 	return register_value(registers, site->amount_register);
 }

@@ -56,8 +56,10 @@ def test_three_places_and_types_get_their_bytes(lab, runtime, server, rate):
 def test_other_deployments_have_their_places_too(lab, deployment, runtime):
     _, section = sample(lab, 15, "allocations", "Allocations", 500, 3, 1, runtime=runtime,
                         deployment=deployment)
-    assert shares(section, lambda place: place["method"]) == \
-        pytest.approx({method: share for (_, method), share in ALLOCATED.items()}, abs=15)
+    found = shares(section, lambda place: place["method"])
+    assert [found.get(method) for _, method in ALLOCATED] == \
+        pytest.approx(list(ALLOCATED.values()), abs=15), found
+    assert sum(found[method] for _, method in ALLOCATED) > 99, found
 
 
 @pytest.mark.parametrize("runtime", cases(["8"], [(runtime,) for runtime in RUNTIMES[1:]]))
