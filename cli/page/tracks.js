@@ -49,7 +49,7 @@ function makeTracks() {
   $("tracks").replaceChildren(...tracks.map(track => {
     const reach = track.peak ? `up to ${track.format(track.peak)}` : track.spans.length ? "none" : "not known";
     track.canvas = element("canvas", "");
-    return element("div", "track", element("span", "", track.name, element("span", "faint", reach)), track.canvas);
+    return element("div", "track", element("span", "", `${track.name} `, element("span", "faint", reach)), track.canvas);
   }));
 }
 

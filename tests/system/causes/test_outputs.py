@@ -121,4 +121,4 @@ def test_the_page_shows_each_mode_and_the_tracks(lab, daemon, cgroup, thrower, c
             pytest.approx(recording.percentages(mode)[frame], abs=2)
         assert heading in browser.find_element("id", "causes-title").text
         assert browser.get_log("browser") == []
-    assert "GC pauses, up to " in browser.find_element("id", "tracks").text
+    assert "GC pauses up to " in browser.find_element("id", "tracks").text
