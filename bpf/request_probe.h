@@ -72,7 +72,7 @@ struct request_probe {
 	__u64 task_type; /* 0 while nothing is searched for */
 	__u64 action_type;
 	__u64 heap_start, heap_bytes;
-	__u64 collection_count; /* its address */
+	__u64 collection_count, pause_flag; /* their addresses */
 	__u64 continuation_type,
 		link_type; /* of the runtime's own async methods, from .NET 11 on */
 	__u64 protocol_bases[N_PROTOCOLS], protocol_types[N_PROTOCOLS];
@@ -89,7 +89,7 @@ enum request_source {
 	REQUEST_BY_CONTEXT, /* the logging scope of the thread's execution context names it */
 	REQUEST_BY_TASK,    /* it awaits, through other tasks, the task that the thread runs */
 	REQUEST_BY_STACK,   /* the stack refers to it more often than to any other */
-	REQUEST_BY_NOTE,    /* the thread's context named it as the present collection began */
+	REQUEST_BY_NOTE,    /* the thread's context named it as the latest collection began */
 };
 
 struct request_clues {

@@ -86,7 +86,7 @@ SEARCH_STEP int find_by_id(struct request_search *search, __u64 id)
 	if (!enter_connection(search, find_connection(search, key), id))
 		return 0;
 	known->key = key_of(search, key, search->clues.n_collections);
-	known->request = search->request;
+	known->request = search->may_remember ? search->request : 0;
 	return 1;
 }
 
@@ -144,10 +144,13 @@ PROBE_FUNCTION int find_by_context(struct request_search *search, __u64 thread)
 	if (memory->context_key == key_of(search, context, search->clues.n_collections) &&
 	    try_request(search, memory->request, memory->request_id))
 		return 1;
+	/* The count goes up as a collection starts, and objects move until the pause ends. */
+	search->may_remember =
+		search->probe.collection_count && !(__u32)peek(search, search->probe.pause_flag, 0);
 	if (!find_id_in_context(search, context) || !find_by_id(search, search->request_id))
 		return 0;
 	memory->context_key = key_of(search, context, search->clues.n_collections);
-	memory->request = search->request;
+	memory->request = search->may_remember ? search->request : 0;
 	memory->request_id = search->request_id;
 	return 1;
 }

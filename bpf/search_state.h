@@ -47,7 +47,7 @@ struct request_search {
 	__u64 request_id; /* a string */
 	/* The innermost running task, and another of its type that may be the true one. */
 	struct climb running, rival, climb;
-	__u64 n_objects, last_object;
+	__u64 n_objects, last_object, may_remember;
 	__u64 voted[2], votes[2];
 	union {
 		__u64 words[SEARCH_OBJECT_WORDS];

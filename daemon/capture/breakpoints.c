@@ -18,8 +18,7 @@
 /* Traps may come in a burst of so many for each CPU, and from then on one in so long a time. */
 #define TRAP_BURST 512
 #define TRAP_INTERVAL_NS (10 * NS_PER_MS)
-/* A filler's traps have a limit of their own, for all CPUs together, so that they cost no samples.
- */
+/* A filler has a limit of its own, for all CPUs together, so that it costs no samples. */
 #define FILLER_TRAP_INTERVAL_NS (4 * NS_PER_MS)
 
 struct cpu_breakpoint {

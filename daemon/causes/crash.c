@@ -45,8 +45,7 @@ static bool is_unhandled(const struct stack *stack, bool has_exception)
 void crash_note_signal(struct crash *crash, const struct event *signal, bool is_overflow,
 		       const struct frame *type)
 {
-	/* A crash ends in further signals, which say less than the first. Lanes may reorder them.
-	 */
+	/* A crash's later signals say less than its first, and lanes may reorder them. */
 	if (crash->signal.stack && signal->until_ns >= crash->signal.until_ns &&
 	    signal->until_ns < crash->signal.until_ns + DYING_MAX_NS)
 		return;

@@ -99,7 +99,9 @@ static void claim_sites(const struct causes *causes, const struct batch *batch, 
 		bool is_wanted = is_active || claim.rate >= 1 || !causes->meter.closed_ns;
 		if (claim.site.kind == SITE_COLLECTION) {
 			claim.rate = rates[METRIC_COLLECTIONS];
-			is_wanted = causes->wants_looks && claim.rate <= MAX_CLAIMED_COLLECTIONS &&
+			is_wanted = causes->wants_looks &&
+				    requests_can_be_noted(inspector->requests) &&
+				    claim.rate <= MAX_CLAIMED_COLLECTIONS &&
 				    rates[METRIC_GC_PAUSE_NS] >=
 					    MIN_CLAIMED_PAUSE_SHARE * NS_PER_SECOND;
 		} else if (claim.site.kind != RECORD_THROW) {

@@ -11,8 +11,9 @@
 #define LOOK_PAUSE_FACTOR 40 /* looks take at most one part in so many of a core */
 #define MAX_LOOK_CPU_NS (50 * NS_PER_MS)
 #define MAX_LISTING_CPU_NS (1200 * NS_PER_MS)
-#define PAUSE_POLL_NS (5 * NS_PER_MS)
-#define MAX_PAUSE_POLLS 100
+#define PAUSE_POLL_NS NS_PER_MS
+#define MAX_LOOK_POLLS 10
+#define MAX_LISTING_POLLS 500
 #define REST_NS NS_PER_SECOND
 #define LARGE_TABLE_CONNECTIONS 512
 /* For the recorder alone. This and a cycle must stay below MAX_WAITING_GAP_NS in traffic.c. */
@@ -57,13 +58,14 @@ static void find_bounds(struct requests *requests)
 	uint64_t now = clock_now(), start, end;
 	if (!collector->memory || now < requests->next_bounds_ns)
 		return;
+	probe->pause_flag = collector_pause_address(collector);
+	probe->collection_count = collector_count_address(collector);
 	int r = collector_list_regions(collector, &regions);
 	if (r == 0 || probe->heap_bytes || r == -EOPNOTSUPP)
 		requests->next_bounds_ns = now + BOUNDS_PAUSE_NS;
 	regions_find_bounds(&regions, &start, &end);
 	if (r < 0 || start >= end)
 		return;
-	probe->collection_count = collector_count_address(collector);
 	/* A region that is free just now will be used again. */
 	probe->heap_start =
 		MIN(start - MIN(start, HEAP_ROOM_BYTES / 64), probe->heap_start ?: start);
@@ -169,7 +171,7 @@ static bool outwait_collection(struct requests *requests, struct look_order orde
 		requests->is_table_fresh = false;
 		requests->heap.epoch++;
 		requests->n_collections--; /* so that the next batch starts a new epoch too */
-		if (!order.lists_all || i == MAX_PAUSE_POLLS)
+		if (i == (order.lists_all ? MAX_LISTING_POLLS : MAX_LOOK_POLLS))
 			return false;
 		nanosleep(&(struct timespec){ .tv_nsec = PAUSE_POLL_NS }, NULL);
 	}

@@ -68,3 +68,9 @@ static inline bool requests_want_looks(const struct requests *requests, uint64_t
 	return requests && !requests->is_resting && requests->traffic.active_ns &&
 	       now_ns < requests->traffic.active_ns + REQUESTS_LINGER_NS;
 }
+
+/* A note at the start of a collection needs the request's logging scope. */
+static inline bool requests_can_be_noted(const struct requests *requests)
+{
+	return requests && requests->probe.request_scope_type && requests->probe.collection_count;
+}

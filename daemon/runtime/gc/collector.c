@@ -186,12 +186,15 @@ int collector_read_totals(struct collector *collector, struct values *totals)
 	return 0;
 }
 
+uint64_t collector_pause_address(const struct collector *collector)
+{
+	return collector->base + collector_landmarks(collector)->is_paused;
+}
+
 bool collector_is_paused(const struct collector *collector)
 {
 	uint32_t flag;
-	return memory_read_u32(collector->memory,
-			       collector->base + collector_landmarks(collector)->is_paused,
-			       &flag) < 0 ||
+	return memory_read_u32(collector->memory, collector_pause_address(collector), &flag) < 0 ||
 	       flag;
 }
 

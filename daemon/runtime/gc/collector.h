@@ -57,6 +57,8 @@ int collector_find(struct collector *collector, const struct runtime_context *co
 int collector_read_totals(struct collector *collector, struct values *totals);
 /* Of the 32-bit count of collections that have begun; 0 until the totals have been read. */
 uint64_t collector_count_address(const struct collector *collector);
+/* Of the 32-bit flag that collector_is_paused() reads. */
+uint64_t collector_pause_address(const struct collector *collector);
 /* Whether the program's threads are suspended, as they are while objects move. */
 bool collector_is_paused(const struct collector *collector);
 /* Replaces the list. It fails if the collector changes the regions meanwhile, or has none. */

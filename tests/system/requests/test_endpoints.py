@@ -14,6 +14,7 @@ WITH_GRPC = [*MIX, "POST /delta/Call"]
 # Enough for the JIT to have replaced the code that starts a task, and to have inlined parts of it.
 WARM_REQUESTS = 4000
 CPU_SECONDS = 6  # for enough samples, also beside other tests
+PAUSING = {"ALLOCATES": "survivors", "DOTNET_gcServer": "0"}  # for over half of the time
 
 
 def attribution(recording):
@@ -43,6 +44,8 @@ def assert_rates_and_latencies(recording, totals):
     for name in "alpha", "beta", "gamma":
         entry, total = found[ENDPOINTS[name]], totals[name]
         print(name, entry["requests"] / total.count, entry["mean_latency_ns"] * total.count / total.ns)
+    for name in "alpha", "beta", "gamma":
+        entry, total = found[ENDPOINTS[name]], totals[name]
         assert entry["requests"] == pytest.approx(total.count, rel=0.2) and not entry["rough"]
         assert entry["mean_latency_ns"] == pytest.approx(total.ns / total.count, rel=0.2)
 
@@ -87,11 +90,12 @@ def test_other_builds_and_settings_have_endpoints_too(lab, runtime, logged, opti
     ("8", True, 16, {"PAUSE_MS": "10", "WORK_US": "600"}),
     ("10", True, 8, {"ALLOCATES": "garbage"}),
     ("9", True, 8, {"ALLOCATES": "survivors", "DOTNET_gcServer": "1"}),
-    ("10", True, 8, {"ALLOCATES": "survivors", "DOTNET_gcServer": "0"}),
+    ("10", True, 8, PAUSING),
+    ("8", False, 8, PAUSING),
     ("10", True, 32, {"WORK_US": "40"}),
     ("10", False, 32, {"WORK_US": "40"}),
-], ids=["plain", "unlogged", "unequal-latencies", "garbage", "survivors", "pauses", "fast",
-        "fast-unlogged"])
+], ids=["plain", "unlogged", "unequal-latencies", "garbage", "survivors", "pauses", "pauses-unlogged",
+        "fast", "fast-unlogged"])
 def test_shares_rates_and_latencies(lab, runtime, logged, connections, env):
     service = Service(lab, runtime, logged, env=env)
     daemon = lab.daemon(service.process, record=True)
@@ -106,15 +110,16 @@ def test_shares_rates_and_latencies(lab, runtime, logged, connections, env):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("runtime, logged", [("8", False), ("9", True), ("11", True)])
-def test_a_thread_keeps_its_endpoint_through_short_collections(lab, runtime, logged):
-    service = Service(lab, runtime, logged, env={"ALLOCATES": "survivors", "DOTNET_gcServer": "0"})
+@pytest.mark.parametrize("runtime, collector", [("8", {}), ("11", {}), ("10", {"DOTNET_GCName": "libclrgc.so"})],
+                         ids=["8", "11", "segments"])
+def test_a_thread_keeps_its_endpoint_through_short_collections(lab, runtime, collector):
+    service = Service(lab, runtime, env={**PAUSING, **collector})
     daemon = lab.daemon(service.process, record=True)
     service.wrk(8, MIX)
     service.await_total("alpha", WARM_REQUESTS // 2)
     recording, _ = service.record(daemon, 6, cpu_seconds=CPU_SECONDS)
     assert recording.percentages("cpu")["[garbage collection]"] > 25
-    assert_attributed(recording, logged)
+    assert_attributed(recording, logged=True)
 
 
 @pytest.mark.full

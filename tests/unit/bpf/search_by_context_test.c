@@ -12,6 +12,7 @@
 
 enum object {
 	COUNT = 1,
+	PAUSE_FLAG,
 	THREAD,
 	HANDLE,
 	MANAGED_THREAD,
@@ -58,6 +59,7 @@ static void build_heap(void)
 {
 	static const uint16_t id[] = u"0000000000000:00000001";
 	search.probe = (struct request_probe){ .collection_count = ADDRESS(COUNT),
+					       .pause_flag = ADDRESS(PAUSE_FLAG),
 					       .scope_type = ADDRESS(SCOPE_TYPE),
 					       .request_scope_type = ADDRESS(STATE_TYPE),
 					       .connections = ADDRESS(DICTIONARY) };
@@ -130,6 +132,15 @@ START_TEST(nothing_is_remembered_past_a_collection)
 	ck_assert_uint_eq(find_request(), ADDRESS(MOVED_REQUEST));
 }
 
+START_TEST(nothing_is_remembered_from_within_a_collection)
+{
+	heap[PAUSE_FLAG][0] = 1;
+	ck_assert_uint_eq(find_request(), ADDRESS(REQUEST));
+	move_request();
+	heap[PAUSE_FLAG][0] = 0;
+	ck_assert_uint_eq(find_request(), ADDRESS(MOVED_REQUEST));
+}
+
 START_TEST(nothing_is_remembered_for_another_target)
 {
 	ck_assert_uint_eq(find_request(), ADDRESS(REQUEST));
@@ -144,5 +155,6 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_known_context_or_connection_saves_reads);
 	tcase_add_test(tests, work_that_outlives_its_request_has_none);
 	tcase_add_test(tests, nothing_is_remembered_past_a_collection);
+	tcase_add_test(tests, nothing_is_remembered_from_within_a_collection);
 	tcase_add_test(tests, nothing_is_remembered_for_another_target);
 }
