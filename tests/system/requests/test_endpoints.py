@@ -110,8 +110,8 @@ def test_shares_rates_and_latencies(lab, runtime, logged, connections, env):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("runtime, collector", [("8", {}), ("11", {}), ("10", {"DOTNET_GCName": "libclrgc.so"})],
-                         ids=["8", "11", "segments"])
+@pytest.mark.parametrize("runtime, collector", [
+    ("8", {}), ("11", {}), ("10", {"DOTNET_GCName": "libclrgc.so"})], ids=["8", "11", "segments"])
 def test_a_thread_keeps_its_endpoint_through_short_collections(lab, runtime, collector):
     service = Service(lab, runtime, env={**PAUSING, **collector})
     daemon = lab.daemon(service.process, record=True)
