@@ -16,6 +16,8 @@
 #include "bpf/timer.bpf.h"
 
 #define WAIT_BUFFER_PROBES 16
+/* The kernel bills a running thread at the scheduler's ticks, which may be this far apart. */
+#define UNBILLED_MAX_NS 10000000
 
 static __always_inline __u64 run_delay_of(struct task_struct *task)
 {
@@ -77,7 +79,8 @@ static __always_inline struct thread_entry *start_following(struct task_struct *
 	}
 	if (thread->wait_epoch == target->wait_epoch)
 		return thread;
-	note_resumption(thread, task, seen_ns, run_delay_ns);
+	note_resumption(thread, task, is_waiting ? seen_ns : seen_ns - UNBILLED_MAX_NS,
+			run_delay_ns);
 	thread->n_preemptions -= is_waiting && task->__state == TASK_RUNNING;
 	thread->n_switches = count_switches(task) - is_waiting;
 	thread->seen_ns = seen_ns;

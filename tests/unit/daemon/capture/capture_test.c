@@ -147,6 +147,9 @@ START_TEST(time_on_a_cpu_that_no_tick_saw_is_no_part_of_the_next_wait)
 	uint64_t started_ns = clock_now(), waited_ns = 0;
 	captured_target_set_period(follow_self(capture, 0), PERIOD_NS);
 	ck_assert_int_eq(capture_run(capture, 0, true), 0);
+	/* Unlike spin_for(), this loop leaves the kernel some CPU time that it has yet to bill. */
+	for (uint64_t end_ns = clock_now() + 10 * NS_PER_MS; clock_now() < end_ns;)
+		;
 	thread_reader_follow(capture_thread_reader(capture), getpid());
 	spin_for(100 * NS_PER_MS);
 	usleep(20000);
