@@ -19,6 +19,8 @@ LONG_RUN_SECONDS = 9
 GOVERNOR_WINDOW_SECONDS = 0.6
 GOVERNOR_READINGS = 10
 STORM_WINDOW_SECONDS = 0.5
+# Kestrel visits every connection once a second, so a shorter window has that work or not, by chance.
+HEARTBEAT_SECONDS = 1
 # A recorder that starts reads every thread, and needs a few readings of a counter to reach its full pace.
 RECORDER_SETTLE_SECONDS = 0.7
 # With wrk's 16 connections, this gives about 1,200 requests a second.
@@ -197,7 +199,7 @@ def requests(options: Namespace) -> None:
             with recorder():
                 time.sleep(LONG_RUN_SECONDS)  # its first search of the heap is paid for later
                 long_run = window(target, daemon, LONG_RUN_SECONDS).daemon
-            readings = [pair_of(recorder, lambda: window(target, daemon, STORM_WINDOW_SECONDS), turn)
+            readings = [pair_of(recorder, lambda: window(target, daemon, HEARTBEAT_SECONDS), turn)
                         for turn in range(options.pairs)]
         rows.append([f"{count:,}", "50" if is_busy else "0", f"{recorder_cost(readings, long_run):.2f}",
                      f"{machine_percent(long_run):.2f}"])
