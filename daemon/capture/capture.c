@@ -176,6 +176,12 @@ static void count_ticks(struct capture *capture)
 					  (double)timers_interrupt_ns(capture->timers);
 }
 
+unsigned capture_count_cpus(const struct capture *capture)
+{
+	return MAX(timers_count_sampled(capture->timers) + timers_count_unsampled(capture->timers),
+		   1);
+}
+
 void capture_read_status(struct capture *capture, struct capture_status *status)
 {
 	count_ticks(capture);

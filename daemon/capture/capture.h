@@ -34,6 +34,8 @@ struct capture_status {
 	uint64_t cost_ns; /* of ticks and stacks in the kernel, since the start */
 };
 
+/* Those that are online, and at least 1. */
+unsigned capture_count_cpus(const struct capture *capture);
 void capture_read_status(struct capture *capture, struct capture_status *status);
 
 /* With a period of 0 no timer runs; without `waits` the scheduler's hook is detached. */

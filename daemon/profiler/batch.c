@@ -3,6 +3,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+/* A shorter batch has had no time to read much into the caches. */
+#define FILLING_BATCH_NS NS_PER_MS
+
 bool batch_has_work(const struct batch *batch)
 {
 	return batch->inbox.records.size > 0 || batch->long_waits.n_waits > 0 ||
@@ -40,17 +43,15 @@ void batch_run(struct batch *batch)
 		batch->read_ns = clock_now();
 	}
 	/* The requests come first, as the daemon's work disturbs them on a host with few CPUs. */
-	uint64_t looking_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (batch->is_metered)
 		inspector_look(inspector, batch->look, &batch->reading);
-	started_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - looking_ns;
+	uint64_t observing_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	uint64_t others_ns = observe_records(batch);
 	uint64_t oldest_unknown_ns = long_waits_observe(&batch->long_waits, &batch->source,
 							batch->period_ns, &batch->observer);
 	oldest_unknown_ns = MIN(oldest_unknown_ns, lock_table_find_owners(&inspector->locks));
 	batch->complete_until_ns = MIN(batch->complete_until_ns, oldest_unknown_ns);
-	/* Slower timers would not make a look or the work below cheaper, so neither is counted. */
-	batch->cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns + others_ns;
+	observing_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - observing_ns;
 
 	if (batch->closes_span)
 		inspector_read_levels(inspector, &batch->reading);
@@ -66,6 +67,12 @@ void batch_run(struct batch *batch)
 	batch->saw_freeable_code =
 		unwinder_saw_freeable_code(unwinder, batch->period_ns < FAST_PERIOD_NS);
 	batch->static_tls_bytes = unwinder_static_tls_bytes(unwinder);
+
+	uint64_t whole_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+	batch->cost_ns = observing_ns + others_ns;
+	batch->upkeep_ns = whole_ns - observing_ns;
+	if (batch->is_among_many && whole_ns > FILLING_BATCH_NS)
+		unwinder_empty_caches(unwinder);
 }
 
 void batch_clear(struct batch *batch)
@@ -73,7 +80,7 @@ void batch_clear(struct batch *batch)
 	observer_clear(&batch->observer);
 	inbox_clear(&batch->inbox);
 	batch->long_waits.n_waits = batch->long_waits.n_threads = 0;
-	batch->complete_until_ns = batch->cost_ns = 0;
+	batch->complete_until_ns = batch->cost_ns = batch->upkeep_ns = 0;
 	batch->follow_threads = batch->warm_up = batch->is_metered = batch->closes_span = false;
 	batch->must_look = false;
 	batch->look = (struct look_order){ 0 };

@@ -23,7 +23,8 @@ struct batch {
 	bool is_metered, closes_span; /* these ask for the totals, and for the levels too */
 	struct exit_note exit;	      /* it has a time if the batch is to report the exit */
 	struct look_order look;
-	bool must_look; /* even if there is no other work */
+	bool must_look;	    /* even if there is no other work */
+	bool is_among_many; /* targets, so the caches that it fills are not kept */
 	uint64_t period_ns;
 
 	/* The results. */
@@ -34,7 +35,7 @@ struct batch {
 	int follow_result;
 	bool saw_freeable_code, saw_new_code;
 	uint64_t static_tls_bytes;
-	uint64_t cost_ns;
+	uint64_t cost_ns, upkeep_ns; /* as in struct pipeline_totals */
 };
 
 void batch_deinit(struct batch *batch);

@@ -35,6 +35,18 @@ static size_t drain_ring(struct cycle *cycle)
 	return size;
 }
 
+static void count_targets(struct target_set *set)
+{
+	unsigned n_targets = 0, n_looked_at = 0;
+	struct target *target;
+	TAILQ_FOREACH(target, &set->targets, link) {
+		n_targets++;
+		n_looked_at += target->pipeline.causes.wants_looks;
+	}
+	set->totals.n_targets = n_targets;
+	set->totals.looked_at_per_cpu = (double)n_looked_at / capture_count_cpus(set->capture);
+}
+
 static int run_cycle(sd_event_source *source, uint64_t time_us, void *userdata)
 {
 	struct cycle *cycle = userdata;
@@ -42,14 +54,17 @@ static int run_cycle(sd_event_source *source, uint64_t time_us, void *userdata)
 	const struct demand *demand = &cycle->rate->demand;
 	uint64_t now = clock_now(), started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	struct target *target, *next;
+	count_targets(set);
 	TAILQ_FOREACH(target, &set->targets, link)
 		target_begin_cycle(target, now);
 	if (demand->waits)
 		target_table_scan_threads(capture_target_table(set->capture), note_thread);
 	TAILQ_FOREACH(target, &set->targets, link)
 		pipeline_find_wakeups(&target->pipeline);
+	uint64_t scanned_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	drain_ring(cycle);
-	set->totals.cost_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+	set->totals.upkeep_ns += scanned_ns - started_ns;
+	set->totals.cost_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - scanned_ns;
 
 	uint64_t due_ns = UINT64_MAX;
 	for (target = TAILQ_FIRST(&set->targets); target; target = next) {

@@ -46,6 +46,11 @@ static bool fill_window(struct cost_window *window, uint64_t elapsed_ns, double 
 	return true;
 }
 
+void governor_add_upkeep(struct governor *governor, uint64_t upkeep_ns)
+{
+	governor->window.spent += (double)upkeep_ns;
+}
+
 void governor_update(struct governor *governor, uint64_t now_ns, uint64_t spent_ns)
 {
 	uint64_t last_ns = TAKE(governor->last_ns, now_ns);

@@ -40,5 +40,10 @@ struct governor {
 
 void governor_set(struct governor *governor, uint64_t interval_ns, double budget, uint64_t now_ns,
 		  uint64_t spent_ns);
+/*
+ * Adds time that fewer ticks would not reduce. It shows in `cost`, but has no say in `skip`: once
+ * it passed the budget, no tick would be left.
+ */
+void governor_add_upkeep(struct governor *governor, uint64_t upkeep_ns);
 /* May be called at any rate, with a clock that stands still or jumps. */
 void governor_update(struct governor *governor, uint64_t now_ns, uint64_t spent_ns);

@@ -10,6 +10,10 @@
 #define LONG_WAIT_BACKGROUND_NS (500 * NS_PER_MS)
 /* The longest that a tick's record takes to reach the ring, unless the host stalls. */
 #define TICK_MARGIN_NS (10 * NS_PER_MS)
+/* A target's first samples fill its caches, and the ticks' rate has little effect on that. */
+#define WARM_UP_NS (20 * NS_PER_MS)
+/* Full caches take over 1 MB, and all targets are new at once when the daemon starts. */
+#define MANY_TARGETS 32
 
 void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hooks,
 		   struct payer payer, struct sample_counters *counters,
@@ -22,6 +26,7 @@ void pipeline_init(struct pipeline *pipeline, const struct publisher_hooks *hook
 		.causes.status = causes,
 		.counters = counters,
 		.totals = totals,
+		.warm_up_ns = WARM_UP_NS,
 	};
 	STAILQ_INIT(&pipeline->batch.namings);
 	lanes_init(&pipeline->batch.lanes, payer);
@@ -179,6 +184,7 @@ static void fill_batch(struct pipeline *pipeline)
 	struct batch *batch = &pipeline->batch;
 	batch->inbox = TAKE(pipeline->inbox, batch->inbox);
 	STAILQ_CONCAT(&batch->namings, &pipeline->publisher.namings);
+	batch->is_among_many = pipeline->totals->n_targets > MANY_TARGETS;
 }
 
 bool pipeline_end_cycle(struct pipeline *pipeline)
@@ -247,6 +253,14 @@ static void publish_observations(struct pipeline *pipeline)
 	sample_counters_add(&pipeline->totals->counters, &observer->counters);
 }
 
+static void count_time(struct pipeline *pipeline, uint64_t cost_ns, uint64_t upkeep_ns)
+{
+	uint64_t warm_up_ns = MIN(cost_ns, pipeline->warm_up_ns);
+	pipeline->warm_up_ns -= warm_up_ns;
+	pipeline->totals->cost_ns += cost_ns - warm_up_ns;
+	pipeline->totals->upkeep_ns += upkeep_ns + warm_up_ns;
+}
+
 void pipeline_finish_batch(struct pipeline *pipeline)
 {
 	struct batch *batch = &pipeline->batch;
@@ -266,11 +280,13 @@ void pipeline_finish_batch(struct pipeline *pipeline)
 		captured_target_set_static_tls(pipeline->captured, batch->static_tls_bytes);
 
 	uint64_t started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	uint64_t complete_until_ns = batch->complete_until_ns, cost_ns = batch->cost_ns;
+	uint64_t complete_until_ns = batch->complete_until_ns;
 	publish_observations(pipeline);
+	uint64_t published_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	causes_publish(&pipeline->causes, batch, publisher, pipeline->captured);
+	count_time(pipeline, batch->cost_ns + published_ns - started_ns,
+		   batch->upkeep_ns + clock_read(CLOCK_THREAD_CPUTIME_ID) - published_ns);
 	batch_clear(batch);
-	pipeline->totals->cost_ns += cost_ns + clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
 
 	struct naming_queue answered = STAILQ_HEAD_INITIALIZER(answered);
 	STAILQ_CONCAT(&answered, &batch->namings);

@@ -15,7 +15,11 @@
 /* What the pipelines of all targets add up to. */
 struct pipeline_totals {
 	struct sample_counters counters;
-	uint64_t cost_ns; /* the daemon's CPU time for sampling */
+	uint64_t cost_ns;   /* the daemon's CPU time that fewer ticks would reduce */
+	uint64_t upkeep_ns; /* its other time in cycles and batches, until the governor takes it */
+	/* As of the latest cycle. */
+	unsigned n_targets;
+	double looked_at_per_cpu; /* targets whose requests want looks */
 };
 
 struct pipeline {
@@ -33,6 +37,7 @@ struct pipeline {
 	uint64_t waits_since_ns; /* 0 while waits are not followed */
 	uint64_t cycle_ns;	 /* when the latest cycle began that the pipeline took part in */
 	uint64_t new_code_ns;	 /* when a batch last met a method that no earlier one had */
+	uint64_t warm_up_ns;	 /* what is left of the CPU time for filling its caches */
 	bool must_follow_threads;
 	bool runs_freeable_code;
 };

@@ -4,13 +4,12 @@
 #include "base/log.h"
 #include "daemon/profiler/resampler.h"
 
-/* What sampling has cost so far, in the kernel and in the daemon, for each CPU. */
+/* What ticks have cost so far, in the kernel and in the daemon, for each CPU. */
 static uint64_t spent_ns(const struct target_set *targets)
 {
 	struct capture_status capture;
 	capture_read_status(targets->capture, &capture);
-	return (capture.cost_ns + targets->totals.cost_ns) /
-	       MAX(capture.n_cpus_sampled + capture.n_cpus_unsampled, 1);
+	return (capture.cost_ns + targets->totals.cost_ns) / capture_count_cpus(targets->capture);
 }
 
 static void log_throttling(struct rate_control *control)
@@ -55,8 +54,11 @@ void rate_control_apply(struct rate_control *control)
 
 void rate_control_govern(struct rate_control *control)
 {
+	struct target_set *targets = control->targets;
 	unsigned skip = control->governor.skip;
-	governor_update(&control->governor, clock_now(), spent_ns(control->targets));
+	governor_add_upkeep(&control->governor, TAKE(targets->totals.upkeep_ns, 0) /
+							capture_count_cpus(targets->capture));
+	governor_update(&control->governor, clock_now(), spent_ns(targets));
 	if (control->governor.skip != skip)
 		rate_control_apply(control);
 }

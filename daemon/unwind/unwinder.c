@@ -156,14 +156,26 @@ void unwinder_refresh(struct unwinder *unwinder)
 	runtime_set_refresh(&unwinder->runtimes, now);
 }
 
+static void free_unused_caches(struct unwinder *unwinder)
+{
+	page_cache_trim(&unwinder->own.pages);
+	runtime_set_trim(&unwinder->runtimes);
+	free_last_stacks(&unwinder->own);
+}
+
 void unwinder_trim(struct unwinder *unwinder, uint64_t now_ns)
 {
 	if (now_ns < unwinder->trimmed_ns + TRIM_PAUSE_NS)
 		return;
 	unwinder->trimmed_ns = now_ns;
-	page_cache_trim(&unwinder->own.pages);
-	runtime_set_trim(&unwinder->runtimes);
-	free_last_stacks(&unwinder->own);
+	free_unused_caches(unwinder);
+}
+
+void unwinder_empty_caches(struct unwinder *unwinder)
+{
+	/* The second call finds that nothing has been used since the first. */
+	free_unused_caches(unwinder);
+	free_unused_caches(unwinder);
 }
 
 static bool is_within(const struct unwinder *unwinder, uint64_t time_ns, uint64_t age_ns)

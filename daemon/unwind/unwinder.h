@@ -59,6 +59,8 @@ void unwinder_refresh(struct unwinder *unwinder);
  * start has filled. It is called between batches, and never blocks.
  */
 void unwinder_trim(struct unwinder *unwinder, uint64_t now_ns);
+/* Frees the same caches at once, whether they have been used or not. */
+void unwinder_empty_caches(struct unwinder *unwinder);
 /*
  * Whether recent samples ran in code that can be freed, and so must be unwound promptly. Old code
  * is what has stayed for a while, as a web service's compiled handlers do.

@@ -121,7 +121,13 @@ def memory(options: Namespace) -> None:
         daemon.stop()
         daemon.start()
         add_row("The same, from the start of a new daemon", ask_in_turn(daemon, urls))
+        cpu_ns, started = profilers.cpu_ns(daemon.pid), time.monotonic()
+        ask_in_turn(daemon, urls)
+        cpu_ms = (profilers.cpu_ns(daemon.pid) - cpu_ns) / 1e6 / (time.monotonic() - started)
+        skip = daemon.status()["capture"]["skip"]
     print_table("Memory", "In MB, recording ASP.NET Core services. Mapped BPF memory is in both columns. The "
                 "targets are 64 MB with one, and 200 MB with 100.",
                 ["Targets", "", "Resident (PSS)", "BPF maps and programs", "Total", "Each further target"],
                 rows)
+    print(f"\nOver {BUSY_SECONDS} s more, the daemon takes {cpu_ms / len(urls):.2f} ms a second for each "
+          f"service. The governor then keeps one tick in {skip}.")

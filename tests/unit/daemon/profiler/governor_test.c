@@ -104,6 +104,20 @@ START_TEST(a_cost_that_skipping_cannot_cut_stops_at_the_limit)
 }
 END_TEST
 
+START_TEST(upkeep_past_the_budget_is_reported_and_costs_no_tick)
+{
+	struct machine machine = start_machine(1);
+	for (int i = 0; i < 200; i++) {
+		machine.true_ns += NS_PER_SECOND;
+		machine.spent_ns += (uint64_t)(BUDGET / 2 * NS_PER_SECOND);
+		governor_add_upkeep(&machine.governor, (uint64_t)(2 * BUDGET * NS_PER_SECOND));
+		governor_update(&machine.governor, machine.true_ns, machine.spent_ns);
+	}
+	ck_assert_uint_eq(machine.governor.skip, 1);
+	ck_assert_double_eq_tol(machine.governor.cost, 2.5 * BUDGET, 1e-6);
+}
+END_TEST
+
 START_TEST(after_any_history_it_governs_again)
 {
 	uint64_t seed = _i;
@@ -174,5 +188,6 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_frozen_clock_changes_nothing_and_is_recovered_from);
 	tcase_add_loop_test(tests, a_clock_may_jump_either_way, 0, 2);
 	tcase_add_test(tests, a_cost_that_skipping_cannot_cut_stops_at_the_limit);
+	tcase_add_test(tests, upkeep_past_the_budget_is_reported_and_costs_no_tick);
 	tcase_add_loop_test(tests, after_any_history_it_governs_again, 0, 20);
 }

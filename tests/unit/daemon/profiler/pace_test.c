@@ -2,7 +2,8 @@
 #include "daemon/profiler/pace.h"
 #include "tests/unit/support/unit.h"
 
-static struct pipeline pipeline = { .cycle_ns = 1000 * NS_PER_SECOND };
+static struct pipeline_totals totals;
+static struct pipeline pipeline = { .totals = &totals, .cycle_ns = 1000 * NS_PER_SECOND };
 
 static unsigned pace_ms(void)
 {
@@ -36,8 +37,23 @@ START_TEST(no_cycle_comes_before_the_next_look_may)
 }
 END_TEST
 
+START_TEST(many_servers_share_the_looks_but_each_keeps_over_two_a_second)
+{
+	pipeline.causes.wants_looks = true;
+	totals.looked_at_per_cpu = 4;
+	ck_assert(pace_ms() >= 110 && pace_ms() < 140);
+	totals.looked_at_per_cpu = 8;
+	ck_assert(pace_ms() >= 200 && pace_ms() < 230);
+	totals.looked_at_per_cpu = 500;
+	ck_assert(pace_ms() > 300 && pace_ms() < 400);
+	pipeline.publisher.demand.foreground = true;
+	ck_assert_uint_eq(pace_ms(), 80);
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, many_servers_share_the_looks_but_each_keeps_over_two_a_second);
 	tcase_add_test(tests, the_most_pressing_need_sets_the_pace);
 	tcase_add_test(tests, no_cycle_comes_before_the_next_look_may);
 }
