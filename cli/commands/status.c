@@ -56,6 +56,9 @@ static void add_capture(struct table *table, const json_t *status)
 	ROW(" ", "sampling takes %.2f%%, the kernel's part included, of a budget of %.3g%%",
 	    100 * field_number(status, "capture.cost_share"),
 	    100 * field_number(status, "capture.budget_share"));
+	if (field(status, "capture.upkeep_share"))
+		ROW(" ", "reading counters and requests takes %.2f%% more",
+		    100 * field_number(status, "capture.upkeep_share"));
 	if (COUNT("capture.skip") > 1)
 		ROW(" ", "keeping 1 tick in %ju to stay in budget", COUNT("capture.skip"));
 	ROW("Samples", "%ju; %ju with unknown frames, %ju neither Managed nor External",

@@ -25,6 +25,8 @@ static const struct metric {
 	{ "cost_ratio", "capture.cost_share", NULL, 1, "Share of the machine that capture costs." },
 	{ "budget_ratio", "capture.budget_share", NULL, 1,
 	  "Share of the machine that it may cost." },
+	{ "upkeep_ratio", "capture.upkeep_share", NULL, 1,
+	  "Share of the machine for reading counters and requests, outside the budget." },
 	{ "interval_seconds", "capture.interval_ns", NULL, NANO,
 	  "Interval of the timers in force." },
 	{ "throttle_factor", "capture.skip", NULL, 1, "One tick in this many is kept." },

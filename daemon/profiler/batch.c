@@ -43,9 +43,12 @@ void batch_run(struct batch *batch)
 		batch->read_ns = clock_now();
 	}
 	/* The requests come first, as the daemon's work disturbs them on a host with few CPUs. */
+	uint64_t look_started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (batch->is_metered)
 		inspector_look(inspector, batch->look, &batch->reading);
 	uint64_t observing_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	/* What a client asks for is no part of the upkeep. */
+	uint64_t listing_ns = batch->look.lists_all ? observing_ns - look_started_ns : 0;
 	uint64_t others_ns = observe_records(batch);
 	uint64_t oldest_unknown_ns = long_waits_observe(&batch->long_waits, &batch->source,
 							batch->period_ns, &batch->observer);
@@ -59,6 +62,10 @@ void batch_run(struct batch *batch)
 		inspector_add_exit(inspector, &batch->exit);
 	if (batch->warm_up)
 		warm_up_unwinder(unwinder, &batch->source);
+	uint64_t whole_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+	batch->cost_ns = observing_ns + others_ns;
+	batch->upkeep_ns = whole_ns - observing_ns - listing_ns;
+
 	struct naming *naming;
 	STAILQ_FOREACH(naming, &batch->namings, link)
 		for (size_t i = 0; i < naming->count; i++)
@@ -67,11 +74,7 @@ void batch_run(struct batch *batch)
 	batch->saw_freeable_code =
 		unwinder_saw_freeable_code(unwinder, batch->period_ns < FAST_PERIOD_NS);
 	batch->static_tls_bytes = unwinder_static_tls_bytes(unwinder);
-
-	uint64_t whole_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
-	batch->cost_ns = observing_ns + others_ns;
-	batch->upkeep_ns = whole_ns - observing_ns;
-	if (batch->is_among_many && whole_ns > FILLING_BATCH_NS)
+	if (batch->saves_memory && batch->saw_new_code && whole_ns > FILLING_BATCH_NS)
 		unwinder_empty_caches(unwinder);
 }
 

@@ -23,8 +23,8 @@ struct batch {
 	bool is_metered, closes_span; /* these ask for the totals, and for the levels too */
 	struct exit_note exit;	      /* it has a time if the batch is to report the exit */
 	struct look_order look;
-	bool must_look;	    /* even if there is no other work */
-	bool is_among_many; /* targets, so the caches that it fills are not kept */
+	bool must_look;	   /* even if there is no other work */
+	bool saves_memory; /* the caches that new code fills are not kept */
 	uint64_t period_ns;
 
 	/* The results. */

@@ -14,6 +14,9 @@
 #define HALF_LIFE_NS (30 * NS_PER_SECOND)
 /* Each change of rate loses a tick or two, so a faster rate must fit with room to spare. */
 #define HEADROOM 1.1
+/* The allowance holds the warm-ups of 100 targets, and refills by 0.5% of one CPU. */
+#define WARM_UP_ALLOWANCE_NS (2 * NS_PER_SECOND)
+#define WARM_UP_REPAY_FACTOR 200
 
 static struct tick_estimate *current_estimate(struct governor *governor)
 {
@@ -48,7 +51,17 @@ static bool fill_window(struct cost_window *window, uint64_t elapsed_ns, double 
 
 void governor_add_upkeep(struct governor *governor, uint64_t upkeep_ns)
 {
-	governor->window.spent += (double)upkeep_ns;
+	if (governor->interval_ns)
+		governor->upkeep_window.spent += (double)upkeep_ns;
+}
+
+uint64_t governor_excuse_warm_up(struct governor *governor, uint64_t now_ns, uint64_t warm_up_ns)
+{
+	uint64_t repaid_ns = MAX(governor->warm_up_repaid_ns, now_ns);
+	uint64_t owed_ns = MIN((repaid_ns - now_ns) / WARM_UP_REPAY_FACTOR, WARM_UP_ALLOWANCE_NS);
+	uint64_t excused_ns = MIN(warm_up_ns, WARM_UP_ALLOWANCE_NS - owed_ns);
+	governor->warm_up_repaid_ns = repaid_ns + excused_ns * WARM_UP_REPAY_FACTOR;
+	return excused_ns;
 }
 
 void governor_update(struct governor *governor, uint64_t now_ns, uint64_t spent_ns)
@@ -65,6 +78,8 @@ void governor_update(struct governor *governor, uint64_t now_ns, uint64_t spent_
 	/* A clock that stood still would make the cost look larger than the whole machine. */
 	if (fill_window(&governor->window, now_ns - last_ns, spent, &average))
 		governor->cost = fmin(average, 1);
+	if (fill_window(&governor->upkeep_window, now_ns - last_ns, 0, &average))
+		governor->upkeep = fmin(average, 1);
 	if (fill_window(&estimate->window, now_ns - last_ns, spent * timer_interval_ns, &average)) {
 		double change = fmin(average, timer_interval_ns) - estimate->cost_ns;
 		estimate->cost_ns += change * (change > 0 ? WEIGHT_RISING : WEIGHT_FALLING);
@@ -82,7 +97,7 @@ void governor_set(struct governor *governor, uint64_t interval_ns, double budget
 	governor->budget = budget;
 	governor->skip = 1;
 	if (!interval_ns) {
-		governor->cost = 0;
+		governor->cost = governor->upkeep = 0;
 		return;
 	}
 	struct tick_estimate *estimate = current_estimate(governor);

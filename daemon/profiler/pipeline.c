@@ -184,7 +184,9 @@ static void fill_batch(struct pipeline *pipeline)
 	struct batch *batch = &pipeline->batch;
 	batch->inbox = TAKE(pipeline->inbox, batch->inbox);
 	STAILQ_CONCAT(&batch->namings, &pipeline->publisher.namings);
-	batch->is_among_many = pipeline->totals->n_targets > MANY_TARGETS;
+	/* A session has too many samples to read afresh, and an ended target cannot be read. */
+	batch->saves_memory = pipeline->totals->n_targets > MANY_TARGETS && pipeline->captured &&
+			      !pipeline->publisher.demand.foreground;
 }
 
 bool pipeline_end_cycle(struct pipeline *pipeline)
@@ -258,7 +260,8 @@ static void count_time(struct pipeline *pipeline, uint64_t cost_ns, uint64_t upk
 	uint64_t warm_up_ns = MIN(cost_ns, pipeline->warm_up_ns);
 	pipeline->warm_up_ns -= warm_up_ns;
 	pipeline->totals->cost_ns += cost_ns - warm_up_ns;
-	pipeline->totals->upkeep_ns += upkeep_ns + warm_up_ns;
+	pipeline->totals->warm_up_ns += warm_up_ns;
+	pipeline->totals->upkeep_ns += upkeep_ns;
 }
 
 void pipeline_finish_batch(struct pipeline *pipeline)

@@ -15,8 +15,9 @@
 /* What the pipelines of all targets add up to. */
 struct pipeline_totals {
 	struct sample_counters counters;
-	uint64_t cost_ns;   /* the daemon's CPU time that fewer ticks would reduce */
-	uint64_t upkeep_ns; /* its other time in cycles and batches, until the governor takes it */
+	uint64_t cost_ns; /* the daemon's CPU time that fewer ticks would reduce */
+	/* Its other time in cycles and batches, until the governor takes it. */
+	uint64_t upkeep_ns, warm_up_ns;
 	/* As of the latest cycle. */
 	unsigned n_targets;
 	double looked_at_per_cpu; /* targets whose requests want looks */

@@ -123,6 +123,7 @@ void profiler_read_status(const struct profiler *profiler, struct profiler_statu
 		.timer_interval_ns = governor->interval_ns * governor->skip,
 		.skip = governor->skip,
 		.cost = governor->cost,
+		.upkeep = governor->upkeep,
 		.budget = governor->budget,
 		.n_cpus_sampled = capture.n_cpus_sampled,
 		.n_cpus_unsampled = capture.n_cpus_unsampled,

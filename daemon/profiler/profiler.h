@@ -37,9 +37,9 @@ struct profiler_listener {
 };
 
 struct profiler_status {
-	uint64_t timer_interval_ns; /* in force, or 0 while no timer runs */
-	unsigned skip;		    /* the governor keeps one tick in this many */
-	double cost, budget;	    /* shares of the machine */
+	uint64_t timer_interval_ns;  /* in force, or 0 while no timer runs */
+	unsigned skip;		     /* the governor keeps one tick in this many */
+	double cost, upkeep, budget; /* shares of the machine */
 	unsigned n_cpus_sampled, n_cpus_unsampled;
 	enum wait_capture wait_capture;
 	uint64_t bpf_bytes;

@@ -12,6 +12,17 @@ static uint64_t spent_ns(const struct target_set *targets)
 	return (capture.cost_ns + targets->totals.cost_ns) / capture_count_cpus(targets->capture);
 }
 
+static void hand_over_upkeep(struct rate_control *control)
+{
+	struct pipeline_totals *totals = &control->targets->totals;
+	uint64_t warm_up_ns = TAKE(totals->warm_up_ns, 0);
+	uint64_t excused_ns = governor_excuse_warm_up(&control->governor, clock_now(), warm_up_ns);
+	uint64_t upkeep_ns = TAKE(totals->upkeep_ns, 0) + excused_ns;
+	totals->cost_ns += warm_up_ns - excused_ns;
+	governor_add_upkeep(&control->governor,
+			    upkeep_ns / capture_count_cpus(control->targets->capture));
+}
+
 static void log_throttling(struct rate_control *control)
 {
 	bool throttled = control->governor.skip > 1;
@@ -34,6 +45,7 @@ void rate_control_apply(struct rate_control *control)
 	control->demand = (struct demand){ 0 };
 	TAILQ_FOREACH(target, &targets->targets, link)
 		demand_add(&control->demand, &target->pipeline.publisher.demand);
+	hand_over_upkeep(control);
 	governor_set(&control->governor, control->demand.interval_ns,
 		     control->demand.has_session ? control->session_budget : control->record_budget,
 		     clock_now(), spent_ns(targets));
@@ -56,8 +68,7 @@ void rate_control_govern(struct rate_control *control)
 {
 	struct target_set *targets = control->targets;
 	unsigned skip = control->governor.skip;
-	governor_add_upkeep(&control->governor, TAKE(targets->totals.upkeep_ns, 0) /
-							capture_count_cpus(targets->capture));
+	hand_over_upkeep(control);
 	governor_update(&control->governor, clock_now(), spent_ns(targets));
 	if (control->governor.skip != skip)
 		rate_control_apply(control);

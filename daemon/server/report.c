@@ -54,6 +54,7 @@ static json_t *capture_status(const struct profiler_status *profiler)
 	return JSON_OBJECT({ "interval_ns", json_nonzero(profiler->timer_interval_ns) },
 			   { "skip", json_integer(profiler->skip) },
 			   { "cost_share", json_real(profiler->cost) ?: json_null() },
+			   { "upkeep_share", json_real(profiler->upkeep) ?: json_null() },
 			   { "budget_share", json_real(profiler->budget) ?: json_null() },
 			   { "cpus_sampled", json_integer(profiler->n_cpus_sampled) },
 			   { "cpus_unsampled", json_integer(profiler->n_cpus_unsampled) },

@@ -66,7 +66,8 @@ def daemon_columns(usage: Usage) -> list[str]:
 
 def governors_percent(daemon: Daemon) -> float:
     time.sleep(GOVERNOR_WINDOW_SECONDS)
-    return 100 * daemon.status()["capture"]["cost_share"]
+    capture = daemon.status()["capture"]
+    return 100 * (capture["cost_share"] + capture["upkeep_share"])
 
 
 def comparison(options: Namespace) -> None:

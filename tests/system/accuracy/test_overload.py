@@ -40,12 +40,14 @@ def test_the_cost_reads_zero_only_while_nothing_is_sampled(lab):
     daemon = lab.daemon(target)
     slow = daemon.session(target, "interval=10")
     wait_until(lambda: daemon.status()["capture"]["cost_share"] > 0, "a first measurement")
+    assert daemon.status()["capture"]["upkeep_share"] > 0
     fast = daemon.session(target, "interval=1")
     assert daemon.status()["capture"]["cost_share"] > 0
     fast.stop()
     assert daemon.status()["capture"]["cost_share"] > 0
     slow.stop()
     wait_until(lambda: daemon.status()["capture"]["cost_share"] == 0, "no cost")
+    assert daemon.status()["capture"]["upkeep_share"] == 0
 
 
 def test_a_target_whose_files_hang_is_set_aside_and_delays_nobody(lab):

@@ -164,12 +164,15 @@ def test_a_browser_gets_a_reason_as_a_page_of_text(server):
 
 
 def test_metrics_follow_the_daemon(server, daemon, target):
-    before = wait_until(lambda: daemon.status()["counters"]["samples"], "a sample")
+    # The first samples can all be of waiting threads.
+    wait_until(lambda: re.search(r'mode="managed".* [0.]*[1-9]', server.get("/metrics").text), "CPU time")
+    before = daemon.status()["counters"]["samples"]
     lines = re.findall(r"^(\w.*) (\S+)$", server.get("/metrics").text, re.MULTILINE)
     series = {name: float(value) for name, value in lines}
     assert before <= series["nettraced_samples_total"] <= daemon.status()["counters"]["samples"]
     assert series.keys() >= {'nettraced_samples_lost_total{reason="ring_full"}', "nettraced_cost_ratio",
-                             'nettraced_unwind_failures_total{reason="too_deep"}', "nettraced_history_bytes"}
+                             'nettraced_unwind_failures_total{reason="too_deep"}', "nettraced_upkeep_ratio",
+                             "nettraced_history_bytes"}
     cpu = {re.search(r'mode="(\w+)"', name)[1]: series[name] for name in series if "target_cpu" in name}
     assert cpu["external"] < cpu["managed"] < 1.5 * target.cpu_seconds()
 

@@ -114,7 +114,38 @@ START_TEST(upkeep_past_the_budget_is_reported_and_costs_no_tick)
 		governor_update(&machine.governor, machine.true_ns, machine.spent_ns);
 	}
 	ck_assert_uint_eq(machine.governor.skip, 1);
-	ck_assert_double_eq_tol(machine.governor.cost, 2.5 * BUDGET, 1e-6);
+	ck_assert_double_eq_tol(machine.governor.cost, BUDGET / 2, 1e-6);
+	ck_assert_double_eq_tol(machine.governor.upkeep, 2 * BUDGET, 1e-6);
+}
+END_TEST
+
+START_TEST(upkeep_while_nothing_is_sampled_is_not_charged_to_the_next_session)
+{
+	struct governor governor = { 0 };
+	governor_set(&governor, 0, BUDGET, 0, 0);
+	governor_add_upkeep(&governor, NS_PER_SECOND);
+	governor_set(&governor, NS_PER_MS, BUDGET, 60 * NS_PER_SECOND, 0);
+	governor_add_upkeep(&governor, NS_PER_MS);
+	governor_update(&governor, 61 * NS_PER_SECOND, 0);
+	ck_assert_double_eq_tol(governor.upkeep, 0.001, 1e-9);
+}
+END_TEST
+
+START_TEST(a_hundred_warm_ups_are_excused_at_once_and_a_stream_of_them_is_not)
+{
+	struct governor governor = { 0 };
+	const uint64_t each_ns = 20 * NS_PER_MS;
+	uint64_t now_ns = NS_PER_SECOND, excused_ns = 0;
+	for (int i = 0; i < 100; i++)
+		ck_assert_uint_eq(governor_excuse_warm_up(&governor, now_ns, each_ns), each_ns);
+	for (int i = 0; i < 1000; i++) {
+		now_ns += 100 * NS_PER_MS;
+		excused_ns += governor_excuse_warm_up(&governor, now_ns, each_ns);
+	}
+	ck_assert_uint_eq(excused_ns, 500 * NS_PER_MS);
+	now_ns += 3600 * NS_PER_SECOND;
+	ck_assert_uint_eq(governor_excuse_warm_up(&governor, now_ns, 1000 * each_ns),
+			  100 * each_ns);
 }
 END_TEST
 
@@ -189,5 +220,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_clock_may_jump_either_way, 0, 2);
 	tcase_add_test(tests, a_cost_that_skipping_cannot_cut_stops_at_the_limit);
 	tcase_add_test(tests, upkeep_past_the_budget_is_reported_and_costs_no_tick);
+	tcase_add_test(tests, upkeep_while_nothing_is_sampled_is_not_charged_to_the_next_session);
+	tcase_add_test(tests, a_hundred_warm_ups_are_excused_at_once_and_a_stream_of_them_is_not);
 	tcase_add_loop_test(tests, after_any_history_it_governs_again, 0, 20);
 }
