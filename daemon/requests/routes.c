@@ -34,6 +34,24 @@ static bool is_confirmed(struct heap *heap, const struct request_clues *clues)
 	return is_same && !heap_failed(heap) && !heap_is_moving(heap);
 }
 
+static void read_endpoint(struct heap *heap, uint64_t request, struct request_clues *clues)
+{
+	clues->endpoint = heap_follow_field(heap, request, FIELD_REQUEST_ENDPOINT);
+	clues->method = (uint8_t)heap_follow_field(heap, request, FIELD_REQUEST_METHOD);
+}
+
+/*
+ * A connection goes on while it is read, so the method may be that of its next request. A route
+ * made from such a pair would stay, and make the true route's path ambiguous.
+ */
+static bool is_unchanged(struct heap *heap, uint64_t request, const struct request_clues *clues)
+{
+	struct request_clues again;
+	heap_begin(heap);
+	read_endpoint(heap, request, &again);
+	return again.endpoint == clues->endpoint && again.method == clues->method;
+}
+
 static struct route *add_route(struct routes *routes, struct heap *heap, uint64_t key,
 			       const struct request_clues *clues)
 {
@@ -54,7 +72,8 @@ static struct route *add_route(struct routes *routes, struct heap *heap, uint64_
 	return TAKE_PTR(route);
 }
 
-static struct route *find_route(struct routes *routes, struct heap *heap,
+/* `request` is 0 for the clues of a sample, which are read while its thread stands still. */
+static struct route *find_route(struct routes *routes, struct heap *heap, uint64_t request,
 				const struct request_clues *clues)
 {
 	if (clues->method >= ARRAY_SIZE(method_names) || clues->route_length > ROUTE_MAX_LENGTH)
@@ -62,7 +81,8 @@ static struct route *find_route(struct routes *routes, struct heap *heap,
 	uint64_t key = hash_bytes(clues->method, clues->route,
 				  clues->route_length * sizeof(*clues->route));
 	struct route *route = map_get_pointer(&routes->by_text, key);
-	if (!route && routes->by_text.count < ROUTES_MAX && is_confirmed(heap, clues))
+	if (!route && routes->by_text.count < ROUTES_MAX &&
+	    (!request || is_unchanged(heap, request, clues)) && is_confirmed(heap, clues))
 		route = add_route(routes, heap, key, clues);
 	return route;
 }
@@ -77,14 +97,13 @@ static const struct route *count_sighting(struct route *route)
 const struct route *routes_find_sampled(struct routes *routes, struct heap *heap,
 					const struct request_clues *clues)
 {
-	return count_sighting(find_route(routes, heap, clues));
+	return count_sighting(find_route(routes, heap, 0, clues));
 }
 
 const struct route *routes_find_live(struct routes *routes, struct heap *heap, uint64_t request)
 {
 	struct request_clues clues;
-	clues.endpoint = heap_follow_field(heap, request, FIELD_REQUEST_ENDPOINT);
-	clues.method = (uint8_t)heap_follow_field(heap, request, FIELD_REQUEST_METHOD);
+	read_endpoint(heap, request, &clues);
 	if (TAKE(routes->epoch, heap->epoch) != heap->epoch ||
 	    routes->by_endpoint.count > ROUTES_MAX)
 		map_clear(&routes->by_endpoint);
@@ -94,7 +113,7 @@ const struct route *routes_find_live(struct routes *routes, struct heap *heap, u
 	    heap_type(heap, clues.endpoint) != heap->probe->endpoint_type)
 		return count_sighting(route);
 	clues.route_length = read_template(heap, clues.endpoint, clues.route);
-	route = heap_failed(heap) ? NULL : find_route(routes, heap, &clues);
+	route = heap_failed(heap) ? NULL : find_route(routes, heap, request, &clues);
 	if (route)
 		map_put_pointer(&routes->by_endpoint, key, route);
 	heap_forgive(heap); /* a pattern need not have any text */
