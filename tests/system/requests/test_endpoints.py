@@ -14,6 +14,8 @@ WITH_GRPC = [*MIX, "POST /delta/Call"]
 # Enough for the JIT to have replaced the code that starts a task, and to have inlined parts of it.
 WARM_REQUESTS = 4000
 CPU_SECONDS = 6  # for enough samples, also beside other tests
+# In 30 s, the rarest endpoint's latency has a standard error of 9%, and would miss 20% by chance.
+LATENCY_SECONDS = 90
 PAUSING = {"ALLOCATES": "survivors", "DOTNET_gcServer": "0"}  # for over half of the time
 
 
@@ -41,6 +43,7 @@ def assert_attributed(recording, logged):
 
 def assert_rates_and_latencies(recording, totals):
     found = {entry["endpoint"]: entry for entry in recording.causes["endpoints"]}
+    assert found.keys() <= set(ENDPOINTS.values())
     for name in "alpha", "beta", "gamma":
         entry, total = found[ENDPOINTS[name]], totals[name]
         print(name, entry["requests"] / total.count, entry["mean_latency_ns"] * total.count / total.ns)
@@ -101,8 +104,8 @@ def test_shares_rates_and_latencies(lab, runtime, logged, connections, env):
     daemon = lab.daemon(service.process, record=True)
     service.wrk(connections, MIX)
     service.await_total("alpha", WARM_REQUESTS)
-    recording, totals = service.record(daemon, 30)
-    print(sum(total.count for total in totals.values()) // 30, "requests a second")
+    recording, totals = service.record(daemon, LATENCY_SECONDS)
+    print(sum(total.count for total in totals.values()) // LATENCY_SECONDS, "requests a second")
     shares = assert_attributed(recording, logged)
     assert [shares[f"[endpoint {ENDPOINTS[name]}]"] for name in ("alpha", "beta", "gamma")] == \
         pytest.approx([60, 30, 10], abs=5)
