@@ -70,12 +70,9 @@ static __always_inline void start_collection(struct task_struct *task, struct ta
 	struct scratch *scratch = this_scratch(SCRATCH_TICK);
 	if (!scratch)
 		return;
-	if (!memo->thread) {
-		read_registers(task, &scratch->head.registers);
-		read_thread(target->id, tid, memo, &scratch->head,
-			    (struct stack_words *)scratch->bytes);
-	}
-	note_request(target->id, tid, memo->thread, &scratch->search);
+	take_user_state(task, target, tid, memo, false, &scratch->head, scratch->bytes,
+			STACK_COPY_MAX, &scratch->search);
+	note_request(target, tid, &scratch->head.request, scratch->search.request);
 }
 
 static __always_inline void take_hit(void *context, enum breakpoint_use use)

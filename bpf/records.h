@@ -140,6 +140,12 @@ struct exit_note {
 	__u32 wait_status, is_oom_victim;
 };
 
+/* What a thread worked for as it started a garbage collection. */
+struct collection_note {
+	__u64 tagged_request;
+	__u64 running_type; /* of the task that led to the request, or 0 if its context did */
+};
+
 /*
  * An id or an epoch is the index of the target's entry, plus a multiple of MAX_TARGETS that is new
  * each time. So it finds the entry, and shows when the entry has since been reused. It is never 0.
@@ -162,7 +168,8 @@ struct target_entry {
 	__u64 last_crash_ns;
 	struct exit_note exit;
 	struct request_probe requests;
-	__u64 collection_notes[N_COLLECTION_NOTES]; /* by thread id; see requests.bpf.h */
+	struct collection_note
+		collection_notes[N_COLLECTION_NOTES]; /* by thread id; see requests.bpf.h */
 } __attribute__((aligned(64)));
 
 /* Keeps one user's threads from taking every thread_entry. */

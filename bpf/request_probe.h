@@ -86,10 +86,11 @@ struct request_probe {
 /* How a request was found. All but the first must be confirmed by the thread's unwound stack. */
 enum request_source {
 	REQUEST_NOT_FOUND,
-	REQUEST_BY_CONTEXT, /* the logging scope of the thread's execution context names it */
-	REQUEST_BY_TASK,    /* it awaits, through other tasks, the task that the thread runs */
-	REQUEST_BY_STACK,   /* the stack refers to it more often than to any other */
-	REQUEST_BY_NOTE,    /* the thread's context named it as the latest collection began */
+	REQUEST_BY_CONTEXT,    /* the logging scope of the thread's execution context names it */
+	REQUEST_BY_TASK,       /* it awaits, through other tasks, the task that the thread runs */
+	REQUEST_BY_STACK,      /* the stack refers to it more often than to any other */
+	REQUEST_BY_NOTE,       /* the thread's context named it as the latest collection began */
+	REQUEST_BY_NOTED_TASK, /* it awaited the thread's task at that moment */
 };
 
 struct request_clues {

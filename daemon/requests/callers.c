@@ -126,7 +126,7 @@ bool callers_confirm(struct task_types *types, struct heap *heap, const struct r
 				      : runs_task(stack, &start, type);
 	if (is_in_loop || is_own_task)
 		*with_callers = add_callers(types, heap, clues, stack, start);
-	return clues->source == REQUEST_BY_TASK	   ? is_own_task
-	       : clues->source == REQUEST_BY_STACK ? is_in_loop
-						   : true;
+	if (clues->source == REQUEST_BY_TASK || clues->source == REQUEST_BY_NOTED_TASK)
+		return is_own_task;
+	return clues->source != REQUEST_BY_STACK || is_in_loop;
 }

@@ -126,8 +126,8 @@ static const struct frame *find_label(struct requests *requests, const struct re
 		return NULL;
 	bool is_confirmed = callers_confirm(&requests->awaits.chains.types, &requests->heap, clues,
 					    *stack, &with_callers);
-	if (clues->source == REQUEST_BY_NOTE)
-		is_confirmed = is_collecting(*stack);
+	if (clues->source == REQUEST_BY_NOTE || clues->source == REQUEST_BY_NOTED_TASK)
+		is_confirmed = is_confirmed && is_collecting(*stack);
 	if (with_callers)
 		stack_unref(TAKE(*stack, with_callers));
 	const struct route *route =

@@ -72,5 +72,5 @@ static inline bool requests_want_looks(const struct requests *requests, uint64_t
 /* A note at the start of a collection needs the request's logging scope. */
 static inline bool requests_can_be_noted(const struct requests *requests)
 {
-	return requests && requests->probe.request_scope_type && requests->probe.collection_count;
+	return requests && requests->probe.endpoint_type && requests->probe.collection_count;
 }

@@ -113,10 +113,11 @@ def test_shares_rates_and_latencies(lab, runtime, logged, connections, env):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("runtime, collector", [
-    ("8", {}), ("11", {}), ("10", {"DOTNET_GCName": "libclrgc.so"})], ids=["8", "11", "segments"])
-def test_a_thread_keeps_its_endpoint_through_short_collections(lab, runtime, collector):
-    service = Service(lab, runtime, env={**PAUSING, **collector})
+@pytest.mark.parametrize("runtime, logged, collector", [
+    ("8", True, {}), ("11", True, {}), ("10", True, {"DOTNET_GCName": "libclrgc.so"}), ("10", False, {}),
+], ids=["8", "11", "segments", "unlogged"])
+def test_a_thread_keeps_its_endpoint_through_short_collections(lab, runtime, logged, collector):
+    service = Service(lab, runtime, logged, env={**PAUSING, **collector})
     daemon = lab.daemon(service.process, record=True)
     service.wrk(8, MIX)
     service.await_total("alpha", WARM_REQUESTS // 2)
