@@ -69,7 +69,7 @@ static inline bool requests_want_looks(const struct requests *requests, uint64_t
 	       now_ns < requests->traffic.active_ns + REQUESTS_LINGER_NS;
 }
 
-/* A note at the start of a collection needs the request's logging scope. */
+/* A note is for a server with endpoints, and holds only while the count of collections stays. */
 static inline bool requests_can_be_noted(const struct requests *requests)
 {
 	return requests && requests->probe.endpoint_type && requests->probe.collection_count;
