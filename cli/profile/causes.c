@@ -146,6 +146,7 @@ json_t *causes_describe(const struct profile *profile)
 		       owned = PLACE_BY_FRAME | PLACE_BY_THREAD;
 	json_t *growth = mode_json(profile, MODE_GROWTH, PLACE_BY_SUBJECT, CAUSES_MAX_PLACES);
 	json_object_set_new(growth, "untested", json_boolean(facts->is_growth_untested));
+	json_object_set_new(growth, "too_short", json_boolean(facts->is_too_short_for_growth));
 	return json_pack("{so sI sI sI so so so so so so so so so so so so so so}", "from_time",
 			 time_of(profile, 0), "duration_ns", (json_int_t)facts->duration_ns,
 			 "cpu_ns", (json_int_t)profile_mode_total(profile, MODE_CPU), "runnable_ns",

@@ -128,8 +128,15 @@ static void print_heap(struct buffer *out, const json_t *causes)
 			      units_size((uint64_t)MIN(rate, EVENT_VALUE_MAX)).text);
 		append_estimate(out, allocations);
 	}
-	if (field_count(growth, "bytes") == 0)
+	if (field_count(growth, "bytes") == 0) {
+		if (json_is_true(field(growth, "too_short")))
+			buffer_printf(
+				out,
+				HEADING
+				"unknown: the heap grew, but finding a leak takes a longer range\n",
+				"Growth");
 		return;
+	}
 	buffer_printf(out, HEADING "about %s, %s", "Growth", size_at(growth, "bytes"),
 		      json_is_true(field(growth, "untested"))
 			      ? "which no full collection has yet had a chance to free"

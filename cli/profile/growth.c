@@ -153,10 +153,24 @@ static int judge_types(struct growth *growth, struct profile *profile, double *b
 	return 0;
 }
 
+/* Whether the heap rose from each census to the next, but they are too few to judge its types. */
+static bool is_too_short(const struct growth *growth)
+{
+	const struct census_summary *censuses = growth->censuses;
+	size_t count = growth->n_censuses;
+	if (count == 0 || count >= GROWTH_MIN_CENSUSES)
+		return false;
+	for (size_t i = 1; i < count; i++)
+		if (censuses[i].bytes <= censuses[i - 1].bytes)
+			return false;
+	return censuses[count - 1].bytes - censuses[0].bytes >= GROWTH_MIN_BYTES;
+}
+
 int growth_finish(struct growth *growth, struct profile *profile)
 {
 	_cleanup_free_ double *bytes = calloc(growth->n_censuses + 1, sizeof(*bytes));
 	profile->facts.n_samples[MODE_GROWTH] += growth->n_samples;
+	profile->facts.is_too_short_for_growth |= is_too_short(growth);
 	int r = !bytes ? -ENOMEM : growth->n_points > 0 ? judge_types(growth, profile, bytes) : 0;
 	growth_deinit(growth);
 	return r;

@@ -121,9 +121,10 @@ struct profile_facts {
 	bool knows_scheduler; /* if not, CPU time cannot be told from waiting */
 
 	struct metrics metrics;
-	uint64_t n_samples[N_MODES]; /* that a mode of causes rests on */
-	bool is_by_ticks[N_MODES];   /* the daemon had no breakpoint for some of them */
-	bool is_growth_untested;     /* by a full collection */
+	uint64_t n_samples[N_MODES];  /* that a mode of causes rests on */
+	bool is_by_ticks[N_MODES];    /* the daemon had no breakpoint for some of them */
+	bool is_too_short_for_growth; /* though a heap grew */
+	bool is_growth_untested;      /* by a full collection */
 	struct deadlock_link deadlock_links[PROFILE_MAX_DEADLOCK_LINKS];
 	size_t n_deadlock_links;
 	uint64_t request_starts, unseen_starts; /* of all endpoints, as in enum request_value */

@@ -9,14 +9,25 @@
 #define CENSUS_MAX_GAP_NS (60 * NS_PER_SECOND) /* while collections go on */
 #define CENSUS_CHANGE_BYTES (512 << 10)
 #define CENSUS_CHANGE_PARTS 200
+#define CENSUS_RECORD_PARTS 8
 
-static bool census_is_due(const struct heap_watch *watch, const struct values *totals,
-			  uint64_t size, uint64_t now)
+/*
+ * A heap that keeps setting records gets its censuses whatever they cost, so a slow machine finds a
+ * leak as soon as a fast one. That stays cheap: a heap that doubles sets only six such records.
+ */
+static uint64_t least_gap_ns(const struct heap_watch *watch, uint64_t size)
+{
+	if (size > watch->record_bytes + watch->record_bytes / CENSUS_RECORD_PARTS)
+		return CENSUS_MIN_GAP_NS;
+	return MAX(CENSUS_MIN_GAP_NS, watch->census_cost_ns * PAUSE_FACTOR);
+}
+
+bool heap_watch_census_is_due(const struct heap_watch *watch, const struct values *totals,
+			      uint64_t size, uint64_t now)
 {
 	uint64_t gap_ns = now - watch->census_ns;
 	uint64_t change = MAX(size, watch->census_bytes) - MIN(size, watch->census_bytes);
-	if (size < CENSUS_MIN_BYTES ||
-	    gap_ns < MAX(CENSUS_MIN_GAP_NS, watch->census_cost_ns * PAUSE_FACTOR))
+	if (size < CENSUS_MIN_BYTES || gap_ns < least_gap_ns(watch, size))
 		return false;
 	/* What a full collection leaves is what tells a leak from garbage. */
 	return change > MAX(CENSUS_CHANGE_BYTES, size / CENSUS_CHANGE_PARTS) ||
@@ -43,6 +54,7 @@ static void take_census(struct heap_watch *watch, struct collector *collector,
 	census_take(types, regions, hash_mix(0, now), n_full, &found);
 	watch->census_ns = now;
 	watch->census_cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+	watch->record_bytes = MAX(watch->record_bytes, census_size(regions));
 
 	/* A young collection moves little of what a census reads, but a full one moves it all. */
 	struct values after = { 0 };
@@ -81,6 +93,7 @@ void heap_watch_update(struct heap_watch *watch, struct collector *collector,
 	uint64_t old_bytes = census_size(&regions);
 	watch->peak_bytes = MAX(watch->peak_bytes, old_bytes);
 	watch->fall_bytes = MAX(watch->fall_bytes, watch->peak_bytes - old_bytes);
-	if (types->runtime->kind->name_type && census_is_due(watch, values, old_bytes, now))
+	if (types->runtime->kind->name_type &&
+	    heap_watch_census_is_due(watch, values, old_bytes, now))
 		take_census(watch, collector, types, &regions, values, events);
 }

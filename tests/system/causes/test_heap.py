@@ -57,6 +57,11 @@ def test_a_small_leak_is_named_beside_heavy_churn(lab, runtime, env):
     assert 10e6 < growth["bytes"] < 45e6
 
 
+def test_a_range_too_short_to_judge_a_leak_says_so(lab):
+    recording, _ = record(lab, 7, "Leak", 5, 0)
+    assert recording.causes["growth"]["too_short"] and "takes a longer range" in recording.report()
+
+
 @pytest.mark.full
 def test_a_small_leak_is_named_beside_churn_that_reaches_generation_2(lab):
     recording, _ = record(lab, 30, "Leak", 1, 500)

@@ -162,6 +162,26 @@ START_TEST(growth_with_a_fall_and_no_full_collection_is_untested)
 	ck_assert(amount_of("a", MODE_GROWTH) > 100 * MB && profile->facts.is_growth_untested);
 }
 
+START_TEST(a_rising_heap_with_too_few_censuses_is_not_passed_over)
+{
+	static const struct {
+		uint64_t megabytes[GROWTH_MIN_CENSUSES + 1];
+		bool is_too_short;
+	} cases[] = { { { 10, 20, 30, 40, 50 }, true },
+		      { { 10, 20, 30, 40, 50, 60 }, false },
+		      { { 10, 40, 20, 50 }, false },
+		      { { 10, 11 }, false },
+		      { { 0 }, false } };
+	_cleanup_(growth_deinit) struct growth growth = { 0 };
+	for (uint64_t i = 0; cases[_i].megabytes[i]; i++) {
+		struct values values = { 0 };
+		values_set(&values, CENSUS_BYTES, cases[_i].megabytes[i] * MB);
+		ck_assert_int_eq(growth_add_census(&growth, i * NS_PER_SECOND, &values), 0);
+	}
+	ck_assert_int_eq(growth_finish(&growth, profile), 0);
+	ck_assert_int_eq(profile->facts.is_too_short_for_growth, cases[_i].is_too_short);
+}
+
 static void update(struct lock_waits *waits, uint64_t time_ms, const char *name, uint64_t awaited,
 		   uint64_t held)
 {
@@ -211,6 +231,7 @@ void unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, garbage_that_only_the_whole_heaps_falls_reveal_is_no_growth, 0,
 			    2);
 	tcase_add_test(tests, growth_with_a_fall_and_no_full_collection_is_untested);
+	tcase_add_loop_test(tests, a_rising_heap_with_too_few_censuses_is_not_passed_over, 0, 5);
 	tcase_add_test(tests, a_wait_goes_to_what_the_holder_did_just_then);
 	tcase_add_loop_test(tests, a_circle_is_a_deadlock_only_if_it_lasts, 0, 2);
 }
