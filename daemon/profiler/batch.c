@@ -27,6 +27,15 @@ static uint64_t observe_records(struct batch *batch)
 	return others_ns;
 }
 
+/* Returns the CPU time of a listing. A client asks for that, so it is no part of the upkeep. */
+static uint64_t look_at_requests(struct batch *batch)
+{
+	bool is_listing = batch->look.lists_all;
+	uint64_t started_ns = is_listing ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+	inspector_look(&batch->observer.inspector, batch->look, &batch->reading);
+	return is_listing ? clock_read(CLOCK_THREAD_CPUTIME_ID) - started_ns : 0;
+}
+
 void batch_run(struct batch *batch)
 {
 	struct unwinder *unwinder = batch->observer.unwinder;
@@ -43,12 +52,8 @@ void batch_run(struct batch *batch)
 		batch->read_ns = clock_now();
 	}
 	/* The requests come first, as the daemon's work disturbs them on a host with few CPUs. */
-	uint64_t look_started_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	if (batch->is_metered)
-		inspector_look(inspector, batch->look, &batch->reading);
+	uint64_t listing_ns = batch->is_metered ? look_at_requests(batch) : 0;
 	uint64_t observing_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	/* What a client asks for is no part of the upkeep. */
-	uint64_t listing_ns = batch->look.lists_all ? observing_ns - look_started_ns : 0;
 	uint64_t others_ns = observe_records(batch);
 	uint64_t oldest_unknown_ns = long_waits_observe(&batch->long_waits, &batch->source,
 							batch->period_ns, &batch->observer);

@@ -11,7 +11,9 @@
 #define STARTING_MAX_NS (4 * NS_PER_SECOND)
 /* An attempt to attach that has taken this long is reported as hanging. */
 #define SLOW_ATTEMPT_NS NS_PER_SECOND
+/* A target is set aside when its job gets no further for so long, or takes too long in all. */
 #define STALL_DEADLINE_NS (5 * NS_PER_SECOND)
+#define JOB_DEADLINE_NS (20 * NS_PER_SECOND)
 /* A process that keeps mapping code is searched for a new runtime at most this often. */
 #define ATTACH_AGAIN_NS (100 * NS_PER_MS)
 #define NO_SERVER                                                                                  \
@@ -92,7 +94,8 @@ static void submit_job(struct target *target, void (*run)(struct job *), void (*
 {
 	target->job =
 		(struct job){ .run = run, .done = done, .uid = process_payer(target->process).uid };
-	target->job_started_ns = clock_now();
+	target->job_started_ns = target->job_advanced_ns = clock_now();
+	target->pipeline.batch.observer.has_advanced = false;
 	workers_submit(target->set->workers, &target_ref(target)->job);
 }
 
@@ -268,13 +271,25 @@ void target_begin_cycle(struct target *target, uint64_t now_ns)
 	target->due_ns = now_ns + pace_of(pipeline);
 }
 
-static void set_aside(struct target *target, uint64_t now_ns)
+/* Sets the target aside if its job is past a deadline. It stays so until the job ends. */
+static void watch_job(struct target *target, uint64_t now_ns)
 {
-	if (TAKE(target->status.state, TARGET_STALLED) != TARGET_STALLED)
+	struct target_status *status = &target->status;
+	if (atomic_exchange(&target->pipeline.batch.observer.has_advanced, false))
+		target->job_advanced_ns = now_ns;
+	bool hangs = now_ns > target->job_advanced_ns + STALL_DEADLINE_NS;
+	if (!hangs && now_ns <= target->job_started_ns + JOB_DEADLINE_NS)
+		return;
+	if (TAKE(status->state, TARGET_STALLED) == TARGET_STALLED)
+		return;
+	if (hangs)
 		log_warning("pid %d is set aside: reading its memory or files has hung for %d s; "
 			    "check its mounts and swap",
-			    target->status.process.pid, (int)(STALL_DEADLINE_NS / NS_PER_SECOND));
-	pipeline_skip_to(&target->pipeline, now_ns);
+			    status->process.pid, (int)(STALL_DEADLINE_NS / NS_PER_SECOND));
+	else
+		log_warning("pid %d is set aside: one batch of its samples has taken %d s; "
+			    "check its mounts and swap, and that the daemon gets CPU time",
+			    status->process.pid, (int)(JOB_DEADLINE_NS / NS_PER_SECOND));
 }
 
 void target_end_cycle(struct target *target, uint64_t now_ns)
@@ -284,8 +299,9 @@ void target_end_cycle(struct target *target, uint64_t now_ns)
 		return target_start_urgent_job(target);
 	pipeline_collect_kernel_losses(pipeline, now_ns);
 	if (!TAKE(target->is_in_cycle, false)) {
-		if (now_ns > target->job_started_ns + STALL_DEADLINE_NS)
-			set_aside(target, now_ns);
+		watch_job(target, now_ns);
+		if (target->status.state == TARGET_STALLED)
+			pipeline_skip_to(pipeline, now_ns);
 		else /* A stopped subscription has a deadline of its own. */
 			publisher_deliver(&pipeline->publisher, 0, NULL);
 	} else if (pipeline_end_cycle(pipeline)) {

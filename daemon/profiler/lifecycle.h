@@ -65,7 +65,8 @@ struct target {
 
 	struct pipeline pipeline;
 	struct job job;
-	uint64_t job_started_ns; /* 0 while it has no job */
+	uint64_t job_started_ns;  /* 0 while it has no job */
+	uint64_t job_advanced_ns; /* when it was last seen to get further */
 	bool job_is_for_cycle;
 	uint64_t due_ns; /* for its next cycle */
 	bool is_due, is_in_cycle, missed_cycle;

@@ -36,6 +36,10 @@ void observer_take(struct observer *observer, struct observer *other)
 static struct stack *unwind(struct observer *observer, const struct unwind_input *input,
 			    enum unwind_stop *stop)
 {
+	/* Lanes share the flag, and would fight over its cache line if each stack wrote to it. */
+	atomic_bool *has_advanced = &(observer->main ?: observer)->has_advanced;
+	if (!atomic_load_explicit(has_advanced, memory_order_relaxed))
+		atomic_store_explicit(has_advanced, true, memory_order_relaxed);
 	return observer->walker ? walker_unwind(observer->walker, input, stop)
 				: unwinder_unwind(observer->unwinder, input, stop);
 }

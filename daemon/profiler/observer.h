@@ -8,6 +8,8 @@
 #include "daemon/profiler/timeline.h"
 #include "daemon/unwind/unwinder.h"
 
+#include <stdatomic.h>
+
 #define N_RECENT_STACKS 64
 
 /* Set `unwinder` and zero the rest. */
@@ -18,6 +20,9 @@ struct observer {
 	size_t n_observations, capacity;
 	struct stack *recent_stacks[N_RECENT_STACKS]; /* borrowed from those, by hash */
 	struct sample_counters counters;
+	/* Set with each stack. The event loop clears it, to tell a slow batch from one that hangs.
+	 */
+	atomic_bool has_advanced;
 
 	/* Only in the observer of a lane, which uses the inspector of its target's main one. */
 	struct walker *walker;

@@ -34,7 +34,8 @@ static bool is_confirmed(struct heap *heap, const struct request_clues *clues)
 	return is_same && !heap_failed(heap) && !heap_is_moving(heap);
 }
 
-static void read_endpoint(struct heap *heap, uint64_t request, struct request_clues *clues)
+static void read_endpoint_and_method(struct heap *heap, uint64_t request,
+				     struct request_clues *clues)
 {
 	clues->endpoint = heap_follow_field(heap, request, FIELD_REQUEST_ENDPOINT);
 	clues->method = (uint8_t)heap_follow_field(heap, request, FIELD_REQUEST_METHOD);
@@ -48,7 +49,7 @@ static bool is_unchanged(struct heap *heap, uint64_t request, const struct reque
 {
 	struct request_clues again;
 	heap_begin(heap);
-	read_endpoint(heap, request, &again);
+	read_endpoint_and_method(heap, request, &again);
 	return again.endpoint == clues->endpoint && again.method == clues->method;
 }
 
@@ -103,7 +104,7 @@ const struct route *routes_find_sampled(struct routes *routes, struct heap *heap
 const struct route *routes_find_live(struct routes *routes, struct heap *heap, uint64_t request)
 {
 	struct request_clues clues;
-	read_endpoint(heap, request, &clues);
+	read_endpoint_and_method(heap, request, &clues);
 	if (TAKE(routes->epoch, heap->epoch) != heap->epoch ||
 	    routes->by_endpoint.count > ROUTES_MAX)
 		map_clear(&routes->by_endpoint);

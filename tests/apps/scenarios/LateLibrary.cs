@@ -1,18 +1,19 @@
+using System;
 using System.Runtime.InteropServices;
 using System.Threading;
 
-/// <summary>Loads the copy of libhelper.so at args[0], but runs its code only after a line on stdin.</summary>
+/// <summary>Loads the copies of libhelper.so in args, but runs their code only after a line on stdin.</summary>
 static class LateLibrary
 {
     static unsafe void Run(string[] args)
     {
-        var spin = (delegate* unmanaged<long, void>)NativeLibrary.GetExport(NativeLibrary.Load(args[0]), "helper_spin");
+        var spins = Array.ConvertAll(args, path => NativeLibrary.GetExport(NativeLibrary.Load(path), "helper_spin"));
         Stage.Ready();
         Stage.Listen();
         Stage.Start(() =>
         {
-            for (; ; Thread.Sleep(4))
-                spin(1_000_000);
+            for (int i = 0; ; i = (i + 1) % spins.Length, Thread.Sleep(4))
+                ((delegate* unmanaged<long, void>)spins[i])(1_000_000);
         });
         while (Stage.Listen() != null) { }
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.hangs import opening_hangs
+from harness.hangs import first_opening_takes, opening_hangs
 from harness.processes import NOBODY
 
 
@@ -50,10 +50,28 @@ def test_the_cost_reads_zero_only_while_nothing_is_sampled(lab):
     assert daemon.status()["capture"]["upkeep_share"] == 0
 
 
+def copy_helper_library(lab, scenario):
+    program = re.search(r"/\S*/Scenarios.dll", Path(f"/proc/{scenario.pid}/maps").read_text())[0]
+    return shutil.copy(Path(program).with_name("libhelper.so"), lab.path(".so"))
+
+
+def test_a_batch_that_is_slow_but_advances_loses_nothing(lab):
+    idle = lab.start("Idle")
+    libraries = [copy_helper_library(lab, idle) for _ in range(6)]
+    target = lab.start("LateLibrary", *libraries)
+    daemon = lab.daemon(target)
+    session = daemon.session(target, "mode=cpu")
+    # The files are met in at most two batches, so one of them takes over 5 s.
+    with first_opening_takes(2, libraries) as opened:
+        target.tell("go")
+        wait_until(lambda: len(opened) == len(libraries), "every library to be read")
+    trace = session.finish()
+    assert trace.lost == 0 and trace.samples.under("helper_spin").weight > 1000
+
+
 def test_a_target_whose_files_hang_is_set_aside_and_delays_nobody(lab):
-    bystander, library = lab.start("Busy"), lab.path(".so")
-    bystander_maps = Path(f"/proc/{bystander.pid}/maps").read_text()
-    shutil.copy(Path(re.search(r"/\S*/Scenarios.dll", bystander_maps)[0]).with_name("libhelper.so"), library)
+    bystander = lab.start("Busy")
+    library = copy_helper_library(lab, bystander)
     hanging = lab.start("LateLibrary", library)
     daemon = lab.daemon(hanging, bystander)
 
