@@ -19,6 +19,9 @@ from harness.traces import Trace, read_trace
 CPU = "max,pauth-impdef=on,sve=off,sme=off"
 # Emulation makes a sample far dearer, which must not make the governor thin them.
 UNGOVERNED = "--session-budget 100% --record-budget 100%"
+# Emulation also makes reading a new method take 10 ms. With an even share of two busy CPUs, the daemon
+# would fall behind a service that has just started, and lose its samples.
+FAVOURED = "-p Nice=-10"
 
 
 def debian_tree(*more_packages: str) -> Path:
@@ -158,8 +161,8 @@ class Arm64Machine(Machine):
         """Runs a program, and a daemon for it alone, which must end cleanly."""
         with self.running(command, **options) as target:
             unit, daemon = self.new_unit("daemon"), GuestDaemon(self)
-            self.run(f"rm -rf /var/lib/nettraced; systemd-run -q -u {unit} -p Type=notify nettraced "
-                     f"--pid {target.pid} {UNGOVERNED} {'' if record else '--no-record'}")
+            self.run(f"rm -rf /var/lib/nettraced; systemd-run -q -u {unit} -p Type=notify {FAVOURED} "
+                     f"nettraced --pid {target.pid} {UNGOVERNED} {'' if record else '--no-record'}")
             try:
                 daemon.socket(target)
                 # The daemon reads the libraries' tables before its first stack. Under emulation that
