@@ -55,7 +55,9 @@ void Print(ClrMethod method, PEReader image, MetadataReader pdb)
     {
         ulong start = map[i].StartAddress;
         ulong end = i + 1 < map.Length ? map[i + 1].StartAddress : method.NativeCode + method.HotColdInfo.HotSize;
-        if (start >= end)
+        // While a method is being recompiled, ClrMD can give the old code's map with the new code's
+        // address. The end of that map's last range is then unknown.
+        if (start >= end || (i + 1 == map.Length && start < method.NativeCode))
             continue;
         int offset = Offset(map, i);
         string place = pdb == null ? (offset == NoMapping ? "-" : offset.ToString())
