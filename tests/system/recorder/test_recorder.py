@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import clients, containers, requests, workloads
+from harness import clients, containers, incidents, requests, workloads
+from harness.chains import is_whole
 from harness.daemon import NETTRACED
 from harness.hangs import opening_hangs
 from harness.processes import NOBODY, wait_until
@@ -345,3 +346,20 @@ def test_a_busy_core_of_asp_net_core_takes_under_500_mb_a_day(lab):
     megabytes = disk_usage(daemon.state_dir) / cpu_seconds * 86400 / 1e6
     print(f"{megabytes:.0f} MB a day for each busy core, from {cpu_seconds:.0f} s of CPU time")
     assert megabytes < 500
+
+
+@pytest.mark.full
+def test_history_keeps_its_names_on_a_host_with_many_targets(lab):
+    """Past 32 targets, the caches that a target's new code has filled are emptied after each batch."""
+    cgroup = lab.cgroup()
+    daemon = lab.daemon(cgroup, record=True, flags=UNGOVERNED)
+    for _ in range(33):
+        daemon.socket(lab.start("Idle", cgroup=cgroup))
+    service = incidents.Incidents(lab, cgroup=cgroup)
+    daemon.socket(service.process)
+    with service.calling("/healthy", "/order"):
+        time.sleep(10)
+    samples = dump(daemon, service.process).samples.running()
+    broken = samples.where(lambda sample: not is_whole(sample))
+    assert len(samples) >= 300 and len(broken) <= 0.01 * len(samples), broken.describe()
+    assert samples.share("Microsoft.AspNetCore") > 10
