@@ -11,9 +11,9 @@ UNIT_LIBS = $(DAEMON_LIBS) $(CLI_LIBS) $(shell $(PKG_CONFIG) --libs check)
 # A failure stops none of the others. UNIT_FLAGS=--full adds the slow tests.
 .PHONY: check-unit
 check-unit: $(UNIT_PROGRAMS)
-	@status=0; for program in $^; do \
-		$$program $(UNIT_FLAGS) || { status=1; echo "$$program: FAILED"; }; \
-	done; exit $$status
+	@printf '%s\n' $^ | xargs --max-procs=$(CORES) --max-args=1 sh -c \
+		'output=$$($$0 $(UNIT_FLAGS) 2>&1) && echo "$$output" || \
+		{ echo "$$output"; echo "$$0: FAILED"; exit 1; }'
 
 $(BUILD)/sanitized/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
