@@ -17,6 +17,7 @@
 #define WEIGHT_PER_THROW 1000
 #define WEIGHT_PER_REQUEST 1000
 #define TYPE_FRAME_PREFIX "[type "
+#define UNKNOWN_TYPE_NAME "unknown"
 #define AWAIT_FRAME_PREFIX "[awaits "
 #define AWAIT_NOT_FOUND "[no await found]"
 #define AWAIT_LIST_INCOMPLETE "[more, which could not be listed; try again]"

@@ -82,11 +82,16 @@ static bool find_rise(const struct chart *chart, struct stretch *rise)
 static int examine_managed(const struct chart *chart, struct finding *finding, double bytes)
 {
 	struct culprit growth, *culprit = &finding->culprit;
-	if (culprit_find(&growth, chart, SERIES_GROWTH, chart_whole(chart), BLAME_ALL) < 0 ||
-	    culprit_find_allocator(culprit, chart, growth.subject, finding->stretch) < 0)
+	if (culprit_find(&growth, chart, SERIES_GROWTH, chart_whole(chart), BLAME_ALL) < 0)
 		return -ENOMEM;
-	/* A batch job, such as a compiler, builds its data up out of many types until it is done.
+	/* A census that meets too many types leaves the rest unnamed, and those are not one type.
 	 */
+	if (growth.subject &&
+	    !strcmp(growth.subject->name, TYPE_FRAME_PREFIX UNKNOWN_TYPE_NAME "]"))
+		growth = (struct culprit){ .n_samples = growth.n_samples };
+	if (culprit_find_allocator(culprit, chart, growth.subject, finding->stretch) < 0)
+		return -ENOMEM;
+	/* A batch job, such as a compiler, builds up data of many types until it is done. */
 	if (growth.subject_share < MIN_TYPE_SHARE &&
 	    chart_metric(chart, METRIC_REQUESTS, finding->stretch) == 0 &&
 	    chart_recorded_ns(chart, finding->stretch) < MIN_DIFFUSE_NS)

@@ -130,11 +130,8 @@ static void print_heap(struct buffer *out, const json_t *causes)
 	}
 	if (field_count(growth, "bytes") == 0) {
 		if (json_is_true(field(growth, "too_short")))
-			buffer_printf(
-				out,
-				HEADING
-				"unknown: the heap grew, but finding a leak takes a longer range\n",
-				"Growth");
+			buffer_printf(out, HEADING "unknown: the heap grew, but %s\n", "Growth",
+				      "finding a leak takes a longer range");
 		return;
 	}
 	buffer_printf(out, HEADING "about %s, %s", "Growth", size_at(growth, "bytes"),

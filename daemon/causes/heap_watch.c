@@ -10,16 +10,17 @@
 #define CENSUS_CHANGE_BYTES (512 << 10)
 #define CENSUS_CHANGE_PARTS 200
 #define CENSUS_RECORD_PARTS 8
+#define RECORD_PAUSE_FACTOR 150
 
 /*
- * A heap that keeps setting records gets its censuses whatever they cost, so a slow machine finds a
- * leak as soon as a fast one. That stays cheap: a heap that doubles sets only six such records.
+ * A heap that sets a record gets its census sooner, so a slow machine finds a new leak as soon as a
+ * fast one. That stays cheap: a heap that doubles sets only six such records.
  */
 static uint64_t least_gap_ns(const struct heap_watch *watch, uint64_t size)
 {
-	if (size > watch->record_bytes + watch->record_bytes / CENSUS_RECORD_PARTS)
-		return CENSUS_MIN_GAP_NS;
-	return MAX(CENSUS_MIN_GAP_NS, watch->census_cost_ns * PAUSE_FACTOR);
+	bool is_record = size > watch->record_bytes + watch->record_bytes / CENSUS_RECORD_PARTS;
+	uint64_t factor = is_record ? RECORD_PAUSE_FACTOR : PAUSE_FACTOR;
+	return MAX(CENSUS_MIN_GAP_NS, watch->census_cost_ns * factor);
 }
 
 bool heap_watch_census_is_due(const struct heap_watch *watch, const struct values *totals,

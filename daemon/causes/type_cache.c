@@ -80,5 +80,5 @@ const struct frame *type_cache_frame(struct type_cache *cache, uint64_t address)
 	/* The failure may have been a passing one, and must not stand for every later sample. */
 	if (!type)
 		map_remove(&cache->by_address, address);
-	return type_cache_make_frame(cache, "unknown");
+	return type_cache_make_frame(cache, UNKNOWN_TYPE_NAME);
 }

@@ -20,8 +20,7 @@ struct observer {
 	size_t n_observations, capacity;
 	struct stack *recent_stacks[N_RECENT_STACKS]; /* borrowed from those, by hash */
 	struct sample_counters counters;
-	/* Set with each stack. The event loop clears it, to tell a slow batch from one that hangs.
-	 */
+	/* Each stack sets it and the event loop clears it, to tell a slow batch from a hang. */
 	atomic_bool has_advanced;
 
 	/* Only in the observer of a lane, which uses the inspector of its target's main one. */

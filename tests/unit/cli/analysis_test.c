@@ -193,7 +193,6 @@ START_TEST(one_hung_request_is_a_finding_unless_it_hung_from_the_start)
 		ck_assert_str_eq(field_text(finding, "kind"), "await");
 }
 
-/* In every case memory rises at start-up, and by 100 MB again in the second half. */
 START_TEST(few_waiting_threads_show_a_busy_host_only_if_fewer_run)
 {
 	bool is_starved = _i;
@@ -203,6 +202,20 @@ START_TEST(few_waiting_threads_show_a_busy_host_only_if_fewer_run)
 	ck_assert(!is_starved || !strcmp(field_text(finding, "kind"), "host"));
 }
 
+START_TEST(a_short_jobs_growth_is_a_finding_only_if_one_known_type_leads_it)
+{
+	const struct profile_frame type = { _i ? "[type Shop.Row]" : "[type unknown]", "", "", 0,
+					    .kind = FRAME_MARKER };
+	struct profile_state state = { .mode = MODE_GROWTH };
+	state.node = profile_add_node(profile, PROFILE_ROOT, profile_add_frame(profile, &type));
+	run("Shop.Serve", 1, 0, 60);
+	ck_assert_int_eq(profile_add_amount(profile, profile_add_state(profile, state),
+					    PROFILE_NO_THREAD, 0, 60 * NS_PER_SECOND, 40 << 20),
+			 0);
+	explain(_i);
+}
+
+/* In every case memory rises at start-up, and by 100 MB again in the second half. */
 START_TEST(native_memory_is_a_finding_only_if_it_rises_steadily)
 {
 	bool is_steady = _i;
@@ -268,6 +281,8 @@ void unit_add_tests(TCase *tests)
 	tcase_add_test(tests, no_method_is_blamed_for_a_small_part);
 	tcase_add_loop_test(tests, one_hung_request_is_a_finding_unless_it_hung_from_the_start, 0,
 			    2);
+	tcase_add_loop_test(tests, a_short_jobs_growth_is_a_finding_only_if_one_known_type_leads_it,
+			    0, 2);
 	tcase_add_loop_test(tests, native_memory_is_a_finding_only_if_it_rises_steadily, 0, 2);
 	tcase_add_loop_test(tests, a_slower_method_is_significant_and_noise_is_not, 0, 10);
 	tcase_add_loop_test(tests, a_missing_line_is_inferred_only_from_one_that_made_the_same_call,
